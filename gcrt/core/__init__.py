@@ -1,0 +1,1 @@
+"""Value types, shape rules and errors. Nothing here touches a GPU."""

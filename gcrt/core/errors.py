@@ -1,0 +1,78 @@
+"""The errors that gcrt raises, and ACL's `Status`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+
+
+class GCError(Exception):
+    """Base of every gcrt error."""
+
+
+class InvalidArgumentError(GCError, ValueError):
+    """The caller's input is wrong."""
+
+
+class UnsupportedError(GCError):
+    """The input is valid, but gcrt or the device cannot run it."""
+
+
+class DeviceError(GCError):
+    """No usable device, or the driver failed."""
+
+
+class ShaderError(GCError):
+    """A shader did not compile. `file` and `line` locate the first fault, where the driver gave one."""
+
+    def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
+        super().__init__(message)
+        self.file, self.line = file, line
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InvalidArgumentError(message)
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters escaped, so that it cannot drive a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+@contextmanager
+def blame(place: str) -> Iterator[None]:
+    """Prefix any `GCError` raised inside with where it happened."""
+    try:
+        yield
+    except GCError as error:
+        error.args = (f"{printable(place)}: {error}",)
+        raise
+
+
+class ErrorCode(Enum):
+    OK = 0
+    RUNTIME_ERROR = 1
+    UNSUPPORTED_EXTENSION_USE = 2
+
+
+class Status:
+    """The verdict of a `validate` call: true when the arguments are fine."""
+
+    def __init__(self, error: GCError | None = None) -> None:
+        self._error = error
+
+    def __bool__(self) -> bool:
+        return self._error is None
+
+    def __repr__(self) -> str:
+        return f"Status({self.error_description() or 'OK'})"
+
+    def error_code(self) -> ErrorCode:
+        return ErrorCode.OK if self else ErrorCode.RUNTIME_ERROR
+
+    def error_description(self) -> str:
+        return "" if self else str(self._error)
+
+    def throw_if_error(self) -> None:
+        if self._error is not None:
+            raise self._error

@@ -1,0 +1,106 @@
+"""Formulas: small element-wise expressions that run in NumPy, or fused into any kernel's loads and stores."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .elementwise import ELEMENTWISE
+from .errors import UnsupportedError, require
+from .types import BOOL, F32
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """One term of an expression: an "input", a "constant", a "cast", or a row of `ELEMENTWISE`."""
+
+    op: str
+    dtype: np.dtype
+    args: tuple["Formula", ...] = ()
+    value: float = 0  # an input's index, or a constant's value
+
+    @staticmethod
+    def input(index: int = 0, dtype: np.dtype = F32) -> "Formula":
+        return Formula("input", dtype, value=index)
+
+    @staticmethod
+    def constant(value: float, dtype: np.dtype = F32) -> "Formula":
+        with np.errstate(over="ignore"):
+            return Formula("constant", dtype, value=np.array(value).astype(dtype).item())
+
+    def apply(self, op: str, *others: "Formula | float") -> "Formula":
+        """`op(self, *others)`. Plain numbers take this term's type."""
+        args = (self, *(x if isinstance(x, Formula) else Formula.constant(x, self.dtype) for x in others))
+        types = [arg.dtype for arg in (args[:2] if op == "select" else args)]
+        require(len(set(types)) == 1, f"{op} needs operands of one type, not {' and '.join(map(str, types))}")
+        row = ELEMENTWISE[op]
+        if (row.floats if self.dtype.kind == "f" else row.ints) is None:
+            raise UnsupportedError(f"{op} is not implemented for {self.dtype}")
+        return Formula(op, BOOL if row.predicate else self.dtype, args)
+
+    def cast(self, dtype: np.dtype) -> "Formula":
+        return self if dtype == self.dtype else Formula("cast", dtype, (self,))
+
+    def clip(self, low: "Formula | float", high: "Formula | float") -> "Formula":
+        return self.apply("max", low).apply("min", high)
+
+    def __add__(self, other: "Formula | float") -> "Formula":
+        return self.apply("add", other)
+
+    def __sub__(self, other: "Formula | float") -> "Formula":
+        return self.apply("sub", other)
+
+    def __mul__(self, other: "Formula | float") -> "Formula":
+        return self.apply("mul", other)
+
+    def __truediv__(self, other: "Formula | float") -> "Formula":
+        return self.apply("div", other)
+
+    def __neg__(self) -> "Formula":
+        return self.apply("neg")
+
+    def __str__(self) -> str:
+        return "+".join(term.op for term in self.terms() if term.args) or "copy"
+
+    def terms(self) -> list["Formula"]:
+        """Every distinct term, arguments first and this one last."""
+        seen: dict[Formula, None] = {}
+
+        def visit(term: Formula) -> None:
+            if term not in seen:
+                for arg in term.args:
+                    visit(arg)
+                seen[term] = None
+
+        visit(self)
+        return list(seen)
+
+    def inputs(self) -> dict[int, np.dtype]:
+        return {int(term.value): term.dtype for term in self.terms() if term.op == "input"}
+
+    def substitute(self, inputs: Mapping[int, "Formula"]) -> "Formula":
+        """This formula with input i replaced by `inputs[i]`, where that is given."""
+        new: dict[Formula, Formula] = {}
+        for term in self.terms():
+            if term.op == "input":
+                new[term] = inputs.get(int(term.value), term)
+            else:
+                new[term] = replace(term, args=tuple(new[arg] for arg in term.args))
+        return new[self]
+
+    def renumbered(self, number: Callable[[int], int]) -> "Formula":
+        return self.substitute({index: Formula.input(number(index), dtype) for index, dtype in self.inputs().items()})
+
+    def evaluate(self, *arrays: np.ndarray) -> np.ndarray:
+        values: dict[Formula, np.ndarray] = {}
+        with np.errstate(all="ignore"):
+            for term in self.terms():
+                args = [values[arg] for arg in term.args]
+                if term.op == "input":
+                    result = arrays[int(term.value)]
+                elif term.op == "constant":
+                    result = np.array(term.value)
+                else:
+                    result = args[0] if term.op == "cast" else ELEMENTWISE[term.op].numpy(*args)
+                values[term] = np.asarray(result).astype(term.dtype, copy=False)
+        return values[self]

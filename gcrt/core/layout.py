@@ -1,0 +1,162 @@
+"""Where each element of a tensor lies in memory."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .types import Shape, ceil_div
+
+
+class Axis(NamedTuple):
+    extent: int
+    stride: int
+    sliced: bool = False
+
+    def at(self, index: int) -> int:
+        return index // 4 * self.stride + index % 4 if self.sliced else index * self.stride
+
+    def plain(self) -> "Axis":
+        """The same addresses without slices, where there is one slice or the slices touch."""
+        return Axis(self.extent, 1) if self.sliced and (self.extent <= 4 or self.stride == 4) else self
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Strides and offset in elements, as in NumPy, except that one axis may be *sliced*.
+
+    A sliced axis is stored in slices of four: index i adds `i // 4 * stride + i % 4`, so four channels are one vec4.
+    """
+
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    sliced: int | None = None
+
+    @staticmethod
+    def dense(shape: Sequence[int], sliced: int | None = None) -> "Layout":
+        """Row-major; with `sliced`, one row-major plane of vec4s per slice."""
+        strides, step = [0] * len(shape), 1 if sliced is None else 4
+        for axis in reversed(range(len(shape))):
+            if axis != sliced:
+                strides[axis], step = step, step * max(shape[axis], 1)
+        if sliced is not None:
+            strides[sliced] = step
+        return Layout(tuple(shape), tuple(strides), 0, sliced)
+
+    @staticmethod
+    def of(axes: Sequence[Axis], offset: int) -> "Layout":
+        sliced = next((i for i, axis in enumerate(axes) if axis.sliced), None)
+        return Layout(tuple(a.extent for a in axes), tuple(a.stride for a in axes), offset, sliced)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def axes(self) -> list[Axis]:
+        return [Axis(e, s, i == self.sliced) for i, (e, s) in enumerate(zip(self.shape, self.strides))]
+
+    def runs(self) -> list[Axis]:
+        """The fewest axes that visit the same addresses in the same order."""
+        runs: list[Axis] = []
+        for axis in (a.plain() for a in reversed(self.axes()) if a.extent != 1):
+            inner = runs[-1] if runs else None
+            whole = inner and not (inner.sliced and inner.extent % 4)
+            if inner and whole and not axis.sliced and axis.stride == inner.at(inner.extent):
+                runs[-1] = inner._replace(extent=inner.extent * axis.extent)
+            else:
+                runs.append(axis)
+        return runs[::-1]
+
+    def span(self) -> tuple[int, int]:
+        """The lowest address, and one past the highest."""
+        if not self.size:
+            return 0, 0
+        ends = [axis.at(axis.extent - 1) for axis in self.axes()]
+        return self.offset + sum(min(e, 0) for e in ends), self.offset + sum(max(e, 0) for e in ends) + 1
+
+    def transpose(self, order: Sequence[int]) -> "Layout":
+        axes = self.axes()
+        return Layout.of([axes[i] for i in order], self.offset)
+
+    def broadcast_to(self, shape: Shape) -> "Layout":
+        axes = [Axis(1, 0)] * (len(shape) - len(self.shape)) + self.axes()
+        return Layout.of([a if a.extent == n else Axis(n, 0) for a, n in zip(axes, shape)], self.offset)
+
+    def unsqueeze(self, axis: int) -> "Layout":
+        axes = self.axes()
+        axes.insert(axis, Axis(1, 0))
+        return Layout.of(axes, self.offset)
+
+    def slice(self, axis: int, start: int, count: int, step: int = 1) -> "Layout | None":
+        """`count` indices from `start`; None where that cuts through slices."""
+        axes = self.axes()
+        old = axes[axis]
+        if old.sliced and (start % 4 or step != 1):
+            old = old.plain()
+            if old.sliced and count > 1:
+                return None
+            axes[axis] = Axis(count, step)
+        else:
+            axes[axis] = Axis(count, old.stride * step, old.sliced)
+        return Layout.of(axes, self.offset + old.at(start))
+
+    def reshape(self, shape: Shape) -> "Layout | None":
+        """The same elements in row-major order under `shape`; None where strides cannot say that."""
+        if not self.size:
+            return replace(Layout.dense(shape), offset=self.offset)
+        axes = [Axis(1, 0)] * len(shape)
+        for dims, runs in align(shape, self.runs()):
+            if len(runs) > 1 or (runs[0].sliced and len(dims) > 1 and shape[dims[-1]] % 4):
+                return None
+            inner = 1
+            for dim in reversed(dims):
+                axes[dim] = runs[0]._replace(extent=shape[dim]) if inner == 1 else Axis(shape[dim], runs[0].at(inner))
+                inner *= shape[dim]
+        return Layout.of(axes, self.offset)
+
+    def put(self, memory: np.ndarray, array: np.ndarray) -> None:
+        """Write `array` into the flat `memory` at these addresses."""
+        for index, window in self._windows(memory):
+            window[...] = array[index]
+
+    def take(self, memory: np.ndarray) -> np.ndarray:
+        """A new array of the elements of the flat `memory` at these addresses."""
+        array = np.empty(self.shape, memory.dtype)
+        for index, window in self._windows(memory):
+            array[index] = window
+        return array
+
+    def _windows(self, memory: np.ndarray) -> Iterator[tuple[tuple, np.ndarray]]:
+        """NumPy views of `memory` that together hold the tensor: one per lane of a sliced axis."""
+        if not self.size:
+            return
+        strides = [stride * memory.itemsize for stride in self.strides]
+        if self.sliced is None:
+            yield (...,), np.ndarray(self.shape, memory.dtype, memory.data, self.offset * memory.itemsize, strides)
+            return
+        for lane in range(min(4, self.shape[self.sliced])):
+            shape = list(self.shape)
+            shape[self.sliced] = ceil_div(shape[self.sliced] - lane, 4)
+            index = (*[slice(None)] * self.sliced, slice(lane, None, 4))
+            yield index, np.ndarray(shape, memory.dtype, memory.data, (self.offset + lane) * memory.itemsize, strides)
+
+
+def align(shape: Shape, runs: Sequence[Axis]) -> Iterator[tuple[list[int], list[Axis]]]:
+    """Pair the smallest groups of `shape`'s dimensions (those above 1) with groups of `runs` of the same size."""
+    dims: list[int] = []
+    group: list[Axis] = []
+    remaining, wanted, held = iter(runs), 1, 1
+    for dim, extent in enumerate(shape):
+        if extent == 1:
+            continue
+        dims.append(dim)
+        wanted *= extent
+        while held < wanted:
+            group.append(next(remaining))
+            held *= group[-1].extent
+        if held == wanted:
+            yield dims, group
+            dims, group = [], []

@@ -1,0 +1,90 @@
+"""The one shape rule for sliding windows: convolution, pooling and their transposes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from .errors import require
+from .types import Shape, ceil_div
+
+
+@dataclass(frozen=True)
+class Sliding:
+    """A window that slides over the spatial axes. Each field has one entry per axis, in NumPy order."""
+
+    window: Shape
+    stride: Shape
+    dilation: Shape
+    before: Shape  # padding
+    after: Shape
+    ceil: bool = False
+
+    def __post_init__(self) -> None:
+        fields = (self.window, self.stride, self.dilation, self.before, self.after)
+        require(
+            len({len(field) for field in fields}) == 1, f"window, stride, dilation and padding differ in rank: {fields}"
+        )
+        for name in ("window", "stride", "dilation"):
+            require(min(getattr(self, name), default=1) >= 1, f"{name} {getattr(self, name)} must be 1 or more")
+
+    @staticmethod
+    def of(
+        window: Sequence[int],
+        stride: Sequence[int] | None = None,
+        dilation: Sequence[int] | None = None,
+        pads: Sequence[int] | None = None,
+        ceil: bool = False,
+    ) -> "Sliding":
+        """`pads` lists every axis's leading padding, then every axis's trailing padding."""
+        rank = len(window)
+        ones, pads = (1,) * rank, tuple(pads or (0,) * 2 * rank)
+        return Sliding(tuple(window), tuple(stride or ones), tuple(dilation or ones), pads[:rank], pads[rank:], ceil)
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.window)
+
+    @property
+    def reach(self) -> Shape:
+        return tuple((k - 1) * d + 1 for k, d in zip(self.window, self.dilation))
+
+    def same(self, size: Shape, lower: bool = False) -> "Sliding":
+        """Padded so that the output is `ceil(size / stride)`. An odd unit goes last, or first if `lower`."""
+        total = [max((ceil_div(n, s) - 1) * s + r - n, 0) for n, s, r in zip(size, self.stride, self.reach)]
+        before = tuple((t + lower) // 2 for t in total)
+        return replace(self, before=before, after=tuple(t - b for t, b in zip(total, before)), ceil=False)
+
+    def output(self, size: Shape) -> Shape:
+        require(len(size) == len(self.window), f"a {len(self.window)}-D window cannot slide over the size {size}")
+        result = []
+        for n, reach, stride, before, after in zip(size, self.reach, self.stride, self.before, self.after):
+            room = n + before + after - reach
+            count = (ceil_div(room, stride) if self.ceil else room // stride) + 1
+            if self.ceil and (count - 1) * stride >= n + before:
+                count -= 1  # the last window starts inside the input or its leading padding
+            require(
+                count >= 1,
+                f"a window of {self.reach} does not fit the size {size} with padding {self.before}, {self.after}; "
+                "use a larger input or more padding",
+            )
+            result.append(count)
+        return tuple(result)
+
+    def overlaps(self, size: Shape, output: Shape) -> Iterator[tuple[tuple, tuple, tuple]]:
+        """For each tap that touches the input, NumPy indices of the tap, the inputs it reads, and their outputs."""
+        per_axis = []
+        for n, count, k, stride, dilation, before in zip(
+            size, output, self.window, self.stride, self.dilation, self.before
+        ):
+            hits = []
+            for tap in range(k):
+                shift = tap * dilation - before
+                first, end = max(ceil_div(-shift, stride), 0), min(ceil_div(n - shift, stride), count)
+                if first < end:
+                    read = slice(first * stride + shift, (end - 1) * stride + shift + 1, stride)
+                    hits.append((tap, read, slice(first, end)))
+            per_axis.append(hits)
+        for hit in product(*per_axis):
+            taps, reads, outputs = zip(*hit)
+            yield (..., *taps), (..., *reads), (..., *outputs)

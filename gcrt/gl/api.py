@@ -1,0 +1,85 @@
+"""The few GL entry points that ModernGL lacks, or calls without releasing the GIL."""
+
+from collections.abc import Callable
+from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_int64, c_ssize_t, c_uint, c_uint64, c_void_p
+from typing import TYPE_CHECKING, Any
+
+from .limits import Limits
+
+RENDERER, VERSION = 0x1F01, 0x1F02
+
+# name: (result, *arguments). A trailing * marks a function that ES has only with the suffix EXT.
+_SIGNATURES: dict[str, tuple] = {
+    "glBindBuffer": (None, c_uint, c_uint),
+    "glBufferStorage*": (None, c_uint, c_ssize_t, c_void_p, c_uint),
+    "glDeleteQueries*": (None, c_int, c_void_p),
+    "glDispatchCompute": (None, c_uint, c_uint, c_uint),
+    "glFinish": (None,),
+    "glFlush": (None,),
+    "glGenQueries*": (None, c_int, c_void_p),
+    "glGetError": (c_uint,),
+    "glGetInteger64v": (None, c_uint, c_void_p),
+    "glGetIntegeri_v": (None, c_uint, c_uint, c_void_p),
+    "glGetProgramiv": (None, c_uint, c_uint, c_void_p),
+    "glGetQueryObjectui64v*": (None, c_uint, c_uint, c_void_p),
+    "glGetString": (c_char_p, c_uint),
+    "glGetStringi": (c_char_p, c_uint, c_uint),
+    "glMapBufferRange": (c_void_p, c_uint, c_ssize_t, c_ssize_t, c_uint),
+    "glQueryCounter*": (None, c_uint, c_uint),
+    "glUseProgram": (None, c_uint),
+}
+
+
+class Api:
+    def __init__(self, address_of: Callable[[str], int], es: bool) -> None:
+        for name, signature in _SIGNATURES.items():
+            setattr(self, name.rstrip("*"), CFUNCTYPE(*signature)(address_of(name.replace("*", "EXT" if es else ""))))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def string(self, name: int) -> str:
+        return (self.glGetString(name) or b"").decode(errors="replace")
+
+    def integer(self, name: int) -> int:
+        value = c_int64()
+        self.glGetInteger64v(name, byref(value))
+        return value.value
+
+    def triple(self, name: int) -> tuple[int, int, int]:
+        x, y, z = values = c_int(), c_int(), c_int()
+        for axis, value in enumerate(values):
+            self.glGetIntegeri_v(name, axis, byref(value))
+        return x.value, y.value, z.value
+
+    def extensions(self) -> frozenset[str]:
+        return frozenset(self.glGetStringi(0x1F03, i).decode() for i in range(self.integer(0x821D)))
+
+    def limits(self) -> Limits:
+        return Limits(
+            invocations=self.integer(0x90EB),
+            group_size=self.triple(0x91BF),
+            group_count=self.triple(0x91BE),
+            shared_bytes=self.integer(0x8262),
+            blocks=self.integer(0x90DB),
+            bindings=self.integer(0x90DD),
+            block_bytes=min(self.integer(0x90DE), 1 << 31),  # shaders index with 32-bit integers
+            alignment=self.integer(0x90DF),
+        )
+
+    def timestamps(self, actions: list[Callable[[], None]]) -> list[int]:
+        """Run `actions`; the GPU's clock, in nanoseconds, before the first and after each."""
+        queries = (c_uint * (len(actions) + 1))()
+        self.glGenQueries(len(queries), queries)
+        try:
+            self.glQueryCounter(queries[0], 0x8E28)
+            for query, action in zip(queries[1:], actions):
+                action()
+                self.glQueryCounter(query, 0x8E28)
+            times = [c_uint64() for _ in queries]
+            for query, time in zip(queries, times):
+                self.glGetQueryObjectui64v(query, 0x8866, byref(time))
+            return [time.value for time in times]
+        finally:
+            self.glDeleteQueries(len(queries), queries)

@@ -1,0 +1,106 @@
+"""Storage buffers. Every method checks what GL would get wrong in silence."""
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ..core.errors import DeviceError, UnsupportedError, require
+from ..core.types import round_up
+from .context import Context
+
+_STORAGE_BUFFER = 0x90D2
+_READ, _WRITE, _PERSISTENT_COHERENT, _CLIENT_STORAGE = 0x1, 0x2, 0xC0, 0x200
+MAX_BUFFER_BYTES = (1 << 32) - 16  # drivers and ModernGL truncate larger sizes
+
+
+class Buffer:
+    """Device memory, in whole vec4s. The GL object is released when this is dropped."""
+
+    def __init__(self, context: Context, size: int, data: np.ndarray | None = None) -> None:
+        if size > MAX_BUFFER_BYTES:
+            raise DeviceError(f"cannot allocate {size:,} bytes: one buffer holds at most 4 GiB")
+        self.context, self.size = context, round_up(max(size, 1), 16)
+        with context:
+            self._gl = context.gl.buffer(reserve=self.size)
+            self._release = context.adopt(self, self._gl, buffers=1, bytes=self.size)
+            context.check(f"allocate {size:,} bytes")
+            if data is not None:
+                self.write(data)
+
+    def write(self, data: np.ndarray, offset: int = 0) -> None:
+        self._check_range(offset, data.nbytes)
+        with self.context:
+            self._gl.write(np.ascontiguousarray(data).reshape(-1).view(np.uint8), offset)
+            self.context.check("write a buffer")
+
+    def clear(self) -> None:
+        """GL does not promise that new memory is zero: it may hold another program's data."""
+        zeros = np.zeros(min(self.size, 1 << 24), np.uint8)
+        for offset in range(0, self.size, zeros.size):
+            self.write(zeros[: self.size - offset], offset)
+
+    def read(self, offset: int, size: int) -> np.ndarray:
+        """A new array of bytes."""
+        self._check_range(offset, size)
+        data = np.empty(size, np.uint8)
+        with self.context:
+            self.context.wait()
+            if size:
+                self._gl.read_into(data, size, offset)
+            self.context.check("read a buffer")
+        return data
+
+    def binder(self, slot: int, offset: int, size: int) -> Callable[[], None]:
+        """A call that binds this range, for use inside the context."""
+        limits = self.context.device.limits
+        self._check_range(offset, size)
+        require(size > 0, f"binding {slot} is empty; GL cannot bind 0 bytes")
+        require(
+            offset % limits.alignment == 0,
+            f"binding {slot} starts at byte {offset}, off a multiple of {limits.alignment}",
+        )
+        if not 0 <= slot < limits.bindings:
+            raise UnsupportedError(f"binding {slot} is beyond the device's {limits.bindings} storage bindings")
+        if size > limits.block_bytes:
+            raise UnsupportedError(
+                f"binding {slot} spans {size:,} bytes, beyond the device's block limit of {limits.block_bytes:,}; "
+                "use a smaller tensor or batch"
+            )
+        return partial(self._gl.bind_to_storage_buffer, slot, offset, size)
+
+    def copier(self, offset: int, source: "Buffer", source_offset: int, size: int) -> Callable[[], None]:
+        """A call that copies a range of `source` here, for use inside the context."""
+        self._check_range(offset, size)
+        source._check_range(source_offset, size)
+        require(source.context is self.context, "the tensors belong to different contexts; copy through numpy()")
+        return partial(self.context.gl.copy_buffer, self._gl, source._gl, size, source_offset, offset)
+
+    def release(self) -> None:
+        self._release()
+
+    def _check_range(self, offset: int, size: int) -> None:
+        require(self._release.alive, "the buffer was freed")
+        require(
+            0 <= offset <= offset + size <= self.size,
+            f"bytes {offset}..{offset + size} are outside a buffer of {self.size}",
+        )
+
+
+class MappedBuffer(Buffer):
+    """Host memory that the GPU reads and writes directly. `bytes` is valid only inside the context."""
+
+    def __init__(self, context: Context, size: int) -> None:
+        with context:
+            super().__init__(context, size)
+            access = _READ | _WRITE | _PERSISTENT_COHERENT
+            context.api.glBindBuffer(_STORAGE_BUFFER, self._gl.glo)
+            context.api.glBufferStorage(_STORAGE_BUFFER, self.size, None, access | _CLIENT_STORAGE)
+            address = context.api.glMapBufferRange(_STORAGE_BUFFER, 0, self.size, access)
+            context.check(f"map {size:,} bytes")
+            self.bytes = np.frombuffer(memoryview((ctypes.c_uint8 * self.size).from_address(address)), np.uint8)
+
+    @staticmethod
+    def available(context: Context) -> bool:
+        return ("GL_EXT_buffer_storage" if context.es else "GL_ARB_buffer_storage") in context.device.extensions

@@ -1,0 +1,150 @@
+"""A GL context that any thread may enter, and the owner of every GL object."""
+
+import os
+import threading
+import weakref
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ..core.errors import DeviceError
+from .api import RENDERER, VERSION, Api
+from .limits import Device, profile_limits
+from .native import NativeContext
+
+_SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software")
+_ERRORS = {
+    0x500: "the driver rejected a call (GL_INVALID_ENUM)",
+    0x501: "the driver rejected a call (GL_INVALID_VALUE)",
+    0x502: "the driver rejected a call (GL_INVALID_OPERATION)",
+    0x505: "the device is out of memory; close other models, or use a smaller input or precision='f16'",
+    0x507: "the GPU was reset and its memory is lost; start the program again",
+}
+_CONTEXT_LOST = 0x507
+
+_thread = threading.local()  # .context: the Context that is current on this thread
+_driver_pid: int | None = None  # the process that first used the driver
+
+
+def claim_driver() -> None:
+    """A forked child hangs in the driver as soon as it touches it, so refuse first."""
+    global _driver_pid
+    if _driver_pid is None:
+        _driver_pid = os.getpid()
+    elif _driver_pid != os.getpid():
+        raise DeviceError(
+            "this process was forked after gcrt opened the GPU, and GL drivers do not survive fork; "
+            "start workers with multiprocessing.get_context('spawn')"
+        )
+
+
+def _describe(api: Api) -> Device:
+    name = api.string(RENDERER)
+    software = any(word in name.lower() for word in _SOFTWARE)
+    discrete = any(word in name for word in ("NVIDIA", "Radeon RX", "Radeon Pro", "Arc")) and "Tegra" not in name
+    cores = (os.cpu_count() or 1) if software else 128 if discrete else 8
+    budget = 1 << 40 if software or discrete else Device.work_budget
+    return Device(name, api.string(VERSION), api.limits(), software, cores, budget, api.extensions())
+
+
+class Context:
+    """GL calls are legal only inside `with context:`, which locks out other threads and restores the host's context.
+
+    Nothing stays current in between: a context that is bound to one thread cannot be taken over by another.
+    """
+
+    def __init__(self, native: NativeContext, kind: str, profile: str | None = None) -> None:
+        import moderngl
+
+        self.kind, self.profile = kind, profile
+        self.live: Counter[str] = Counter()  # GL objects by kind, and "bytes" of buffers
+        self._native = native
+        self._lock = threading.RLock()
+        self._entries: list[tuple[Context | None, Callable[[], object] | None]] = []
+        self._garbage: deque[tuple[Any, Counter[str]]] = deque()
+        self._dead: str | None = None
+        self._release = weakref.finalize(self, _release_native, native, os.getpid())
+        self._release.atexit = False
+        with self:
+            self.api = Api(native.load_opengl_function, native.es)
+            self.device = _describe(self.api)
+            self.gl = moderngl.create_context(require=310, standalone=True, context=native)  # type: ignore[arg-type]
+            for _ in range(16):  # ModernGL probes desktop-only state, which leaves errors behind on ES
+                self.api.glGetError()
+        if profile:
+            self.device = replace(self.device, limits=self.device.limits.within(profile_limits(profile)))
+
+    @property
+    def es(self) -> bool:
+        return self._native.es
+
+    def __enter__(self) -> "Context":
+        claim_driver()
+        self._lock.acquire()
+        try:
+            if self._dead:
+                raise DeviceError(self._dead)
+            outer = getattr(_thread, "context", None)
+            self._entries.append((outer, None if outer is self else self._native.bind()))
+        except BaseException:
+            self._lock.release()
+            raise
+        _thread.context = self
+        if self._garbage:
+            self._collect()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            _thread.context, restore = self._entries.pop()
+            if restore:
+                restore()
+        finally:
+            self._lock.release()
+
+    def check(self, action: str) -> None:
+        """Raise if any GL call since the last check failed."""
+        if code := self.api.glGetError():
+            message = f"cannot {action}: {_ERRORS.get(code, f'GL error {code:#x}')}"
+            if code == _CONTEXT_LOST:
+                self._dead = message
+            raise DeviceError(message)
+
+    def wait(self) -> None:
+        """Block, with the GIL released, until the GPU has finished."""
+        self.api.glFinish()
+        self.check("finish the GPU's work")
+
+    def adopt(self, owner: object, handle: Any, **counts: int) -> weakref.finalize:
+        """Release `handle` once `owner` is gone or the result is called.
+
+        That can happen on any thread at any moment, so the handle waits for the next entry into this context.
+        """
+        self.live.update(counts)
+        finalizer = weakref.finalize(owner, self._garbage.append, (handle, Counter(counts)))
+        finalizer.atexit = False
+        return finalizer
+
+    def count(self) -> Counter[str]:
+        """Live "buffers", their "bytes", and "programs"."""
+        with self:
+            return self.live.copy()
+
+    def close(self) -> None:
+        """Destroy the context with all its objects."""
+        claim_driver()
+        with self._lock:
+            self._dead = "the context is closed"
+            self._release()
+
+    def _collect(self) -> None:
+        while self._garbage:
+            handle, counts = self._garbage.popleft()
+            handle.release()
+            self.live.subtract(counts)
+
+
+def _release_native(native: NativeContext, pid: int) -> None:
+    if pid == os.getpid():
+        native.release()

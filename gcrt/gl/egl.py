@@ -1,0 +1,156 @@
+"""Headless contexts over EGL: true OpenGL ES, and desktop GL through glcontext."""
+
+from collections.abc import Callable, Iterator
+from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_uint, c_void_p
+from functools import cache, partial
+from typing import Any
+
+from ..core.errors import DeviceError
+from .native import NativeContext, load_library
+
+_NONE, _DRAW, _READ = 0x3038, 0x3059, 0x305A
+_ES_API = 0x30A0
+_DEVICE_PLATFORM, _SURFACELESS_PLATFORM = 0x313F, 0x31DD
+_ES3_WITHOUT_SURFACE = (0x3033, 0, 0x3040, 0x40)
+_VERSION_3_1 = (0x3098, 3, 0x30FB, 1)
+_ROBUST = (0x30BF, 1, 0x3138, 0x31BF)  # stray accesses stay in their buffer, and a GPU reset is reported
+
+_ERRORS = {
+    0x3001: "the driver did not start",
+    0x3002: "the device or context is in use, or access to it is denied",
+    0x3003: "out of memory",
+    0x3005: "no suitable configuration",
+    0x3009: "the driver does not offer this version",
+    0x300E: "the context was lost",
+}
+
+_SIGNATURES: dict[str, tuple] = {
+    "eglBindAPI": (c_uint, c_uint),
+    "eglChooseConfig": (c_uint, c_void_p, c_void_p, c_void_p, c_int, c_void_p),
+    "eglCreateContext": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+    "eglDestroyContext": (c_uint, c_void_p, c_void_p),
+    "eglGetCurrentContext": (c_void_p,),
+    "eglGetCurrentDisplay": (c_void_p,),
+    "eglGetCurrentSurface": (c_void_p, c_int),
+    "eglGetError": (c_int,),
+    "eglGetProcAddress": (c_void_p, c_char_p),
+    "eglInitialize": (c_uint, c_void_p, c_void_p, c_void_p),
+    "eglMakeCurrent": (c_uint, c_void_p, c_void_p, c_void_p, c_void_p),
+    "eglQueryAPI": (c_uint,),
+}
+
+
+@cache
+def _egl() -> Any:
+    library = load_library("libEGL.so.1")
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+def _extension(name: str, *signature: Any) -> Any:
+    address = _egl().eglGetProcAddress(name.encode())
+    if not address:
+        raise DeviceError("no EGL driver is installed")
+    return CFUNCTYPE(*signature)(address)
+
+
+def _failure(action: str) -> DeviceError:
+    code = _egl().eglGetError()
+    return DeviceError(f"cannot {action}: {_ERRORS.get(code, 'no EGL driver answered')} (EGL code {code:#x})")
+
+
+def _attributes(*pairs: int) -> Any:
+    return (c_int * (len(pairs) + 1))(*pairs, _NONE)
+
+
+def _remember_current(display: int | None) -> Callable[[], object]:
+    """A call that makes the thread's present context, or the lack of one, current again."""
+    egl = _egl()
+    context = egl.eglGetCurrentContext()
+    if not context:
+        return partial(egl.eglMakeCurrent, display, None, None, None)
+    draw, read = egl.eglGetCurrentSurface(_DRAW), egl.eglGetCurrentSurface(_READ)
+    return partial(egl.eglMakeCurrent, egl.eglGetCurrentDisplay(), draw, read, context)
+
+
+class EglContext(NativeContext):
+    def __init__(self, display: int, handle: int, es: bool) -> None:
+        self._display, self._handle, self.es = display, handle, es
+
+    def load_opengl_function(self, name: str) -> int:
+        return _egl().eglGetProcAddress(name.encode()) or 0
+
+    def bind(self) -> Callable[[], object]:
+        restore = _remember_current(self._display)
+        if not _egl().eglMakeCurrent(self._display, None, None, self._handle):
+            raise _failure("make the context current")
+        return restore
+
+    def release(self) -> None:
+        _egl().eglDestroyContext(self._display, self._handle)  # never eglTerminate: others share the display
+
+
+def _devices() -> list[int]:
+    devices, count = (c_void_p * 64)(), c_int()
+    _extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)(len(devices), devices, byref(count))
+    return [device for device in devices[: count.value] if device]
+
+
+def _open_es(platform: int, device: int | None) -> EglContext:
+    egl = _egl()
+    display = _extension("eglGetPlatformDisplayEXT", c_void_p, c_uint, c_void_p, c_void_p)(platform, device, None)
+    if not display or not egl.eglInitialize(display, None, None):
+        raise _failure("open the display")
+    config, count = c_void_p(), c_int()
+    egl.eglChooseConfig(display, _attributes(*_ES3_WITHOUT_SURFACE), byref(config), 1, byref(count))
+    if not count.value:
+        raise DeviceError("the driver was built without OpenGL ES 3")
+    api = egl.eglQueryAPI()
+    egl.eglBindAPI(_ES_API)
+    try:
+        for wishes in (_ROBUST, _ROBUST[:2], ()):
+            if handle := egl.eglCreateContext(display, config, None, _attributes(*_VERSION_3_1, *wishes)):
+                return EglContext(display, handle, es=True)
+        raise _failure("create an OpenGL ES 3.1 context")
+    finally:
+        egl.eglBindAPI(api)
+
+
+def _open_desktop(index: int) -> EglContext:
+    import glcontext
+
+    egl = _egl()
+    api, had_context, restore = egl.eglQueryAPI(), egl.eglGetCurrentContext(), _remember_current(None)
+    try:
+        # glcontext leaves its new context current, which is how we learn its handles.
+        glcontext.get_backend_by_name("egl")(
+            mode="standalone", glversion=430, device_index=index, libegl="libEGL.so.1", libgl="libGL.so.1"
+        )
+        context = EglContext(egl.eglGetCurrentDisplay(), egl.eglGetCurrentContext(), es=False)
+        if not had_context:
+            restore = partial(egl.eglMakeCurrent, egl.eglGetCurrentDisplay(), None, None, None)
+        return context
+    except Exception as error:  # glcontext raises plain Exception
+        raise DeviceError(f"cannot create an OpenGL 4.3 context: {error}") from None
+    finally:
+        restore()
+        egl.eglBindAPI(api)
+
+
+Opener = tuple[str, Callable[[], NativeContext]]
+
+
+def es_devices() -> Iterator[Opener]:
+    for index, device in enumerate(_devices()):
+        yield f"EGL device {index}", partial(_open_es, _DEVICE_PLATFORM, device)
+
+
+def es_surfaceless() -> Iterator[Opener]:
+    yield "EGL surfaceless", partial(_open_es, _SURFACELESS_PLATFORM, None)
+
+
+def desktop_devices() -> Iterator[Opener]:
+    for index in range(len(_devices())):
+        yield f"EGL device {index}", partial(_open_desktop, index)

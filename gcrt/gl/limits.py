@@ -1,0 +1,61 @@
+"""What a device can do, and the profiles that stand in for smaller devices."""
+
+from dataclasses import dataclass, field, fields
+
+from ..core.errors import InvalidArgumentError
+
+MIB = 1 << 20
+LOOP_CAP = 65535  # llvmpipe before Mesa 25 silently stops looping after this many passes in one invocation
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The defaults are what OpenGL ES 3.1 guarantees."""
+
+    invocations: int = 128  # per work group
+    group_size: tuple[int, int, int] = (128, 128, 64)
+    group_count: tuple[int, int, int] = (65535, 65535, 65535)
+    shared_bytes: int = 16384
+    blocks: int = 4  # storage blocks per shader
+    bindings: int = 4  # storage binding points
+    block_bytes: int = 128 * MIB
+    alignment: int = 256  # of a bound range's offset
+
+    def within(self, other: "Limits") -> "Limits":
+        """The limits that satisfy both."""
+        tighter: dict = {}
+        for name in (f.name for f in fields(self)):
+            a, b = getattr(self, name), getattr(other, name)
+            tighter[name] = (
+                tuple(map(min, a, b)) if isinstance(a, tuple) else (max if name == "alignment" else min)(a, b)
+            )
+        return Limits(**tighter)
+
+
+# v3d (Raspberry Pi 4 and 5) and panfrost (Mali Bifrost and later) follow Mesa 25.0's source.
+# A limit that was not established there stays at the ES 3.1 guarantee.
+PROFILES = {
+    "es31-min": Limits(),
+    "v3d": Limits(256, (256, 256, 256), shared_bytes=32768, alignment=4),
+    "panfrost": Limits(256, (256, 256, 256), shared_bytes=32768, blocks=8, bindings=8, alignment=4),
+}
+
+
+def profile_limits(name: str) -> Limits:
+    if name not in PROFILES:
+        raise InvalidArgumentError(f"there is no profile {name!r}; choose one of {', '.join(PROFILES)}")
+    return PROFILES[name]
+
+
+@dataclass(frozen=True)
+class Device:
+    """Everything that kernels are built from. Plain data, so kernels can be built with no GPU at hand."""
+
+    name: str = "OpenGL ES 3.1 minimum"
+    version: str = ""
+    limits: Limits = Limits()
+    software: bool = False
+    cores: int = 4  # work groups that can execute side by side; an estimate, as GL does not report it
+    work_budget: int = 1 << 31  # operations per dispatch, to stay clear of the watchdog
+    extensions: frozenset[str] = frozenset()
+    tiles: dict[str, tuple[int, ...]] = field(default_factory=dict, compare=False)  # overrides of the tile rule

@@ -1,0 +1,52 @@
+"""Desktop GL on Mesa's off-screen software renderer (Mesa 25.0 and older)."""
+
+from collections.abc import Callable, Iterator
+from ctypes import byref, c_char_p, c_int, c_uint, c_void_p, create_string_buffer
+from functools import cache, partial
+from typing import Any
+
+from ..core.errors import DeviceError
+from .native import NativeContext, load_library
+
+_UNSIGNED_BYTE = 0x1401
+_CORE_4_3 = (0x33, 0x34, 0x36, 4, 0x37, 3, 0)
+
+
+@cache
+def _osmesa() -> Any:
+    library = load_library("libOSMesa.so.8")
+    library.OSMesaCreateContextAttribs.restype = library.OSMesaGetCurrentContext.restype = c_void_p
+    library.OSMesaGetProcAddress.restype, library.OSMesaGetProcAddress.argtypes = c_void_p, [c_char_p]
+    library.OSMesaMakeCurrent.argtypes = [c_void_p, c_void_p, c_uint, c_int, c_int]
+    library.OSMesaGetColorBuffer.argtypes = [c_void_p] * 5
+    library.OSMesaDestroyContext.argtypes = [c_void_p]
+    return library
+
+
+class OsMesaContext(NativeContext):
+    es = False
+
+    def __init__(self) -> None:
+        self._handle = _osmesa().OSMesaCreateContextAttribs((c_int * len(_CORE_4_3))(*_CORE_4_3), None)
+        if not self._handle:
+            raise DeviceError("OSMesa does not offer OpenGL 4.3")
+        self._pixel = create_string_buffer(4)  # a context needs a surface; this one is never drawn to
+
+    def load_opengl_function(self, name: str) -> int:
+        return _osmesa().OSMesaGetProcAddress(name.encode()) or 0
+
+    def bind(self) -> Callable[[], object]:
+        osmesa = _osmesa()
+        previous, pixels, width, height = osmesa.OSMesaGetCurrentContext(), c_void_p(), c_int(), c_int()
+        if previous:
+            osmesa.OSMesaGetColorBuffer(previous, byref(width), byref(height), byref(c_int()), byref(pixels))
+        if not osmesa.OSMesaMakeCurrent(self._handle, self._pixel, _UNSIGNED_BYTE, 1, 1):
+            raise DeviceError("cannot make the OSMesa context current")
+        return partial(osmesa.OSMesaMakeCurrent, previous, pixels, _UNSIGNED_BYTE, width, height)
+
+    def release(self) -> None:
+        _osmesa().OSMesaDestroyContext(self._handle)
+
+
+def devices() -> Iterator[tuple[str, Callable[[], NativeContext]]]:
+    yield "OSMesa", OsMesaContext

@@ -1,0 +1,71 @@
+"""From kernels to a flat list of GL calls, with a barrier at every hazard and no call repeated needlessly."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from ..gl.buffer import Buffer
+from ..gl.context import Context
+from ..gl.program import Program
+from .kernel import GCKernel
+
+Call = Callable[[], object]
+Range = tuple[Buffer, int, int]  # first byte, and one past the last
+
+_STORAGE_BARRIER = 0x2000
+_TRACKED_RANGES = 64  # past this, a barrier is cheaper than more comparisons
+
+
+class Step(NamedTuple):
+    """A kernel resolved against the places that its storages have now. It keeps those buffers alive."""
+
+    kernel: GCKernel
+    program: Program
+    binds: tuple[tuple[int, Range, Call], ...]  # slot, range, and the call that binds it
+    reads: tuple[Range, ...]
+    writes: tuple[Range, ...]
+    calls: tuple[Call, ...]  # set the uniforms, then dispatch
+
+
+def place_barriers(steps: Iterable[Step]) -> Iterator[Step | None]:
+    """`steps` with None, a barrier, before each one that conflicts with a step since the last barrier."""
+    read: list[Range] = []
+    written: list[Range] = []
+    for step in steps:
+        if (
+            _overlap(step.writes, written)
+            or _overlap(step.reads, written)
+            or _overlap(step.writes, read)
+            or len(read) + len(written) > _TRACKED_RANGES
+        ):
+            yield None
+            read, written = [], []
+        read += step.reads
+        written += step.writes
+        yield step
+
+
+def _overlap(ranges: tuple[Range, ...], others: list[Range]) -> bool:
+    for buffer, first, end in ranges:
+        for other, other_first, other_end in others:
+            if buffer is other and first < other_end and other_first < end:
+                return True
+    return False
+
+
+def record(context: Context, steps: Iterable[Step]) -> list[Call]:
+    """Calls that assume no GL state, and end with every write visible to shaders, copies and the host."""
+    barrier = partial(context.gl.memory_barrier, _STORAGE_BARRIER)
+    calls: list[Call] = []
+    bound: dict[int, Range] = {}
+    for step in place_barriers(steps):
+        if step is None:
+            calls.append(barrier)
+            continue
+        for slot, span, bind in step.binds:
+            if bound.get(slot) != span:
+                bound[slot] = span
+                calls.append(bind)
+        calls += step.calls
+    calls.append(context.gl.memory_barrier)
+    return calls

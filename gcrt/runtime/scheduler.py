@@ -1,0 +1,171 @@
+"""`GCScheduler`: runs kernels in order on one context, and places the barriers between them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from ..core.errors import GCError, InvalidArgumentError, blame, require
+from ..gl.buffer import Buffer
+from ..gl.context import Context, claim_driver
+from ..gl.discovery import open_context
+from ..gl.limits import Device
+from .commands import Call, Range, Step, record
+from .kernel import GCKernel
+from .programs import ProgramCache
+
+_QUEUE_LENGTH = 128
+
+
+class GCScheduler:
+    """Entering a context costs several dispatches' time, so small kernels queue until something needs their result."""
+
+    _default: ClassVar["GCScheduler"]
+
+    def __init__(self, context: Context | None = None) -> None:
+        self._opening = threading.Lock()
+        self._context: Context | None = None
+        self._queue: deque[Step] = deque()
+        self.observer: Callable[[Step], None] | None = None  # sees each step, with its buffers ready, before it runs
+        if context:
+            self._adopt(context)
+
+    @staticmethod
+    def get() -> "GCScheduler":
+        return GCScheduler._default
+
+    def default_init(
+        self, device: str | int | None = None, context: str | None = None, profile: str | None = None
+    ) -> None:
+        """Open the device now. The arguments override GCRT_DEVICE, GCRT_CONTEXT and GCRT_PROFILE."""
+        claim_driver()
+        with self._opening:
+            if self._context is None:
+                self._adopt(open_context(device, context, profile))
+            elif (device, context, profile) != (None, None, None):
+                raise InvalidArgumentError(
+                    f"the scheduler already runs on {self.device.name}; call default_init() before any other use, "
+                    "or make a GCRuntimeContext"
+                )
+
+    def _adopt(self, context: Context) -> None:
+        self.programs = ProgramCache(context)
+        self.fault_word = Buffer(context, 16, np.zeros(4, np.uint32))
+        self._context = context
+
+    @property
+    def context(self) -> Context:
+        if self._context is None:
+            self.default_init()
+        assert self._context
+        return self._context
+
+    @property
+    def device(self) -> Device:
+        return self.context.device
+
+    def compile(self, kernels: Iterable[GCKernel]) -> None:
+        with self.context:
+            for kernel in kernels:
+                with blame(kernel.label or kernel.shader):
+                    self.programs.get(kernel.shader, kernel.source)
+
+    def resolve(self, kernel: GCKernel) -> Step:
+        """Check `kernel` against the device, and fix its buffers and uniforms as they are now."""
+        with self.context as context, blame(kernel.label or kernel.shader):
+            program = self.programs.get(kernel.shader, kernel.source)
+            binds: list[tuple[int, Range, Call]] = []
+            reads: list[Range] = []
+            writes: list[Range] = []
+            for slot, storage, offset, size, written in kernel.bindings:
+                if storage.buffer is None:
+                    raise InvalidArgumentError(
+                        f"binding {slot} has no memory; allocate the tensor or write to it first"
+                    )
+                require(storage.buffer.context is context, f"binding {slot} is a tensor of another context")
+                first = storage.offset + offset
+                span = (storage.buffer, first, first + size)
+                binds.append((slot, span, storage.buffer.binder(slot, first, size)))
+                (writes if written else reads).append(span)
+            if kernel.fault:  # every writer stores the same value, so the word is no hazard
+                binds.append(
+                    (kernel.fault.slot, (self.fault_word, 0, 16), self.fault_word.binder(kernel.fault.slot, 0, 16))
+                )
+            calls = [program.setter(*item) for item in kernel.uniforms.items()] + [program.launcher(kernel.groups)]
+            if 2 * kernel.flops > self.device.work_budget:
+                calls.append(context.api.glFlush)  # a job of its own, as the watchdog times whole jobs
+            snapshot = replace(kernel, uniforms=dict(kernel.uniforms), bindings=list(kernel.bindings))
+            return Step(snapshot, program, tuple(binds), tuple(reads), tuple(writes), tuple(calls))
+
+    def dispatch(self, kernel: GCKernel, flush: bool = True) -> None:
+        self.enqueue([self.resolve(kernel)], flush)
+        for binding in kernel.bindings:
+            binding.storage.version += binding.writes
+
+    def enqueue(self, steps: Sequence[Step], flush: bool) -> None:
+        claim_driver()
+        self._queue.extend(steps)
+        if flush or self.observer or len(self._queue) >= _QUEUE_LENGTH:
+            self.flush()
+
+    def flush(self) -> None:
+        """Hand every queued kernel to the driver."""
+        if not self._queue:
+            return
+        with self.context as context:
+            steps = [self._queue.popleft() for _ in range(len(self._queue))]
+            self.play(steps, record(context, steps))
+            context.check("run a kernel")
+            if any(step.kernel.fault for step in steps) and self.take_fault():
+                raise InvalidArgumentError("; or ".join({s.kernel.fault.message: 0 for s in steps if s.kernel.fault}))
+
+    def sync(self) -> None:
+        """Wait until every kernel so far has finished."""
+        with self.context as context:
+            self.flush()
+            context.wait()
+
+    def memory_barrier(self) -> None:
+        """Orders earlier work before later work. Never needed: the scheduler places barriers itself."""
+        self.flush()
+
+    def play(self, steps: Sequence[Step], calls: list[Call]) -> None:
+        """Inside the context, make the `calls` that were recorded for `steps`."""
+        try:
+            if self.observer is None:
+                for call in calls:
+                    call()
+            else:
+                for step in steps:
+                    self.observer(step)
+                    self.play_one(step)
+        except BaseException:  # Ctrl-C: what was dispatched must not race with what comes next
+            self.context.gl.memory_barrier()
+            self.take_fault()
+            raise
+
+    def play_one(self, step: Step) -> None:
+        for call in record(self.context, [step]):
+            call()
+
+    def take_fault(self) -> bool:
+        """Whether a kernel has set the fault word since the last call."""
+        faulted = bool(self.fault_word.read(0, 4).any())
+        if faulted:
+            self.fault_word.write(np.zeros(1, np.uint32))
+        return faulted
+
+    def find_fault(self, steps: Sequence[Step]) -> GCError:
+        """Run `steps` again one by one, to name the first that faults."""
+        self.take_fault()
+        for step in steps:
+            self.play_one(step)
+            if step.kernel.fault and self.take_fault():
+                return InvalidArgumentError(f"{step.kernel.label}: {step.kernel.fault.message}")
+        return GCError("a kernel reported a fault that a second run did not repeat")
+
+
+GCScheduler._default = GCScheduler()

@@ -1,0 +1,101 @@
+"""Shader text assembled from files, which remembers where each line came from."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InvalidArgumentError, ShaderError, printable, require
+
+Defines = Mapping[str, Any]
+GENERATED = "<generated>"
+
+_INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
+_VERSION = re.compile(r"\s*#\s*version\b")
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    origins: tuple[tuple[str, int], ...]  # file and line number of each line of the text
+
+    def locate(self, error: ShaderError, name: str) -> ShaderError:
+        """A driver's `error`, told in terms of the files."""
+        if error.line is None or not 1 <= error.line <= len(self.origins):
+            return ShaderError(f"{printable(name)} does not compile:\n{error}", name)
+        file, line = self.origins[error.line - 1]
+        code = printable(self.text.split("\n")[error.line - 1].strip())
+        return ShaderError(f"{printable(file)}:{line}: does not compile:\n    {code}\n{error}", file, line)
+
+
+def literal(value: Any) -> str:
+    """GLSL for a bool, an int, a float (exact in float32) or a tuple of ints. A str is GLSL already."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, int | np.integer):
+        require(-(1 << 31) <= value < 1 << 31, f"{value} does not fit the GPU's 32-bit integers")
+        return "(-2147483647 - 1)" if value == -(1 << 31) else f"({value})" if value < 0 else str(value)
+    if isinstance(value, float | np.floating):
+        single = np.float32(value)
+        if not math.isfinite(single):
+            return f"uintBitsToFloat({single.view(np.uint32):#x}u)"
+        return f"({float(single)!r})" if np.signbit(single) else repr(float(single))
+    if isinstance(value, tuple) and 2 <= len(value) <= 4:
+        return f"ivec{len(value)}({', '.join(map(literal, value))})"
+    raise InvalidArgumentError(f"{value!r} cannot be a #define; give a number, a bool or a string of GLSL")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InvalidArgumentError(f"cannot read the shader {printable(str(path))}: {error.strerror}") from None
+
+
+def assemble(
+    path: Path,
+    defines: Defines | None = None,
+    tail: str = "",
+    folders: Sequence[Path] = (),
+    read: Callable[[Path], str] = read_text,
+) -> Source:
+    """The file at `path`, with `defines` after its #version line, each #include expanded once, and `tail` appended.
+
+    An include is looked up beside the file that asks for it, then in `folders`.
+    """
+    lines: list[tuple[str, tuple[str, int]]] = []
+    included = {path}
+
+    def add(file: Path) -> None:
+        name = str(file)
+        for number, line in enumerate(read(file).split("\n"), 1):
+            if not (match := _INCLUDE.match(line)):
+                lines.append((line, (name, number)))
+                continue
+            found = next((f / match[1] for f in (file.parent, *folders) if (f / match[1]).is_file()), None)
+            if found is None:
+                raise ShaderError(f"{printable(name)}:{number}: cannot find the include {match[1]!r}", name, number)
+            if (found := found.resolve()) not in included:
+                included.add(found)
+                add(found)
+
+    add(path)
+    after_version = next((i + 1 for i, (line, _) in enumerate(lines) if _VERSION.match(line)), 0)
+    lines[after_version:after_version] = [(_define(*item), (GENERATED, 0)) for item in sorted((defines or {}).items())]
+    lines += [(line, (GENERATED, number)) for number, line in enumerate(tail.splitlines(), 1)]
+    text = "".join(line + "\n" for line, _ in lines)
+    # GLSL is ASCII, and some drivers reject anything else even in a comment.
+    return Source(text.encode("ascii", "replace").decode(), tuple(origin for _, origin in lines))
+
+
+def _define(name: str, value: Any) -> str:
+    text = literal(value)
+    require(re.fullmatch(r"[A-Za-z_]\w*", name), f"{name!r} is not a valid name for a #define")
+    require(text.isprintable() and not text.endswith("\\"), f"the value of {name} must be one line, not {text!r}")
+    return f"#define {name} {text}"
