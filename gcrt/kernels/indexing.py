@@ -1,0 +1,82 @@
+"""GLSL for the address of an element, or of four, from a kernel's coordinates.
+
+A kernel may see a tensor under any shape of the same size; the arithmetic here does the reshaping.
+"""
+
+import math
+from collections.abc import Sequence
+
+from ..core.layout import Axis, Layout, align
+from ..core.types import Shape, ceil_div
+
+
+def element_index(layout: Layout, shape: Shape, coordinates: Sequence[str], base: int) -> str:
+    """The address of the element at `coordinates`, counted from `base`."""
+    terms = []
+    for dims, runs in align(shape, layout.runs()):
+        terms += _terms([(coordinates[d], shape[d]) for d in dims], runs)
+    return _sum(terms, layout.offset - base)
+
+
+def quad_index(layout: Layout, shape: Shape, lanes: int, coordinates: Sequence[str], base: int) -> str:
+    """The address, in fours, of the four elements along dimension `lanes`; needs `holds_quads`."""
+    terms = []
+    for dims, runs in align(shape, layout.runs()):
+        quads = [Axis(run.extent, run.stride // 4) for run in runs]
+        if lanes in dims:
+            quads[-1] = Axis(ceil_div(runs[-1].extent, 4), runs[-1].stride // 4 if runs[-1].sliced else 1)
+        terms += _terms([(coordinates[d], ceil_div(shape[d], 4) if d == lanes else shape[d]) for d in dims], quads)
+    return _sum(terms, (layout.offset - base) // 4)
+
+
+def holds_quads(layout: Layout, shape: Shape, lanes: int) -> bool:
+    """Whether every four elements along dimension `lanes` are one aligned vector in memory."""
+    lane_run, others = _lane_run(layout, shape, lanes)
+    return (
+        lane_run is not None
+        and (lane_run.sliced or lane_run.stride == 1)
+        and layout.offset % 4 == 0
+        and all(run.stride % 4 == 0 and not run.sliced for run in others)
+    )
+
+
+def repeats_lanes(layout: Layout, shape: Shape, lanes: int) -> bool:
+    """Whether every four elements along dimension `lanes` are one element, broadcast."""
+    lane_run, _ = _lane_run(layout, shape, lanes)
+    return lane_run is not None and lane_run.stride == 0
+
+
+def _lane_run(layout: Layout, shape: Shape, lanes: int) -> tuple[Axis | None, list[Axis]]:
+    """The run that holds each four lanes together, if there is one, and all the other runs."""
+    lane_run, others = None, []
+    for dims, runs in align(shape, layout.runs()):
+        one_to_one = len(dims) == len(runs) == 1
+        if dims[-1] == lanes and (one_to_one or shape[lanes] % 4 == runs[-1].extent % 4 == 0):
+            lane_run = runs.pop()
+        others += runs
+    return lane_run, others
+
+
+def _terms(coordinates: Sequence[tuple[str, int]], runs: Sequence[Axis]) -> list[str]:
+    """Flatten (name, extent) `coordinates`, then spread that index over `runs`."""
+    extents = [extent for _, extent in coordinates]
+    flat = " + ".join(_times(name, math.prod(extents[i + 1 :])) for i, (name, _) in enumerate(coordinates))
+    terms = []
+    for i, run in enumerate(runs):
+        inner = math.prod(r.extent for r in runs[i + 1 :])
+        index = f"({flat})" if inner == 1 else f"quotient({flat}, {inner})"
+        if i:
+            index = f"remainder({index}, {run.extent})"
+        if run.sliced:
+            terms.append(f"({index} >> 2) * {run.stride} + ({index} & 3)")
+        elif run.stride and run.extent > 1:
+            terms.append(_times(index, run.stride))
+    return terms
+
+
+def _times(name: str, factor: int) -> str:
+    return name if factor == 1 else f"{name} * {factor}"
+
+
+def _sum(terms: list[str], constant: int) -> str:
+    return " + ".join(terms if terms and not constant else [*terms, str(constant)])

@@ -1,0 +1,104 @@
+"""From a shader's name, its constants and its ports to kernels that stay within the device's limits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..core.errors import UnsupportedError
+from ..core.types import ceil_div
+from ..gl.limits import Device
+from ..runtime.kernel import Choice, Fault, GCKernel
+from ..runtime.library import builtin_source
+from .access import Port
+from .blocks import declare
+from .formulas import scalar_type, vector_type
+
+Tile = TypeVar("Tile", bound=tuple)
+
+# One invocation's loop passes. Far below llvmpipe's cap, as loops that the compiler does not unroll count as well.
+MAX_PASSES = 4096
+
+
+def value_types(dtype: np.dtype) -> dict[str, Any]:
+    """The defines of a shader that works on floats and on integers."""
+    return {"SCALAR": scalar_type(dtype), "VECTOR": vector_type(dtype)}
+
+
+def launch(
+    device: Device,
+    shader: str,
+    defines: dict[str, Any],
+    ports: Sequence[Port],
+    groups: int,
+    threads: int,
+    flops: int = 0,
+    fault: str | None = None,
+) -> list[GCKernel]:
+    """`groups` work groups of `shader`.comp, in as few dispatches as the device allows.
+
+    `fault` is what the run raises if the shader calls `fault()`.
+    """
+    if not groups:
+        return []
+    limits = device.limits
+    arrays = [array for port in ports for array in port.arrays]
+    lines, bindings = declare(arrays, limits.block_bytes)
+    messages = [message for message in (fault, *(port.operand.overflow for port in ports)) if message]
+    slots = min(limits.blocks, limits.bindings)
+    if len(bindings) + bool(messages) > slots:
+        raise UnsupportedError(
+            f"{shader} needs {len(bindings) + bool(messages)} storage blocks; the device has {slots}"
+        )
+    if (largest := max(binding.size for binding in bindings)) > limits.block_bytes:
+        raise UnsupportedError(
+            f"{shader} needs a tensor of {largest:,} bytes in one piece, beyond the device's block limit of "
+            f"{limits.block_bytes:,}; use a smaller input or batch"
+        )
+    flag = Fault(slots - 1, "; or ".join(messages)) if messages else None  # the last slot, so that it can stay bound
+    if flag:
+        lines.append(f"layout(std430, binding = {flag.slot}) buffer Faults {{ uint faulted; }};")
+    lines.append(f"void fault() {{ {'atomicOr(faulted, 1u); ' if flag else ''}}}")
+    for port in ports:
+        lines += port.glsl()
+
+    per_part = min(limits.group_count[0], max(groups * device.work_budget // max(flops, 1), 1))
+    parts = ceil_div(groups, per_part)
+    source = builtin_source(shader, {**defines, "THREADS": threads, "IN_PARTS": int(parts > 1)}, "\n".join(lines))
+    traffic = sum(
+        min(a.view.layout.size * a.view.dtype.itemsize, a.view.bytes()[1] - a.view.bytes()[0]) for a in arrays
+    )
+    kernel = GCKernel(
+        shader, source, bindings, (groups, 1, 1), flops=flops // parts, traffic=traffic // parts, fault=flag
+    )
+    if parts == 1:
+        return [kernel]
+    return [
+        replace(kernel, groups=(min(per_part, groups - first), 1, 1), uniforms={"first_group": first})
+        for first in range(0, groups, per_part)
+    ]
+
+
+def choose(
+    device: Device, problem: str, candidates: Callable[[], Sequence[Tile]], build: Callable[[Tile], list[GCKernel]]
+) -> list[GCKernel]:
+    """Build with the tile that `device.tiles` names for `problem` if it is eligible, else with the first one."""
+
+    def build_with(wanted: tuple[int, ...] | None) -> list[GCKernel]:
+        tiles = candidates()
+        tile = next((tile for tile in tiles if tile == wanted), tiles[0]) if wanted else tiles[0]
+        kernels = build(tile)
+        for kernel in kernels:
+            kernel.choice = Choice(problem, tile, candidates, build_with)
+        return kernels
+
+    return build_with(device.tiles.get(problem))
+
+
+def powers_of_two(limit: int, start: int = 1) -> list[int]:
+    return [1 << k for k in range(start.bit_length() - 1, limit.bit_length())]
+
+
+def max_threads(device: Device) -> int:
+    return min(device.limits.invocations, device.limits.group_size[0], 1024)

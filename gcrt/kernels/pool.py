@@ -1,0 +1,66 @@
+"""Pooling: shaders/pool.comp."""
+
+import math
+from typing import Literal
+
+from ..core.errors import UnsupportedError
+from ..core.sliding import Sliding
+from ..core.types import ceil_div
+from ..gl.limits import Device
+from ..runtime.kernel import GCKernel
+from .access import Load, Store
+from .launch import MAX_PASSES, choose, launch, max_threads, powers_of_two, value_types
+from .operand import Operand
+from .reduce import identity, reduce
+from .window import window_defines, xyz
+
+PoolKind = Literal["max", "sum", "mean"]
+
+
+def pool(
+    device: Device, kind: PoolKind, src: Operand, dst: Operand, sliding: Sliding, count_padding: bool = False
+) -> list[GCKernel]:
+    """src (N, *channels, *size) to dst (N, *channels, *output).
+
+    A mean divides by the real elements under the window; with `count_padding`, by declared padding too.
+    """
+    if not dst.view.layout.size:
+        return []
+    first = len(src.shape) - len(sliding.window)
+    batch, channels, size, output = src.shape[0], math.prod(src.shape[1:first]), src.shape[first:], dst.shape[first:]
+    if sliding.window == size and math.prod(output) == max(sliding.dilation) == 1 and not any(sliding.before):
+        return reduce(device, kind, src, dst, range(first, len(src.shape)))
+    vectors, dtype = batch * ceil_div(channels, 4) * math.prod(output), src.loaded_type
+    count_from = tuple(-pad * count_padding for pad in sliding.before)
+    count_to = tuple(n + pad * count_padding for n, pad in zip(size, sliding.after))
+
+    def candidates() -> list[tuple[int, int]]:
+        """(split, threads): split a window only as far as idle cores or the loop limit call for."""
+        idle = 1 if device.software else 256 * device.cores // vectors
+        best = max(min(idle, sliding.taps // 16), 1)
+        splits = [
+            n for n in powers_of_two(min(max_threads(device), sliding.taps)) if sliding.taps <= 8 * MAX_PASSES * n
+        ]
+        if not splits:
+            raise UnsupportedError(f"a pooling window of {sliding.window} is too large for this device")
+        return [
+            (n, max(n, 128)) for n in sorted(splits, key=lambda n: abs(math.log(n / max(best, sliding.taps / 256))))
+        ]
+
+    def build(tile: tuple[int, int]) -> list[GCKernel]:
+        split, threads = tile
+        defines = {
+            **value_types(dtype),
+            **window_defines(sliding, size, output),
+            **{"BATCH": batch, "CHANNELS": channels, "SPLIT": split, "MAXIMUM": kind == "max", "MEAN": kind == "mean"},
+            **{"IDENTITY": identity(kind, src), "COUNT_FROM": xyz(count_from, 0), "COUNT_TO": xyz(count_to)},
+        }
+        ports = [
+            Load("src", src, (batch, channels, math.prod(size)), lanes=1),
+            Store("dst", dst, dtype, (batch, channels, math.prod(output)), lanes=1),
+        ]
+        return launch(
+            device, "pool", defines, ports, ceil_div(vectors * split, threads), threads, 4 * vectors * sliding.taps
+        )
+
+    return choose(device, f"pool {dst.shape} {sliding.window}", candidates, build)

@@ -1,0 +1,61 @@
+"""Reductions over any axes: shaders/reduce.comp."""
+
+import math
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+
+from ..core.formula import Formula
+from ..core.types import ceil_div, storage_type
+from ..gl.limits import Device
+from ..runtime.kernel import GCKernel
+from ..runtime.storage import View
+from .access import Load, Store
+from .launch import choose, launch, value_types
+from .operand import Operand
+from .rows import Rows, Tile
+
+ReduceKind = Literal["sum", "mean", "prod", "min", "max"]
+
+_OPERATIONS = {"sum": 0, "prod": 1, "min": 2, "max": 3}
+_MAX_STEPS = 256  # per invocation; a longer chain of float additions would lose digits
+
+
+def identity(kind: ReduceKind, src: Operand) -> float:
+    """The value that changes no result, and is the result for no elements."""
+    dtype = storage_type((src.formula or src.view).dtype)
+    if dtype.kind == "f":
+        return {"prod": 1.0, "min": math.inf, "max": -math.inf}.get(kind, 0.0)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return {"prod": 1, "min": high, "max": low}.get(kind, 0)
+
+
+def reduce(device: Device, kind: ReduceKind, src: Operand, dst: Operand, axes: Iterable[int]) -> list[GCKernel]:
+    """dst has the elements of src's other axes, in their order, under any shape."""
+    rows, dtype = Rows.along(src, axes), src.loaded_type
+    if not rows.count:
+        return []
+    if kind == "mean":
+        kind, dst = "sum", dst.before_store(Formula.input(0, dtype) / rows.length)
+
+    def build(tile: Tile) -> list[GCKernel]:
+        pieces = ceil_div(rows.length, tile.split * _MAX_STEPS)
+        target = dst if pieces == 1 else Operand(View.scratch((pieces, rows.count), dtype))
+        defines = {
+            **value_types(dtype),
+            **rows.defines(tile),
+            **{"PIECES": pieces, "OPERATION": _OPERATIONS[kind], "IDENTITY": identity(kind, src)},
+        }
+        ports = [
+            Load("src", src.transpose(rows.order), (rows.count, rows.length)),
+            Store("dst", target, dtype, (pieces, rows.count)),
+        ]
+        kernels = launch(
+            device, "reduce", defines, ports, rows.groups(tile, pieces), tile.threads, rows.count * rows.length
+        )
+        return kernels if pieces == 1 else kernels + reduce(device, kind, target, dst, [0])
+
+    return choose(
+        device, f"reduce {rows.count} {rows.length} {rows.adjacent}", lambda: rows.tiles(device, _MAX_STEPS), build
+    )

@@ -1,0 +1,53 @@
+"""Kernels that work along rows (shaders/rows.glsl): which elements form a row, and how a group shares rows out."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..core.types import ceil_div, next_power_of_two
+from ..gl.limits import Device
+from .launch import max_threads, powers_of_two
+from .operand import Operand
+
+
+class Tile(NamedTuple):
+    split: int  # invocations along one row
+    threads: int
+
+
+@dataclass(frozen=True)
+class Rows:
+    order: tuple[int, ...]  # transposes an operand so that it reads as (count, length)
+    count: int
+    length: int
+    adjacent: bool  # neighbouring rows lie closer in memory than neighbouring elements of a row
+
+    @staticmethod
+    def along(src: Operand, axes: Iterable[int]) -> "Rows":
+        along = sorted(axes)
+        across = [axis for axis in range(len(src.shape)) if axis not in along]
+        layout = src.view.layout
+
+        def step(group: list[int]) -> float:
+            moving = [layout.axes()[axis] for axis in group if layout.shape[axis] > 1]
+            return abs(moving[-1].at(1)) if moving else math.inf
+
+        count, length = (math.prod(src.shape[axis] for axis in group) for group in (across, along))
+        return Rows((*across, *along), count, length, step(across) < step(along))
+
+    def tiles(self, device: Device, max_steps: int) -> list[Tile]:
+        """Enough invocations along a row to fill the device, with at most `max_steps` elements each where possible."""
+        widest = max_threads(device)
+        splits = powers_of_two(min(widest, next_power_of_two(self.length)))
+        splits = [n for n in splits if self.length <= n * max_steps] or splits[-1:]
+        wanted = 1 if device.software else max(512 * device.cores / self.count, 1 if self.adjacent else 16)
+        best = min(wanted, max(self.length / 2, 1), widest / 4 if self.adjacent else widest)
+        splits.sort(key=lambda n: abs(math.log(n / best)))
+        return [Tile(n, min(max(n * (4 if self.adjacent else 1), 128), widest)) for n in splits]
+
+    def defines(self, tile: Tile) -> dict[str, Any]:
+        return {"ROWS": self.count, "LENGTH": self.length, "SPLIT": tile.split, "ROWS_ADJACENT": self.adjacent}
+
+    def groups(self, tile: Tile, pieces: int = 1) -> int:
+        return ceil_div(self.count * pieces * tile.split, tile.threads)

@@ -1,0 +1,1 @@
+"""GLSL ES 3.10 sources, installed as `gcrt.shaders`."""

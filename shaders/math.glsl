@@ -1,0 +1,56 @@
+// Scalar functions that behave as NumPy's do where GLSL leaves the result to the driver: NaN, infinities, negative bases.
+
+#define NAN uintBitsToFloat(0x7fc00000u)
+#define INFINITY uintBitsToFloat(0x7f800000u)
+
+// Makes the run raise the kernel's fault message.
+void fault();
+
+float minimum(float a, float b) { return isnan(a) ? a : isnan(b) ? b : min(a, b); }
+float maximum(float a, float b) { return isnan(a) ? a : isnan(b) ? b : max(a, b); }
+int minimum(int a, int b) { return min(a, b); }
+int maximum(int a, int b) { return max(a, b); }
+
+float square_root(float x) { return x < 0.0 ? NAN : sqrt(x); }
+float exponential(float x) { return isnan(x) ? x : exp(x); }
+
+float logarithm(float x) {
+    if (isnan(x) || x < 0.0) return NAN;
+    return x == 0.0 ? -INFINITY : isinf(x) ? x : log(x);
+}
+
+// exp(x) - 1 and log(1 + x), by their series where the plain forms cancel.
+float exp_m1(float x) {
+    if (abs(x) < 0.25) return x * (1.0 + x * (1.0 / 2.0 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * (1.0 / 120.0 + x / 720.0)))));
+    return exponential(x) - 1.0;
+}
+
+float log_1p(float x) {
+    float s = x / (2.0 + x), t = s * s;
+    return abs(x) < 0.25 ? 2.0 * s * (1.0 + t * (1.0 / 3.0 + t * (1.0 / 5.0 + t / 7.0))) : logarithm(1.0 + x);
+}
+
+float hyperbolic_tangent(float x) {
+    float e = exp_m1(-2.0 * abs(x));
+    return (x < 0.0 ? e : -e) / (2.0 + e);
+}
+
+float power(float x, float y) {
+    if (y == 0.0 || x == 1.0) return 1.0;
+    if (y == 1.0) return x;
+    if (y == 2.0) return x * x;
+    if (y == 3.0) return x * x * x;
+    if (isnan(x) || isnan(y) || (x < 0.0 && !isinf(x) && y != floor(y))) return NAN;
+    float base = abs(x);
+    float size = base == 1.0 ? 1.0 : base == 0.0 || isinf(base) ? ((base == 0.0) == (y < 0.0) ? INFINITY : 0.0) : pow(base, y);
+    return floatBitsToInt(x) < 0 && fract(0.5 * y) == 0.5 ? -size : size;
+}
+
+// The nearest half, ties to even. Compilers remove a plain unpackHalf2x16(packHalf2x16(x)).
+float round_to_half(float x) {
+    if (isnan(x)) return x;
+    if (abs(x) >= 65520.0) return x < 0.0 ? -INFINITY : INFINITY;
+    if (abs(x) < 6.103515625e-5) return roundEven(x * 16777216.0) / 16777216.0;
+    uint bits = floatBitsToUint(x);
+    return uintBitsToFloat((bits + 0xfffu + ((bits >> 13) & 1u)) & 0xffffe000u);
+}

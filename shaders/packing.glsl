@@ -1,0 +1,18 @@
+// Four 16-bit or 8-bit elements to and from the 32-bit words that hold them.
+
+vec4 unpack_float16(uvec2 w) { return vec4(unpackHalf2x16(w.x), unpackHalf2x16(w.y)); }
+ivec4 unpack_int16(uvec2 w) { return ivec4(w.xxyy << uvec4(16, 0, 16, 0)) >> 16; }
+ivec4 unpack_uint16(uvec2 w) { return ivec4((w.xxyy >> uvec4(0, 16, 0, 16)) & 0xffffu); }
+ivec4 unpack_int8(uint w) { return ivec4(uvec4(w) << uvec4(24, 16, 8, 0)) >> 24; }
+ivec4 unpack_uint8(uint w) { return ivec4((uvec4(w) >> uvec4(0, 8, 16, 24)) & 0xffu); }
+
+uvec2 pack_16(vec4 v) { return uvec2(packHalf2x16(v.xy), packHalf2x16(v.zw)); }
+uvec2 pack_16(ivec4 v) { return (uvec2(v.xz) & 0xffffu) | (uvec2(v.yw) << 16); }
+
+uint pack_8(ivec4 v) {
+    uvec4 bytes = (uvec4(v) & 0xffu) << uvec4(0, 8, 16, 24);
+    return bytes.x | bytes.y | bytes.z | bytes.w;
+}
+
+// Whether a finite value would become infinite as a half.
+bool overflows_half(float x) { return abs(x) >= 65520.0 && !isinf(x); }

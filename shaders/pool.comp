@@ -1,0 +1,45 @@
+#version 310 es
+// Pooling: the maximum, sum or mean of the real elements under each window.
+// An invocation owns one slice of four channels at one pixel, and one of SPLIT parts of a large window.
+#include "kernel.glsl"
+#include "window.glsl"
+
+VECTOR load_src(int n, int slice, int pixel);
+void store_dst(int n, int slice, int pixel, VECTOR value);
+
+const int OUTPUTS = THREADS / SPLIT;
+const int COUNT = CEIL_DIV(CHANNELS, 4) * BATCH * OUT_AREA;
+
+shared VECTOR partial[SPLIT > 1 ? THREADS : 1];
+
+VECTOR combine(VECTOR a, VECTOR b) {
+    return MAXIMUM ? VECTOR(maximum(a.x, b.x), maximum(a.y, b.y), maximum(a.z, b.z), maximum(a.w, b.w)) : a + b;
+}
+
+// The taps that a mean divides by: those from COUNT_FROM up to COUNT_TO.
+int counted(ivec3 origin) {
+    ivec3 first = CEIL_DIV(max(COUNT_FROM - origin, 0), DILATION);
+    ivec3 taps = max(min(CEIL_DIV(max(COUNT_TO - origin, 0), DILATION), WINDOW) - first, 0);
+    return max(taps.x * taps.y * taps.z, 1);
+}
+
+void main() {
+    int t = thread_index(), part = quotient(t, OUTPUTS);
+    int wanted = group_index() * OUTPUTS + remainder(t, OUTPUTS), i = min(wanted, COUNT - 1);
+    int slice = quotient(i, BATCH * OUT_AREA), n = remainder(quotient(i, OUT_AREA), BATCH), pixel = remainder(i, OUT_AREA);
+    ivec3 origin = window_origin(pixel);
+
+    VECTOR result = VECTOR(IDENTITY);
+    for (int tap_step = 0; tap_step < CEIL_DIV(TAPS, SPLIT); ++tap_step) {
+        int tap = SPLIT == 1 ? tap_step : tap_step * SPLIT + part;
+        ivec3 at = origin + tap_offset(tap);
+        result = combine(result, tap < TAPS && inside(at) ? load_src(n, slice, input_pixel(at)) : VECTOR(IDENTITY));
+    }
+    if (SPLIT > 1) {
+        partial[t] = result;
+        sync_shared();
+        if (part > 0) return;
+        for (int other = 1; other < SPLIT; ++other) result = combine(result, partial[other * OUTPUTS + t]);
+    }
+    if (wanted < COUNT) store_dst(n, slice, pixel, MEAN ? result / VECTOR(counted(origin)) : result);
+}
