@@ -1,0 +1,69 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from ..gl.discovery import KINDS
+from ..gl.limits import PROFILES
+from ..importers.images import ImageOptions
+from ..runtime.scheduler import GCScheduler
+
+Command = Callable[..., Any]
+
+
+def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda f, option: option(f), reversed(options), command)
+
+
+device_choice = stacked(
+    click.option("--device", metavar="INDEX|NAME", help="A device from `gcrt info`. [env: GCRT_DEVICE]"),
+    click.option("--context", type=click.Choice(list(KINDS)), help="The kind of GL context. [env: GCRT_CONTEXT]"),
+    click.option(
+        "--limits", type=click.Choice(list(PROFILES)), help="Act within a profile's limits. [env: GCRT_PROFILE]"
+    ),
+)
+
+
+def on_device(command: Command) -> Command:
+    """Adds the device options. The command gets `scheduler`, open on that device."""
+
+    @device_choice
+    @functools.wraps(command)
+    def wrapper(device: str | None, context: str | None, limits: str | None, **arguments: Any) -> Any:
+        scheduler = GCScheduler() if device or context or limits else GCScheduler.get()
+        scheduler.default_init(device, context, limits)
+        return command(scheduler=scheduler, **arguments)
+
+    return wrapper
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(float(part) for part in text.split(","))
+
+
+def with_images(command: Command) -> Command:
+    """Adds the options for image inputs. The command gets `images`, an `ImageOptions`."""
+
+    @click.option(
+        "--scale", type=float, default=1.0, show_default=True, help="Image inputs: the value of a white pixel."
+    )
+    @click.option("--mean", type=numbers, default="0", metavar="M[,M,M]", help="Subtracted after scaling, per channel.")
+    @click.option("--std", type=numbers, default="1", metavar="S[,S,S]", help="Then divided by, per channel.")
+    @click.option(
+        "--channels",
+        type=click.Choice(["rgb", "bgr"], False),
+        default="rgb",
+        show_default=True,
+        help="The model's channel order.",
+    )
+    @click.option("--crop", is_flag=True, help="Crop the centre to the model's proportions instead of stretching.")
+    @functools.wraps(command)
+    def wrapper(
+        scale: float, mean: tuple[float, ...], std: tuple[float, ...], channels: str, crop: bool, **arguments: Any
+    ) -> Any:
+        return command(images=ImageOptions(scale, mean, std, channels == "bgr", crop), **arguments)
+
+    return wrapper

@@ -1,0 +1,1 @@
+"""What runs a graph: the GPU, or the NumPy reference."""

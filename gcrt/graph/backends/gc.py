@@ -1,0 +1,96 @@
+"""Runs a graph on the GPU: compiled once, then replayed."""
+
+import hashlib
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ...core.errors import require
+from ...core.types import I32, convert
+from ...gl.buffer import Buffer
+from ...kernels.pointwise import copy
+from ...runtime.commands import record
+from ...runtime.scheduler import GCScheduler
+from ...runtime.storage import View
+from ...runtime.tensor import GCTensor
+from ..config import GraphConfig
+from ..graph import Graph
+from ..lowering import Lowered, lower
+from ..memory import lifetimes, plan_memory
+from ..passes import optimize
+from .transfer import Transfer
+
+SharedConstants = WeakValueDictionary[bytes, Buffer]  # by content, so that plans for several shapes share weights
+
+
+class GCExecutable:
+    def __init__(
+        self,
+        graph: Graph,
+        config: GraphConfig | None = None,
+        scheduler: GCScheduler | None = None,
+        constants: SharedConstants | None = None,
+    ) -> None:
+        config = config or GraphConfig()
+        self.scheduler = scheduler = scheduler or GCScheduler.get()
+        graph = optimize(graph, scheduler.device.limits, config)
+        lowered = lower(graph, scheduler.device)
+        self._input_names = [f"input {tensor.name!r}" for tensor in graph.inputs()]
+        self._output_types = [tensor.dtype for tensor in graph.outputs()]
+        self._can_fault = any(kernel.fault for kernel in lowered.kernels)
+        with scheduler.context as context:
+            scheduler.compile(lowered.kernels)
+            fault = View.scratch((1,), I32)
+            self._inputs = Transfer(context, lowered.inputs)
+            self._outputs = Transfer(context, [*lowered.outputs, fault] if self._can_fault else lowered.outputs)
+            self._place(lowered, config, constants)
+            self.steps = [scheduler.resolve(kernel) for kernel in lowered.kernels]
+            self._upload, self._calls = self._inputs.to_device(), record(context, self.steps)
+            self._download = self._outputs.to_host()
+            if self._can_fault:
+                self._download.insert(0, self._outputs.buffer.copier(fault.storage.offset, scheduler.fault_word, 0, 4))
+
+    def _place(self, lowered: Lowered, config: GraphConfig, constants: SharedConstants | None) -> None:
+        context = self.scheduler.context
+        lives = lifetimes(lowered.kernels)
+        if not config.use_transition_memory_manager:
+            lives = dict.fromkeys(lives, range(1))
+        self.memory = plan_memory(lives, context.device.limits.block_bytes)
+        self.arenas = [Buffer(context, size) for size in self.memory.arenas]
+        for storage, (arena, offset) in self.memory.places.items():
+            storage.place(self.arenas[arena], offset)
+        for storage in (binding.storage for kernel in lowered.kernels for binding in kernel.bindings):
+            if storage.data is None:
+                continue
+            if constants is None:
+                storage.place(Buffer(context, storage.size, storage.data))
+            else:
+                key = hashlib.sha256(storage.data.data).digest()
+                buffer = constants[key] = constants.get(key) or Buffer(context, storage.size, storage.data)
+                storage.place(buffer)
+            storage.data = None
+
+    def run(self, inputs: Sequence[np.ndarray | GCTensor]) -> list[np.ndarray]:
+        """`inputs` have the graph's shapes and types."""
+        scheduler = self.scheduler
+        with scheduler.context as context:
+            scheduler.flush()
+            for index, (value, view) in enumerate(zip(inputs, self._inputs.views)):
+                if not isinstance(value, GCTensor):
+                    self._inputs.write(index, convert(value, view.dtype, self._input_names[index]))
+            for call in self._upload:
+                call()
+            for value, view in zip(inputs, self._inputs.views):
+                if isinstance(value, GCTensor):
+                    require(not value.is_mapped, "an input tensor is still mapped; call unmap() first")
+                    for kernel in copy(context.device, value.view(), view):
+                        scheduler.dispatch(kernel)
+            scheduler.play(self.steps, self._calls)
+            for call in self._download:
+                call()
+            context.wait()
+            results = self._outputs.read()
+            if self._can_fault and results.pop():
+                raise scheduler.find_fault(self.steps)
+        return [result.astype(dtype, copy=False) for result, dtype in zip(results, self._output_types)]

@@ -1,0 +1,53 @@
+"""Moving a graph's inputs and outputs between the host and the device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...core.types import round_up
+from ...gl.buffer import Buffer, MappedBuffer
+from ...gl.context import Context
+from ...runtime.commands import Call
+from ...runtime.storage import ALIGNMENT, View
+
+
+class Transfer:
+    """Row-major `views`, placed side by side in one device buffer.
+
+    Where the driver has persistent mapping, a host buffer mirrors it, and one copy on the GPU moves them all.
+    """
+
+    def __init__(self, context: Context, views: Sequence[View]) -> None:
+        self.views = list(views)
+        self.buffer = Buffer(context, sum(round_up(view.storage.size, ALIGNMENT) for view in views))
+        offset = 0
+        for view in views:
+            view.storage.place(self.buffer, offset)
+            offset += round_up(view.storage.size, ALIGNMENT)
+        self._mirror = MappedBuffer(context, self.buffer.size) if MappedBuffer.available(context) else None
+        self._arrays = [self._array(self._mirror.bytes, view) for view in views] if self._mirror else []
+
+    def to_device(self) -> list[Call]:
+        return [self.buffer.copier(0, self._mirror, 0, self.buffer.size)] if self._mirror else []
+
+    def to_host(self) -> list[Call]:
+        return [self._mirror.copier(0, self.buffer, 0, self.buffer.size)] if self._mirror else []
+
+    def write(self, index: int, array: np.ndarray) -> None:
+        """Inside the context, before `to_device`."""
+        if self._mirror:
+            self._arrays[index][...] = array
+        else:
+            self.buffer.write(array, self.views[index].storage.offset)
+
+    def read(self) -> list[np.ndarray]:
+        """New arrays. Inside the context, once `to_host` has finished."""
+        if self._mirror:
+            return [array.copy() for array in self._arrays]
+        data = self.buffer.read(0, self.buffer.size)
+        return [self._array(data, view) for view in self.views]
+
+    @staticmethod
+    def _array(data: np.ndarray, view: View) -> np.ndarray:
+        start = view.storage.offset
+        return data[start : start + view.layout.size * view.dtype.itemsize].view(view.dtype).reshape(view.shape)

@@ -1,0 +1,187 @@
+"""Operators that only move elements. The compiler turns them into views where it can; their kernels are copies."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from ...core.errors import require
+from ...core.layout import Layout
+from ...core.types import Shape, Spec, broadcast_shapes
+from ...gl.limits import Device
+from ...kernels.operand import Operand
+from ...kernels.pointwise import copy, pointwise
+from ...runtime.kernel import GCKernel
+from ...runtime.storage import View
+from .op import Example, Op, like_input, require_one_type, sample
+
+
+class ViewOp(Op):
+    """An operator whose `view` succeeds at least on a row-major input."""
+
+    fusable = False
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        src, dst, kernels = inputs[0], outputs[0], []
+        if (layout := self.view(src.layout)) is None:
+            dense = View.scratch(src.shape, src.dtype)
+            src, kernels, layout = dense, copy(device, src, dense), self.view(dense.layout)
+            assert layout is not None
+        return kernels + _move(device, src.laid_out(layout), dst)
+
+
+def _move(device: Device, src: View, dst: Operand) -> list[GCKernel]:
+    return [] if src.same_elements(dst.view) else pointwise(device, Operand(src), dst)
+
+
+@dataclass(frozen=True)
+class Reshape(ViewOp):
+    shape: Shape
+
+    def infer(self, x: Spec) -> Spec:
+        require(
+            min(self.shape, default=0) >= 0 and math.prod(self.shape) == x.size,
+            f"cannot reshape {x.shape} to {self.shape}",
+        )
+        return Spec(self.shape, x.dtype)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        return x.reshape(self.shape)
+
+    def view(self, layout: Layout) -> Layout | None:
+        return layout.reshape(self.shape)
+
+    def homes(self, inputs: Sequence[Spec], output: Layout) -> Sequence[Layout | None]:
+        return [output.reshape(inputs[0].shape)]
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        if layout := outputs[0].view.layout.reshape(inputs[0].shape):
+            return _move(device, inputs[0], outputs[0].rearranged(lambda _: layout))
+        return super().lower(device, inputs, outputs)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls((5, 6)), [sample(2, 5, 3)])
+
+
+@dataclass(frozen=True)
+class Transpose(ViewOp):
+    order: Shape
+
+    def infer(self, x: Spec) -> Spec:
+        require(
+            sorted(self.order) == list(range(len(x.shape))), f"{self.order} is not an order of the axes of {x.shape}"
+        )
+        return Spec(tuple(x.shape[axis] for axis in self.order), x.dtype)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        return x.transpose(self.order)
+
+    def view(self, layout: Layout) -> Layout | None:
+        return layout.transpose(self.order)
+
+    def homes(self, inputs: Sequence[Spec], output: Layout) -> Sequence[Layout | None]:
+        return [output.transpose(np.argsort(self.order).tolist())]
+
+    def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
+        return None if sliced[0] is None else self.order.index(sliced[0])
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls((2, 0, 1)), [sample(2, 5, 3, dtype=np.uint8)])
+
+
+@dataclass(frozen=True)
+class Slice(ViewOp):
+    """The indices to keep on each axis."""
+
+    ranges: tuple[range, ...]
+
+    sliced_axis = like_input
+
+    @classmethod
+    def along(cls, shape: Shape, axis: int, indices: range) -> "Slice":
+        return cls(tuple(indices if i == axis else range(n) for i, n in enumerate(shape)))
+
+    def infer(self, x: Spec) -> Spec:
+        within = all(not r or (0 <= r[0] < n and 0 <= r[-1] < n) for r, n in zip(self.ranges, x.shape))
+        require(within and len(self.ranges) == len(x.shape), f"the slice {self.ranges} is outside the shape {x.shape}")
+        return Spec(tuple(map(len, self.ranges)), x.dtype)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        return x[tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in self.ranges)]
+
+    def view(self, layout: Layout) -> Layout | None:
+        for axis, indices in enumerate(self.ranges):
+            part = layout.slice(axis, indices.start, len(indices), indices.step if len(indices) > 1 else 1)
+            if part is None:
+                return None
+            layout = part
+        return layout
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls((range(2), range(1, 7, 2), range(2, -1, -1))), [sample(2, 7, 3)])
+
+
+@dataclass(frozen=True)
+class Expand(ViewOp):
+    shape: Shape
+
+    def infer(self, x: Spec) -> Spec:
+        require(broadcast_shapes([x.shape, self.shape]) == self.shape, f"cannot expand {x.shape} to {self.shape}")
+        return Spec(self.shape, x.dtype)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(x, self.shape)
+
+    def view(self, layout: Layout) -> Layout | None:
+        return layout.broadcast_to(self.shape)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls((8, 16)), [sample(8, 1)])
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    axis: int
+
+    fusable = False
+
+    def infer(self, *inputs: Spec) -> Spec:
+        others = {(*spec.shape[: self.axis], *spec.shape[self.axis + 1 :], len(spec.shape)) for spec in inputs}
+        require(
+            len(others) == 1,
+            f"cannot join {[spec.shape for spec in inputs]} on axis {self.axis}; the other axes must match",
+        )
+        shape = list(inputs[0].shape)
+        shape[self.axis] = sum(spec.shape[self.axis] for spec in inputs)
+        return Spec(tuple(shape), require_one_type(*inputs))
+
+    def reference(self, *inputs: np.ndarray) -> np.ndarray:
+        return np.concatenate(inputs, self.axis)
+
+    def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
+        axis = like_input(self, inputs, sliced, output)
+        return None if axis == self.axis and any(spec.shape[self.axis] % 4 for spec in inputs[:-1]) else axis
+
+    def homes(self, inputs: Sequence[Spec], output: Layout) -> Sequence[Layout | None]:
+        extents = [spec.shape[self.axis] for spec in inputs]
+        return [output.slice(self.axis, start, n) for start, n in zip(accumulate(extents, initial=0), extents)]
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        (dst,) = outputs
+        homes = self.homes([view.spec for view in inputs], dst.view.layout)
+        if None in homes:
+            dense = View.scratch(dst.shape, dst.view.dtype)
+            return self.lower(device, inputs, [Operand(dense, overflow=dst.overflow)]) + copy(device, dense, dst.view)
+        parts = [Operand(dst.view.laid_out(home), overflow=dst.overflow) for home in homes if home]
+        return [kernel for src, part in zip(inputs, parts) for kernel in _move(device, src, part)]
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls(1), [sample(2, 3, 3), sample(2, 1, 3), sample(2, 6, 3)])
+        yield Example(cls(0), [sample(3, dtype=np.float16), sample(6, dtype=np.float16)])

@@ -1,0 +1,43 @@
+"""Work that can be done once, on the host, or not at all."""
+
+from ...core.formula import Formula
+from ...core.types import broadcast_shapes
+from ..graph import Graph, Node
+from ..ops import Pointwise
+
+
+def remove_unused(graph: Graph) -> None:
+    needed, kept = set(graph.outputs()), []
+    for node in reversed(graph.nodes()):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    graph.set_nodes(reversed(kept))
+
+
+def fold_constants(graph: Graph) -> None:
+    """Evaluate the nodes whose inputs are all constants, and write single-element constants into formulas."""
+    kept = []
+    for node in graph.nodes():
+        values = [tensor.value for tensor in node.inputs if tensor.value is not None]
+        if len(values) == len(node.inputs):
+            for tensor, value in zip(node.outputs, node.evaluate(values)):
+                tensor.value, tensor.producer = value, None
+        else:
+            _inline_scalars(node)
+            kept.append(node)
+    graph.set_nodes(kept)
+
+
+def _inline_scalars(node: Node) -> None:
+    if not isinstance(node.op, Pointwise):
+        return
+    remaining = list(dict.fromkeys(t for t in node.inputs if t.value is None or t.value.size != 1))
+    if broadcast_shapes(tensor.shape for tensor in remaining) == node.outputs[0].shape:
+        terms = {
+            index: Formula.constant(t.value.item(), t.dtype)
+            if t.value is not None and t not in remaining
+            else Formula.input(remaining.index(t), t.dtype)
+            for index, t in enumerate(node.inputs)
+        }
+        node.op, node.inputs = Pointwise(node.op.formula.substitute(terms)), remaining

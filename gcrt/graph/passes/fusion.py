@@ -1,0 +1,107 @@
+"""Merging a node into its consumer. Rules say how; one driver decides whether that is safe."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...core.formula import Formula
+from ...gl.limits import Limits
+from ..graph import Graph, Node, Tensor, constant
+from ..ops import Conv, Fused, Op, Pointwise
+
+_MAX_TERMS = 64  # keeps shaders small, whatever the length of a chain
+
+Merged = tuple[Op, list[Tensor]]
+Rule = Callable[[Node, Node], Merged | None]
+
+
+def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
+    """A constant per-channel scale or shift, as batch norm leaves, goes into a convolution's weights and bias."""
+    conv, op = producer.op, consumer.op
+    if not (isinstance(conv, Conv) and isinstance(op, Pointwise) and op.formula.op in ("mul", "add")):
+        return None
+    x, weights, *bias = producer.inputs
+    others = [tensor for tensor in consumer.inputs if tensor is not producer.outputs[0]]
+    if len(others) != 1 or {(arg.op, arg.value) for arg in op.formula.args} != {("input", 0), ("input", 1)}:
+        return None
+    channels, other = weights.shape[0], others[0]
+    shape = (1,) * (x.rank - other.rank) + other.shape
+    per_channel = conv.join_shape(1, channels, (1,) * (x.rank - 2))
+    shift = bias[0].value if bias else np.zeros(channels, x.dtype)
+    if shape != per_channel or other.value is None or weights.value is None or shift is None or x.dtype != np.float32:
+        return None
+    factor = other.value.reshape(channels)
+    if op.formula.op == "add":
+        return conv, [x, weights, constant(shift + factor)]
+    return conv, [x, constant(weights.value * factor.reshape(-1, *(1,) * (x.rank - 1))), constant(shift * factor)]
+
+
+def splice_formula(producer: Node, consumer: Node) -> Merged | None:
+    """A pointwise consumer becomes part of its producer's formula, or of its store."""
+    result = producer.outputs[0]
+    if not (isinstance(consumer.op, Pointwise) and producer.op.fusable and result.shape == consumer.outputs[0].shape):
+        return None
+    if isinstance(producer.op, Pointwise):
+        base, arity, first = None, 0, producer.op.formula
+    elif isinstance(producer.op, Fused):
+        base, arity, first = producer.op.op, producer.op.arity, producer.op.formula
+    else:
+        base, arity, first = producer.op, len(producer.inputs), Formula.input(0, result.dtype)
+    extras = producer.inputs[arity:]
+    extras += [t for t in dict.fromkeys(consumer.inputs) if t is not result and t not in extras]
+    terms = {
+        index: first if t is result else Formula.input(extras.index(t) + (base is not None), t.dtype)
+        for index, t in enumerate(consumer.inputs)
+    }
+    formula = consumer.op.formula.substitute(terms)
+    return Pointwise(formula) if base is None else Fused(base, arity, formula), producer.inputs[:arity] + extras
+
+
+RULES: list[Rule] = [fold_into_weights, splice_formula]
+
+
+def fuse(graph: Graph, limits: Limits) -> dict[tuple[str, str], str]:
+    """Apply `RULES` wherever that is safe. Returns, by producer's and consumer's name, why a match was declined."""
+    consumers, outputs = graph.consumers(), set(graph.outputs())
+    depth: dict[Node, int] = {}  # also the surviving nodes, in order
+    declined: dict[tuple[str, str], str] = {}
+
+    def objection(producer: Node, consumer: Node, op: Op, inputs: list[Tensor]) -> str | None:
+        result = producer.outputs[0]
+        if result in outputs:
+            return "its result is an output of the graph"
+        if consumers[result] != {consumer}:
+            return "its result has other consumers"
+        variables = {tensor for tensor in inputs if tensor.value is None}
+        blocks = len(variables) + any(tensor.value is not None for tensor in inputs) + 1  # constants share one
+        if blocks > min(limits.blocks, limits.bindings):
+            return f"the fused kernel would need {blocks} storage blocks"
+        if isinstance(op, Pointwise | Fused) and len(op.formula.terms()) > _MAX_TERMS:
+            return "the fused formula would be too long"
+        return None
+
+    def absorb_one(node: Node) -> bool:
+        # The deepest producer first: the other branch of a residual sum can then run beside it.
+        producers = [t.producer for t in dict.fromkeys(node.inputs) if t.producer and len(t.producer.outputs) == 1]
+        for producer in sorted(producers, key=depth.__getitem__, reverse=True):
+            if not (merged := next(filter(None, (rule(producer, node) for rule in RULES)), None)):
+                continue
+            if reason := objection(producer, node, *merged):
+                declined[producer.name, node.name] = reason
+                continue
+            for tensor in producer.inputs:
+                consumers[tensor].discard(producer)
+            node.op, node.inputs = merged
+            for tensor in node.inputs:
+                consumers.setdefault(tensor, set()).add(node)
+            node.name = " + ".join(dict.fromkeys([*producer.name.split(" + "), *node.name.split(" + ")]))
+            del depth[producer]
+            return True
+        return False
+
+    for node in graph.nodes():
+        while absorb_one(node):
+            pass
+        depth[node] = 1 + max((depth[t.producer] for t in node.inputs if t.producer), default=0)
+    graph.set_nodes(depth)
+    return declined

@@ -1,0 +1,1 @@
+"""Readers of users' files: models become graphs; images and arrays become inputs."""

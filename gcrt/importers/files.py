@@ -1,0 +1,131 @@
+"""Users' input files, label files and output files."""
+
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import BinaryIO
+
+import numpy as np
+
+from ..core.errors import InvalidArgumentError, blame, require
+from .images import ImageOptions, read_image
+from .importer import TensorDescription
+
+
+def read_arrays(path: str | Path) -> np.ndarray | dict[str, np.ndarray]:
+    """A .npy file's array, or a .npz file's arrays. Nothing is unpickled."""
+    try:
+        with open(path, "rb") as file:
+            data = np.load(file, allow_pickle=False)
+            return data if isinstance(data, np.ndarray) else dict(data)
+    except OSError as error:
+        raise InvalidArgumentError(f"cannot read the arrays: {error.strerror or error}") from None
+    except (ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error):
+        raise InvalidArgumentError(
+            "this is not a whole .npy or .npz file of numbers; write it with numpy.save"
+        ) from None
+
+
+def read_inputs(
+    arguments: Sequence[str], wanted: Sequence[TensorDescription], images: ImageOptions
+) -> dict[str, np.ndarray]:
+    """Each argument is NAME=FILE, or a file for the next input that has none. A .npz may hold several inputs."""
+    infos = {info.name: info for info in wanted}
+    listed = "; ".join(map(str, wanted)) or "none"
+    named = [next(((n, a[len(n) + 1 :]) for n in infos if a.startswith(f"{n}=")), (None, a)) for a in arguments]
+    feeds: dict[str, np.ndarray] = {}
+    for given, path in sorted(named, key=lambda pair: pair[0] is None):
+        with blame(path):
+            require(
+                "=" not in path or os.path.exists(path),
+                f"there is no such file, nor such an input; the model takes: {listed}",
+            )
+            name = given or next((n for n in infos if n not in feeds), None)
+            if name is None or name in feeds:
+                raise InvalidArgumentError(f"one file too many; the model takes: {listed}")
+            data = (
+                read_arrays(path) if path.lower().endswith((".npy", ".npz")) else read_image(path, infos[name], images)
+            )
+            feeds |= (
+                _from_archive(data, name, [name] if given else list(infos)) if isinstance(data, dict) else {name: data}
+            )
+    require(
+        len(feeds) == len(infos),
+        f"no file was given for {[n for n in infos if n not in feeds]}; the model takes: {listed}",
+    )
+    return feeds
+
+
+def _from_archive(arrays: dict[str, np.ndarray], next_name: str, names: list[str]) -> dict[str, np.ndarray]:
+    """By name; else by position, as arr_0... or input_0...; else a lone array."""
+    for keys in (names, *([f"{prefix}_{i}" for i in range(len(names))] for prefix in ("arr", "input"))):
+        if (found := {name: arrays[key] for name, key in zip(names, keys) if key in arrays}) and len(arrays) > 1:
+            return found
+    require(len(arrays) == 1, f"the arrays are named {list(arrays)}, but the model's inputs are {names}")
+    ((key, array),) = arrays.items()
+    return {key if key in names else next_name: array}
+
+
+def sample_inputs(wanted: Sequence[TensorDescription]) -> dict[str, np.ndarray]:
+    """Seeded noise for each input: normal floats, any bytes, and wider integers of 0 or 1. A dynamic batch is 1."""
+    random, feeds = np.random.default_rng(0), {}
+    for info in wanted:
+        known = info.shape is not None and all(isinstance(n, int) for n in info.shape[1:])
+        require(known, f"the input {info} has no fixed size; pass an input file")
+        shape = [n if isinstance(n, int) else 1 for n in info.shape or ()]
+        high = 256 if info.dtype.name in ("int8", "uint8") else 2
+        values = random.standard_normal(shape) if info.dtype.kind == "f" else random.integers(0, high, shape)
+        feeds[info.name] = np.asarray(values).astype(info.dtype)
+    return feeds
+
+
+def read_labels(path: str | Path) -> list[str]:
+    """One label per line. Blank lines count for nothing."""
+    try:
+        lines = Path(path).read_text(encoding="utf-8-sig").split("\n")
+    except OSError as error:
+        raise InvalidArgumentError(f"{path}: cannot read the labels: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InvalidArgumentError(f"{path}: the labels are not UTF-8 text; save the file as UTF-8") from None
+    require(not any("\0" in line for line in lines), f"{path}: the labels are not UTF-8 text; save the file as UTF-8")
+    return [line.strip() for line in lines if line.strip()]
+
+
+def refuse_overwrite(output: str | Path, sources: Sequence[str | Path]) -> None:
+    for source in sources:
+        same = os.path.exists(output) and os.path.exists(source) and os.path.samefile(output, source)
+        require(not same, f"{output} is also an input; choose another name for the output")
+
+
+@contextmanager
+def write_whole(path: str | Path) -> Iterator[BinaryIO]:
+    """A file that takes `path`'s place only once it is complete."""
+    target = Path(os.path.realpath(path))
+    require(target.is_file() or not target.exists(), f"cannot write {path}: it is not a regular file")
+    draft = target.with_name(f".gcrt-{secrets.token_hex(6)}.part")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                os.chmod(draft, target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise InvalidArgumentError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if os.path.exists(draft):
+            draft.unlink()
+
+
+def write_arrays(path: str | Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """A .npz file. `numpy.savez` would take the names "file" and "allow_pickle" for its own arguments."""
+    with write_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)

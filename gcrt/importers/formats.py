@@ -1,0 +1,33 @@
+"""Opening a model file of any format."""
+
+from os import PathLike
+from pathlib import Path
+
+from ..core.errors import InvalidArgumentError, blame, require
+from .importer import Importer
+
+ModelSource = str | PathLike[str] | bytes
+
+
+def open_model(source: ModelSource) -> Importer:
+    """The format is told by the content, not by the file's name."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _parse(bytes(source), None)
+    require(isinstance(source, str | PathLike), f"a model is a path or bytes, not {type(source).__name__}")
+    path = Path(source)
+    with blame(str(path)):
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise InvalidArgumentError(f"cannot read the model: {error.strerror}") from None
+        return _parse(data, path.parent)
+
+
+def _parse(data: bytes, folder: Path | None) -> Importer:
+    require(data, "the file is empty; download the model again")
+    require(
+        not data.startswith(b"version https://git-lfs"), "this is a Git LFS pointer, not a model; run `git lfs pull`"
+    )
+    from .onnx import OnnxImporter
+
+    return OnnxImporter(data, folder)
