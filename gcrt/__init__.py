@@ -1,7 +1,47 @@
 """Neural networks and tensor kernels on any GPU with an OpenGL ES 3.1 driver."""
 
+import importlib
+from types import ModuleType
+
 from . import graph
+from .core.border import BorderMode, BorderSize, PaddingSize
 from .core.errors import DeviceError, ErrorCode, GCError, InvalidArgumentError, ShaderError, Status, UnsupportedError
+from .core.layer_info import (
+    ActivationFunction,
+    ActivationLayerInfo,
+    ConvertPolicy,
+    DimensionRoundingType,
+    FullyConnectedLayerInfo,
+    GEMMInfo,
+    InterpolationPolicy,
+    NormalizationLayerInfo,
+    NormType,
+    PadStrideInfo,
+    PoolingLayerInfo,
+    PoolingType,
+    SamplingPolicy,
+    ScaleKernelInfo,
+    Size2D,
+    WeightsInfo,
+)
+from .core.quantization import (
+    QuantizationInfo,
+    RoundingPolicy,
+    UniformQuantizationInfo,
+    dequantize,
+    dequantize_qasymm8,
+    dequantize_qasymm8_signed,
+    dequantize_qasymm16,
+    dequantize_qsymm8,
+    dequantize_qsymm8_per_channel,
+    dequantize_qsymm16,
+    quantize_qasymm8,
+    quantize_qasymm8_signed,
+    quantize_qasymm16,
+    quantize_qsymm8,
+    quantize_qsymm8_per_channel,
+    quantize_qsymm16,
+)
 from .core.shape import TensorShape
 from .core.tensor_info import TensorInfo
 from .core.types import DataLayout, DataType
@@ -11,3 +51,11 @@ from .runtime.kernel import GCKernel
 from .runtime.library import GCKernelLibrary
 from .runtime.scheduler import GCScheduler
 from .runtime.tensor import GCTensor, GCTensorAllocator
+
+_LOADED_ON_USE = ("compare", "onnx_backend", "quantize", "tune", "validate")  # they bring in parsers
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _LOADED_ON_USE:
+        raise AttributeError(f"module 'gcrt' has no attribute {name!r}")
+    return importlib.import_module(f".{name}", __name__)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from .errors import require
 from .layout import Layout
+from .quantization import QuantizationInfo
 from .shape import TensorShape
-from .types import DataLayout, DataType, Shape, Spec
+from .types import DataLayout, DataType, Shape, Spec, require_kind
 
 
 class TensorInfo:
@@ -18,14 +19,18 @@ class TensorInfo:
         shape: TensorShape | Sequence[int] | None = None,
         num_channels: int = 1,
         data_type: DataType = DataType.UNKNOWN,
-        data_layout: DataLayout = DataLayout.NCHW,
+        data_layout: DataLayout | QuantizationInfo = DataLayout.NCHW,
+        quantization_info: QuantizationInfo | None = None,
     ) -> None:
+        if isinstance(data_layout, QuantizationInfo):  # ACL takes either as the fourth argument
+            data_layout, quantization_info = DataLayout.NCHW, data_layout
         require(num_channels == 1, f"num_channels counts components per element and must be 1, not {num_channels}")
         self._resizable = True
         self._shape: Shape | None = None
         if shape is not None:
             self.set_tensor_shape(shape)
         self.set_data_type(data_type).set_data_layout(data_layout)
+        self.set_quantization_info(quantization_info or QuantizationInfo())
 
     def __repr__(self) -> str:
         return f"TensorInfo(shape={self._shape}, {self._data_type.name}, {self._data_layout.name})"
@@ -62,6 +67,9 @@ class TensorInfo:
     def data_layout(self) -> DataLayout:
         return self._data_layout
 
+    def quantization_info(self) -> QuantizationInfo:
+        return self._quantization_info
+
     def element_size(self) -> int:
         return self._data_type.dtype.itemsize
 
@@ -89,6 +97,10 @@ class TensorInfo:
     def set_data_layout(self, data_layout: DataLayout) -> "TensorInfo":
         require(isinstance(data_layout, DataLayout), f"{data_layout!r} is not a DataLayout; use NCHW or NHWC")
         self._data_layout = data_layout
+        return self
+
+    def set_quantization_info(self, quantization_info: QuantizationInfo) -> "TensorInfo":
+        self._quantization_info = require_kind(quantization_info, QuantizationInfo, "quantization_info")
         return self
 
     def set_is_resizable(self, resizable: bool) -> "TensorInfo":

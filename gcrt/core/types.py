@@ -1,15 +1,18 @@
 """Element types, and the shape and type that describe an array."""
 
 import math
+import numbers
+import reprlib
 from collections.abc import Iterable
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .errors import InvalidArgumentError, UnsupportedError, require
 
 Shape = tuple[int, ...]
+T = TypeVar("T")
 
 F16: np.dtype = np.dtype(np.float16)
 F32: np.dtype = np.dtype(np.float32)
@@ -38,6 +41,20 @@ class DataType(Enum):
     S32 = 5
     F16 = 6
     F32 = 7
+    QASYMM8 = 8
+    QASYMM8_SIGNED = 9
+    QASYMM16 = 10
+    QSYMM8 = 11
+    QSYMM8_PER_CHANNEL = 12
+    QSYMM16 = 13
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.name.startswith("Q")
+
+    @property
+    def is_float(self) -> bool:
+        return self in (DataType.F16, DataType.F32)
 
     @property
     def dtype(self) -> np.dtype:
@@ -62,6 +79,12 @@ _NUMPY_NAMES = {
     DataType.S32: "int32",
     DataType.F16: "float16",
     DataType.F32: "float32",
+    DataType.QASYMM8: "uint8",
+    DataType.QASYMM8_SIGNED: "int8",
+    DataType.QASYMM16: "uint16",
+    DataType.QSYMM8: "int8",
+    DataType.QSYMM8_PER_CHANNEL: "int8",
+    DataType.QSYMM16: "int16",
 }
 
 
@@ -69,6 +92,29 @@ class DataLayout(Enum):
     UNKNOWN = 0
     NCHW = 1
     NHWC = 2
+
+
+def require_kind(value: Any, kind: type[T], name: str) -> T:
+    if not isinstance(value, kind):
+        example = f", such as {next(iter(kind))}" if issubclass(kind, Enum) else ""
+        raise InvalidArgumentError(f"{name} must be a {kind.__name__}{example}, not {reprlib.repr(value)}")
+    return value
+
+
+def require_whole(value: Any, name: str, least: int = 0) -> int:
+    require(
+        isinstance(value, numbers.Integral) and least <= int(value) < 1 << 31,
+        f"{name} is {value!r}; it must be a whole number of {least} or more that fits 32 bits",
+    )
+    return int(value)
+
+
+def require_finite(value: Any, name: str) -> float:
+    require(
+        isinstance(value, numbers.Real) and abs(float(value)) <= float(np.finfo(F32).max),
+        f"{name} is {value!r}; it must be a number that is finite in float32",
+    )
+    return float(value)
 
 
 def ceil_div(a: int, b: int) -> int:
