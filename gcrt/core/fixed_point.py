@@ -1,0 +1,145 @@
+"""Formulas for quantized numbers, which give the same integers in NumPy and on every GPU (shaders/fixed_point.glsl).
+
+Integer arithmetic follows LiteRT's reference kernels: a real factor is a 31-bit multiplier and a power of two.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from .elementwise import ELEMENTWISE, Row
+from .errors import UnsupportedError, require
+from .formula import Formula
+from .types import F32, I32
+
+Rounding = Literal["even", "away", "zero"]  # to the nearest with ties to even or away from zero; or towards zero
+
+
+def fraction_product(a: Any, b: Any) -> np.ndarray:
+    """a * b / 2^31, to the nearest with ties upwards."""
+    return (np.asarray(a, np.int64) * b + (1 << 30)) >> 31
+
+
+def rounding_shift(x: Any, bits: Any) -> np.ndarray:
+    """x / 2^bits, to the nearest with ties away from zero."""
+    x, bits = np.asarray(x, np.int64), np.asarray(bits, np.int64)
+    return np.sign(x) * ((abs(x) + (1 << bits >> 1)) >> bits)
+
+
+def _rescale(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    return rounding_shift(fraction_product(x << np.maximum(shift, 0), multiplier), np.maximum(-shift, 0))
+
+
+def _whole_steps(x: np.ndarray, rounding: np.ndarray) -> np.ndarray:
+    x = np.clip(np.nan_to_num(x.astype(np.float64)), -(2.0**30), 2.0**30)
+    return np.where(rounding == 0, np.rint(x), np.trunc(x + np.copysign(0.5 * (rounding == 1), x)))
+
+
+ELEMENTWISE.update(
+    rescale=Row(_rescale, ints="rescale({0}, {1}, {2})"),
+    exact_quotient=Row(np.divide, "exact_quotient({0}, {1})"),
+    whole_steps=Row(_whole_steps, "whole_steps({0}, {1})"),
+)
+
+
+def multiplier_and_shift(factor: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The int32 `multiplier` and `shift` with `factor = multiplier * 2^(shift - 31)`, for a number or an array."""
+    factor = np.asarray(factor, np.float64)
+    if not (abs(factor) < 2.0**29).all():
+        raise UnsupportedError(f"the scales call for a factor of {abs(factor).max():g}, too large for 32-bit integers")
+    fraction, shift = np.frexp(factor)
+    multiplier = np.trunc(fraction * 2.0**31 + np.copysign(0.5, fraction))
+    carry = multiplier == 2.0**31
+    multiplier, shift = np.where(carry, 2.0**30, multiplier), shift + carry
+    return np.where(shift < -31, 0, multiplier).astype(I32), np.where(shift < -31, 0, shift).astype(I32)
+
+
+def rescale(x: Formula, factor: float) -> Formula:
+    """An int32 times a real number, in fixed point."""
+    return x.apply("rescale", *map(int, multiplier_and_shift(factor)))
+
+
+def centered(q: Formula, zero: Formula | int) -> Formula:
+    """q less its zero point, as an int32."""
+    return q.cast(I32) - (zero.cast(I32) if isinstance(zero, Formula) else zero) if zero else q.cast(I32)
+
+
+def whole_steps(x: Formula, rounding: Rounding) -> Formula:
+    """A float rounded to an int32. NaN gives 0, and raises the kernel's fault if it has one."""
+    return x.apply("whole_steps", get_args(Rounding).index(rounding)).cast(I32)
+
+
+def saturate(steps: Formula, zero: Formula | int, dtype: np.dtype, bounds: tuple[int, int] | None = None) -> Formula:
+    """int32 `steps` plus the zero point, held within `bounds` or else the range of `dtype`."""
+    low, high = bounds or (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return (steps + (zero.cast(I32) if isinstance(zero, Formula) else zero)).clip(low, high).cast(dtype)
+
+
+def quantize(x: Formula, scale: Formula | float, zero: Formula | int, dtype: np.dtype, rounding: Rounding) -> Formula:
+    """round(x / scale) + zero, saturated. The quotient is float32's, correctly rounded."""
+    scale = scale.cast(F32) if isinstance(scale, Formula) else scale
+    return saturate(whole_steps(x.cast(F32).apply("exact_quotient", scale), rounding), zero, dtype)
+
+
+def dequantize(q: Formula, scale: Formula | float, zero: Formula | int) -> Formula:
+    return centered(q, zero).cast(F32) * (scale.cast(F32) if isinstance(scale, Formula) else scale)
+
+
+def rounded_mean(total: Formula, count: Formula | int) -> Formula:
+    """total / count for int32s, to the nearest with ties away from zero."""
+    count = count if isinstance(count, Formula) else Formula.constant(count, I32)
+    size = (total.apply("abs") + count / 2) / count
+    return (-size).apply("select", size, total.apply("less", 0))
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The integer q of type `dtype` stands for `(q - zero) * scale`. Results are held within `bounds`, if given."""
+
+    scale: float
+    zero: int
+    dtype: np.dtype
+    bounds: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        require(0 < self.scale < np.inf, f"a quantization scale must be positive and finite, not {self.scale}")
+        require(abs(self.zero) <= 1 << 16, f"the zero point {self.zero} is far outside the range of {self.dtype}")
+
+    def clipped(self, low: float, high: float) -> "Encoding":
+        """With the bounds of an activation that clips real values; either may be infinite."""
+        ends = self.quantize(Formula.input()).evaluate(np.array([low, high], F32))
+        return replace(self, bounds=(int(ends[0]), int(ends[1])))
+
+    def quantize(self, x: Formula, rounding: Rounding = "away") -> Formula:
+        return self.saturate(whole_steps(x.cast(F32).apply("exact_quotient", self.scale), rounding))
+
+    def dequantize(self, q: Formula) -> Formula:
+        return dequantize(q, self.scale, self.zero)
+
+    def centered(self, q: Formula) -> Formula:
+        return centered(q, self.zero)
+
+    def saturate(self, steps: Formula) -> Formula:
+        return saturate(steps, self.zero, self.dtype, self.bounds)
+
+    def requantize(self, total: Formula, scale: float) -> Formula:
+        """From an int32 that stands for `total * scale`."""
+        return self.saturate(rescale(total, scale / self.scale))
+
+
+def aligned(a: Formula, first: Encoding, b: Formula, second: Encoding, bits: int) -> tuple[Formula, Formula, float]:
+    """Two quantized values as int32s on one scale, with `bits` more of precision; and that scale."""
+    scale = 2 * max(first.scale, second.scale)
+    a, b = (rescale(e.centered(q) * (1 << bits), e.scale / scale) for q, e in ((a, first), (b, second)))
+    return a, b, scale / (1 << bits)
+
+
+def add(a: Formula, first: Encoding, b: Formula, second: Encoding, out: Encoding, subtract: bool = False) -> Formula:
+    a, b, scale = aligned(a, first, b, second, 20 if max(a.dtype.itemsize, b.dtype.itemsize) == 1 else 15)
+    return out.requantize(a - b if subtract else a + b, scale)
+
+
+def multiply(a: Formula, first: Encoding, b: Formula, second: Encoding, out: Encoding, times: float = 1) -> Formula:
+    factor = np.float32(first.scale) * np.float32(second.scale) * np.float32(times) / np.float32(out.scale)
+    return out.saturate(rescale(first.centered(a) * second.centered(b), float(factor)))

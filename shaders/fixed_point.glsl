@@ -1,0 +1,53 @@
+// Arithmetic that gives the same bits on every driver, for gcrt/core/fixed_point.py.
+
+// a * b / 2^31, to the nearest with ties upwards.
+int fraction_product(int a, int b) {
+    int high, low;
+    imulExtended(a, b, high, low);
+    return (high << 1) + int(((uint(low) >> 30) + 1u) >> 1);
+}
+
+// x / 2^bits, to the nearest with ties away from zero.
+int rounding_shift(int x, int bits) {
+    int mask = int((1u << bits) - 1u);
+    return (x >> bits) + int((x & mask) > (mask >> 1) + int(x < 0));
+}
+
+// x * multiplier * 2^(shift - 31), rounded twice.
+int rescale(int x, int multiplier, int shift) {
+    return rounding_shift(fraction_product(x << max(shift, 0), multiplier), max(-shift, 0));
+}
+
+// The 24-bit significand and the biased exponent of a finite float that is not zero.
+ivec2 significand_and_exponent(int bits) {
+    int exponent = (bits >> 23) & 0xff, fraction = bits & 0x7fffff, lead = 23 - findMSB(fraction | 1);
+    return exponent > 0 ? ivec2(fraction | 0x800000, exponent) : ivec2(fraction << lead, 1 - lead);
+}
+
+// IEEE's a / b, except that a subnormal result is zero. GLSL's own may be 2.5 ulp off, so it serves as an estimate, which
+// the remainder corrects. That remainder is small, so it survives the wrapping of its two terms.
+float exact_quotient(float a, float b) {
+    int a_bits = floatBitsToInt(a), b_bits = floatBitsToInt(b);
+    int a_size = a_bits & 0x7fffffff, b_size = b_bits & 0x7fffffff;
+    if (min(a_size, b_size) == 0 || max(a_size, b_size) >= 0x7f800000) return a_size == 0 && b_size != 0 ? a : a / b;
+    ivec2 x = significand_and_exponent(a_bits), y = significand_and_exponent(b_bits);
+    if (x.x < y.x) x = ivec2(x.x << 1, x.y - 1);
+    int q = int(float(x.x) / float(y.x) * 8388608.0) - 16;
+    uint rest = (uint(x.x) << 23) - uint(q) * uint(y.x);
+    q += int((2u * rest + uint(y.x)) / uint(2 * y.x));  // to the nearest; a quotient is never a tie
+    int exponent = x.y - y.y + 127;
+    int size = exponent < 1 ? 0 : exponent > 254 ? 0x7f800000 : ((exponent - 1) << 23) + q;
+    return intBitsToFloat(size | ((a_bits ^ b_bits) & ~0x7fffffff));
+}
+
+// x as a whole number within +-2^30, rounded to even (0), away from zero (1) or towards zero (2). NaN is a fault, and 0.
+float whole_steps(float x, float rounding) {
+    if (isnan(x)) {
+        fault();
+        return 0.0;
+    }
+    float size = min(abs(x), 1073741824.0), whole = floor(size);
+    if (rounding == 0.0) whole = roundEven(size);
+    if (rounding == 1.0 && size - whole >= 0.5) whole += 1.0;
+    return x < 0.0 ? -whole : whole;
+}
