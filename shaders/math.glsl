@@ -54,3 +54,47 @@ float round_to_half(float x) {
     uint bits = floatBitsToUint(x);
     return uintBitsToFloat((bits + 0xfffu + ((bits >> 13) & 1u)) & 0xffffe000u);
 }
+
+// int64 tensors are held in 32 bits. Their arithmetic faults where it would wrap.
+int checked_add(int a, int b) {
+    int sum = int(uint(a) + uint(b));
+    if (((a ^ sum) & (b ^ sum)) < 0) fault();
+    return sum;
+}
+
+int checked_subtract(int a, int b) {
+    int difference = int(uint(a) - uint(b));
+    if (((a ^ b) & (a ^ difference)) < 0) fault();
+    return difference;
+}
+
+int checked_multiply(int a, int b) {
+    int high, low;
+    imulExtended(a, b, high, low);
+    if (high != (low >> 31)) fault();
+    return low;
+}
+
+int checked_int(float x) {
+    if (isnan(x) || x < -2147483648.0 || x >= 2147483648.0) fault();
+    return int(x);
+}
+
+// Towards zero, whatever the signs.
+int divide(int a, int b) {
+    if (b == 0) fault();
+    int size = int(uint(abs(a)) / max(uint(abs(b)), 1u));
+    return (a ^ b) < 0 ? -size : size;
+}
+
+int checked_divide(int a, int b) { return b == -1 ? checked_subtract(0, a) : divide(a, b); }
+
+int power(int x, int y, bool checked) {
+    if (y < 0) return abs(x) != 1 ? 0 : (y & 1) == 1 ? x : 1;
+    int result = 1;
+    for (; y > 0; y >>= 1) {
+        if ((y & 1) == 1) result = checked ? checked_multiply(result, x) : result * x;
+        if (y > 1) x = checked ? checked_multiply(x, x) : x * x;
+    }
+    return result;
+}

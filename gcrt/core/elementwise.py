@@ -1,9 +1,15 @@
 """The table of element-wise operators: one row gives the NumPy meaning and the GLSL of each."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from .errors import require
+
+INT64_OVERFLOW = "an int64 result is beyond the GPU's 32-bit integers (±2,147,483,647); keep values in that range"
+ZERO_DIVISOR = "an integer is divided by zero"
 
 
 class Row(NamedTuple):
@@ -13,10 +19,25 @@ class Row(NamedTuple):
     floats: str | None = None
     ints: str | None = None  # for every integer type, and for bool as 0 or 1
     predicate: bool = False  # the result is bool
+    include: str | None = None  # a file of shaders/ with further helpers; only kernels that use the row compile it
+    int64: str | None = None  # replaces `ints` where a result may pass 32 bits, and then calls fault()
+    divides: bool = False  # `ints` calls fault() if the second operand is zero
 
 
-def _both(numpy: Callable[..., Any], glsl: str, predicate: bool = False) -> Row:
-    return Row(numpy, glsl, glsl, predicate)
+def _both(numpy: Callable[..., Any], glsl: str, **fields: Any) -> Row:
+    return Row(numpy, glsl, glsl, **fields)
+
+
+def _special(numpy: Callable[..., Any], glsl: str) -> Row:
+    return Row(numpy, glsl, include="special.glsl")
+
+
+def _division(function: Callable[..., Any], floats: str, ints: str, **fields: Any) -> Row:
+    def numpy(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        require(b.dtype.kind == "f" or b.all() or not a.size, ZERO_DIVISOR)
+        return function(a, b)
+
+    return Row(numpy, floats, ints, divides=True, **fields)
 
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -24,28 +45,91 @@ def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
+def _floor_divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.floor(a / b) if a.dtype.kind == "f" else a // b
+
+
+def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """An integer to a negative power truncates towards zero."""
+    return np.power(a, b) if a.dtype.kind == "f" else np.where((b < 0) & (abs(a) != 1), 0, np.power(a, abs(b)))
+
+
+def _exact(function: Callable[[float], float]) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -x))
+
+
+def _gelu_tanh(x: np.ndarray) -> np.ndarray:
+    x = x.astype(np.float64)
+    return x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
+
+
 ELEMENTWISE: dict[str, Row] = {
-    "add": _both(np.add, "{0} + {1}"),
-    "sub": _both(np.subtract, "{0} - {1}"),
-    "mul": _both(np.multiply, "{0} * {1}"),
-    "div": _both(_divide, "{0} / {1}"),
-    "neg": _both(np.negative, "-{0}"),
-    "abs": _both(np.abs, "abs({0})"),
+    # Arithmetic
+    "add": _both(np.add, "{0} + {1}", int64="checked_add({0}, {1})"),
+    "sub": _both(np.subtract, "{0} - {1}", int64="checked_subtract({0}, {1})"),
+    "mul": _both(np.multiply, "{0} * {1}", int64="checked_multiply({0}, {1})"),
+    "div": _division(_divide, "{0} / {1}", "divide({0}, {1})", int64="checked_divide({0}, {1})"),
+    "floor_div": _division(
+        _floor_divide,
+        "floor({0} / {1})",
+        "divide({0}, {1}) - int(floor_mod({0}, {1}) != truncated_mod({0}, {1}))",
+        int64="checked_divide({0}, {1}) - int(floor_mod({0}, {1}) != truncated_mod({0}, {1}))",
+        include="modulo.glsl",
+    ),
+    "mod": _division(np.mod, "floor_mod({0}, {1})", "floor_mod({0}, {1})", include="modulo.glsl"),
+    "fmod": _division(np.fmod, "truncated_mod({0}, {1})", "truncated_mod({0}, {1})", include="modulo.glsl"),
+    "pow": Row(_power, "power({0}, {1})", "power({0}, {1}, false)", int64="power({0}, {1}, true)"),
+    "neg": _both(np.negative, "-{0}", int64="checked_subtract(0, {0})"),
+    "abs": _both(np.abs, "abs({0})", int64="{0} < 0 ? checked_subtract(0, {0}) : {0}"),
+    "sign": Row(np.sign, "isnan({0}) ? {0} : sign({0})", "sign({0})"),
     "min": _both(np.minimum, "minimum({0}, {1})"),
     "max": _both(np.maximum, "maximum({0}, {1})"),
-    "pow": Row(np.power, "power({0}, {1})"),
+    "floor": Row(np.floor, "floor({0})", "{0}"),
+    "ceil": Row(np.ceil, "ceil({0})", "{0}"),
+    "round": Row(np.round, "roundEven({0})", "{0}"),
+    # Roots, exponentials and logarithms
     "sqrt": Row(np.sqrt, "square_root({0})"),
     "exp": Row(np.exp, "exponential({0})"),
-    "log": Row(np.log, "logarithm({0})"),
-    "tanh": Row(np.tanh, "hyperbolic_tangent({0})"),
-    "sigmoid": Row(lambda x: np.exp(-np.logaddexp(0, -x)), "1.0 / (1.0 + exponential(-{0}))"),
-    "softplus": Row(lambda x: np.logaddexp(0, x), "maximum({0}, 0.0) + log_1p(exponential(-abs({0})))"),
     "expm1": Row(np.expm1, "exp_m1({0})"),
+    "log": Row(np.log, "logarithm({0})"),
+    # Circular and hyperbolic functions
+    "sin": _special(np.sin, "sine_cosine({0}).x"),
+    "cos": _special(np.cos, "sine_cosine({0}).y"),
+    "tan": _special(np.tan, "tangent({0})"),
+    "asin": _special(np.arcsin, "arc_sine({0})"),
+    "acos": _special(np.arccos, "arc_cosine({0})"),
+    "atan": _special(np.arctan, "arc_tangent({0})"),
+    "sinh": _special(np.sinh, "hyperbolic_sine({0})"),
+    "cosh": _special(np.cosh, "hyperbolic_cosine({0})"),
+    "tanh": Row(np.tanh, "hyperbolic_tangent({0})"),
+    "asinh": _special(np.arcsinh, "area_sine({0})"),
+    "acosh": _special(np.arccosh, "area_cosine({0})"),
+    "atanh": _special(np.arctanh, "area_tangent({0})"),
+    # Activations
+    "erf": _special(_exact(math.erf), "error_function({0})"),
+    "gelu": _special(_exact(lambda x: x / 2 * math.erfc(-x / math.sqrt(2))), "gelu({0})"),
+    "gelu_tanh": _special(_gelu_tanh, "gelu_tanh({0})"),
+    "sigmoid": Row(_sigmoid, "1.0 / (1.0 + exponential(-{0}))"),
+    "softplus": Row(lambda x: np.logaddexp(0, x), "maximum({0}, 0.0) + log_1p(exponential(-abs({0})))"),
     "leaky_relu": Row(
-        lambda x, slope: np.where(x < 0, x * slope, x), "{0} < 0.0 ? {0} * {1} : {0}", "{0} < 0 ? {0} * {1} : {0}"
+        lambda x, slope: np.where(x < 0, x * slope, x),
+        "{0} < 0.0 ? {0} * {1} : {0}",
+        "{0} < 0 ? {0} * {1} : {0}",
+        int64="{0} < 0 ? checked_multiply({0}, {1}) : {0}",
     ),
+    # Tests and logic
     "less": _both(np.less, "int({0} < {1})", predicate=True),
     "less_equal": _both(np.less_equal, "int({0} <= {1})", predicate=True),
     "equal": _both(np.equal, "int({0} == {1})", predicate=True),
+    "is_nan": Row(np.isnan, "int(isnan({0}))", predicate=True),
+    "is_inf": Row(np.isinf, "int(isinf({0}))", predicate=True),
+    "not": Row(np.logical_not, ints="int({0} == 0)", predicate=True),
+    "and": Row(np.bitwise_and, ints="{0} & {1}"),
+    "or": Row(np.bitwise_or, ints="{0} | {1}"),
+    "xor": Row(np.bitwise_xor, ints="{0} ^ {1}"),
     "select": _both(lambda a, b, condition: np.where(condition, a, b), "{2} != 0 ? {0} : {1}"),
 }

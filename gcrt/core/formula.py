@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .elementwise import ELEMENTWISE
+from .elementwise import ELEMENTWISE, INT64_OVERFLOW, ZERO_DIVISOR
 from .errors import UnsupportedError, require
-from .types import BOOL, F32
+from .types import BOOL, F32, I64
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,7 @@ class Formula:
         args = (self, *(x if isinstance(x, Formula) else Formula.constant(x, self.dtype) for x in others))
         types = [arg.dtype for arg in (args[:2] if op == "select" else args)]
         require(len(set(types)) == 1, f"{op} needs operands of one type, not {' and '.join(map(str, types))}")
+        require(op != "select" or args[2].dtype.kind != "f", f"a condition must be bool, not {args[-1].dtype}")
         row = ELEMENTWISE[op]
         if (row.floats if self.dtype.kind == "f" else row.ints) is None:
             raise UnsupportedError(f"{op} is not implemented for {self.dtype}")
@@ -43,6 +44,12 @@ class Formula:
 
     def clip(self, low: "Formula | float", high: "Formula | float") -> "Formula":
         return self.apply("max", low).apply("min", high)
+
+    def elu(self, alpha: float = 1.0) -> "Formula":
+        return (self.apply("expm1") * alpha).apply("select", self, self.apply("less", 0))
+
+    def reciprocal(self) -> "Formula":
+        return Formula.constant(1, self.dtype) / self
 
     def __add__(self, other: "Formula | float") -> "Formula":
         return self.apply("add", other)
@@ -77,6 +84,17 @@ class Formula:
 
     def inputs(self) -> dict[int, np.dtype]:
         return {int(term.value): term.dtype for term in self.terms() if term.op == "input"}
+
+    def faults(self) -> list[str]:
+        """What can go wrong on the GPU. A kernel with such a formula needs a binding for the fault word."""
+        faults = []
+        for term in (term for term in self.terms() if term.args and term.dtype.kind != "f"):
+            row, last = ELEMENTWISE.get(term.op), term.args[-1]
+            if term.dtype == I64 and (row.int64 if row else last.dtype.kind == "f"):
+                faults.append(INT64_OVERFLOW)
+            if row and row.divides and not (last.op == "constant" and last.value):
+                faults.append(ZERO_DIVISOR)
+        return list(dict.fromkeys(faults))
 
     def substitute(self, inputs: Mapping[int, "Formula"]) -> "Formula":
         """This formula with input i replaced by `inputs[i]`, where that is given."""
