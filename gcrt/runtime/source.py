@@ -72,23 +72,23 @@ def assemble(
     lines: list[tuple[str, tuple[str, int]]] = []
     included = {path}
 
-    def add(file: Path) -> None:
-        name = str(file)
-        for number, line in enumerate(read(file).split("\n"), 1):
+    def add(name: str, text: str, folder: Path) -> None:
+        for number, line in enumerate(text.split("\n"), 1):
             if not (match := _INCLUDE.match(line)):
                 lines.append((line, (name, number)))
                 continue
-            found = next((f / match[1] for f in (file.parent, *folders) if (f / match[1]).is_file()), None)
+            found = next((f / match[1] for f in (folder, *folders) if (f / match[1]).is_file()), None)
             if found is None:
                 raise ShaderError(f"{printable(name)}:{number}: cannot find the include {match[1]!r}", name, number)
             if (found := found.resolve()) not in included:
                 included.add(found)
-                add(found)
+                add(str(found), read(found), found.parent)
 
-    add(path)
+    add(str(path), read(path), path.parent)
     after_version = next((i + 1 for i, (line, _) in enumerate(lines) if _VERSION.match(line)), 0)
     lines[after_version:after_version] = [(_define(*item), (GENERATED, 0)) for item in sorted((defines or {}).items())]
-    lines += [(line, (GENERATED, number)) for number, line in enumerate(tail.splitlines(), 1)]
+    if tail:
+        add(GENERATED, tail, path.parent)
     text = "".join(line + "\n" for line, _ in lines)
     # GLSL is ASCII, and some drivers reject anything else even in a comment.
     return Source(text.encode("ascii", "replace").decode(), tuple(origin for _, origin in lines))
