@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
 import gcrt
-from gcrt.importers.files import write_whole
+from gcrt.core.files import write_whole
 from gcrt.importers.images import ImageOptions, read_image
 
 IMAGENET = ImageOptions(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), crop=True)

@@ -6,7 +6,8 @@ import click
 import numpy as np
 
 from ..core.errors import printable, require
-from ..importers.files import read_inputs, read_labels, refuse_overwrite, write_arrays
+from ..core.files import refuse_overwrite, write_arrays
+from ..importers.files import read_inputs, read_labels
 from ..importers.images import ImageOptions
 from ..model import load
 from ..runtime.scheduler import GCScheduler

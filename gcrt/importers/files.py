@@ -1,34 +1,15 @@
-"""Users' input files, label files and output files."""
+"""Users' input files and label files."""
 
 import os
-import secrets
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from tokenize import TokenError
-from typing import BinaryIO
 
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, blame, require
+from ..core.files import read_arrays
 from .images import ImageOptions, read_image
 from .importer import TensorDescription
-
-
-def read_arrays(path: str | Path) -> np.ndarray | dict[str, np.ndarray]:
-    """A .npy file's array, or a .npz file's arrays. Nothing is unpickled."""
-    try:
-        with open(path, "rb") as file:
-            data = np.load(file, allow_pickle=False)
-            return data if isinstance(data, np.ndarray) else dict(data)
-    except OSError as error:
-        raise InvalidArgumentError(f"cannot read the arrays: {error.strerror or error}") from None
-    except (ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error):
-        raise InvalidArgumentError(
-            "this is not a whole .npy or .npz file of numbers; write it with numpy.save"
-        ) from None
 
 
 def read_inputs(
@@ -94,38 +75,3 @@ def read_labels(path: str | Path) -> list[str]:
         raise InvalidArgumentError(f"{path}: the labels are not UTF-8 text; save the file as UTF-8") from None
     require(not any("\0" in line for line in lines), f"{path}: the labels are not UTF-8 text; save the file as UTF-8")
     return [line.strip() for line in lines if line.strip()]
-
-
-def refuse_overwrite(output: str | Path, sources: Sequence[str | Path]) -> None:
-    for source in sources:
-        same = os.path.exists(output) and os.path.exists(source) and os.path.samefile(output, source)
-        require(not same, f"{output} is also an input; choose another name for the output")
-
-
-@contextmanager
-def write_whole(path: str | Path) -> Iterator[BinaryIO]:
-    """A file that takes `path`'s place only once it is complete."""
-    target = Path(os.path.realpath(path))
-    require(target.is_file() or not target.exists(), f"cannot write {path}: it is not a regular file")
-    draft = target.with_name(f".gcrt-{secrets.token_hex(6)}.part")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                os.chmod(draft, target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise InvalidArgumentError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if os.path.exists(draft):
-            draft.unlink()
-
-
-def write_arrays(path: str | Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """A .npz file. `numpy.savez` would take the names "file" and "allow_pickle" for its own arguments."""
-    with write_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
