@@ -1,4 +1,4 @@
-"""Convolution and matrix products: shaders/conv.comp and shaders/depthwise.comp."""
+"""Convolution and matrix products: shaders/conv.comp, conv_staged.comp and depthwise.comp."""
 
 import math
 
@@ -94,7 +94,7 @@ def _multiply(
     area, dtype = math.prod(output), src.loaded_type
     if sliding.taps == 1 and size == output and max(sliding.stride) == 1 and not any(sliding.before):
         sliding, size, output = Sliding.of((1,)), (area,), (area,)  # pixels need no coordinates
-    weights_shape = (groups, outputs, sliding.taps, inputs)
+    src_shape, weights_shape = (batch, groups, inputs, math.prod(size)), (groups, outputs, sliding.taps, inputs)
     by_input = holds_quads(weights.view.layout, weights_shape, 3) and not holds_quads(
         weights.view.layout, weights_shape, 1
     )
@@ -106,17 +106,31 @@ def _multiply(
             **window_defines(sliding, size, output),
             **{name.upper(): value for name, value in tile._asdict().items()},
             **{"BATCH": batch, "GROUPS": groups, "INPUTS": inputs, "OUTPUTS": outputs, "WEIGHTS_BY_INPUT": by_input},
+            "SCRATCH": tile.scratch(device),
+            "SRC_ALONG_SUM": _distance(src, src_shape, 2, 4) < _distance(src, src_shape, 3, 1),
+            "WEIGHTS_ALONG_SUM": _distance(weights, weights_shape, 3, 1) <= _distance(weights, weights_shape, 1, 4),
         }
         ports = [
-            Load("src", src, (batch, groups, inputs, math.prod(size)), lanes=2),
+            Load("src", src, src_shape, lanes=2),
             Load("weights", weights, weights_shape, lanes=3 if by_input else 1),
             Store("dst", dst, dtype, (batch, groups, outputs, area), lanes=2),
         ]
         flops = 2 * batch * area * math.prod(weights_shape)
-        return launch(device, "conv", defines, ports, tile.groups(work), tile.threads, flops)
+        return launch(
+            device, "conv_staged" if tile.depth else "conv", defines, ports, tile.groups(work), tile.threads, flops
+        )
 
     problem = f"conv {tuple(work)} stride {sliding.stride} {src.view.dtype} {weights.view.dtype}"
     return choose(device, problem, lambda: ranked_tiles(device, work), build)
+
+
+def _distance(operand: Operand, shape: Shape, axis: int, steps: int) -> float:
+    """How far apart in memory two elements lie that are `steps` apart on an axis of the operand read as `shape`."""
+    if steps >= shape[axis]:
+        return math.inf
+    runs = operand.view.layout.runs()
+    index = np.unravel_index(steps * math.prod(shape[axis + 1 :]), [run.extent for run in runs])
+    return abs(sum(run.at(int(i)) for run, i in zip(runs, index)))
 
 
 def _depthwise(device: Device, src: Operand, weights: Operand, dst: Operand, sliding: Sliding) -> list[GCKernel]:

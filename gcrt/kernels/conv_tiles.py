@@ -1,13 +1,15 @@
-"""How shaders/conv.comp shares out its work, and the rule that picks a way."""
+"""The ways in which shaders/product.glsl can share out a convolution, and the rule that picks one."""
 
-from functools import lru_cache
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, overload
+
+import numpy as np
 
 from ..core.errors import UnsupportedError
-from ..core.types import ceil_div, next_power_of_two
+from ..core.types import ceil_div
 from ..gl.limits import Device
-from .launch import MAX_PASSES, max_threads, powers_of_two
+from .launch import MAX_PASSES, max_threads
 
 
 class Product(NamedTuple):
@@ -21,76 +23,153 @@ class Product(NamedTuple):
 
 
 class Tile(NamedTuple):
-    pixels: int  # per invocation
-    slices: int
-    pixel_threads: int  # per work group
-    slice_threads: int
-    input_split: int
-    tap_split: int
+    """The fields are ints, or arrays of ints to weigh many tiles at once."""
+
+    pixels: Any  # per invocation
+    slices: Any
+    pixel_threads: Any  # per work group
+    slice_threads: Any
+    input_split: Any
+    tap_split: Any
+    depth: Any  # steps per part that shared memory holds at a time; 0 for the kernel that stages nothing
 
     @property
-    def split(self) -> int:
+    def sums(self) -> Any:
+        return self.pixels * self.slices
+
+    @property
+    def split(self) -> Any:
         return self.input_split * self.tap_split
 
     @property
-    def threads(self) -> int:
+    def threads(self) -> Any:
         return self.pixel_threads * self.slice_threads * self.split
 
-    def groups(self, work: Product) -> int:
-        pixel_tiles = ceil_div(work.pixels, self.pixels * self.pixel_threads)
-        return work.groups * pixel_tiles * ceil_div(work.out_slices, self.slices * self.slice_threads)
+    @property
+    def width(self) -> Any:
+        """The pixels of a work group."""
+        return self.pixels * self.pixel_threads
 
-    def passes(self, work: Product) -> int:
-        return ceil_div(work.taps, self.tap_split) * ceil_div(work.in_slices, self.input_split)
+    @property
+    def height(self) -> Any:
+        """The slices of a work group."""
+        return self.slices * self.slice_threads
+
+    @property
+    def staged(self) -> Any:
+        """The vectors of one chunk in shared memory, with their padding."""
+        chunk = self.depth * self.split
+        return chunk * (self.width + 1) + self.height * (4 * chunk + (chunk > 0))
+
+    @property
+    def registers(self) -> Any:
+        """An estimate, per invocation."""
+        return 4 * self.sums + 4 * self.pixels + 4 * (self.staged // self.threads) + 32
+
+    def scratch(self, device: Device) -> Any:
+        """The vectors of shared memory: for staging, and then for adding up the parts in as few rounds as fit."""
+        rounds = ceil_div(self.sums, np.maximum(device.limits.shared_bytes // 16 // self.threads, 1))
+        return np.maximum(np.where(self.split > 1, ceil_div(self.sums, rounds) * self.threads, 1), self.staged)
+
+    def groups(self, work: Product) -> Any:
+        return work.groups * ceil_div(work.pixels, self.width) * ceil_div(work.out_slices, self.height)
+
+    def passes(self, work: Product) -> Any:
+        """The steps of one invocation."""
+        depth = np.maximum(self.depth, 1)
+        direct = ceil_div(work.taps, self.tap_split) * ceil_div(work.in_slices, self.input_split)
+        return np.where(self.depth, ceil_div(work.taps * work.in_slices, depth * self.split) * depth, direct)
 
 
-@lru_cache(maxsize=1024)
-def ranked_tiles(device: Device, work: Product) -> list[Tile]:
+class Tiles(Sequence[Tile]):
+    """Thousands of tiles, as the rows of one array."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, tile: Any) -> bool:
+        return len(tile) == len(Tile._fields) and bool((self.rows == tile).all(1).any())
+
+    def index(self, tile: Any, start: int = 0, stop: int | None = None) -> int:
+        return start + int(np.flatnonzero((self.rows[start:stop] == tile).all(1))[0])
+
+    @overload
+    def __getitem__(self, index: int) -> Tile: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Tiles": ...
+    def __getitem__(self, index: int | slice) -> "Tile | Tiles":
+        return Tiles(self.rows[index]) if isinstance(index, slice) else Tile(*self.rows[index].tolist())
+
+
+_CHOICES = Tile(
+    pixels=(1, 2, 4, 7, 8),
+    slices=(1, 2, 4),
+    pixel_threads=(1, 2, 4, 7, 8, 16, 32, 64),
+    slice_threads=(1, 2, 4, 8, 16, 32),
+    input_split=(1, 2, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256),
+    tap_split=(1, 3, 9, 32, 128),
+    depth=(0, 1, 2, 4, 8),
+)
+
+
+@cache
+def _fitting(device: Device) -> np.ndarray:
+    """The tiles within the device's limits, one per column."""
+    grid = Tile(*np.meshgrid(*(np.array(choices, np.int32) for choices in _CHOICES), indexing="ij", sparse=True))
+    possible = (grid.threads <= max_threads(device)) & ((grid.depth == 0) | (grid.tap_split == 1)) & (grid.sums > 0)
+    table = np.array([np.take(choices, index) for choices, index in zip(_CHOICES, possible.nonzero())])
+    tile = Tile(*table)
+    fits = (16 * tile.scratch(device) <= device.limits.shared_bytes) & (tile.staged <= 12 * tile.threads)
+    return table[:, fits & (tile.registers <= 232) & (tile.registers * tile.threads <= 65536)]
+
+
+@lru_cache(maxsize=256)
+def ranked_tiles(device: Device, work: Product) -> Tiles:
     """Every eligible tile, the cheapest by estimate first."""
-    widest = max_threads(device)
-    pixel_room, slice_room = next_power_of_two(work.pixels), next_power_of_two(work.out_slices)
-    input_room = next_power_of_two(work.in_slices)
-    splits = [(n, 1) for n in powers_of_two(min(input_room, widest))]
-    splits += [(input_room, n) for n in powers_of_two(min(work.taps, widest // input_room), 2)]
-    tiles = []
-    for pixels, slices, pixel_threads, slice_threads in product(
-        (1, 2, 4, 8), (1, 2, 4), (1, 4, 8, 16, 32, 64), (1, 2, 4, 8, 16)
-    ):
-        if pixels * pixel_threads > max(pixel_room, 1) or slices * slice_threads > slice_room or pixels * slices > 16:
-            continue
-        for split in splits:
-            tile = Tile(pixels, slices, pixel_threads, slice_threads, *split)
-            shared = 16 * tile.threads * pixels * slices if tile.split > 1 else 0
-            registers = tile.threads * (4 * pixels * slices + 5 * pixels + 36)
-            if tile.threads <= widest and shared <= device.limits.shared_bytes and registers <= 65536:
-                tiles.append(tile)
-    tiles = [tile for tile in tiles if tile.passes(work) <= MAX_PASSES]
-    if not tiles:
+    table = _fitting(device)
+    tile = Tile(*table)
+    steps = np.where(tile.depth, work.taps * work.in_slices, work.in_slices)
+    mostly_busy = (
+        (tile.width < 2 * work.pixels)
+        & (tile.height < 2 * work.out_slices)
+        & (tile.input_split * np.maximum(tile.depth, 1) < 2 * steps)
+        & (tile.tap_split <= work.taps)
+    )
+    table = table[:, mostly_busy & (tile.passes(work) <= MAX_PASSES)]
+    if not table.size:
         raise UnsupportedError(
             f"a sum of {4 * work.in_slices * work.taps:,} products per output is too long for this device"
         )
-    cost = _software_cost if device.software else _gpu_cost
-    return sorted(tiles, key=lambda tile: cost(device, work, tile))
+    cost = (_software_cost if device.software else _gpu_cost)(device, work, Tile(*table))
+    return Tiles(table.T[np.argsort(cost, kind="stable")].astype(np.int16))
 
 
-def _gpu_cost(device: Device, work: Product, tile: Tile) -> float:
-    sums, passes = tile.pixels * tile.slices, tile.passes(work)
-    warps = ceil_div(tile.groups(work), device.cores) * ceil_div(tile.threads, 32)
-    instructions = 16 * sums + 8 * tile.pixels + 24 * tile.slices
-    finish = 20 * sums + (30 * sums + 2 * tile.split if tile.split > 1 else 0)
-    scattered = 1 + 2 / tile.pixel_threads
-    return warps / 4 * (passes * instructions * scattered + finish + 50) + passes * (150 + instructions) * ceil_div(
-        warps, 32
-    )
+def _gpu_cost(device: Device, work: Product, tile: Tile) -> np.ndarray:
+    """Cycles."""
+    passes, warps, staged = tile.passes(work), ceil_div(tile.threads, 32), tile.depth > 0
+    groups = ceil_div(tile.groups(work), device.cores)
+    resident = np.clip(65536 // (tile.registers * warps * 32), 1, np.minimum(64 // warps, 16))
+    waves = ceil_div(groups, resident)
+    loads = tile.pixels + 4 * tile.slices
+    fetched = (tile.width + 4 * tile.height) * tile.split / tile.threads
+    step = 16 * tile.sums + np.where(staged, loads + 12 * fetched, 4 * loads)
+    finish = 60 + np.where(tile.split > 1, 6 * tile.sums + 40 * ceil_div(tile.sums, tile.split), 30 * tile.sums)
+    issue = ceil_div(groups * warps, 4) * (passes * step + finish)
+    scatter = np.where(staged, 1, 1 + 2 / tile.pixel_threads)
+    cache_ = groups * warps * passes * (2.5 * loads * scatter + staged * 8 * fetched)
+    memory = groups * passes * tile.split * (tile.width / work.taps**0.5 + 4 * tile.height) * 16 / 32
+    trips = np.where(staged, passes / np.maximum(tile.depth, 1), passes)
+    latency = waves * (trips * 500 + passes * step + 10 * tile.split + 1000)
+    return (issue**2.0 + cache_**2.0 + memory**2.0 + latency**2.0) ** 0.5
 
 
-def _software_cost(device: Device, work: Product, tile: Tile) -> float:
+def _software_cost(device: Device, work: Product, tile: Tile) -> np.ndarray:
     """Seconds on llvmpipe, where loads dominate and compiling a large tile can take longer than running it."""
-    sums = tile.pixels * tile.slices
     batches = tile.groups(work) * ceil_div(tile.threads, 8)
-    per_batch = (
-        tile.passes(work) * (tile.pixels + 4 * tile.slices + 0.2 * sums) + sums * (2 if tile.split == 1 else 12) + 2
-    )
-    return (batches * per_batch + 20 * tile.groups(work)) * 2e-8 + 0.01 * (
-        sums + tile.pixels + tile.slices + 2 * (tile.split > 1)
-    )
+    finish = tile.sums * np.where(tile.split == 1, 2, 12) + 2
+    per_batch = tile.passes(work) * (tile.pixels + 4 * tile.slices + 0.2 * tile.sums) + finish
+    compiling = 0.01 * (tile.sums + tile.pixels + tile.slices + 2 * (tile.split > 1))
+    return ((batches * per_batch + 20 * tile.groups(work)) * 2e-8 + compiling) * np.where(tile.depth, 3, 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -84,16 +85,21 @@ def choose(
     device: Device, problem: str, candidates: Callable[[], Sequence[Tile]], build: Callable[[Tile], list[GCKernel]]
 ) -> list[GCKernel]:
     """Build with the tile that `device.tiles` names for `problem` if it is eligible, else with the first one."""
+    return _build_with(problem, candidates, build, device.tiles.get(problem))
 
-    def build_with(wanted: tuple[int, ...] | None) -> list[GCKernel]:
-        tiles = candidates()
-        tile = next((tile for tile in tiles if tile == wanted), tiles[0]) if wanted else tiles[0]
-        kernels = build(tile)
-        for kernel in kernels:
-            kernel.choice = Choice(problem, tile, candidates, build_with)
-        return kernels
 
-    return build_with(device.tiles.get(problem))
+def _build_with(
+    problem: str,
+    candidates: Callable[[], Sequence[Tile]],
+    build: Callable[[Tile], list[GCKernel]],
+    wanted: tuple[int, ...] | None,
+) -> list[GCKernel]:
+    tiles = candidates()
+    tile = tiles[tiles.index(wanted) if wanted and wanted in tiles else 0]
+    kernels = build(tile)
+    for kernel in kernels:
+        kernel.choice = Choice(problem, tile, candidates, partial(_build_with, problem, candidates, build))
+    return kernels
 
 
 def powers_of_two(limit: int, start: int = 1) -> list[int]:

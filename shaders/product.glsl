@@ -1,0 +1,98 @@
+// What both convolution kernels share. They compute a grouped convolution, and a matrix product as its 1x1 case:
+//   dst[n, g, o, pixel] = sum over tap and i of weights[g, o, tap, i] * src[n, g, i, pixel + tap].
+// An invocation owns PIXELS pixels x SLICES slices of four outputs, and one of SPLIT parts of their sums.
+// A group is PIXEL_THREADS x SLICE_THREADS x SPLIT invocations; neighbouring invocations own neighbouring pixels.
+// At batch 1 a late layer has too few outputs to fill a GPU, which is why the sum is split.
+#include "kernel.glsl"
+#include "window.glsl"
+
+VECTOR load_src(int n, int g, int slice, int pixel);
+// Four outputs of one input, or if WEIGHTS_BY_INPUT four inputs of one output: whichever lie together.
+VECTOR load_weights(int g, int o, int tap, int i);
+void store_dst(int n, int g, int slice, int pixel, VECTOR value);
+
+const int IN_SLICES = CEIL_DIV(INPUTS, 4);
+const int OUT_SLICES = CEIL_DIV(OUTPUTS, 4);
+const int ALL_PIXELS = BATCH * OUT_AREA;
+const int TILE_PIXELS = PIXELS * PIXEL_THREADS;
+const int TILE_SLICES = SLICES * SLICE_THREADS;
+const int PIXEL_TILES = CEIL_DIV(ALL_PIXELS, TILE_PIXELS);
+const int SLICE_TILES = CEIL_DIV(OUT_SLICES, TILE_SLICES);
+const int PART_THREADS = PIXEL_THREADS * SLICE_THREADS;
+const int SPLIT = TAP_SPLIT * INPUT_SPLIT;
+const int SUMS = SLICES * PIXELS;
+
+shared VECTOR scratch[SCRATCH];
+
+int own_pixel() { return remainder(thread_index(), PIXEL_THREADS); }
+int own_slice() { return remainder(quotient(thread_index(), PIXEL_THREADS), SLICE_THREADS); }
+int own_part() { return SPLIT == 1 ? 0 : quotient(thread_index(), PART_THREADS); }
+int own_group() { return GROUPS == 1 ? 0 : quotient(group_index(), PIXEL_TILES * SLICE_TILES); }
+int first_pixel() { return remainder(quotient(group_index(), SLICE_TILES), PIXEL_TILES) * TILE_PIXELS; }
+int first_slice() { return remainder(group_index(), SLICE_TILES) * TILE_SLICES; }
+
+// Both take a place in the group's tile. Pixels and slices past the end repeat the last one, and are never stored.
+VECTOR source(int pixel, int tap, int in_slice) {
+    pixel += first_pixel();
+    if (ALL_PIXELS % TILE_PIXELS != 0) pixel = min(pixel, ALL_PIXELS - 1);
+    int n = BATCH == 1 ? 0 : quotient(pixel, OUT_AREA);
+    ivec3 at = window_origin(pixel - n * OUT_AREA) + tap_offset(tap);
+    return inside(at) ? load_src(n, own_group(), in_slice, input_pixel(at)) : VECTOR(0);
+}
+
+// Row k of the 4x4 block of weights between an input slice and an output slice.
+VECTOR weight_row(int slice, int tap, int in_slice, int k) {
+    slice += first_slice();
+    if (OUT_SLICES % TILE_SLICES != 0) slice = min(slice, OUT_SLICES - 1);
+    int o = 4 * slice + k, i = 4 * in_slice + k;
+    if (WEIGHTS_BY_INPUT) return OUTPUTS % 4 == 0 || o < OUTPUTS ? load_weights(own_group(), o, tap, in_slice) : VECTOR(0);
+    return INPUTS % 4 == 0 || i < INPUTS ? load_weights(own_group(), slice, tap, i) : VECTOR(0);
+}
+
+VECTOR sums[SUMS];
+
+void clear_sums() {
+    for (int k = 0; k < SUMS; ++k) sums[k] = VECTOR(0);
+}
+
+void accumulate(int s, VECTOR rows[4], VECTOR x[PIXELS]) {
+    for (int k = 0; k < min(INPUTS, 4); ++k) {
+        VECTOR weights = WEIGHTS_BY_INPUT ? VECTOR(rows[0][k], rows[1][k], rows[2][k], rows[3][k]) : rows[k];
+        for (int p = 0; p < PIXELS; ++p) sums[s * PIXELS + p] += weights * x[p][k];
+    }
+}
+
+// Stores sum k of the invocation `owner` of the first part.
+void store(int k, int owner, VECTOR value) {
+    int slice = first_slice() + quotient(k, PIXELS) * SLICE_THREADS + quotient(owner, PIXEL_THREADS);
+    int pixel = first_pixel() + remainder(k, PIXELS) * PIXEL_THREADS + remainder(owner, PIXEL_THREADS);
+    if ((ALL_PIXELS % TILE_PIXELS == 0 || pixel < ALL_PIXELS) && (OUT_SLICES % TILE_SLICES == 0 || slice < OUT_SLICES)) {
+        int n = BATCH == 1 ? 0 : quotient(pixel, OUT_AREA);
+        store_dst(n, own_group(), slice, pixel - n * OUT_AREA, value);
+    }
+}
+
+// The parts meet in `scratch`, as many sums at a time as it holds.
+void store_sums() {
+    int t = thread_index();
+    if (SPLIT == 1) {
+        for (int k = 0; k < SUMS; ++k) store(k, t, sums[k]);
+        return;
+    }
+    const int AT_ONCE = clamp(SCRATCH / THREADS, 1, SUMS);
+    for (int first = 0; first < SUMS; first += AT_ONCE) {
+        if (first > 0) sync_shared();
+        for (int k = 0; k < AT_ONCE; ++k) {
+            if (first + k < SUMS) scratch[k * THREADS + t] = sums[first + k];
+        }
+        sync_shared();
+        for (int pass = 0; pass < CEIL_DIV(AT_ONCE, SPLIT); ++pass) {
+            int k = pass * SPLIT + own_part(), owner = remainder(t, PART_THREADS);
+            if (k < AT_ONCE && first + k < SUMS) {
+                VECTOR sum = scratch[k * THREADS + owner];
+                for (int part = 1; part < SPLIT; ++part) sum += scratch[k * THREADS + part * PART_THREADS + owner];
+                store(first + k, owner, sum);
+            }
+        }
+    }
+}
