@@ -2,55 +2,72 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
-from .core.errors import InvalidArgumentError, require
-from .core.types import Spec, convert
+from .core.errors import InvalidArgumentError
+from .core.types import Shape, Spec
 from .graph.backends.gc import GCExecutable, SharedConstants
 from .graph.config import GraphConfig
+from .graph.feeds import Feed, checked_feed
+from .graph.graph import Graph
 from .importers.formats import ModelSource, open_model
 from .importers.importer import Importer, TensorDescription
 from .runtime.scheduler import GCScheduler
-from .runtime.tensor import GCTensor
 
 CACHED_PLANS = 8
 
-Feed = np.ndarray | GCTensor
-
-
-class _Key(NamedTuple):
-    shapes: tuple[tuple[int, ...], ...]
-    values: tuple[bytes, ...]  # of the inputs on which shapes depend
+_Key = tuple[tuple, tuple[bytes, ...]]  # the inputs' shapes, and the values of those on which shapes depend
 
 
 class _NeedsValues(Exception):
     pass
 
 
-def load(source: ModelSource, *, config: GraphConfig | None = None, scheduler: GCScheduler | None = None) -> "Model":
-    """Open an ONNX or TFLite model from a path or from bytes."""
-    return Model(open_model(source), config or GraphConfig(), scheduler or GCScheduler.get())
+def load(
+    source: ModelSource,
+    precision: str | None = None,
+    *,
+    keep_float32: Sequence[str] = (),
+    config: GraphConfig | None = None,
+    scheduler: GCScheduler | None = None,
+) -> "Model":
+    """Open an ONNX or TFLite model from a path or from bytes.
+
+    `precision` is "f32", the default, or "f16", under which the nodes named in `keep_float32` stay float32.
+    Both override `config`.
+    """
+    config = config or GraphConfig()
+    config = replace(
+        config,
+        precision=config.precision if precision is None else precision,
+        keep_float32=keep_float32 or config.keep_float32,
+    )
+    model = Model(open_model(source), config, scheduler)
+    model._compile_if_static()
+    return model
 
 
 class Model:
-    def __init__(self, importer: Importer, config: GraphConfig, scheduler: GCScheduler) -> None:
+    """Any thread may run it. It pickles without its compiled form, and compiles again at its first run."""
+
+    def __init__(self, importer: Importer, config: GraphConfig, scheduler: GCScheduler | None = None) -> None:
         importer.require_supported()
         self.inputs, self.outputs = importer.inputs, importer.outputs
         self._importer: Importer | None = importer
-        self._config, self._scheduler = config, scheduler
+        self._config, self._scheduler = config, scheduler or GCScheduler.get()
         self._lock = threading.Lock()
         self._plans: OrderedDict[_Key, GCExecutable] = OrderedDict()
         self._shaping: list[int] = []  # the inputs whose values decide shapes
-        static = all(info.is_static for info in self.inputs)
-        self._constants = None if static else SharedConstants()
-        if static:
-            try:
-                self._compile([Spec(info.shape, info.dtype) for info in self.inputs], None)  # type: ignore[arg-type]
-            except _NeedsValues:
-                self._constants = SharedConstants()
+        self._static = all(info.is_static for info in self.inputs)
+        self._constants = SharedConstants()
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[Importer, GraphConfig]]:
+        return Model, (self._open_importer(), self._config)
 
     def __enter__(self) -> "Model":
         return self
@@ -67,66 +84,68 @@ class Model:
         """The compiled form that `run(inputs)` replays."""
         return self._plan(self._feeds(inputs))
 
-    def close(self) -> None:
-        """Free the model's device memory."""
+    def graph(self, inputs: Any = None) -> Graph:
+        """The file's graph for these inputs, before the passes. `plan(inputs).graph` is what they make of it."""
         with self._lock:
+            return self._build(self._feeds(inputs))
+
+    def close(self) -> None:
+        """Free the model's memory."""
+        with self._lock:
+            on_device = bool(self._plans)
             self._importer = None
             self._plans.clear()
-        with self._scheduler.context:  # entering releases what was dropped
-            pass
+        if on_device:
+            with self._scheduler.context:  # entering releases what was dropped
+                pass
+
+    def _open_importer(self) -> Importer:
+        if self._importer is None:
+            raise InvalidArgumentError("the model is closed; load it again")
+        return self._importer
 
     def _feeds(self, inputs: Any) -> list[Feed]:
         if not isinstance(inputs, Mapping):
             if len(self.inputs) != (inputs is not None):
                 raise InvalidArgumentError(f"pass a dict with the model's inputs: {self._listed()}")
-            return [_checked(info, inputs) for info in self.inputs]
+            return [checked_feed(inputs, info) for info in self.inputs]
         if len(inputs) != len(self.inputs) or any(info.name not in inputs for info in self.inputs):
             raise InvalidArgumentError(f"got the inputs {list(inputs)}, but the model takes: {self._listed()}")
-        return [_checked(info, inputs[info.name]) for info in self.inputs]
+        return [checked_feed(inputs[info.name], info) for info in self.inputs]
 
     def _listed(self) -> str:
         return "; ".join(map(str, self.inputs)) or "none"
 
-    def _key(self, shapes: list[Any], feeds: list[Feed] | None) -> _Key:
-        return _Key(
-            tuple(x.shape for x in shapes), tuple(np.asarray(feeds[i]).tobytes() for i in self._shaping if feeds)
-        )
+    def _key(self, feeds: Sequence[Feed | TensorDescription]) -> _Key:
+        return tuple([x.shape for x in feeds]), tuple([np.asarray(feeds[i]).tobytes() for i in self._shaping])
 
-    def _plan(self, feeds: list[Feed]) -> GCExecutable:
+    def _plan(self, feeds: Sequence[Feed | TensorDescription]) -> GCExecutable:
         with self._lock:
-            key = self._key(feeds, feeds)
-            if key in self._plans:
+            key = self._key(feeds)
+            if plan := self._plans.get(key):
                 self._plans.move_to_end(key)
-                return self._plans[key]
-            return self._compile([Spec(x.shape, info.dtype) for x, info in zip(feeds, self.inputs)], feeds)
+                return plan
+            graph = self._build(feeds)
+            one_plan = self._static and not self._shaping  # then hashing the weights to share them is wasted time
+            plan = GCExecutable(graph, self._config, self._scheduler, None if one_plan else self._constants)
+            self._plans[self._key(feeds)] = plan
+            if len(self._plans) > CACHED_PLANS:
+                self._plans.popitem(last=False)
+            return plan
 
-    def _compile(self, specs: list[Spec], feeds: list[Feed] | None) -> GCExecutable:
-        if self._importer is None:
-            raise InvalidArgumentError("the model is closed; load it again")
+    def _compile_if_static(self) -> None:
+        if self._static:
+            with suppress(_NeedsValues):
+                self._plan(self.inputs)
 
+    def _build(self, feeds: Sequence[Feed | TensorDescription]) -> Graph:
         def read_input(name: str) -> np.ndarray:
-            if feeds is None:
-                raise _NeedsValues
             index = [info.name for info in self.inputs].index(name)
+            if isinstance(feeds[index], TensorDescription):
+                raise _NeedsValues
             if index not in self._shaping:
                 self._shaping.append(index)
-            return np.asarray(feeds[index])
+            return np.array(feeds[index], self.inputs[index].dtype)
 
-        plan = GCExecutable(self._importer.build(specs, read_input), self._config, self._scheduler, self._constants)
-        self._plans[self._key(specs, feeds)] = plan
-        if len(self._plans) > CACHED_PLANS:
-            self._plans.popitem(last=False)
-        return plan
-
-
-def _checked(info: TensorDescription, value: Any) -> Feed:
-    if isinstance(value, GCTensor):
-        require(value.dtype == info.dtype, f"the tensor is {value.dtype}, but the model takes {info}")
-    elif type(value) is not np.ndarray or value.dtype != info.dtype:
-        value = convert(value, info.dtype, f"input {info.name!r}")
-    if info.shape is not None and value.shape != info.shape:
-        fits = all(not isinstance(want, int) or want == n for want, n in zip(info.shape, value.shape))
-        require(
-            fits and len(value.shape) == len(info.shape), f"got the shape {value.shape}, but the model takes {info}"
-        )
-    return value
+        specs = [Spec(cast(Shape, x.shape), info.dtype) for x, info in zip(feeds, self.inputs)]
+        return self._open_importer().build(specs, read_input)

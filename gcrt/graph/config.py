@@ -1,9 +1,25 @@
 """What a caller may choose about how a graph is compiled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..core.errors import require
 
-@dataclass(frozen=True)
+PRECISIONS = ("f32", "f16")
+
+
+@dataclass
 class GraphConfig:
-    use_fusion: bool = True
+    """The first four fields are ACL's."""
+
+    use_function_memory_manager: bool = True  # operators' scratch memory is shared
     use_transition_memory_manager: bool = True  # tensors that are never live together share memory
+    use_tuner: bool = False
+    num_threads: int = -1  # for a backend that runs on the CPU
+    use_fusion: bool = True
+    precision: str = "f32"  # "f16" stores weights and feature maps as halves
+    keep_float32: Sequence[str] = ()  # the nodes whose weights and results stay float32 under "f16"
+
+    def __post_init__(self) -> None:
+        require(self.precision in PRECISIONS, f"precision is {self.precision!r}; choose 'f32' or 'f16'")
+        self.keep_float32 = (self.keep_float32,) if isinstance(self.keep_float32, str) else tuple(self.keep_float32)

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import blame, printable
+from ..core.errors import UnsupportedError, blame, printable, require
 from ..core.types import Shape, Spec
+from .dot import to_dot
 from .ops.op import Op
+
+MAX_ELEMENTS = (1 << 31) - 1  # of one tensor: shaders index with 32-bit integers
 
 
 @dataclass(eq=False)
@@ -34,10 +37,21 @@ class Node:
     op: Op
     inputs: list[Tensor]
     outputs: list[Tensor]
+    sources: dict[str, None] = field(default_factory=dict, repr=False)  # the names of all that it computes, in order
 
     def __post_init__(self) -> None:
+        self.sources.setdefault(self.name)
         for tensor in self.outputs:
             tensor.producer = self
+
+    @property
+    def label(self) -> str:
+        return " + ".join(self.sources)
+
+    def absorb(self, earlier: "Node") -> None:
+        """Record that this node now does the work of `earlier` too, which leaves the graph."""
+        earlier.sources.update(self.sources)
+        self.sources = earlier.sources
 
     def evaluate(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The node's results by its NumPy reference."""
@@ -47,14 +61,24 @@ class Node:
             return [np.asarray(r).astype(t.dtype, copy=False).reshape(t.shape) for r, t in zip(results, self.outputs)]
 
 
+class Edge(NamedTuple):
+    """`tensor` is input `slot` of `consumer`. A constant or an input of the graph has no producer."""
+
+    producer: Node | None
+    consumer: Node
+    slot: int
+    tensor: Tensor
+
+
 class Graph:
-    """Nodes in an order in which they can run. Every shape is known."""
+    """Nodes in an order in which they can run. Every shape is known. An id is a position in the list of its kind."""
 
     def __init__(self, id: int = 0, name: str = "") -> None:
         self._id, self._name = id, name
         self._nodes: list[Node] = []
         self._inputs: list[Tensor] = []
         self._outputs: list[Tensor] = []
+        self.declined: dict[tuple[Node, Node], str] = {}  # why a producer was not fused into its consumer
 
     def id(self) -> int:
         return self._id
@@ -71,8 +95,34 @@ class Graph:
     def outputs(self) -> list[Tensor]:
         return self._outputs
 
+    def edges(self) -> list[Edge]:
+        return [Edge(t.producer, node, i, t) for node in self._nodes for i, t in enumerate(node.inputs)]
+
+    def tensors(self) -> list[Tensor]:
+        """Constants included."""
+        used = (tensor for node in self._nodes for tensor in (*node.inputs, *node.outputs))
+        return list(dict.fromkeys([*self._inputs, *used, *self._outputs]))
+
+    def node(self, key: int | str) -> Node:
+        """By id, or the last one that computes the layer of this name."""
+        if not isinstance(key, str):
+            return self._nodes[key]
+        nodes = [node for node in self._nodes if key in node.sources]
+        require(nodes, f"the graph has no node named {key!r}")
+        return nodes[-1]
+
+    def edge(self, id: int) -> Edge:
+        return self.edges()[id]
+
+    def tensor(self, id: int) -> Tensor:
+        return self.tensors()[id]
+
+    def to_dot(self) -> str:
+        """The graph in Graphviz's language."""
+        return to_dot(self)
+
     def add_input(self, name: str, spec: Spec) -> Tensor:
-        self._inputs.append(Tensor(name, *spec))
+        self._inputs.append(_variable(name, spec))
         return self._inputs[-1]
 
     def add_node(self, name: str, op: Op, *inputs: Tensor) -> list[Tensor]:
@@ -80,7 +130,7 @@ class Graph:
         name = printable(name)
         specs = op.infer(*(tensor.spec for tensor in inputs))
         specs = specs if isinstance(specs, list) else [specs]
-        outputs = [Tensor(f"{name}:{i}" if i else name, *spec) for i, spec in enumerate(specs)]
+        outputs = [_variable(f"{name}:{i}" if i else name, spec) for i, spec in enumerate(specs)]
         self._nodes.append(Node(name, op, list(inputs), outputs))
         return outputs
 
@@ -105,9 +155,20 @@ class Graph:
             return [copies.setdefault(t, Tensor(t.name, t.shape, t.dtype, t.value)) for t in tensors]
 
         graph = Graph(self._id, self._name)
-        graph._nodes = [Node(node.name, node.op, copy_all(node.inputs), copy_all(node.outputs)) for node in self._nodes]
+        graph._nodes = [
+            Node(n.name, n.op, copy_all(n.inputs), copy_all(n.outputs), dict(n.sources)) for n in self._nodes
+        ]
         graph._inputs, graph._outputs = copy_all(self._inputs), copy_all(self._outputs)
         return graph
+
+
+def _variable(name: str, spec: Spec) -> Tensor:
+    if spec.size > MAX_ELEMENTS:
+        raise UnsupportedError(
+            f"{name!r} would have the shape {spec.shape}, beyond the limit of {MAX_ELEMENTS:,} elements in one tensor; "
+            "use a smaller input or batch"
+        )
+    return Tensor(name, *spec)
 
 
 def constant(value: Any, dtype: np.dtype | None = None, name: str = "constant") -> Tensor:

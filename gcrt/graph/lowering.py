@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import blame
-from ..core.layout import Layout
-from ..core.types import convert, storage_type
+from ..core.types import F16, F32, convert, storage_type
 from ..gl.limits import Device
 from ..kernels.operand import Operand
 from ..kernels.pointwise import copy
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
+from .config import GraphConfig
 from .graph import Graph, Node, Tensor
-from .ops import Concat, Reshape
+from .passes.placement import assign_homes, in_place, sliced_axes
+from .passes.precision import half_tensors, overflow_message
 
 
 @dataclass
@@ -23,75 +24,78 @@ class Lowered:
     kernels: list[GCKernel]
     inputs: list[View]
     outputs: list[View]
+    views: dict[Tensor, View]  # of every tensor that is no constant
 
 
-def lower(graph: Graph, device: Device) -> Lowered:
-    sliced = _sliced_axes(graph)
-    views = {tensor: _new_view(tensor) for tensor in graph.inputs()}
-    inputs, outputs = list(views.values()), [_new_view(tensor) for tensor in graph.outputs()]
-    for tensor, view in zip(graph.outputs(), outputs):
-        if tensor.producer:
-            views.setdefault(tensor, view)
-    _assign_homes(graph, views, sliced)
-
-    kernels: list[GCKernel] = []
-    for node in graph.nodes():
-        with blame(node.name):
-            sources = _input_views(node, views)
-            if node.outputs[0] not in views and (layout := node.op.view(sources[0].layout)):
-                views[node.outputs[0]] = sources[0].laid_out(layout)
-                continue
-            for tensor in node.outputs:
-                if tensor not in views:
-                    views[tensor] = _new_view(tensor, sliced[tensor])
-            for kernel in node.op.lower(device, sources, [Operand(views[tensor]) for tensor in node.outputs]):
-                kernel.label = node.name
-                kernels.append(kernel)
-    for tensor, view in zip(graph.outputs(), outputs):  # an output that is an input, a constant, or listed twice
-        kernels += copy(device, views[tensor] if tensor.value is None else View.constant(_stored(tensor)), view)
-    return Lowered(kernels, inputs, outputs)
+def lower(graph: Graph, device: Device, config: GraphConfig | None = None) -> Lowered:
+    return _Lowering(graph, device, config or GraphConfig()).run()
 
 
-def _new_view(tensor: Tensor, sliced: int | None = None) -> View:
-    return View.scratch(tensor.shape, storage_type(tensor.dtype), sliced)
+class _Lowering:
+    def __init__(self, graph: Graph, device: Device, config: GraphConfig) -> None:
+        self.graph, self.device = graph, device
+        self.sliced = sliced_axes(graph)
+        self.halves = half_tensors(graph, device.limits, config.keep_float32) if config.precision == "f16" else set()
+        self.overwritable = in_place(graph) if config.use_transition_memory_manager else {}
+        self.views: dict[Tensor, View] = {}
+        self.packed: dict[tuple, list[View]] = {}  # nodes with the same constants, as in an unrolled loop, share them
 
+    def run(self) -> Lowered:
+        graph, views = self.graph, self.views
+        inputs, outputs = (
+            [View.scratch(t.shape, self.stored_type(t)) for t in tensors]
+            for tensors in (graph.inputs(), graph.outputs())
+        )
+        views.update(zip(graph.inputs(), inputs))
+        for tensor, view in zip(graph.outputs(), outputs):
+            if tensor.producer:
+                views.setdefault(tensor, view)
+        assign_homes(graph, views, self.sliced, self.new_view)
 
-def _stored(tensor: Tensor) -> np.ndarray:
-    return convert(tensor.value, storage_type(tensor.dtype), f"the constant {tensor.name!r}")
+        kernels: list[GCKernel] = []
+        for node in graph.nodes():
+            with blame(label := node.label):
+                for kernel in self.kernels_of(node):
+                    kernel.label = label
+                    kernels.append(kernel)
+        for tensor, view in zip(graph.outputs(), outputs):  # an output that is an input, a constant, or listed twice
+            source = views[tensor] if tensor.value is None else View.constant(self.stored_values(tensor))
+            kernels += copy(self.device, source, view)
+        return Lowered(kernels, inputs, outputs, views)
 
+    def kernels_of(self, node: Node) -> list[GCKernel]:
+        sources = self.input_views(node)
+        if node.outputs[0] not in self.views and (layout := node.op.view(sources[0].layout)):
+            self.views[node.outputs[0]] = sources[0].laid_out(layout)
+            return []
+        return node.op.lower(self.device, sources, [self.destination(node, tensor) for tensor in node.outputs])
 
-def _sliced_axes(graph: Graph) -> dict[Tensor, int | None]:
-    """The axis on which each computed tensor would best be sliced."""
-    sliced: dict[Tensor, int | None] = {}
-    for node in graph.nodes():
-        specs, axes = [t.spec for t in node.inputs], [sliced.get(t) for t in node.inputs]
-        for tensor in node.outputs:
-            axis = node.op.sliced_axis(specs, axes, tensor.spec)
-            if len(specs) == 1 and (layout := node.op.view(Layout.dense(specs[0].shape, axes[0]))):
-                axis = layout.sliced
-            sliced[tensor] = axis if axis is not None and tensor.shape[axis] > 2 else None  # else mostly padding
-    return sliced
+    def destination(self, node: Node, tensor: Tensor) -> Operand:
+        if tensor not in self.views:
+            new = self.new_view(tensor)
+            dying = (self.views[t] for t in self.overwritable.get(tensor, ()))
+            self.views[tensor] = next((v for v in dying if (v.layout, v.dtype) == (new.layout, new.dtype)), new)
+        view = self.views[tensor]
+        return Operand(view, overflow=overflow_message(node) if (tensor.dtype, view.dtype) == (F32, F16) else None)
 
+    def input_views(self, node: Node) -> list[View]:
+        """A node's constants are packed as it likes them, in one storage."""
+        wanted = {
+            index: (tensor, node.op.constant_layout(index, tensor.shape))
+            for index, tensor in enumerate(node.inputs)
+            if tensor.value is not None
+        }
+        key = tuple(wanted.values())
+        if key not in self.packed:
+            self.packed[key] = View.constants([(self.stored_values(tensor), layout) for tensor, layout in key])
+        constants = dict(zip(wanted, self.packed[key]))
+        return [constants.get(index) or self.views[tensor] for index, tensor in enumerate(node.inputs)]
 
-def _assign_homes(graph: Graph, views: dict[Tensor, View], sliced: dict[Tensor, int | None]) -> None:
-    """Walk backwards, and let producers write straight into the concatenation, reshape or transpose that follows."""
-    for node in reversed(graph.nodes()):
-        result, first = node.outputs[0], node.inputs[0]
-        if result not in views:
-            no_view = isinstance(node.op, Reshape) and not node.op.view(Layout.dense(first.shape, sliced.get(first)))
-            if not (no_view or isinstance(node.op, Concat)):
-                continue
-            views[result] = _new_view(result, sliced[result])
-        for tensor, home in zip(node.inputs, node.op.homes([t.spec for t in node.inputs], views[result].layout)):
-            if home and tensor.producer:
-                views.setdefault(tensor, views[result].laid_out(home))
+    def new_view(self, tensor: Tensor) -> View:
+        return View.scratch(tensor.shape, self.stored_type(tensor), self.sliced[tensor])
 
+    def stored_type(self, tensor: Tensor) -> np.dtype:
+        return F16 if tensor in self.halves else storage_type(tensor.dtype)
 
-def _input_views(node: Node, views: dict[Tensor, View]) -> list[View]:
-    """A node's constants are packed as it likes them, in one storage."""
-    indices = [i for i, tensor in enumerate(node.inputs) if tensor.value is not None]
-    packed = View.constants(
-        [(_stored(node.inputs[i]), node.op.constant_layout(i, node.inputs[i].shape)) for i in indices]
-    )
-    constants = dict(zip(indices, packed))
-    return [constants.get(i) or views[tensor] for i, tensor in enumerate(node.inputs)]
+    def stored_values(self, tensor: Tensor) -> np.ndarray:
+        return convert(tensor.value, self.stored_type(tensor), f"the constant {tensor.name!r}")

@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ...core.errors import require
+from ...core.errors import UnsupportedError, require
 from ...core.types import I32, convert
 from ...gl.buffer import Buffer
 from ...kernels.pointwise import copy
@@ -19,12 +19,13 @@ from ..graph import Graph
 from ..lowering import Lowered, lower
 from ..memory import lifetimes, plan_memory
 from ..passes import optimize
+from .backend import Executable
 from .transfer import Transfer
 
 SharedConstants = WeakValueDictionary[bytes, Buffer]  # by content, so that plans for several shapes share weights
 
 
-class GCExecutable:
+class GCExecutable(Executable):
     def __init__(
         self,
         graph: Graph,
@@ -33,9 +34,13 @@ class GCExecutable:
         constants: SharedConstants | None = None,
     ) -> None:
         config = config or GraphConfig()
+        if config.use_tuner:
+            raise UnsupportedError("tuning is a step of its own: run `gcrt tune` once, and leave use_tuner off")
         self.scheduler = scheduler = scheduler or GCScheduler.get()
-        graph = optimize(graph, scheduler.device.limits, config)
-        lowered = lower(graph, scheduler.device)
+        self.graph = graph = optimize(graph, scheduler.device.limits, config)
+        lowered = lower(graph, scheduler.device, config)
+        for tensor in graph.tensors():  # the kernels hold the packed weights now
+            tensor.value = None
         self._input_names = [f"input {tensor.name!r}" for tensor in graph.inputs()]
         self._output_types = [tensor.dtype for tensor in graph.outputs()]
         self._can_fault = any(kernel.fault for kernel in lowered.kernels)
@@ -53,10 +58,7 @@ class GCExecutable:
 
     def _place(self, lowered: Lowered, config: GraphConfig, constants: SharedConstants | None) -> None:
         context = self.scheduler.context
-        lives = lifetimes(lowered.kernels)
-        if not config.use_transition_memory_manager:
-            lives = dict.fromkeys(lives, range(1))
-        self.memory = plan_memory(lives, context.device.limits.block_bytes)
+        self.memory = plan_memory(lifetimes(lowered, config), context.device.limits.block_bytes)
         self.arenas = [Buffer(context, size) for size in self.memory.arenas]
         for storage, (arena, offset) in self.memory.places.items():
             storage.place(self.arenas[arena], offset)

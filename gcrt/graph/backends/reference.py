@@ -1,19 +1,21 @@
 """Runs a graph with NumPy. It checks the GPU's results; it never stands in for a kernel."""
 
-from collections.abc import Sequence
+from ...core.errors import UnsupportedError
+from ..config import GraphConfig
+from ..graph import Graph, Node
+from .backend import Executable, IDeviceBackend, NodeByNode, NodeFunction
 
-import numpy as np
 
-from ..graph import Graph
+class ReferenceDeviceBackend(IDeviceBackend):
+    def configure_node(self, node: Node) -> NodeFunction:
+        return node.evaluate
+
+    def compile(self, graph: Graph, config: GraphConfig) -> Executable:
+        if config.precision != "f32":
+            raise UnsupportedError(f"precision={config.precision!r} needs Target.GC; the reference has only 'f32'")
+        return super().compile(graph, config)
 
 
-class ReferenceExecutable:
+class ReferenceExecutable(NodeByNode):
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-
-    def run(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        values = dict(zip(self.graph.inputs(), inputs))
-        for node in self.graph.nodes():
-            arrays = [values[t] if t.value is None else t.value for t in node.inputs]
-            values.update(zip(node.outputs, node.evaluate(arrays)))
-        return [np.array(values[t] if t.value is None else t.value) for t in self.graph.outputs()]
+        super().__init__(graph, ReferenceDeviceBackend())

@@ -27,6 +27,9 @@ class Op(ABC):
     """An operator's attributes. An operator with several outputs returns lists from `infer` and `reference`."""
 
     fusable: ClassVar[bool] = True  # its one output is stored once per element, so a formula can ride on the store
+    hosts_inputs: ClassVar[bool] = False  # its inputs are best computed inside its output, at their `homes`
+    statistic: ClassVar[bool] = False  # a reduction or a normalisation, whose values half precision would wreck
+    extra_blocks = 0  # bindings that its last kernel needs beyond inputs and output: tables, scratch, the fault word
 
     infer: Callable[..., Spec | list[Spec]]  # from the inputs' specs; raises InvalidArgumentError
     reference: Callable[..., Any]  # from the inputs' arrays; the caller casts the result to the inferred type
@@ -41,6 +44,11 @@ class Op(ABC):
 
     def __str__(self) -> str:
         return type(self).__name__
+
+    @property
+    def core(self) -> "Op":
+        """The operator without whatever was fused onto its store."""
+        return self
 
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
         """The axis on which the output is best sliced, given those of the inputs; None for row-major."""

@@ -59,6 +59,10 @@ class Fused(Op):
     def __str__(self) -> str:
         return f"{self.op}+{self.formula}"
 
+    @property
+    def core(self) -> Op:
+        return self.op
+
     def infer(self, *inputs: Spec) -> Spec:
         result = self.op.infer(*inputs[: self.arity])
         assert isinstance(result, Spec)

@@ -5,10 +5,12 @@ from ..config import GraphConfig
 from ..graph import Graph
 from .folding import fold_constants, remove_unused
 from .fusion import fuse
+from .precision import require_known_nodes
 
 
 def optimize(graph: Graph, limits: Limits, config: GraphConfig) -> Graph:
     """A copy of `graph` after every pass."""
+    require_known_nodes(graph, config.keep_float32)
     graph = graph.copy()
     remove_unused(graph)
     fold_constants(graph)

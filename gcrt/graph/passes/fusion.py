@@ -60,11 +60,18 @@ def splice_formula(producer: Node, consumer: Node) -> Merged | None:
 RULES: list[Rule] = [fold_into_weights, splice_formula]
 
 
-def fuse(graph: Graph, limits: Limits) -> dict[tuple[str, str], str]:
-    """Apply `RULES` wherever that is safe. Returns, by producer's and consumer's name, why a match was declined."""
+def blocks_needed(op: Op, inputs: list[Tensor]) -> int:
+    """The storage blocks of a kernel that reads `inputs` and writes one result. Its constants share one."""
+    reads = len({tensor if tensor.value is None else None for tensor in inputs})
+    return reads + 1 + op.core.extra_blocks + (isinstance(op, Pointwise | Fused) and bool(op.formula.faults()))
+
+
+def fuse(graph: Graph, limits: Limits) -> None:
+    """Apply `RULES` wherever that is safe. `graph.declined` says why the other matches were not."""
     consumers, outputs = graph.consumers(), set(graph.outputs())
     depth: dict[Node, int] = {}  # also the surviving nodes, in order
-    declined: dict[tuple[str, str], str] = {}
+    successors: dict[Node, Node] = {}  # what each absorbed node became part of
+    declined: dict[tuple[Tensor, Node], str] = {}
 
     def objection(producer: Node, consumer: Node, op: Op, inputs: list[Tensor]) -> str | None:
         result = producer.outputs[0]
@@ -72,9 +79,7 @@ def fuse(graph: Graph, limits: Limits) -> dict[tuple[str, str], str]:
             return "its result is an output of the graph"
         if consumers[result] != {consumer}:
             return "its result has other consumers"
-        variables = {tensor for tensor in inputs if tensor.value is None}
-        blocks = len(variables) + any(tensor.value is not None for tensor in inputs) + 1  # constants share one
-        if blocks > min(limits.blocks, limits.bindings):
+        if (blocks := blocks_needed(op, inputs)) > min(limits.blocks, limits.bindings):
             return f"the fused kernel would need {blocks} storage blocks"
         if isinstance(op, Pointwise | Fused) and len(op.formula.terms()) > _MAX_TERMS:
             return "the fused formula would be too long"
@@ -87,14 +92,15 @@ def fuse(graph: Graph, limits: Limits) -> dict[tuple[str, str], str]:
             if not (merged := next(filter(None, (rule(producer, node) for rule in RULES)), None)):
                 continue
             if reason := objection(producer, node, *merged):
-                declined[producer.name, node.name] = reason
+                declined[producer.outputs[0], node] = reason
                 continue
             for tensor in producer.inputs:
                 consumers[tensor].discard(producer)
             node.op, node.inputs = merged
             for tensor in node.inputs:
                 consumers.setdefault(tensor, set()).add(node)
-            node.name = " + ".join(dict.fromkeys([*producer.name.split(" + "), *node.name.split(" + ")]))
+            node.absorb(producer)
+            successors[producer] = node
             del depth[producer]
             return True
         return False
@@ -104,4 +110,8 @@ def fuse(graph: Graph, limits: Limits) -> dict[tuple[str, str], str]:
             pass
         depth[node] = 1 + max((depth[t.producer] for t in node.inputs if t.producer), default=0)
     graph.set_nodes(depth)
-    return declined
+    for node in reversed(successors):
+        successors[node] = successors.get(successors[node], successors[node])
+    for (tensor, node), reason in declined.items():
+        if tensor.producer in depth:
+            graph.declined[tensor.producer, successors.get(node, node)] = reason

@@ -1,0 +1,47 @@
+"""The GPU as a target of graphs."""
+
+from ...core.errors import DeviceError, GCError, Status
+from ...runtime.scheduler import GCScheduler
+from ..config import GraphConfig
+from ..graph import Graph, Node, constant
+from ..lowering import lower
+from .backend import IDeviceBackend, NodeFunction
+from .gc import GCExecutable
+
+
+class GCDeviceBackend(IDeviceBackend):
+    def __init__(self, scheduler: GCScheduler | None = None) -> None:
+        self.scheduler = scheduler or GCScheduler.get()
+
+    def is_backend_supported(self) -> bool:
+        try:
+            self.scheduler.default_init()
+        except DeviceError:
+            return False
+        return True
+
+    def initialize_backend(self) -> None:
+        self.scheduler.default_init()
+
+    def validate_node(self, node: Node) -> Status:
+        try:
+            lower(_alone(node), self.scheduler.device)
+        except GCError as error:
+            return Status(error)
+        return Status()
+
+    def configure_node(self, node: Node) -> NodeFunction:
+        """For a backend that hands single nodes to the GPU."""
+        executable = self.compile(_alone(node), GraphConfig())
+        return lambda arrays: executable.run([x for x, tensor in zip(arrays, node.inputs) if tensor.value is None])
+
+    def compile(self, graph: Graph, config: GraphConfig) -> GCExecutable:
+        return GCExecutable(graph, config, self.scheduler)
+
+
+def _alone(node: Node) -> Graph:
+    graph = Graph()
+    inputs = [graph.add_input(t.name, t.spec) if t.value is None else constant(t.value) for t in node.inputs]
+    for output in graph.add_node(node.name, node.op, *inputs):
+        graph.add_output(output)
+    return graph

@@ -1,0 +1,87 @@
+"""Which float32 tensors `precision="f16"` stores as halves. Arithmetic stays float32 everywhere."""
+
+import difflib
+from collections.abc import Collection
+
+import numpy as np
+
+from ...core.errors import InvalidArgumentError
+from ...core.types import F16, F32
+from ...gl.limits import Limits
+from ..graph import Graph, Node, Tensor
+from ..ops import Concat, Conv, Fused, Pointwise
+from ..ops.views import ViewOp
+from .fusion import blocks_needed
+
+_HALF = np.finfo(F16)
+
+
+def require_known_nodes(graph: Graph, names: Collection[str]) -> None:
+    known = {name for node in graph.nodes() for name in node.sources} if names else set()
+    for name in names:
+        if name not in known:
+            nearest = difflib.get_close_matches(str(name), known, cutoff=0)
+            raise InvalidArgumentError(
+                f"keep_float32 names {name!r}, but there is no such node; the nearest: {nearest}"
+            )
+
+
+def half_tensors(graph: Graph, limits: Limits, keep_float32: Collection[str] = ()) -> set[Tensor]:
+    """Weights and computed tensors, less those that need float32's range or digits."""
+    kept, wide = set(keep_float32), {*graph.inputs(), *graph.outputs()}
+    statistics: set[Tensor] = set()
+    weights: set[Tensor] = set()
+    for node in graph.nodes():
+        op = node.op.core
+        if op.statistic:
+            wide.update(t for t in node.inputs if not _is_feature_map(t))
+        if op.statistic or (_rearranges_or_maps(node) and statistics.issuperset(_variables(node))):
+            statistics.update(node.outputs)
+        if not kept.isdisjoint(node.sources):
+            wide.update(node.outputs, (tensor for tensor in node.inputs if tensor.value is not None))
+        if blocks_needed(node.op, node.inputs) >= min(limits.blocks, limits.bindings) and not _moves(node):
+            wide.update(node.outputs)  # no block is left to report an overflow
+        if not (op.statistic or _rearranges_or_maps(node)):
+            weights.update(node.inputs[: node.op.arity] if isinstance(node.op, Fused) else node.inputs)
+    wide |= statistics
+
+    # A tensor that is only moved keeps its type, so that the move can be a view.
+    moves = [node for node in graph.nodes() if _moves(node)]
+    for node in reversed(moves):
+        if node.outputs[0] in wide:
+            wide.update(t for t in _variables(node) if not _is_feature_map(t))
+    for node in moves:
+        if not wide.isdisjoint(_variables(node)):
+            wide.update(node.outputs)
+    computed = (tensor for node in graph.nodes() for tensor in node.outputs)
+    return {tensor for tensor in (*computed, *filter(_is_weights, weights - wide)) if tensor.dtype == F32} - wide
+
+
+def overflow_message(node: Node) -> str:
+    return (
+        f"a result is beyond float16's range of ±{int(_HALF.max):,}; keep this node in float32 with "
+        f"keep_float32=[{node.name!r}] (on the command line, --keep-float32), or use precision='f32'"
+    )
+
+
+def _moves(node: Node) -> bool:
+    return isinstance(node.op, ViewOp | Concat)
+
+
+def _rearranges_or_maps(node: Node) -> bool:
+    return _moves(node) or isinstance(node.op, Pointwise)
+
+
+def _variables(node: Node) -> list[Tensor]:
+    return [tensor for tensor in node.inputs if tensor.value is None]
+
+
+def _is_feature_map(tensor: Tensor) -> bool:
+    return tensor.producer is not None and isinstance(tensor.producer.op.core, Conv)
+
+
+def _is_weights(tensor: Tensor) -> bool:
+    """A constant that is more than a vector, and whose largest values are well inside a half's normal range."""
+    if tensor.value is None or tensor.dtype != F32 or tensor.spec.size in (0, 1, *tensor.shape):
+        return False
+    return bool(16 * _HALF.smallest_normal <= max(tensor.value.max(), -tensor.value.min()) <= _HALF.max)
