@@ -11,6 +11,7 @@ const int SUM = 0, PRODUCT = 1, MINIMUM = 2;
 const int STEPS = CEIL_DIV(LENGTH, PIECES * SPLIT);
 
 SCALAR combine(SCALAR a, SCALAR b, int operation) {
+    if (CHECKED) return SCALAR(operation == SUM ? checked_add(int(a), int(b)) : checked_multiply(int(a), int(b)));
     return operation == SUM ? a + b : operation == PRODUCT ? a * b : operation == MINIMUM ? minimum(a, b) : maximum(a, b);
 }
 

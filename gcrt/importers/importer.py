@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.errors import UnsupportedError, printable
 from ..core.types import Spec
+from ..graph.builder import InputReader
 from ..graph.graph import Graph
-
-InputReader = Callable[[str], np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -40,10 +40,10 @@ def function(name: str, formula: Formula, parameters: Sequence[np.dtype]) -> lis
 
 
 def expression(formula: Formula) -> str:
-    """A short formula of one input, `x`, on one line: the value of a #define."""
+    """A short formula over `x0`, `x1`, ... on one line: the value of a #define."""
     if formula.args:
         return f"({_expression(formula, [expression(arg) for arg in formula.args])})"
-    return "x" if formula.op == "input" else _constant(formula)
+    return f"x{formula.value}" if formula.op == "input" else _constant(formula)
 
 
 def _constant(term: Formula) -> str:

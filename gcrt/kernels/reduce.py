@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from ..core.elementwise import INT64_OVERFLOW
 from ..core.formula import Formula
 from ..core.types import ceil_div, storage_type
 from ..gl.limits import Device
@@ -31,8 +32,13 @@ def identity(kind: ReduceKind, src: Operand) -> float:
     return {"prod": 1, "min": high, "max": low}.get(kind, 0)
 
 
-def reduce(device: Device, kind: ReduceKind, src: Operand, dst: Operand, axes: Iterable[int]) -> list[GCKernel]:
-    """dst has the elements of src's other axes, in their order, under any shape."""
+def reduce(
+    device: Device, kind: ReduceKind, src: Operand, dst: Operand, axes: Iterable[int], checked: bool = False
+) -> list[GCKernel]:
+    """dst has the elements of src's other axes, in their order, under any shape.
+
+    A `checked` sum or product faults where 32-bit integers would wrap.
+    """
     rows, dtype = Rows.along(src, axes), src.loaded_type
     if not rows.count:
         return []
@@ -45,16 +51,15 @@ def reduce(device: Device, kind: ReduceKind, src: Operand, dst: Operand, axes: I
         defines = {
             **value_types(dtype),
             **rows.defines(tile),
-            **{"PIECES": pieces, "OPERATION": _OPERATIONS[kind], "IDENTITY": identity(kind, src)},
+            **{"PIECES": pieces, "OPERATION": _OPERATIONS[kind], "IDENTITY": identity(kind, src), "CHECKED": checked},
         }
         ports = [
             Load("src", src.transpose(rows.order), (rows.count, rows.length)),
             Store("dst", target, dtype, (pieces, rows.count)),
         ]
-        kernels = launch(
-            device, "reduce", defines, ports, rows.groups(tile, pieces), tile.threads, rows.count * rows.length
-        )
-        return kernels if pieces == 1 else kernels + reduce(device, kind, target, dst, [0])
+        groups, fault = rows.groups(tile, pieces), INT64_OVERFLOW if checked else None
+        kernels = launch(device, "reduce", defines, ports, groups, tile.threads, rows.count * rows.length, fault)
+        return kernels if pieces == 1 else kernels + reduce(device, kind, target, dst, [0], checked)
 
     return choose(
         device, f"reduce {rows.count} {rows.length} {rows.adjacent}", lambda: rows.tiles(device, _MAX_STEPS), build

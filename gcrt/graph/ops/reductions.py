@@ -1,18 +1,22 @@
-"""Pooling, reductions and softmax."""
+"""Pooling, reductions, running sums and normalisation."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...core.errors import require
+from ...core.formula import Formula
 from ...core.sliding import Sliding
 from ...core.types import Shape, Spec
 from ...gl.limits import Device
 from ...kernels.lrn import lrn
+from ...kernels.normalize import normalize
 from ...kernels.operand import Operand
 from ...kernels.pool import PoolKind, pool
 from ...kernels.reduce import ReduceKind, reduce
+from ...kernels.scan import scan
 from ...kernels.softmax import softmax
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
@@ -117,27 +121,95 @@ class Reduce(Op):
 
     kind: ReduceKind
     axes: Shape
+    term: Formula | None = None  # applied to each element first
+    checked: bool = False  # an int64 sum or product, which must not wrap at 32 bits
 
+    statistic = True
     sliced_axis = like_input
+
+    @property
+    def extra_blocks(self) -> int:  # type: ignore[override]
+        return self.checked
 
     def infer(self, x: Spec) -> Spec:
         require(len(set(self.axes)) == len(self.axes), f"the axes {self.axes} repeat")
-        return Spec(tuple(1 if axis in self.axes else n for axis, n in enumerate(x.shape)), x.dtype)
+        return Spec(tuple(1 if axis in self.axes else n for axis, n in enumerate(x.shape)), (self.term or x).dtype)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
+        x = self.term.evaluate(x) if self.term else x
+        if self.kind == "mean":
+            return wide(x).sum(self.axes) / math.prod(x.shape[axis] for axis in self.axes)
         if self.kind in ("min", "max"):
             return getattr(x, self.kind)(self.axes, initial=(_highest if self.kind == "min" else _lowest)(x.dtype))
         return getattr(wide(x), self.kind)(self.axes)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        return reduce(device, self.kind, Operand(inputs[0]), outputs[0], self.axes)
+        return reduce(device, self.kind, Operand(inputs[0], self.term), outputs[0], self.axes, self.checked)
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
         yield Example(cls("mean", (2, 3)), [sample(2, 5, 7, 7)])
         yield Example(cls("max", (0, 2)), [sample(3, 5, 2)])
         yield Example(cls("min", (0,)), [sample(40, 3, dtype=np.int32)])
-        yield Example(cls("prod", (1,)), [sample(2, 3)])
+        yield Example(cls("prod", (1,), Formula.input().apply("abs")), [sample(2, 3)])
+        yield Example(cls("sum", (1,), checked=True), [sample(2, 9, dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class CumSum(Op):
+    axis: int
+    exclusive: bool = False  # an element's sum leaves out the element itself
+    checked: bool = False  # int64 sums, which must not wrap at 32 bits
+
+    statistic = True
+    extra_blocks = 2
+    sliced_axis = like_input
+
+    def infer(self, x: Spec) -> Spec:
+        return x
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        sums = np.insert(wide(x).cumsum(self.axis), 0, 0, self.axis)
+        return np.delete(sums, -1 if self.exclusive else 0, self.axis)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return scan(device, Operand(inputs[0]), outputs[0], self.axis, self.exclusive, self.checked)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls(1), [sample(2, 5, 3)])
+        yield Example(cls(0, exclusive=True, checked=True), [sample(300, 2, dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class Normalize(Op):
+    """Along `axes`: x, less its mean if `centre`, over the root of its mean square plus `epsilon`."""
+
+    axes: Shape
+    epsilon: float
+    centre: bool = True
+
+    statistic = True
+    extra_blocks = 1
+    sliced_axis = like_input
+
+    def infer(self, x: Spec) -> Spec:
+        require(x.dtype.kind == "f", f"normalisation needs floats, not {x.dtype}")
+        return x
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        x = wide(x)
+        x = x - x.mean(self.axes, keepdims=True) if self.centre else x
+        return x / np.sqrt((x * x).mean(self.axes, keepdims=True) + self.epsilon)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return normalize(device, inputs[0], outputs[0], self.axes, self.epsilon, self.centre)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls((2,), 1e-5), [sample(2, 3, 37) + 1000])
+        yield Example(cls((0, 2), 1e-6, centre=False), [sample(2, 5, 3)])
+        yield Example(cls((1, 2), 1e-5), [sample(2, 91, 91)])
 
 
 @dataclass(frozen=True)
@@ -145,6 +217,7 @@ class Softmax(Op):
     axes: Shape
     log: bool = False
 
+    statistic = True
     sliced_axis = like_input
 
     def infer(self, x: Spec) -> Spec:

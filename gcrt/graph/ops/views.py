@@ -53,6 +53,13 @@ class Reshape(ViewOp):
     def view(self, layout: Layout) -> Layout | None:
         return layout.reshape(self.shape)
 
+    def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
+        """The axis that ends where the input's sliced axis does, so that the same fours stay together."""
+        if sliced[0] is None:
+            return None
+        inner = math.prod(inputs[0].shape[sliced[0] + 1 :])
+        return next((i for i, n in enumerate(self.shape) if n > 1 and math.prod(self.shape[i + 1 :]) == inner), None)
+
     def homes(self, inputs: Sequence[Spec], output: Layout) -> Sequence[Layout | None]:
         return [output.reshape(inputs[0].shape)]
 
@@ -150,6 +157,7 @@ class Concat(Op):
     axis: int
 
     fusable = False
+    hosts_inputs = True
 
     def infer(self, *inputs: Spec) -> Spec:
         others = {(*spec.shape[: self.axis], *spec.shape[self.axis + 1 :], len(spec.shape)) for spec in inputs}

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from ..builder import Builder
+from ...graph.builder import Builder
 
 Translator = TypeVar("Translator", bound=Callable[..., Any])
 

@@ -1,0 +1,95 @@
+"""Tables that say, for one axis, which inputs each output is made of: resizing and padding of every kind.
+
+A position counts in input elements, with 0 at the centre of the first.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .errors import UnsupportedError, require
+
+OUTSIDE = -1  # an index that reads the fill value
+MAX_TABLE = 1 << 24  # entries
+
+PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+
+
+class Taps(NamedTuple):
+    """Output i is the sum over k of `weights[i, k] * input[indices[i, k]]`. Without weights, one tap is copied."""
+
+    indices: np.ndarray
+    weights: np.ndarray | None = None
+
+    def filled(self, outside: np.ndarray) -> "Taps":
+        """The outputs where `outside` is true become the fill value."""
+        return self._replace(indices=np.where(outside[:, None], OUTSIDE, self.indices))
+
+
+def outputs(count: int, dtype: type = np.float64) -> np.ndarray:
+    """0, 1, ... count - 1, from which a table starts."""
+    _require_small(count)
+    return np.arange(count, dtype=dtype)
+
+
+def nearest(indices: np.ndarray, size: int) -> Taps:
+    """`indices` are positions that the caller has rounded. Those past an end take the element there."""
+    return Taps(np.clip(indices, 0, size - 1).astype(np.int32)[:, None])
+
+
+def linear(positions: np.ndarray, size: int, stretch: float = 1.0, clamp: bool = True) -> Taps:
+    """A `stretch` above 1 widens the filter against aliasing. Taps past an end repeat it, or without `clamp` drop."""
+    return _filtered(positions, size, lambda d: np.maximum(1 - d, 0), 1, stretch, clamp)
+
+
+def cubic(positions: np.ndarray, size: int, stretch: float = 1.0, clamp: bool = True, a: float = -0.75) -> Taps:
+    """Keys' filter, whose slope at distance 1 is `a`."""
+
+    def weight(d: np.ndarray) -> np.ndarray:
+        return np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (d - 1) * np.minimum(d - 2, 0) ** 2)
+
+    return _filtered(positions, size, weight, 2, stretch, clamp)
+
+
+def area(size: int, count: int) -> Taps:
+    """Each of `count` outputs is the mean of its equal share of the input, with parts of elements weighed."""
+    width = math.ceil(size / count) + (size % count != 0)
+    _require_small(count * width)
+    starts = np.arange(count)[:, None] * size  # in 1 / count of an element
+    indices = starts // count + np.arange(width)
+    overlap = np.minimum((indices + 1) * count, starts + size) - np.maximum(indices * count, starts)
+    return Taps(np.minimum(indices, size - 1).astype(np.int32), np.maximum(overlap, 0) / size)
+
+
+def padded(size: int, before: int, after: int, mode: PadMode) -> Taps:
+    """The modes are those of `numpy.pad`."""
+    at = outputs(before + size + after, np.int64) - before
+    if mode == "constant":
+        return Taps(at.astype(np.int32)[:, None]).filled((at < 0) | (at >= size))
+    require(size, f"an empty axis cannot be padded in the mode {mode!r}")
+    if mode == "wrap":
+        at %= size
+    elif mode != "edge":
+        mirror = 2 * size - (2 if mode == "reflect" else 1)
+        at %= max(mirror + (mode == "symmetric"), 1)
+        at = np.minimum(at, mirror - at)
+    return nearest(at, size)
+
+
+def _filtered(
+    positions: np.ndarray, size: int, weight: Callable[..., np.ndarray], radius: int, stretch: float, clamp: bool
+) -> Taps:
+    reach = math.ceil(radius * stretch)
+    _require_small(len(positions) * 2 * reach)
+    positions = positions.astype(np.float64)[:, None]
+    indices = np.floor(positions) + np.arange(1 - reach, reach + 1)
+    weights = weight(abs(indices - positions) / stretch) * (clamp | ((indices >= 0) & (indices < size)))
+    total = weights.sum(1, keepdims=True)
+    return Taps(np.clip(indices, 0, size - 1).astype(np.int32), weights / np.where(total == 0, 1, total))
+
+
+def _require_small(entries: int) -> None:
+    if entries > MAX_TABLE:
+        raise UnsupportedError(f"resizing or padding one axis needs {entries:,} taps; the limit is {MAX_TABLE:,}")

@@ -1,0 +1,82 @@
+"""Reading and writing at computed indices: shaders/gather.comp and shaders/scatter.comp."""
+
+import math
+
+from ..core.formula import Formula
+from ..core.types import Shape, ceil_div
+from ..gl.limits import Device
+from ..runtime.kernel import GCKernel
+from ..runtime.storage import View
+from .access import Load, Store
+from .formulas import expression
+from .launch import MAX_PASSES, launch, value_types
+from .operand import Operand
+
+_THREADS = 128
+_MAX_UPDATES = 8 * MAX_PASSES  # per dispatch, as all of them may have one target
+
+
+def out_of_range(extents: Shape) -> str:
+    return f"an index is out of range for the size {extents[0] if len(extents) == 1 else extents}"
+
+
+def gather(
+    device: Device, src: Operand, indices: Operand, dst: Operand, batch_axes: int, axis: int, depth: int
+) -> list[GCKernel]:
+    """src (*batch, *outer, *extents, *inner) at indices (*batch, *count, depth) into (*batch, *outer, *count, *inner).
+
+    `extents` are the `depth` axes from `axis` on.
+    """
+    if not dst.view.layout.size:
+        return []
+    batch, outer = math.prod(src.shape[:batch_axes]), math.prod(src.shape[batch_axes:axis])
+    extents, inner = src.shape[axis : axis + depth], math.prod(src.shape[axis + depth :])
+    count, dtype = indices.view.layout.size // (batch * depth), src.loaded_type
+
+    def serve(part: Operand, first: int) -> list[GCKernel]:
+        held = math.prod(part.shape[axis : axis + depth])
+        if part.oversize(device) and part.shape[axis] > 1:
+            low, high = part.halves(axis)
+            return serve(low, first) + serve(high, first + held // part.shape[axis] * low.shape[axis])
+        defines = {
+            **value_types(dtype),
+            **{"BATCH": batch, "OUTER": outer, "COUNT": count, "INNER": inner, "FIRST": first, "HELD": held},
+            **{"DEPTH": depth, "EXTENTS": ", ".join(map(str, extents))},
+        }
+        ports = [
+            Load("src", part, (batch, outer, held, inner), lanes=3),
+            Load("index", indices, (batch, count, depth)),
+            Store("dst", dst, dtype, (batch, outer, count, inner), lanes=3),
+        ]
+        groups = ceil_div(batch * outer * count * ceil_div(inner, 4), _THREADS)
+        return launch(device, "gather", defines, ports, groups, _THREADS, fault=out_of_range(extents))
+
+    return serve(src, 0)
+
+
+def scatter(
+    device: Device, src: Operand, targets: Operand, updates: Operand, dst: Operand, combination: str | None
+) -> list[GCKernel]:
+    """src (rows, inner), with updates (count, inner) at the sorted targets (count,).
+
+    `combination` is a row of the element-wise table. Without one, the last update of a target replaces it.
+    """
+    (rows, inner), (count,), dtype = src.shape, targets.shape, src.loaded_type
+    if combination and count > _MAX_UPDATES:
+        (early, late), (first, second) = targets.halves(0), updates.halves(0)
+        middle = Operand(View.scratch(src.shape, dtype))
+        kernels = scatter(device, src, early, first, middle, combination)
+        return kernels + scatter(device, middle, late, second, dst, combination)
+    old, new = Formula.input(0, dtype), Formula.input(1, dtype)
+    defines = {
+        **value_types(dtype),
+        **{"ROWS": rows, "INNER": inner, "COUNT": count, "LAST_WINS": combination is None},
+        "COMBINATION": expression(old.apply(combination, new) if combination else new),
+    }
+    ports = [
+        Load("src", src, src.shape, lanes=1),
+        Load("target", targets, targets.shape),
+        Load("update", updates, updates.shape, lanes=1),
+        Store("dst", dst, dtype, src.shape, lanes=1),
+    ]
+    return launch(device, "scatter", defines, ports, ceil_div(rows * ceil_div(inner, 4), _THREADS), _THREADS)

@@ -1,0 +1,34 @@
+"""Sampling at computed points: shaders/grid_sample.comp."""
+
+import math
+from typing import Literal, get_args
+
+from ..core.types import F32, ceil_div
+from ..gl.limits import Device
+from ..runtime.kernel import GCKernel
+from .access import Load, Store
+from .launch import launch
+from .operand import Operand
+from .window import xyz
+
+Padding = Literal["zeros", "border", "reflection"]
+
+_THREADS = 128
+
+
+def grid_sample(
+    device: Device, src: Operand, grid: Operand, dst: Operand, taps: int, padding: Padding, align_corners: bool
+) -> list[GCKernel]:
+    """src (N, C, *size) at grid (N, *points, len(size)) into dst (N, C, *points)."""
+    (batch, channels), size, points = src.shape[:2], src.shape[2:], math.prod(dst.shape[2:])
+    defines = {
+        **{"BATCH": batch, "CHANNELS": channels, "POINTS": points, "RANK": len(size), "IN_SIZE": xyz(size)},
+        **{"TAPS": taps, "PADDING": get_args(Padding).index(padding), "ALIGN_CORNERS": align_corners},
+    }
+    ports = [
+        Load("src", src, (batch, channels, math.prod(size)), lanes=1),
+        Load("grid", grid, (batch, points, len(size))),
+        Store("dst", dst, F32, (batch, channels, points), lanes=1),
+    ]
+    groups = ceil_div(batch * ceil_div(channels, 4) * points, _THREADS)
+    return launch(device, "grid_sample", defines, ports, groups, _THREADS, 4 * dst.view.layout.size * taps ** len(size))

@@ -1,0 +1,92 @@
+"""Recurrent layers: shaders/recurrent.comp."""
+
+from dataclasses import dataclass, replace
+
+from ..core.errors import UnsupportedError
+from ..core.formula import Formula
+from ..core.types import F32, ceil_div, next_power_of_two
+from ..gl.limits import Device
+from ..runtime.kernel import GCKernel
+from ..runtime.storage import View
+from .access import Load, Store
+from .formulas import expression
+from .launch import MAX_PASSES, choose, launch, max_threads, powers_of_two
+from .operand import Operand
+
+_X = Formula.input()
+_ONE_SLAB = 320  # units up to which one core gets through the weights sooner than a further dispatch starts
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The gates, in order: 1 is a plain layer; 3 a GRU (update, reset, candidate); 4 an LSTM (input, output, forget,
+    candidate). The formulas take one float32."""
+
+    gates: int
+    gate: Formula = _X.apply("sigmoid")  # noqa: RUF009
+    candidate: Formula = _X.apply("tanh")  # noqa: RUF009
+    squash: Formula = _X.apply("tanh")  # noqa: RUF009  (an LSTM's output, from its cell)
+    limit: Formula = _X  # applied to an LSTM's new cell
+    coupled: bool = False  # an LSTM forgets as much as it admits
+    reset_first: bool = False  # a GRU resets the state before the weights, not after
+
+    @property
+    def states(self) -> int:
+        return 2 if self.gates == 4 else 1
+
+
+def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: View, dst: Operand) -> list[GCKernel]:
+    """src (T, N, H, gates), weights (H + 1, H, gates) and initial (states, N, H) into dst (T, states, N, H)."""
+    length, batch, hidden, gates = src.shape
+
+    def candidates() -> list[tuple[int, int]]:
+        """(units, split), the fewest slabs first for a small layer."""
+        room = device.limits.shared_bytes - 4 * hidden * (1 + cell.reset_first)
+        widest = min(max_threads(device), next_power_of_two(max(room // 16, 1) + 1) // 2)
+        tiles = [
+            (units, 1 if device.software else min(widest // units, 16, next_power_of_two(ceil_div(hidden, 8))))
+            for units in powers_of_two(min(widest, next_power_of_two(hidden)), min(32, next_power_of_two(hidden)))
+        ]
+        tiles = [tile for tile in tiles if passes(*tile) <= 8 * MAX_PASSES]
+        if not tiles:
+            raise UnsupportedError(f"a recurrent layer of {hidden} units is too wide for this device")
+        whole = tiles[-1][0] >= hidden and hidden <= _ONE_SLAB
+        return tiles[::-1] if whole or cell.reset_first or device.software else tiles
+
+    def passes(units: int, split: int) -> int:
+        """Loop passes in one step."""
+        products = 2 + ceil_div(hidden, units) if cell.reset_first else 1
+        return products * (ceil_div(hidden, split) + split + 4)
+
+    def build(tile: tuple[int, int]) -> list[GCKernel]:
+        units, split = tile
+        slabs, work = ceil_div(hidden, units), 8 * batch * hidden * hidden
+        affordable = min(8 * MAX_PASSES // passes(units, split), device.work_budget // (device.cores * work))
+        steps = min(max(affordable, 1), length) if slabs == 1 else 1
+        formulas = {"GATE": cell.gate, "CANDIDATE": cell.candidate, "SQUASH": cell.squash, "CELL": cell.limit}
+        defines = {
+            **{"HIDDEN": hidden, "GATES": gates, "SPLIT": split},
+            **{"COUPLED": cell.coupled, "RESET_FIRST": cell.reset_first},
+            **{name: expression(formula) for name, formula in formulas.items()},
+        }
+
+        def dispatches(state: View, starts: range) -> list[GCKernel]:
+            ports = [
+                Load("src", Operand(src), src.shape, lanes=3),
+                Load("weights", Operand(weights), weights.shape, lanes=2),
+                Load("state", Operand(state), state.shape),
+                Store("state", dst, F32, dst.shape),
+            ]
+            parts = launch(device, "recurrent", defines, ports, batch * slabs, units * split, work * steps)
+            return [
+                replace(part, uniforms={**part.uniforms, "first_step": start, "steps": min(steps, length - start)})
+                for start in starts
+                for part in parts
+            ]
+
+        # Later dispatches share one program, which reads the state that the step before left in dst.
+        earlier = dst.view.laid_out(replace(dst.view.layout, shape=(length - 1, *dst.shape[1:])))
+        later = dispatches(earlier, range(steps, length, steps)) if steps < length else []
+        return dispatches(initial.broadcast_to((1, *initial.shape)), range(1)) + later
+
+    return choose(device, f"recurrent {batch} {hidden} {gates}", candidates, build)

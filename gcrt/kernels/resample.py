@@ -1,0 +1,77 @@
+"""Resizing and padding by tables: shaders/resample.comp."""
+
+import math
+from collections.abc import Mapping
+from itertools import accumulate
+
+import numpy as np
+
+from ..core.errors import UnsupportedError
+from ..core.formula import Formula
+from ..core.layout import Layout
+from ..core.sampling import Taps
+from ..core.types import F32, I32, ceil_div
+from ..gl.limits import Device
+from ..runtime.kernel import GCKernel
+from ..runtime.storage import View
+from .access import Load, Port, Store
+from .launch import MAX_PASSES, launch, value_types
+from .operand import Operand
+from .window import xyz
+
+_MAX_TAPS = 64  # of several axes together; beyond that, one axis at a time is less work
+_THREADS = 128
+
+
+def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps], fill: float = 0) -> list[GCKernel]:
+    """Apply `taps` along their axes, of which there is at least one.
+
+    With any weights, the sums are floats, also for an integer `src`: dst's formula rounds them.
+    """
+    if not dst.view.layout.size:
+        return []
+    axes = sorted(taps)
+    widths = tuple(taps[axis].indices.shape[1] for axis in axes)
+    weighted = any(table.weights is not None for table in taps.values())
+    if weighted and src.loaded_type != F32:
+        src = src.after_load(Formula.input(0, I32).cast(F32))
+    dtype = src.loaded_type
+    if len(axes) > 3 or (len(axes) > 1 and math.prod(widths) > _MAX_TAPS):
+        first = min(axes, key=lambda axis: dst.shape[axis] / src.shape[axis])
+        shape = tuple(dst.shape[axis] if axis == first else n for axis, n in enumerate(src.shape))
+        middle, rest = Operand(View.scratch(shape, dtype)), {axis: taps[axis] for axis in axes if axis != first}
+        return resample(device, src, middle, {first: taps[first]}, fill) + resample(device, middle, dst, rest, fill)
+    if max(widths) > 8 * MAX_PASSES:
+        raise UnsupportedError(f"one output would sum {max(widths):,} inputs along an axis; resize in two steps")
+
+    # The lanes run along the untouched axis that is sliced, else along the one that lies closest together.
+    layout = dst.view.layout
+    others = [axis for axis in range(len(src.shape)) if axis not in taps]
+    others.sort(key=lambda axis: (src.shape[axis] > 1, axis == layout.sliced, -abs(layout.strides[axis])))
+    if (src.oversize(device) or dst.oversize(device)) and others and src.shape[others[-1]] > 1:
+        axis = max(others, key=lambda axis: (src.shape[axis] > 1) * abs(layout.strides[axis]))
+        return [k for half in zip(src.halves(axis), dst.halves(axis)) for k in resample(device, *half, taps, fill)]
+    batch, channels = math.prod(src.shape[a] for a in others[:-1]), src.shape[others[-1]] if others else 1
+    size, output = (tuple(operand.shape[axis] for axis in axes) for operand in (src, dst))
+
+    tables = [np.concatenate([taps[axis].indices.ravel() for axis in axes]).astype(I32)]
+    if weighted:
+        weights = [
+            np.ones(len(t.indices)) if t.weights is None else t.weights.ravel() for t in map(taps.get, axes) if t
+        ]
+        tables.append(np.concatenate(weights).astype(F32))
+    views = View.constants([(table, Layout.dense(table.shape)) for table in tables])
+    defines = {
+        **value_types(dtype),
+        **{"BATCH": batch, "CHANNELS": channels, "IN_SIZE": xyz(size), "OUT_SIZE": xyz(output), "TAPS": xyz(widths, 0)},
+        "FIRST_TAP": xyz(tuple(accumulate((taps[axis].indices.size for axis in axes[:-1]), initial=0)), 0),
+        "SLICES_ADJACENT": bool(others) and abs(layout.strides[others[-1]]) == 1,
+        **{"WEIGHTED": int(weighted), "FILLS": bool((tables[0] < 0).any()), "FILL": dtype.type(fill)},
+    }
+    ports: list[Port] = [
+        Load("src", src.transpose([*others, *axes]), (batch, channels, math.prod(size)), lanes=1),
+        *(Load(name, Operand(view), view.shape) for name, view in zip(("index", "weight"), views)),
+        Store("dst", dst.transpose([*others, *axes]), dtype, (batch, channels, math.prod(output)), lanes=1),
+    ]
+    groups = ceil_div(batch * ceil_div(channels, 4) * math.prod(output), _THREADS)
+    return launch(device, "resample", defines, ports, groups, _THREADS, 2 * layout.size * math.prod(widths))

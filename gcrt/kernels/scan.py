@@ -1,0 +1,40 @@
+"""Running sums: shaders/scan.comp."""
+
+from ..core.elementwise import INT64_OVERFLOW
+from ..core.types import ceil_div
+from ..gl.limits import Device
+from ..runtime.kernel import GCKernel
+from ..runtime.storage import View
+from .access import Load, Store
+from .launch import launch, value_types
+from .operand import Operand
+from .rows import Rows
+
+_PIECE = 128
+_THREADS = 128
+
+
+def scan(device: Device, src: Operand, dst: Operand, axis: int, exclusive: bool, checked: bool) -> list[GCKernel]:
+    """An `exclusive` sum leaves out the element itself. A `checked` one faults where 32-bit integers would wrap."""
+    rows, dtype = Rows.along(src, [axis]), src.loaded_type
+    pieces = ceil_div(rows.length, _PIECE)
+    src, dst = src.transpose(rows.order), dst.transpose(rows.order)
+
+    def step(target: Operand, totals: bool, starts: Operand | None) -> list[GCKernel]:
+        defines = {
+            **value_types(dtype),
+            **{"ROWS": rows.count, "LENGTH": rows.length, "PIECE": _PIECE, "EXCLUSIVE": exclusive},
+            **{"TOTALS": totals, "STARTS": int(starts is not None), "CHECKED": checked},
+        }
+        ports = [
+            Load("src", src, (rows.count, rows.length)),
+            *([Load("start", starts, starts.shape)] if starts else []),
+            Store("dst", target, dtype, (rows.count, pieces if totals else rows.length)),
+        ]
+        groups, fault = ceil_div(rows.count * pieces, _THREADS), INT64_OVERFLOW if checked else None
+        return launch(device, "scan", defines, ports, groups, _THREADS, rows.count * rows.length, fault)
+
+    if pieces <= 1:
+        return step(dst, False, None)
+    sums, starts = (Operand(View.scratch((rows.count, pieces), dtype)) for _ in range(2))
+    return [*step(sums, True, None), *scan(device, sums, starts, 1, True, checked), *step(dst, False, starts)]

@@ -1,0 +1,61 @@
+"""Finding the best elements of each row: shaders/sort.comp, and pairs of reductions."""
+
+import numpy as np
+
+from ..core.formula import Formula
+from ..core.types import F32, I32, ceil_div
+from ..gl.limits import Device
+from ..runtime.kernel import GCKernel
+from ..runtime.storage import View
+from .access import Load, Store
+from .launch import launch, value_types
+from .operand import Operand
+from .reduce import reduce
+from .rows import Rows
+
+_FAN_IN = 32
+_THREADS = 128
+
+
+def top_k(device: Device, src: Operand, values: Operand, indices: Operand, axis: int, largest: bool) -> list[GCKernel]:
+    """As many as `values` has along `axis`, in order. Of equal elements the earlier comes first."""
+    rows, wanted, dtype = Rows.along(src, [axis]), values.shape[axis], src.loaded_type
+    sources, run, kernels = [src.transpose(rows.order)], 1, []
+    while True:
+        last = run * _FAN_IN >= rows.length
+        held, kept = min(run, wanted), min(run * _FAN_IN, wanted)
+        before, after = ceil_div(rows.length, run) * held, ceil_div(rows.length, run * _FAN_IN) * kept
+        if last:
+            targets = [values.transpose(rows.order), indices.transpose(rows.order)]
+        else:
+            targets = [Operand(View.scratch((rows.count, after), each)) for each in (dtype, I32)]
+        defines = {
+            **value_types(dtype),
+            **{"ROWS": rows.count, "LENGTH": rows.length, "LARGEST": largest},
+            **{"RUN": run, "HELD": held, "KEPT": kept, "FAN_IN": _FAN_IN},
+        }
+        ports = [
+            *(Load(name, source, (rows.count, before)) for name, source in zip(("value", "index"), sources)),
+            Store("value", targets[0], dtype, (rows.count, after)),
+            Store("index", targets[1], I32, (rows.count, after)),
+        ]
+        count = rows.count * before
+        work = 4 * count * _FAN_IN * held.bit_length()
+        kernels += launch(device, "sort", defines, ports, ceil_div(count, _THREADS), _THREADS, work)
+        if last:
+            return kernels
+        sources, run = targets, run * _FAN_IN
+
+
+def arg_extreme(device: Device, src: View, dst: Operand, axis: int, largest: bool, last: bool) -> list[GCKernel]:
+    """The index of the first or `last` largest or smallest element along `axis`. NaN beats every number."""
+    length, dtype = src.shape[axis], Operand(src).loaded_type
+    extreme = View.scratch(tuple(1 if i == axis else n for i, n in enumerate(src.shape)), dtype)
+    places = View.constant(np.arange(length, dtype=I32).reshape(-1, *(1,) * (len(src.shape) - axis - 1)))
+    x, best, place = Formula.input(0, dtype), Formula.input(1, dtype), Formula.input(2, I32)
+    wins = x.apply("equal", best).apply("or", x.apply("is_nan")) if dtype == F32 else x.apply("equal", best)
+    candidates = Operand.of(place.apply("select", 0 if last else length, wins), src, extreme, places, shape=src.shape)
+    return [
+        *reduce(device, "max" if largest else "min", Operand(src), Operand(extreme), [axis]),
+        *reduce(device, "max" if last else "min", candidates, dst, [axis]),
+    ]

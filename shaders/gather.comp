@@ -1,0 +1,29 @@
+#version 310 es
+// dst[n, outer, k, inner] = src[n, outer, index[n, k], inner]. An index has DEPTH parts, one for each of EXTENTS; a
+// negative part counts from the end. One out of range faults, and reads nothing. Where src is too large for one
+// binding, a dispatch serves the indices from FIRST to FIRST + HELD. An invocation owns four inner elements.
+#include "kernel.glsl"
+
+VECTOR load_src(int n, int outer, int index, int quad);
+int load_index(int n, int k, int part);
+void store_dst(int n, int outer, int k, int quad, VECTOR value);
+
+const int QUADS = CEIL_DIV(INNER, 4);
+const int extents[DEPTH] = int[](EXTENTS);
+
+void main() {
+    int i = group_index() * THREADS + thread_index();
+    if (i >= BATCH * OUTER * COUNT * QUADS) return;
+    int quad = remainder(i, QUADS), k = remainder(quotient(i, QUADS), COUNT);
+    int outer = remainder(quotient(i, QUADS * COUNT), OUTER), n = quotient(i, QUADS * COUNT * OUTER);
+    int index = 0;
+    for (int part = 0; part < DEPTH; ++part) {
+        int at = load_index(n, k, part), extent = extents[part];
+        if (at < -extent || at >= extent) {
+            fault();
+            return;
+        }
+        index = index * extent + (at < 0 ? at + extent : at);
+    }
+    if (index >= FIRST && index < FIRST + HELD) store_dst(n, outer, k, quad, load_src(n, outer, index - FIRST, quad));
+}

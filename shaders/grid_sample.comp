@@ -1,0 +1,51 @@
+#version 310 es
+// Samples a feature map of RANK axes at the points of a grid, whose coordinates run from -1 to 1, x first.
+// Each axis has TAPS taps: 1 is nearest, 2 linear and 4 cubic. An invocation owns four channels at one point.
+#include "kernel.glsl"
+
+vec4 load_src(int n, int slice, int pixel);
+float load_grid(int n, int point, int axis);
+void store_dst(int n, int slice, int point, vec4 value);
+
+const int ZEROS = 0, BORDER = 1, REFLECTION = 2;
+const int SLICES = CEIL_DIV(CHANNELS, 4);
+const vec3 SIZE = vec3(IN_SIZE);
+const vec3 LOW = vec3(ALIGN_CORNERS ? 0.0 : -0.5), SPAN = ALIGN_CORNERS ? SIZE - 1.0 : SIZE;
+
+// Where a position beyond the map is read.
+vec3 padded(vec3 at) {
+    if (PADDING == REFLECTION) at = LOW + SPAN - abs(mod(abs(at - LOW), 2.0 * max(SPAN, 0.5)) - SPAN);
+    return PADDING == ZEROS ? at : clamp(at, vec3(0.0), SIZE - 1.0);
+}
+
+float weight(float d) {
+    const float A = -0.75;
+    if (TAPS < 4) return TAPS == 1 ? 1.0 : 1.0 - d;
+    return d <= 1.0 ? ((A + 2.0) * d - A - 3.0) * d * d + 1.0 : A * (d - 1.0) * (d - 2.0) * (d - 2.0);
+}
+
+void main() {
+    int i = group_index() * THREADS + thread_index();
+    if (i >= BATCH * SLICES * POINTS) return;
+    int n = quotient(i, SLICES * POINTS), slice = remainder(quotient(i, POINTS), SLICES), point = remainder(i, POINTS);
+    vec3 position = vec3(0.0);
+    for (int axis = 0; axis < RANK; ++axis) position[axis] = LOW[axis] + 0.5 * (load_grid(n, point, axis) + 1.0) * SPAN[axis];
+    if (TAPS < 4) position = padded(position);
+    vec3 first = TAPS == 1 ? roundEven(position) : floor(position) - float(TAPS / 2 - 1);
+
+    vec4 sum = vec4(0.0);
+    for (int tap = 0; tap < (RANK > 2 ? TAPS : 1) * (RANK > 1 ? TAPS : 1) * TAPS; ++tap) {
+        vec3 at = vec3(0.0);
+        float share = 1.0;
+        for (int axis = 0, rest = tap; axis < RANK; ++axis, rest /= TAPS) {
+            at[axis] = first[axis] + float(rest % TAPS);
+            share *= weight(abs(at[axis] - position[axis]));
+        }
+        // Tested as integers, so that no NaN or infinity can form an address outside the map.
+        ivec3 pixel = ivec3(clamp(TAPS == 4 ? padded(at) : at, vec3(-1.0), SIZE));
+        if (all(lessThan(uvec3(pixel), uvec3(IN_SIZE)))) {
+            sum += share * load_src(n, slice, (pixel.z * IN_SIZE.y + pixel.y) * IN_SIZE.x + pixel.x);
+        }
+    }
+    store_dst(n, slice, point, sum);
+}

@@ -1,0 +1,41 @@
+#version 310 es
+// Resizing and padding by tables. Along each of up to three axes, output i has TAPS entries from FIRST_TAP + i * TAPS:
+// an input index, negative for FILL, and if WEIGHTED a weight. Vectors are (x, y, z); an axis of no taps is absent.
+// An invocation owns one slice of four channels at one pixel.
+#include "kernel.glsl"
+
+VECTOR load_src(int n, int slice, int pixel);
+int load_index(int entry);
+#if WEIGHTED
+float load_weight(int entry);
+#else
+SCALAR load_weight(int entry) { return SCALAR(1); }
+#endif
+void store_dst(int n, int slice, int pixel, VECTOR value);
+
+const int SLICES = CEIL_DIV(CHANNELS, 4);
+const int OUT_AREA = OUT_SIZE.x * OUT_SIZE.y * OUT_SIZE.z;
+const ivec3 STEPS = max(TAPS, 1);
+
+void main() {
+    int i = group_index() * THREADS + thread_index();
+    if (i >= BATCH * SLICES * OUT_AREA) return;
+    int n = quotient(i, SLICES * OUT_AREA);
+    int slice = remainder(SLICES_ADJACENT ? i : quotient(i, OUT_AREA), SLICES);
+    int pixel = remainder(SLICES_ADJACENT ? quotient(i, SLICES) : i, OUT_AREA), row = quotient(pixel, OUT_SIZE.x);
+    ivec3 first = FIRST_TAP + TAPS * ivec3(remainder(pixel, OUT_SIZE.x), remainder(row, OUT_SIZE.y), quotient(row, OUT_SIZE.y));
+
+    VECTOR result = VECTOR(0);
+    for (int tap = 0; tap < STEPS.x * STEPS.y * STEPS.z; ++tap) {
+        ivec3 entry = first + ivec3(tap % STEPS.x, tap / STEPS.x % STEPS.y, tap / (STEPS.x * STEPS.y));
+        ivec3 at = ivec3(load_index(entry.x), TAPS.y > 0 ? load_index(entry.y) : 0, TAPS.z > 0 ? load_index(entry.z) : 0);
+        SCALAR weight = load_weight(entry.x);
+        if (TAPS.y > 0) weight *= load_weight(entry.y);
+        if (TAPS.z > 0) weight *= load_weight(entry.z);
+        bool outside = FILLS && (at.x | at.y | at.z) < 0;
+        VECTOR value = outside ? VECTOR(FILL) : load_src(n, slice, (at.z * IN_SIZE.y + at.y) * IN_SIZE.x + at.x);
+        if (WEIGHTED == 0) result = value;
+        else if (weight != SCALAR(0)) result += weight * value;
+    }
+    store_dst(n, slice, pixel, result);
+}

@@ -1,0 +1,71 @@
+"""Run every model of a folder against its recorded outputs.
+
+FOLDER holds manifest.json, a list of {"file": ..., "input_names": ..., "output_names": ...}, and beside each model
+one or more NAME*.io.npz with input_0... and output_0... An output is right when its shape and type match and
+
+- floats: |y - ref| <= 1e-4 |ref| + 1e-5 sqrt(n), in the L2 norm over n elements;
+- integers: no element is more than 1 away;
+- a hybrid model, whose reference quantizes activations on the fly: no element is more than 0.03 away.
+"""
+
+import argparse
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import gcrt
+
+
+def misfit(got: np.ndarray, want: np.ndarray, hybrid: bool) -> float:
+    """The error as a share of the tolerance."""
+    if (got.shape, got.dtype) != (want.shape, want.dtype):
+        return np.inf
+    error = got.astype(np.float64) - want
+    if hybrid or want.dtype.kind != "f":
+        return np.abs(error).max(initial=0) / (0.03 if hybrid else 1)
+    return np.linalg.norm(error) / (1e-4 * np.linalg.norm(want.astype(np.float64)) + 1e-5 * np.sqrt(max(want.size, 1)))
+
+
+def check(path: Path, entry: dict) -> tuple[bool, str]:
+    misfits, hybrid = [], "hybrid" in path.stem
+    with gcrt.load(path) as model:
+        for recording in sorted(path.parent.glob(f"{path.stem}.*io.npz")):
+            arrays = np.load(recording)
+            feeds = {info.name: arrays[f"input_{i}"] for i, info in enumerate(model.inputs)}
+            results = model.run(feeds)
+            if list(results) != entry.get("output_names", list(results)):
+                return False, f"the outputs are named {list(results)}"
+            misfits += [misfit(got, arrays[f"output_{i}"], hybrid) for i, got in enumerate(results.values())]
+        if not misfits:
+            return False, "there is no .io.npz for it"
+        start = time.perf_counter()
+        model.run(feeds)
+        elapsed, worst = time.perf_counter() - start, np.max(misfits)
+        dispatches = len(model.plan(feeds).steps)
+    return worst <= 1, f"{worst:7.3f} of the tolerance {dispatches:5} dispatches {1000 * elapsed:9.2f} ms"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", help="only the models whose file names contain one of these")
+    arguments = parser.parse_args()
+    entries = json.loads((arguments.folder / "manifest.json").read_text(encoding="utf-8-sig"))
+    entries = [entry for entry in entries if any(name in entry["file"] for name in arguments.names or [""])]
+    right = 0
+    for entry in entries:
+        try:
+            passed, note = check(arguments.folder / entry["file"], entry)
+        except gcrt.GCError as error:
+            passed, note = False, str(error)
+        right += passed
+        print(f"{'ok  ' if passed else 'FAIL'} {entry['file']:32}{note}", flush=True)
+    print(f"{right} of {len(entries)} models are right on {gcrt.GCScheduler.get().device.name}")
+    return 0 if entries and right == len(entries) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
