@@ -226,9 +226,11 @@ class PoolingLayerInfo:
             require(not self.pad_stride_info.has_padding(), "global pooling takes no padding; give a pool_size")
             return Sliding.of(size)
         sliding = self.pad_stride_info.sliding(self.pool_size)
+        counts_padding = self.pool_type is not PoolingType.MAX and not self.exclude_padding
         require(
-            all(max(a, b) < k for a, b, k in zip(sliding.before, sliding.after, sliding.window)),
-            f"the padding of {self.pad_stride_info} must be smaller than the window {tuple(self.pool_size)}",
+            counts_padding or all(max(a, b) < k for a, b, k in zip(sliding.before, sliding.after, sliding.window)),
+            f"a window of {tuple(self.pool_size)} could hold nothing but the padding of {self.pad_stride_info}; "
+            "make the padding smaller than the window",
         )
         # A window larger than the padded input still gives one output, from all that it covers.
         reaching = zip(size, sliding.window, sliding.before, sliding.after)

@@ -1,8 +1,9 @@
-"""ACL's `TensorShape`: dimensions listed fastest first, the reverse of NumPy."""
+"""ACL's `TensorShape` and `Coordinates`: dimensions listed fastest first, the reverse of NumPy."""
 
 import math
 import numbers
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class TensorShape:
     @classmethod
     def of(cls, shape: "TensorShape | Sequence[int]") -> "TensorShape":
         """A copy of a `TensorShape`, or the `TensorShape` of a NumPy-order tuple."""
-        return cls(*(shape._dims if isinstance(shape, TensorShape) else reversed(shape)))
+        return cls(*(shape._dims if isinstance(shape, TensorShape) else _fastest_first(shape, "TensorShape")))
 
     def numpy(self) -> Shape:
         """NumPy order, with every dimension that was given."""
@@ -104,3 +105,54 @@ class TensorShape:
     def _become(self, dims: list[int]) -> "TensorShape":
         self._dims = TensorShape(*dims)._dims
         return self
+
+
+class Coordinates:
+    """One number for each dimension. Unspecified ones read as 0."""
+
+    def __init__(self, *values: int) -> None:
+        require(
+            len(values) <= MAX_DIMENSIONS and all(isinstance(value, numbers.Integral) for value in values),
+            f"coordinates must be at most {MAX_DIMENSIONS} whole numbers, not {values}",
+        )
+        self._values = tuple(map(int, values))
+
+    @classmethod
+    def of(cls, position: "Coordinates | Sequence[int]") -> "Coordinates":
+        """`position` itself, or the `Coordinates` of a NumPy-order tuple."""
+        return position if isinstance(position, Coordinates) else cls(*_fastest_first(position, "Coordinates"))
+
+    def numpy(self) -> Shape:
+        return self._values[::-1]
+
+    def __getitem__(self, dim: int) -> int:
+        return self._values[dim] if dim < len(self._values) else 0
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Coordinates) and all(self[d] == other[d] for d in range(MAX_DIMENSIONS))
+
+    def __repr__(self) -> str:
+        return f"Coordinates({', '.join(map(str, self))})"
+
+
+@dataclass
+class ValidRegion:
+    anchor: Coordinates
+    shape: TensorShape
+
+    def start(self, dim: int) -> int:
+        return self.anchor[dim]
+
+    def end(self, dim: int) -> int:
+        return self.anchor[dim] + self.shape[dim]
+
+
+def _fastest_first(values: Sequence[int], kind: str) -> list[int]:
+    require(isinstance(values, tuple | list | np.ndarray), f"give a {kind} or a NumPy-order tuple, not {values!r}")
+    return list(values)[::-1]

@@ -97,7 +97,7 @@ class DataLayout(Enum):
 def require_kind(value: Any, kind: type[T], name: str) -> T:
     if not isinstance(value, kind):
         example = f", such as {next(iter(kind))}" if issubclass(kind, Enum) else ""
-        raise InvalidArgumentError(f"{name} must be a {kind.__name__}{example}, not {reprlib.repr(value)}")
+        raise InvalidArgumentError(f"{name} must be of type {kind.__name__}{example}, not {reprlib.repr(value)}")
     return value
 
 
@@ -154,12 +154,16 @@ def storage_type(dtype: np.dtype) -> np.dtype:
     return dtype
 
 
-def convert(array: Any, dtype: np.dtype, what: str) -> np.ndarray:
-    """`array` as `dtype`. Floats may round; a conversion that changes an integer or overflows is refused."""
+def as_array(values: Any, what: str) -> np.ndarray:
     try:
-        array = np.asarray(array)
+        return np.asarray(values)
     except ValueError as error:
         raise InvalidArgumentError(f"{what} is not an array: {error}") from None
+
+
+def convert(array: Any, dtype: np.dtype, what: str) -> np.ndarray:
+    """`array` as `dtype`. Floats may round; a conversion that changes an integer or overflows is refused."""
+    array = as_array(array, what)
     if array.dtype == dtype:
         return array
     require(array.dtype.kind in "biuf", f"{what} holds {array.dtype}; pass an array of {dtype}")

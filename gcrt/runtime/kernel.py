@@ -1,11 +1,18 @@
 """`GCKernel`: everything one dispatch needs, as plain data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
+from ..core.errors import require
+from ..core.types import round_up
 from .source import Source
 from .storage import Storage
+
+if TYPE_CHECKING:
+    from .tensor import GCTensor
 
 
 class Binding(NamedTuple):
@@ -40,7 +47,7 @@ class GCKernel:
     source: Source
     bindings: list[Binding] = field(default_factory=list)
     groups: tuple[int, int, int] = (1, 1, 1)
-    uniforms: dict[str, Any] = field(default_factory=dict)
+    uniforms: MutableMapping[str, Any] = field(default_factory=dict)
     label: str = ""  # the graph nodes that it computes
     flops: int = 0
     traffic: int = 0  # bytes of its operands
@@ -52,3 +59,17 @@ class GCKernel:
 
     def name(self) -> str:
         return self.shader
+
+    def set_uniform(self, name: str, value: Any) -> None:
+        """A number, or a sequence for a vector or an array. It holds from the next dispatch on."""
+        value = np.asarray(value).tolist()
+        self.uniforms[name] = tuple(value) if isinstance(value, list) else value
+        Storage.touch()
+
+    def bind(self, slot: int, tensor: "GCTensor", writes: bool = True) -> None:
+        """Bind all of `tensor`'s memory, padding included. `writes=False` spares barriers between readers."""
+        require(hasattr(tensor, "storage"), f"binding {slot} must be a GCTensor; use GCTensor.from_numpy()")
+        require(tensor.root is tensor, "a sub-tensor cannot be bound alone; bind its parent, or use configure_kernel()")
+        tensor.require_ready(f"binding {slot}")
+        binding = Binding(slot, tensor.storage, 0, round_up(tensor.info().total_size(), 4), writes)
+        self.bindings = [*(other for other in self.bindings if other.slot != slot), binding]

@@ -1,11 +1,13 @@
 """`GCKernelLibrary`: turns the name of a shader file into a kernel."""
 
+import re
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib import resources
 from os import PathLike
 from pathlib import Path
 
-from ..core.errors import InvalidArgumentError, require
+from ..core.errors import InvalidArgumentError, printable, require
 from .kernel import GCKernel
 from .source import Defines, Source, assemble, read_text
 
@@ -35,16 +37,39 @@ class GCKernelLibrary:
 
     def add_shader_path(self, folder: str | PathLike[str]) -> None:
         """Search `folder` before those added earlier."""
-        path = Path(folder).resolve()
-        require(path.is_dir(), f"the shader folder {str(folder)!r} does not exist")
+        path = _existing(folder)
         self._folders = [path, *(other for other in self._folders if other != path)]
 
-    def create_kernel(self, name: str, build_options: Defines | None = None) -> GCKernel:
-        """A kernel from `name`.comp, with `build_options` as #defines."""
-        for folder in self._folders:
-            if (path := folder / f"{name}.comp").is_file():
-                return GCKernel(name, assemble(path, build_options, folders=[*self._folders, builtin_folder()]))
-        known = ", ".join(sorted(path.stem for folder in self._folders for path in folder.glob("*.comp"))) or "none"
-        raise InvalidArgumentError(
-            f"there is no shader {name!r} (known: {known}); add its folder with add_shader_path()"
-        )
+    def set_shader_path(self, folder: str | PathLike[str]) -> None:
+        """Search only `folder`."""
+        self._folders = [_existing(folder)]
+
+    def init(self, shader_path: str | PathLike[str] = ".") -> None:
+        self.set_shader_path(shader_path)
+
+    def create_kernel(self, name: str, build_options: Defines | Iterable[str] | None = None) -> GCKernel:
+        """A kernel from `name`.comp. `build_options` maps macros to values, or lists whole `#define` lines."""
+        shaders = {
+            path.stem: path
+            for folder in reversed(self._folders)
+            for path in folder.glob("*")
+            if path.suffix.lower() == ".comp" and path.is_file()
+        }
+        if (path := shaders.get(name)) is None:
+            known = printable(", ".join(sorted(shaders))) or "none"
+            raise InvalidArgumentError(
+                f"there is no shader {name!r} (known: {known}); add its folder with add_shader_path()"
+            )
+        defines = build_options if isinstance(build_options, Mapping) else dict(map(_macro, build_options or ()))
+        return GCKernel(name, assemble(path, defines, folders=[*self._folders, builtin_folder()]))
+
+
+def _existing(folder: str | PathLike[str]) -> Path:
+    require(Path(folder).is_dir(), f"the shader folder {str(folder)!r} does not exist")
+    return Path(folder).resolve()
+
+
+def _macro(line: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(r"#\s*define\s+(\w+)(?:\s+(.*))?", str(line).strip())):
+        raise InvalidArgumentError(f"the build option {line!r} is not a line such as '#define SIZE 8'")
+    return match[1], match[2] or ""

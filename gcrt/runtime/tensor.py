@@ -1,48 +1,76 @@
 """`GCTensor`: an array on the GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
 from ..core.layout import Layout
-from ..core.tensor_info import TensorInfo
-from ..core.types import F32, DataLayout, DataType, Shape, convert, round_up
+from ..core.quantization import QuantizationInfo
+from ..core.shape import MAX_DIMENSIONS, Coordinates, TensorShape
+from ..core.tensor_info import SubTensorInfo, TensorInfo
+from ..core.types import F32, DataLayout, DataType, Shape, as_array, convert, require_kind, round_up
 from ..gl.buffer import Buffer
-from .scheduler import GCScheduler
+from .context import Owner, scheduler_of
 from .storage import Storage, View
+
+if TYPE_CHECKING:
+    from .memory import MemoryGroup
+
+_QUANTIZED_TYPES = {
+    DataType.U8: DataType.QASYMM8,
+    DataType.S8: DataType.QASYMM8_SIGNED,
+    DataType.U16: DataType.QASYMM16,
+    DataType.S16: DataType.QSYMM16,
+}
 
 
 class GCTensor:
     """A strided row-major view of a range of a storage buffer. The memory is freed when the tensor is dropped."""
 
-    def __init__(self, scheduler: GCScheduler | None = None) -> None:
-        self.scheduler = scheduler or GCScheduler.get()
+    def __init__(self, ctx: Owner = None) -> None:
+        self.scheduler = scheduler_of(ctx)
         self.storage = Storage()
         self._info = TensorInfo()
-        self._mapped: np.ndarray | None = None
+        self._origin = Coordinates()  # of the first element, within the root
+        self._group: MemoryGroup | None = None
+        self._freed = False
+        self._mapping: tuple[np.ndarray, np.ndarray] | None = None  # the array that map() gave, and the memory under it
+        self._mapped_parts: WeakSet[GCTensor] = WeakSet()  # shared by a root and all its sub-tensors
 
-    @classmethod
+    @staticmethod
     def from_numpy(
-        cls, array: Any, data_layout: DataLayout = DataLayout.NCHW, scheduler: GCScheduler | None = None
+        array: Any,
+        data_layout: DataLayout = DataLayout.NCHW,
+        ctx: Owner = None,
+        quantization_info: QuantizationInfo | None = None,
     ) -> "GCTensor":
-        """A copy of `array` on the GPU. float64 becomes float32."""
-        array = np.asarray(array)
-        tensor = cls(scheduler)
+        """A copy of `array` on the GPU. float64 becomes float32. With `quantization_info`, the integers are codes."""
+        array = as_array(array, "the array")
         data_type = DataType.of(F32 if array.dtype.name == "float64" else array.dtype)
-        tensor.allocator().init(TensorInfo(array.shape, 1, data_type, data_layout))
+        if quantization_info is not None:
+            require(data_type in _QUANTIZED_TYPES, f"quantized codes are 8-bit or 16-bit integers, not {array.dtype}")
+            per_channel = len(require_kind(quantization_info, QuantizationInfo, "quantization_info").scale()) > 1
+            require(not per_channel or data_type is DataType.S8, f"per-channel codes are int8, not {array.dtype}")
+            data_type = DataType.QSYMM8_PER_CHANNEL if per_channel else _QUANTIZED_TYPES[data_type]
+        tensor = GCTensor(ctx)
+        tensor.info().init(array.shape, 1, data_type, data_layout, quantization_info)
         tensor.write(array)
         return tensor
 
     def __repr__(self) -> str:
-        return f"GCTensor({self._info})"
+        return f"{type(self).__name__}({self._info})"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         require(copy is not False, "a GCTensor lives on the GPU, so it cannot become an array without a copy")
         return self.numpy() if dtype is None else self.numpy().astype(dtype)
+
+    def __reduce__(self) -> Any:
+        raise InvalidArgumentError("a GCTensor cannot be pickled or copied, as it lives on the GPU; use its numpy()")
 
     def info(self) -> TensorInfo:
         return self._info
@@ -59,52 +87,74 @@ class GCTensor:
         return self._info.data_type().dtype
 
     @property
+    def root(self) -> "GCTensor":
+        """The tensor that owns the memory."""
+        return self
+
+    @property
     def is_mapped(self) -> bool:
-        return self._mapped is not None
+        """Whether any of its elements is mapped, through this tensor or through another view."""
+        return bool(self._mapped_parts) and any(self._intersects(part) for part in self._mapped_parts)
 
     def view(self) -> View:
         return View(self.storage, self._info.layout(), self.dtype)
 
-    def numpy(self) -> np.ndarray:
-        """A new array with the tensor's values."""
-        require(not self.is_mapped, "the tensor is mapped; call unmap() first")
-        memory, layout, _ = self._download()
-        return memory.reshape(self.shape) if layout == Layout.dense(self.shape) else layout.take(memory)
+    def numpy(self, padded: bool = False) -> np.ndarray:
+        """A new array with the tensor's values; if `padded`, with the padding around each plane."""
+        self.require_ready()
+        memory, layout, _ = self._download(
+            self._info.bordered_layout(self._info.padding()) if padded else self._info.layout()
+        )
+        return memory.reshape(layout.shape) if layout == Layout.dense(layout.shape) else layout.take(memory)
 
     def write(self, array: Any) -> None:
-        """Replace the tensor's values, allocating it if need be."""
-        require(not self.is_mapped, "the tensor is mapped; call unmap() first")
-        array = convert(array, self.dtype, "the array")
+        """Replace the tensor's values, allocating it if nobody has."""
+        array, layout = convert(array, self.dtype, "the array"), self._info.layout()
         require(
-            array.shape == self.shape, f"the array has shape {array.shape}, but the tensor has {self.shape}; reshape it"
+            TensorShape.of(array.shape or (1,)) == self._info.tensor_shape(),
+            f"the array has shape {array.shape}, but the tensor has {self.shape}; reshape it",
         )
-        if self.storage.buffer is None and self._info.is_resizable():
-            self.allocator().allocate()
         with self.scheduler.context:
-            self.scheduler.flush()
-            layout = self._info.layout()
-            if layout.strides == Layout.dense(self.shape).strides:
-                memory, start = array, self.storage.offset + layout.offset * array.itemsize
+            self.allocate_if_new()
+            self.require_ready()
+            if layout.runs() == Layout.dense(self.shape).runs():
+                self._upload(array, layout.offset * array.itemsize)
             else:  # keep what lies between the rows
-                memory, layout, start = self._download()
-                layout.put(memory, array)
-            self._buffer().write(memory, start)
-            self.storage.version += 1
+                memory, layout, start = self._download(layout)
+                layout.put(memory, array.reshape(self.shape))
+                self._upload(memory, start)
+
+    def clear(self) -> None:
+        """Zero every element, and the padding."""
+        with self.scheduler.context:
+            self.require_ready()
+            self._upload(np.zeros(self._info.total_size(), np.uint8), 0)
 
     def map(self, blocking: bool = True) -> np.ndarray:
-        """A writable array of the tensor's values; `unmap` makes the changes count.
+        """A writable array of the tensor's values, once earlier work has finished; `unmap` makes the changes count.
 
-        The array is host memory of its own, so it stays valid, though detached, after `unmap` or `free`.
+        The array is host memory of its own, so it can still be read after `unmap` or `free`.
         """
-        self._mapped = self.numpy()
-        Storage.touch()
-        return self._mapped
+        with self.scheduler.context:
+            self.require_ready()
+            memory, layout, _ = self._download(self._info.layout(), whole=self.root is self)
+            strides = [stride * memory.itemsize for stride in layout.strides]
+            start = layout.offset * memory.itemsize if layout.size else 0
+            self._mapping = np.ndarray(self.shape, memory.dtype, memory.data, start, strides), memory
+            self._mapped_parts.add(self)
+            Storage.touch()
+            return self._mapping[0]
 
     def unmap(self) -> None:
-        if self._mapped is None:
-            raise InvalidArgumentError("the tensor is not mapped; call map() first")
-        array, self._mapped = self._mapped, None
-        self.write(array)
+        with self.scheduler.context:
+            if self._mapping is None:
+                raise InvalidArgumentError("the tensor is not mapped; call map() first")
+            array, memory = self._mapping
+            self._end_mapping()
+            if self.root is self:
+                self._upload(memory, 0)
+            else:  # the parent's other elements may have changed since
+                self.write(array)
 
     @contextmanager
     def mapped(self) -> Iterator[np.ndarray]:
@@ -114,22 +164,97 @@ class GCTensor:
         finally:
             self.unmap()
 
-    def _buffer(self) -> Buffer:
-        if self.storage.buffer is None:
-            raise InvalidArgumentError(
-                "the tensor has no memory; write to it, allocate it, or run the function that fills it"
-            )
-        return self.storage.buffer
+    def buffer(self) -> np.ndarray | None:
+        """While mapped, the bytes under the array. For a tensor that owns its memory they include the padding."""
+        return self._mapping[1].view(np.uint8) if self._mapping else None
 
-    def _download(self) -> tuple[np.ndarray, Layout, int]:
-        """The memory that the tensor spans, its layout in there, and where that memory starts in the buffer."""
-        layout, size = self._info.layout(), self.dtype.itemsize
-        first, end = layout.span()
+    def is_used(self) -> bool:
+        """Always: functions follow later writes to their weights, so those must stay."""
+        return True
+
+    def associate_memory_group(self, group: "MemoryGroup") -> None:
+        require(self.root is self, "a sub-tensor has no memory of its own; manage its parent")
+        require(self._info.is_resizable(), "the tensor is allocated; call manage() before allocate() or write()")
+        require(self._group is None, "the tensor already belongs to a MemoryGroup")
+        self._group, self._freed = group, False
+
+    def allocate_if_new(self) -> None:
+        """Allocate a tensor that nobody has allocated, freed or given to a memory group."""
+        root = self.root
+        if root.storage.buffer is None and not root._freed and root._group is None:
+            root.allocator().allocate()
+
+    def require_ready(self, name: str = "the tensor") -> None:
+        """Raise unless the GPU can read and write the tensor now."""
+        if self.is_mapped:
+            raise InvalidArgumentError(f"{name} is still mapped; call unmap() first")
+        self._buffer(name)
+
+    def _buffer(self, name: str = "the tensor") -> Buffer:
+        if self.storage.buffer:
+            return self.storage.buffer
+        require(not self.root._freed, f"{name} was freed; call allocator().allocate() to give it new memory")
+        require(
+            self.root._group is None,
+            f"{name} is managed, so it has memory only after allocate(), between its group's acquire() and release()",
+        )
+        raise InvalidArgumentError(f"{name} has no values; write to it, allocate it, or run the function that fills it")
+
+    def _intersects(self, other: "GCTensor") -> bool:
+        return other is self or all(
+            -other._info.dimension(d) < other._origin[d] - self._origin[d] < self._info.dimension(d)
+            for d in range(MAX_DIMENSIONS)
+        )
+
+    def _end_mapping(self) -> None:
+        for array in self._mapping or ():
+            array.flags.writeable = False  # a later write would be lost in silence
+        self._mapping = None
+        self._mapped_parts.discard(self)
+
+    def _download(self, layout: Layout, whole: bool = False) -> tuple[np.ndarray, Layout, int]:
+        """The memory that `layout` spans, the layout in there, and the byte of the storage where that starts."""
+        size = self.dtype.itemsize
+        first, end = (0, self._info.total_size() // size) if whole else layout.span()
         with self.scheduler.context:
             self.scheduler.flush()
-            start = self.storage.offset + first * size
-            memory = self._buffer().read(start, (end - first) * size).view(self.dtype)
-        return memory, replace(layout, offset=layout.offset - first), start
+            memory = self._buffer().read(self.storage.offset + first * size, (end - first) * size).view(self.dtype)
+        return memory, replace(layout, offset=layout.offset - first), first * size
+
+    def _upload(self, memory: np.ndarray, start: int) -> None:
+        self.scheduler.flush()
+        if memory.size:
+            self._buffer().write(memory, self.storage.offset + start)
+        self.storage.version += 1
+
+
+class GCSubTensor(GCTensor):
+    """A box of `parent` that starts at `coords`, in the parent's memory. Plain tuples are in NumPy order."""
+
+    def __init__(
+        self,
+        parent: GCTensor,
+        shape: TensorShape | Sequence[int],
+        coords: Coordinates | Sequence[int],
+        extend_parent: bool = False,
+    ) -> None:
+        super().__init__(require_kind(parent, GCTensor, "parent").scheduler)
+        self._info = info = SubTensorInfo(parent.info(), shape, coords, extend_parent)
+        self._parent, self.storage, self._mapped_parts = parent, parent.storage, parent._mapped_parts
+        self._origin = Coordinates(*(parent._origin[d] + info.coords[d] for d in range(MAX_DIMENSIONS)))
+
+    def parent(self) -> GCTensor:
+        return self._parent
+
+    @property
+    def root(self) -> GCTensor:
+        return self._parent.root
+
+    def allocator(self) -> "GCTensorAllocator":
+        raise InvalidArgumentError("a sub-tensor has no memory of its own; use its parent's allocator()")
+
+    def clear(self) -> None:
+        self.write(np.zeros(self.shape, self.dtype))
 
 
 class GCTensorAllocator:
@@ -139,31 +264,41 @@ class GCTensorAllocator:
         self._tensor = tensor
 
     def init(self, info: TensorInfo) -> None:
-        require(isinstance(info, TensorInfo), f"init() takes a TensorInfo, not {type(info).__name__}")
-        require(self.info().is_resizable(), "the tensor is allocated; call free() before init()")
-        self._tensor._info = info.clone().set_is_resizable(True)
+        self.info().assign(require_kind(info, TensorInfo, "info"))
+        self._tensor._freed = False
         Storage.touch()
 
     def info(self) -> TensorInfo:
         return self._tensor.info()
 
     def allocate(self) -> None:
-        """Give the tensor zeroed memory. Allocating twice changes nothing."""
-        tensor, info = self._tensor, self.info()
+        """Give the tensor zeroed memory, or end a managed tensor's lifetime. Allocating twice changes nothing."""
+        tensor, info, storage = self._tensor, self.info(), self._tensor.storage
         require(info.initialized, "the tensor has no shape and type yet; call init() or configure a function with it")
-        if info.is_resizable():
-            size = tensor.storage.size = round_up(info.total_size(), 16)
-            buffer = Buffer(tensor.scheduler.context, size)
+        if not info.is_resizable():
+            return
+        storage.size = round_up(info.total_size(), 16)
+        if tensor._group:
+            tensor._group.finalize_memory(storage)
+        else:
+            buffer = Buffer(tensor.scheduler.context, storage.size)
             buffer.clear()
-            tensor.storage.place(buffer)
-            info.set_is_resizable(False)
+            storage.place(buffer)
+        storage.version += 1
+        tensor._freed = False
+        info.set_is_resizable(False)
 
     def free(self) -> None:
-        tensor = self._tensor
-        with tensor.scheduler.context:
-            tensor.scheduler.flush()
-            if tensor.storage.buffer:
-                tensor.storage.buffer.release()
-            tensor.storage.place(None)
-        tensor._mapped = None
+        """Give the memory back now. Until the next `init` or `allocate`, any use of the tensor raises."""
+        tensor, storage = self._tensor, self._tensor.storage
+        if tensor._group:
+            tensor._group.forget(storage)
+        elif buffer := storage.buffer:
+            with tensor.scheduler.context:
+                tensor.scheduler.flush()
+                buffer.release()
+        storage.place(None)
+        for part in list(tensor._mapped_parts):
+            part._end_mapping()
+        tensor._group, tensor._freed = None, True
         self.info().set_is_resizable(True)
