@@ -42,15 +42,28 @@ from .core.quantization import (
     quantize_qsymm8_per_channel,
     quantize_qsymm16,
 )
-from .core.shape import TensorShape
+from .core.shape import Coordinates, TensorShape, ValidRegion
 from .core.tensor_info import TensorInfo
 from .core.types import DataLayout, DataType
+from .core.window import Dimension, Window
 from .functions import *  # noqa: F403
 from .model import Model, load
+from .runtime.context import GCRuntimeContext
 from .runtime.kernel import GCKernel
 from .runtime.library import GCKernelLibrary
+from .runtime.memory import (
+    BlobInfo,
+    BlobLifetimeManager,
+    BlobMemoryPool,
+    GCBufferAllocator,
+    MappingType,
+    MemoryGroup,
+    MemoryGroupResourceScope,
+    MemoryManagerOnDemand,
+    PoolManager,
+)
 from .runtime.scheduler import GCScheduler
-from .runtime.tensor import GCTensor, GCTensorAllocator
+from .runtime.tensor import GCSubTensor, GCTensor, GCTensorAllocator
 
 _LOADED_ON_USE = ("compare", "onnx_backend", "quantize", "tune", "validate")  # they bring in parsers
 

@@ -1,6 +1,60 @@
 """ACL's GC functions: each checks its arguments, configures kernels, and dispatches them."""
 
-from .arithmetic import GCPixelWiseMultiplication
+from .arithmetic import GCAbsoluteDifference, GCActivationLayer, GCArithmeticAddition, GCPixelWiseMultiplication
+from .convolution import (
+    GCConvolutionLayer,
+    GCConvolutionLayerReshapeWeights,
+    GCDepthwiseConvolutionLayer,
+    GCDepthwiseConvolutionLayer3x3,
+    GCDirectConvolutionLayer,
+)
+from .dropout import GCDropoutLayer
 from .function import IGCSimpleFunction
+from .matrices import GCGEMM, GCFullyConnectedLayer, GCGEMMLowpMatrixMultiplyCore
+from .movement import (
+    GCConcatenateLayer,
+    GCDepthConcatenateLayer,
+    GCFillBorder,
+    GCFullyConnectedLayerReshapeWeights,
+    GCGEMMInterleave4x4,
+    GCGEMMTranspose1xW,
+    GCTensorShift,
+    GCTranspose,
+)
+from .normalization import GCBatchNormalizationLayer, GCNormalizationLayer, GCNormalizePlanarYUVLayer, GCSoftmaxLayer
+from .pooling import GCPoolingLayer
+from .quantization import GCDequantizationLayer, GCQuantizationLayer
+from .scale import GCScale
 
-__all__ = ["GCPixelWiseMultiplication", "IGCSimpleFunction"]
+__all__ = [
+    "GCGEMM",
+    "GCAbsoluteDifference",
+    "GCActivationLayer",
+    "GCArithmeticAddition",
+    "GCBatchNormalizationLayer",
+    "GCConcatenateLayer",
+    "GCConvolutionLayer",
+    "GCConvolutionLayerReshapeWeights",
+    "GCDepthConcatenateLayer",
+    "GCDepthwiseConvolutionLayer",
+    "GCDepthwiseConvolutionLayer3x3",
+    "GCDequantizationLayer",
+    "GCDirectConvolutionLayer",
+    "GCDropoutLayer",
+    "GCFillBorder",
+    "GCFullyConnectedLayer",
+    "GCFullyConnectedLayerReshapeWeights",
+    "GCGEMMInterleave4x4",
+    "GCGEMMLowpMatrixMultiplyCore",
+    "GCGEMMTranspose1xW",
+    "GCNormalizationLayer",
+    "GCNormalizePlanarYUVLayer",
+    "GCPixelWiseMultiplication",
+    "GCPoolingLayer",
+    "GCQuantizationLayer",
+    "GCScale",
+    "GCSoftmaxLayer",
+    "GCTensorShift",
+    "GCTranspose",
+    "IGCSimpleFunction",
+]
