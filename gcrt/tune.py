@@ -1,0 +1,150 @@
+"""Searches for the tiles that run a compiled graph fastest on this device."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from .core.errors import ShaderError, UnsupportedError
+from .gl.buffer import Buffer
+from .graph.backends.gc import GCExecutable
+from .graph.profile import time_steps
+from .kernels.launch import BuiltinKernel
+from .runtime.commands import Step
+from .runtime.kernel import Choice
+from .runtime.storage import View
+
+Tile = tuple[int, ...]
+
+_SHORTLIST = 600  # of the tiles that the rule ranks first
+_MARGIN = 0.98  # a challenger wins only by more than the timer's noise
+_WARM_UP = 0.2  # seconds; the GPU slows its clock while the host compiles
+
+
+@dataclass(eq=False)
+class Contest:
+    """The search for one problem's tile. It is timed where the problem first occurs in the graph."""
+
+    choice: Choice
+    steps: list[Step]  # with the best tile so far
+    best: Tile
+    untried: list[Tile]
+    occurrences: int = 0
+    seconds: float = 0.0  # of `best`
+    rejected: list[Tile] = field(default_factory=list)  # tiles that did not compile, or gave another result
+
+    def next_tile(self) -> Tile:
+        """High in the rule's ranking, and close to the best so far."""
+
+        def remoteness(rank: int) -> float:
+            return (rank + 8) * 3 ** sum(a != b for a, b in zip(self.untried[rank], self.best))
+
+        return self.untried.pop(min(range(len(self.untried)), key=remoteness))
+
+
+class Tuner:
+    """Each round gives every problem one challenger, and times it in its place in the graph, among real neighbours."""
+
+    def __init__(self, plan: GCExecutable, run: Callable[[], object]) -> None:
+        """`run` runs `plan`, and so leaves real inputs on the device."""
+        self._scheduler, self._run, self.tried = plan.scheduler, run, 0
+        self._order: list[Contest | list[Step]] = []
+        self.contests: dict[str, Contest] = {}
+        for _, group in groupby(plan.steps, key=lambda step: id(step.kernel.choice)):
+            steps = list(group)
+            choice = steps[0].kernel.choice
+            if choice and choice.problem not in self.contests:
+                others = [tile for tile in choice.candidates()[:_SHORTLIST] if tile != choice.tile]
+                self.contests[choice.problem] = Contest(choice, steps, choice.tile, others)
+                self._order.append(self.contests[choice.problem])
+            else:
+                self._order.append(steps)
+            if choice:
+                self.contests[choice.problem].occurrences += 1
+
+    @property
+    def finished(self) -> bool:
+        return not any(contest.untried for contest in self.contests.values())
+
+    def winners(self) -> dict[str, Tile]:
+        return {problem: tuple(contest.best) for problem, contest in self.contests.items()}
+
+    def round(self, deadline: float) -> None:
+        """Compiles nothing after `deadline`, by `time.monotonic`."""
+        challengers: dict[Contest, list[Step]] = {}
+        tiles: dict[Contest, Tile] = {}
+        for contest in sorted(self.contests.values(), key=lambda c: -c.seconds * c.occurrences):
+            if contest.untried and time.monotonic() < deadline:
+                tiles[contest] = contest.next_tile()
+                try:
+                    challengers[contest] = self._build(contest, tiles[contest])
+                except (ShaderError, UnsupportedError):
+                    contest.rejected.append(tiles[contest])
+        self.tried += len(tiles)
+        for contest in self._wrong(challengers):
+            contest.rejected.append(tiles[contest])
+            del challengers[contest]
+
+        end = time.monotonic() + _WARM_UP * (not self._scheduler.device.software)
+        while time.monotonic() < end:
+            self._run()
+        before, challenge, after, again = (self._time(each) for each in ({}, challengers) * 2)
+        for contest in self.contests.values():
+            contest.seconds = min(before[contest], after[contest])
+            seconds = max(challenge[contest], again[contest])
+            if contest in challengers and seconds < _MARGIN * contest.seconds:
+                contest.best, contest.steps, contest.seconds = tiles[contest], challengers[contest], seconds
+
+    def _build(self, contest: Contest, tile: Tile) -> list[Step]:
+        kernels = contest.choice.build(tile)
+        for storage in (b.storage for kernel in kernels for b in kernel.bindings if b.storage.buffer is None):
+            storage.place(Buffer(self._scheduler.context, storage.size, storage.data))
+        return [self._scheduler.resolve(kernel) for kernel in kernels]
+
+    def _wrong(self, challengers: dict[Contest, list[Step]]) -> list[Contest]:
+        """Run the graph, and at each contest both tiles from the same state."""
+        wrong = []
+        with self._scheduler.context:
+            self._run()
+            for part in self._order:
+                if isinstance(part, Contest) and part in challengers:
+                    kernel = part.steps[-1].kernel
+                    assert isinstance(kernel, BuiltinKernel)
+                    saved = [_read(view) for view in kernel.results]
+                    got = self._results(challengers[part], kernel.results, saved)
+                    if not all(map(_agree, got, self._results(part.steps, kernel.results, saved))):
+                        wrong.append(part)
+                else:
+                    self._results(part.steps if isinstance(part, Contest) else part, (), [])
+        return wrong
+
+    def _results(self, steps: list[Step], views: Iterable[View], saved: list[np.ndarray]) -> list[np.ndarray]:
+        for view, memory in zip(views, saved):
+            assert view.storage.buffer
+            view.storage.buffer.write(memory, view.storage.offset)
+        for step in steps:
+            self._scheduler.play_one(step)
+        return [view.layout.take(_read(view).view(view.dtype)) for view in views]
+
+    def _time(self, challengers: dict[Contest, list[Step]]) -> dict[Contest, float]:
+        groups = [challengers.get(part, part.steps) if isinstance(part, Contest) else part for part in self._order]
+        timings = iter(time_steps(self._scheduler, [step for group in groups for step in group]))
+        totals = [sum(next(timings).seconds for _ in group) for group in groups]
+        return {part: total for part, total in zip(self._order, totals) if isinstance(part, Contest)}
+
+
+def _read(view: View) -> np.ndarray:
+    assert view.storage.buffer
+    return view.storage.buffer.read(view.storage.offset, view.storage.size)
+
+
+def _agree(got: np.ndarray, want: np.ndarray) -> bool:
+    """Tiles differ only in the order of their sums, which can move a narrow result by its last place."""
+    if want.dtype.kind != "f":
+        different = got != want
+        return bool(different.mean() <= 0.01 and (abs(got[different].astype(np.int64) - want[different]) <= 1).all())
+    tolerance = 1e-4 if want.itemsize == 4 else 2e-3
+    scale = float(abs(want[np.isfinite(want)]).max(initial=0))
+    return bool(np.allclose(got.astype(np.float32), want.astype(np.float32), 0, tolerance * scale, equal_nan=True))

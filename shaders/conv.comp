@@ -5,9 +5,9 @@
 
 void main() {
     clear_sums();
-    for (int tap_step = 0; tap_step < CEIL_DIV(TAPS, TAP_SPLIT); ++tap_step) {
+    for (int tap_step = 0; tap_step < CEIL_DIV(SUM_TAPS, TAP_SPLIT); ++tap_step) {
         int tap = tap_step * TAP_SPLIT + (TAP_SPLIT == 1 ? 0 : quotient(own_part(), INPUT_SPLIT));
-        if (TAPS % TAP_SPLIT != 0 && tap >= TAPS) break;
+        if (SUM_TAPS % TAP_SPLIT != 0 && tap >= SUM_TAPS) break;
         for (int in_step = 0; in_step < CEIL_DIV(IN_SLICES, INPUT_SPLIT); ++in_step) {
             int in_slice = in_step * INPUT_SPLIT + remainder(own_part(), INPUT_SPLIT);
             if (IN_SLICES % INPUT_SPLIT != 0 && in_slice >= IN_SLICES) break;

@@ -4,7 +4,7 @@
 // multiplied, the next is on its way from memory into registers.
 #include "product.glsl"
 
-const int STEPS = TAPS * IN_SLICES;
+const int STEPS = SUM_TAPS * IN_SLICES;
 const int CHUNK = DEPTH * SPLIT;
 const int CHUNKS = CEIL_DIV(STEPS, CHUNK);
 const int SOURCES = CHUNK * TILE_PIXELS, SOURCE_LOADS = CEIL_DIV(SOURCES, THREADS);
@@ -14,18 +14,20 @@ const int ROWS = 4 * CHUNK * TILE_SLICES, ROW_LOADS = CEIL_DIV(ROWS, THREADS);
 int source_place(int pixel, int depth) { return depth * (TILE_PIXELS + 1) + pixel; }
 int row_place(int slice, int row) { return CHUNK * (TILE_PIXELS + 1) + slice * (4 * CHUNK + 1) + row; }
 
-// Which (pixel, depth) and (slice, row) an invocation fetches, so that neighbours read neighbouring memory.
-ivec2 share(int load, int across, int along, bool runs_along) {
-    int i = load * THREADS + thread_index();
-    if (across * along % THREADS != 0) i = min(i, across * along - 1);
-    return runs_along ? ivec2(quotient(i, along), remainder(i, along)) : ivec2(remainder(i, across), quotient(i, across));
+// The (column, line) of a table that an invocation fetches. In the first form its loads are a constant apart.
+ivec2 share(int load, int columns, int lines) {
+    int t = thread_index(), i = THREADS % columns == 0 ? t : load * THREADS + t;
+    int line = quotient(i, columns) + (THREADS % columns == 0 ? load * (THREADS / columns) : 0);
+    return ivec2(remainder(i, columns), (load + 1) * THREADS <= columns * lines ? line : min(line, lines - 1));
 }
-ivec2 source_share(int load) { return share(load, TILE_PIXELS, CHUNK, SRC_ALONG_SUM); }
-ivec2 row_share(int load) { return share(load, TILE_SLICES, 4 * CHUNK, WEIGHTS_ALONG_SUM); }
+
+// (pixel, depth) and (slice, row), such that neighbouring invocations read neighbouring memory.
+ivec2 source_share(int load) { return SRC_ALONG_SUM ? share(load, CHUNK, TILE_PIXELS).yx : share(load, TILE_PIXELS, CHUNK); }
+ivec2 row_share(int load) { return WEIGHTS_ALONG_SUM ? share(load, 4 * CHUNK, TILE_SLICES).yx : share(load, TILE_SLICES, 4 * CHUNK); }
 
 // The tap and the input slice. Where no chunk straddles two taps, the whole group agrees on the tap.
 ivec2 step_at(int chunk, int depth) {
-    int tap = TAPS == 1 ? 0 : quotient(chunk * CHUNK + (IN_SLICES % CHUNK == 0 ? 0 : depth), IN_SLICES);
+    int tap = SUM_TAPS == 1 ? 0 : quotient(chunk * CHUNK + (IN_SLICES % CHUNK == 0 ? 0 : depth), IN_SLICES);
     return ivec2(tap, chunk * CHUNK + depth - tap * IN_SLICES);
 }
 bool exists(int chunk, int depth) { return STEPS % CHUNK == 0 || chunk * CHUNK + depth < STEPS; }

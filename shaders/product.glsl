@@ -11,6 +11,8 @@ VECTOR load_src(int n, int g, int slice, int pixel);
 VECTOR load_weights(int g, int o, int tap, int i);
 void store_dst(int n, int g, int slice, int pixel, VECTOR value);
 
+// If SEPARABLE, the window belongs to a depthwise convolution in front, and the product itself is 1x1.
+const int SUM_TAPS = SEPARABLE == 1 ? 1 : TAPS;
 const int IN_SLICES = CEIL_DIV(INPUTS, 4);
 const int OUT_SLICES = CEIL_DIV(OUTPUTS, 4);
 const int ALL_PIXELS = BATCH * OUT_AREA;
@@ -31,22 +33,39 @@ int own_group() { return GROUPS == 1 ? 0 : quotient(group_index(), PIXEL_TILES *
 int first_pixel() { return remainder(quotient(group_index(), SLICE_TILES), PIXEL_TILES) * TILE_PIXELS; }
 int first_slice() { return remainder(group_index(), SLICE_TILES) * TILE_SLICES; }
 
+VECTOR under_window(int n, int slice, int pixel, int tap) {
+    ivec3 at = window_origin(pixel) + tap_offset(tap);
+    return inside(at) ? load_src(n, own_group(), slice, input_pixel(at)) : VECTOR(0);
+}
+
+#if SEPARABLE
+VECTOR load_depthwise_weights(int slice, int tap);
+VECTOR finish_depthwise(int n, int slice, int pixel, VECTOR sum);
+
+VECTOR factor(int n, int slice, int pixel, int unused_tap) {
+    VECTOR sum = VECTOR(0);
+    for (int tap = 0; tap < TAPS; ++tap) sum += load_depthwise_weights(slice, tap) * under_window(n, slice, pixel, tap);
+    return finish_depthwise(n, slice, pixel, sum);
+}
+#else
+#define factor under_window
+#endif
+
 // Both take a place in the group's tile. Pixels and slices past the end repeat the last one, and are never stored.
 VECTOR source(int pixel, int tap, int in_slice) {
     pixel += first_pixel();
     if (ALL_PIXELS % TILE_PIXELS != 0) pixel = min(pixel, ALL_PIXELS - 1);
     int n = BATCH == 1 ? 0 : quotient(pixel, OUT_AREA);
-    ivec3 at = window_origin(pixel - n * OUT_AREA) + tap_offset(tap);
-    return inside(at) ? load_src(n, own_group(), in_slice, input_pixel(at)) : VECTOR(0);
+    return factor(n, in_slice, pixel - n * OUT_AREA, tap);
 }
 
 // Row k of the 4x4 block of weights between an input slice and an output slice.
 VECTOR weight_row(int slice, int tap, int in_slice, int k) {
     slice += first_slice();
     if (OUT_SLICES % TILE_SLICES != 0) slice = min(slice, OUT_SLICES - 1);
-    int o = 4 * slice + k, i = 4 * in_slice + k;
-    if (WEIGHTS_BY_INPUT) return OUTPUTS % 4 == 0 || o < OUTPUTS ? load_weights(own_group(), o, tap, in_slice) : VECTOR(0);
-    return INPUTS % 4 == 0 || i < INPUTS ? load_weights(own_group(), slice, tap, i) : VECTOR(0);
+    int o = WEIGHTS_BY_INPUT ? 4 * slice + k : slice, i = WEIGHTS_BY_INPUT ? in_slice : 4 * in_slice + k;
+    bool real = WEIGHTS_BY_INPUT ? OUTPUTS % 4 == 0 || o < OUTPUTS : INPUTS % 4 == 0 || i < INPUTS;
+    return real ? load_weights(own_group(), o, tap, i) : VECTOR(0);
 }
 
 VECTOR sums[SUMS];

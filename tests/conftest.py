@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import hypothesis
 import pytest
 
@@ -6,6 +9,12 @@ from gcrt.gl.discovery import open_context
 
 hypothesis.settings.register_profile("gcrt", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("gcrt")
+
+# Tests neither see nor change what `gcrt tune` stored for the user. The drivers keep their own caches.
+user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+os.environ.setdefault("MESA_SHADER_CACHE_DIR", user_cache)
+test_cache = tempfile.TemporaryDirectory()
+os.environ["XDG_CACHE_HOME"] = test_cache.name
 
 
 @pytest.fixture(scope="session")

@@ -8,15 +8,8 @@ import click
 
 from ..core.errors import GCError, printable
 
-COMMANDS = (
-    "info",
-    "run",
-    "bench",
-    "compare",
-    "quantize",
-    "tune",
-    "validate",
-)  # each is `command` in the module of its name
+# Each is `command` in the module of its name.
+COMMANDS = ("info", "run", "bench", "compare", "quantize", "tune", "validate")
 
 
 class _Commands(click.Group):

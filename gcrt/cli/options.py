@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from ..gl.discovery import KINDS
 from ..gl.limits import PROFILES
+from ..graph.config import PRECISIONS, GraphConfig
 from ..importers.images import ImageOptions
 from ..runtime.scheduler import GCScheduler
 
@@ -38,6 +40,33 @@ def on_device(command: Command) -> Command:
         return command(scheduler=scheduler, **arguments)
 
     return wrapper
+
+
+def with_config(command: Command) -> Command:
+    """Adds the options for compiling a model. The command gets `config`, a `GraphConfig`."""
+
+    @click.option(
+        "--precision",
+        type=click.Choice(PRECISIONS),
+        default="f32",
+        show_default=True,
+        help="f16 stores weights and feature maps as halves.",
+    )
+    @click.option("--keep-float32", metavar="NODE", multiple=True, help="A node that stays float32 under f16.")
+    @functools.wraps(command)
+    def wrapper(precision: str, keep_float32: tuple[str, ...], **arguments: Any) -> Any:
+        return command(config=GraphConfig(precision=precision, keep_float32=keep_float32), **arguments)
+
+    return wrapper
+
+
+def seconds_option(default: float, help: str) -> Callable[[Command], Command]:
+    def duration(text: str) -> float:
+        if not 0 <= float(text) < math.inf:
+            raise ValueError(f"{text} is not a time of 0 or more")
+        return float(text)
+
+    return click.option("--seconds", type=duration, metavar="SECONDS", default=default, show_default=True, help=help)
 
 
 def numbers(text: str) -> tuple[float, ...]:

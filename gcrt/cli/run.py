@@ -7,11 +7,12 @@ import numpy as np
 
 from ..core.errors import printable, require
 from ..core.files import refuse_overwrite, write_arrays
+from ..graph.config import GraphConfig
 from ..importers.files import read_inputs, read_labels
 from ..importers.images import ImageOptions
 from ..model import load
 from ..runtime.scheduler import GCScheduler
-from .options import on_device, with_images
+from .options import on_device, with_config, with_images
 
 
 @click.command("run")
@@ -20,6 +21,7 @@ from .options import on_device, with_images
 @click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs.")
 @click.option("--labels", "labels_path", metavar="FILE", help="Class names, one per line.")
 @click.option("--top", type=click.IntRange(1), default=5, show_default=True, help="How many classes to print.")
+@with_config
 @with_images
 @on_device
 def command(
@@ -28,6 +30,7 @@ def command(
     output: str | None,
     labels_path: str | None,
     top: int,
+    config: GraphConfig,
     images: ImageOptions,
     scheduler: GCScheduler,
 ) -> None:
@@ -38,7 +41,7 @@ def command(
     if output:
         refuse_overwrite(output, [model_path, labels_path or "", *inputs, *(a.split("=", 1)[-1] for a in inputs)])
     labels = read_labels(labels_path) if labels_path else None
-    with load(model_path, scheduler=scheduler) as model:
+    with load(model_path, config=config, scheduler=scheduler) as model:
         feeds = read_inputs(inputs, model.inputs, images)
         model.run(feeds)  # drivers finish compiling on first use
         start = time.perf_counter()

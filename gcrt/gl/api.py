@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from .limits import Limits
 
 RENDERER, VERSION = 0x1F01, 0x1F02
+_WORK_GROUP_SIZE, _STORAGE_BLOCK, _ACTIVE_RESOURCES, _BUFFER_BINDING = 0x8267, 0x92E6, 0x92F5, 0x9302
 
 # name: (result, *arguments). A trailing * marks a function that ES has only with the suffix EXT.
 _SIGNATURES: dict[str, tuple] = {
@@ -20,6 +21,8 @@ _SIGNATURES: dict[str, tuple] = {
     "glGetError": (c_uint,),
     "glGetInteger64v": (None, c_uint, c_void_p),
     "glGetIntegeri_v": (None, c_uint, c_uint, c_void_p),
+    "glGetProgramInterfaceiv": (None, c_uint, c_uint, c_uint, c_void_p),
+    "glGetProgramResourceiv": (None, c_uint, c_uint, c_uint, c_int, c_void_p, c_int, c_void_p, c_void_p),
     "glGetProgramiv": (None, c_uint, c_uint, c_void_p),
     "glGetQueryObjectui64v*": (None, c_uint, c_uint, c_void_p),
     "glGetString": (c_char_p, c_uint),
@@ -67,6 +70,20 @@ class Api:
             block_bytes=min(self.integer(0x90DE), 1 << 31),  # shaders index with 32-bit integers
             alignment=self.integer(0x90DF),
         )
+
+    def local_size(self, program: int) -> tuple[int, int, int]:
+        size = (c_int * 3)()
+        self.glGetProgramiv(program, _WORK_GROUP_SIZE, size)
+        return size[0], size[1], size[2]
+
+    def storage_bindings(self, program: int) -> list[int]:
+        """The binding of each storage block that the program uses."""
+        count, binding, wanted, bindings = c_int(), c_int(), c_uint(_BUFFER_BINDING), []
+        self.glGetProgramInterfaceiv(program, _STORAGE_BLOCK, _ACTIVE_RESOURCES, byref(count))
+        for block in range(count.value):
+            self.glGetProgramResourceiv(program, _STORAGE_BLOCK, block, 1, byref(wanted), 1, None, byref(binding))
+            bindings.append(binding.value)
+        return bindings
 
     def timestamps(self, actions: list[Callable[[], None]]) -> list[int]:
         """Run `actions`; the GPU's clock, in nanoseconds, before the first and after each."""

@@ -1,15 +1,13 @@
 """Compiled compute shaders."""
 
 import re
-from collections.abc import Callable
-from ctypes import c_int
+import struct
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
 from ..core.errors import InvalidArgumentError, ShaderError, UnsupportedError, require
 from .context import Context
-
-_WORK_GROUP_SIZE = 0x8267
 
 
 class Program:
@@ -26,18 +24,30 @@ class Program:
             except moderngl.Error as error:
                 raise _compile_error(str(error)) from None
             context.adopt(self, self._gl, programs=1)
-            size = (c_int * 3)()
-            context.api.glGetProgramiv(self._gl.glo, _WORK_GROUP_SIZE, size)
+            self.local_size = context.api.local_size(self._gl.glo)
+            self.bindings = context.api.storage_bindings(self._gl.glo)
             context.check("compile a shader")
-        self.local_size = (size[0], size[1], size[2])
+        self.uniforms = frozenset(name for name in self._gl if isinstance(self._gl[name], moderngl.Uniform))
 
     def setter(self, name: str, value: Any) -> Callable[[], None]:
         """A call that sets a uniform, for use inside the context."""
-        uniform = self._gl.get(name, None)
-        if uniform is None:
-            names = ", ".join(self._gl) or "none"
+        if name not in self.uniforms:
+            names = ", ".join(sorted(self.uniforms)) or "none"
             raise InvalidArgumentError(f"the shader has no active uniform {name!r}; it has: {names}")
-        return partial(setattr, uniform, "value", value)
+        call = partial(setattr, self._gl[name], "value", value)
+        try:
+            call()
+        except (struct.error, TypeError, ValueError, OverflowError) as error:
+            raise InvalidArgumentError(f"the uniform {name!r} cannot take {value!r}: {error}") from None
+        return call
+
+    def require_complete(self, slots: Collection[int], uniforms: Collection[str]) -> None:
+        """A block or uniform that a kernel leaves out would keep what the previous kernel put there."""
+        if len(self.bindings) > (limit := self.context.device.limits.blocks):
+            raise UnsupportedError(f"the shader uses {len(self.bindings)} storage blocks; the device has {limit}")
+        unbound, unset = set(self.bindings).difference(slots), self.uniforms.difference(uniforms)
+        require(not unbound, f"the shader uses the bindings {sorted(unbound)}, but no tensor is bound there")
+        require(not unset, f"the shader's uniforms {sorted(unset)} have no value; set them")
 
     def launcher(self, groups: tuple[int, int, int]) -> Callable[[], None]:
         """A call that dispatches `groups`, for use inside the context."""

@@ -9,6 +9,7 @@ from ..core.types import F16, F32, convert, storage_type
 from ..gl.limits import Device
 from ..kernels.operand import Operand
 from ..kernels.pointwise import copy
+from ..kernels.separable import merge_separable
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
 from .config import GraphConfig
@@ -33,7 +34,7 @@ def lower(graph: Graph, device: Device, config: GraphConfig | None = None) -> Lo
 
 class _Lowering:
     def __init__(self, graph: Graph, device: Device, config: GraphConfig) -> None:
-        self.graph, self.device = graph, device
+        self.graph, self.device, self.config = graph, device, config
         self.sliced = sliced_axes(graph)
         self.halves = half_tensors(graph, device.limits, config.keep_float32) if config.precision == "f16" else set()
         self.overwritable = in_place(graph) if config.use_transition_memory_manager else {}
@@ -61,6 +62,8 @@ class _Lowering:
         for tensor, view in zip(graph.outputs(), outputs):  # an output that is an input, a constant, or listed twice
             source = views[tensor] if tensor.value is None else View.constant(self.stored_values(tensor))
             kernels += copy(self.device, source, view)
+        if self.config.use_fusion:
+            kernels = merge_separable(self.device, kernels, {view.storage for view in outputs})
         return Lowered(kernels, inputs, outputs, views)
 
     def kernels_of(self, node: Node) -> list[GCKernel]:

@@ -1,7 +1,7 @@
 """From a shader's name, its constants and its ports to kernels that stay within the device's limits."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from ..core.types import ceil_div
 from ..gl.limits import Device
 from ..runtime.kernel import Choice, Fault, GCKernel
 from ..runtime.library import builtin_source
+from ..runtime.storage import View
 from .access import Port
 from .blocks import declare
 from .formulas import scalar_type, vector_type
@@ -20,6 +21,12 @@ Tile = TypeVar("Tile", bound=tuple)
 
 # One invocation's loop passes. Far below llvmpipe's cap, as loops that the compiler does not unroll count as well.
 MAX_PASSES = 4096
+
+
+@dataclass(eq=False, repr=False)
+class BuiltinKernel(GCKernel):
+    results: tuple[View, ...] = ()  # what it writes, for checking one tile against another
+    origin: object = None  # what it was built from, where a neighbouring kernel could take its work over
 
 
 def value_types(dtype: np.dtype) -> dict[str, Any]:
@@ -36,6 +43,7 @@ def launch(
     threads: int,
     flops: int = 0,
     fault: str | None = None,
+    origin: object = None,
 ) -> list[GCKernel]:
     """`groups` work groups of `shader`.comp, in as few dispatches as the device allows.
 
@@ -46,7 +54,8 @@ def launch(
     limits = device.limits
     arrays = [array for port in ports for array in port.arrays]
     lines, bindings = declare(arrays, limits.block_bytes)
-    messages = [message for message in (fault, *(port.operand.overflow for port in ports)) if message]
+    in_formulas = [message for port in ports if port.operand.formula for message in port.operand.formula.faults()]
+    messages = list(dict.fromkeys(filter(None, (fault, *(port.operand.overflow for port in ports), *in_formulas))))
     slots = min(limits.blocks, limits.bindings)
     if len(bindings) + bool(messages) > slots:
         raise UnsupportedError(
@@ -70,11 +79,10 @@ def launch(
     traffic = sum(
         min(a.view.layout.size * a.view.dtype.itemsize, a.view.bytes()[1] - a.view.bytes()[0]) for a in arrays
     )
-    kernel = GCKernel(
-        shader, source, bindings, (groups, 1, 1), flops=flops // parts, traffic=traffic // parts, fault=flag
-    )
+    kernel = BuiltinKernel(shader, source, bindings, (groups, 1, 1), flops=flops // parts, traffic=traffic // parts)
+    kernel.fault, kernel.results = flag, tuple(array.view for array in arrays if array.writes)
     if parts == 1:
-        return [kernel]
+        return [replace(kernel, origin=origin)]
     return [
         replace(kernel, groups=(min(per_part, groups - first), 1, 1), uniforms={"first_group": first})
         for first in range(0, groups, per_part)
@@ -96,9 +104,9 @@ def _build_with(
 ) -> list[GCKernel]:
     tiles = candidates()
     tile = tiles[tiles.index(wanted) if wanted and wanted in tiles else 0]
-    kernels = build(tile)
+    kernels, choice = build(tile), Choice(problem, tile, candidates, partial(_build_with, problem, candidates, build))
     for kernel in kernels:
-        kernel.choice = Choice(problem, tile, candidates, partial(_build_with, problem, candidates, build))
+        kernel.choice = choice
     return kernels
 
 

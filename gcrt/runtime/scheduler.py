@@ -16,6 +16,7 @@ from ..gl.limits import Device
 from .commands import Call, Range, Step, record
 from .kernel import GCKernel
 from .programs import ProgramCache
+from .tile_cache import load_tiles
 
 _QUEUE_LENGTH = 128
 
@@ -52,6 +53,7 @@ class GCScheduler:
                 )
 
     def _adopt(self, context: Context) -> None:
+        context.device.tiles.update(load_tiles(context.device))
         self.programs = ProgramCache(context)
         self.fault_word = Buffer(context, 16, np.zeros(4, np.uint32))
         self._context = context
@@ -95,6 +97,7 @@ class GCScheduler:
                     (kernel.fault.slot, (self.fault_word, 0, 16), self.fault_word.binder(kernel.fault.slot, 0, 16))
                 )
             calls = [program.setter(*item) for item in kernel.uniforms.items()] + [program.launcher(kernel.groups)]
+            program.require_complete([slot for slot, _, _ in binds], kernel.uniforms)
             if 2 * kernel.flops > self.device.work_budget:
                 calls.append(context.api.glFlush)  # a job of its own, as the watchdog times whole jobs
             snapshot = replace(kernel, uniforms=dict(kernel.uniforms), bindings=list(kernel.bindings))

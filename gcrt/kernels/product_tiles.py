@@ -12,7 +12,7 @@ from ..gl.limits import Device
 from .launch import MAX_PASSES, max_threads
 
 
-class Product(NamedTuple):
+class Work(NamedTuple):
     """The sizes of a convolution that bear on its tile. Channels are in slices of four, per group."""
 
     groups: int
@@ -20,6 +20,7 @@ class Product(NamedTuple):
     out_slices: int
     in_slices: int
     taps: int
+    depthwise_taps: int = 0  # of a depthwise convolution that is computed on the way in
 
 
 class Tile(NamedTuple):
@@ -71,10 +72,10 @@ class Tile(NamedTuple):
         rounds = ceil_div(self.sums, np.maximum(device.limits.shared_bytes // 16 // self.threads, 1))
         return np.maximum(np.where(self.split > 1, ceil_div(self.sums, rounds) * self.threads, 1), self.staged)
 
-    def groups(self, work: Product) -> Any:
+    def groups(self, work: Work) -> Any:
         return work.groups * ceil_div(work.pixels, self.width) * ceil_div(work.out_slices, self.height)
 
-    def passes(self, work: Product) -> Any:
+    def passes(self, work: Work) -> Any:
         """The steps of one invocation."""
         depth = np.maximum(self.depth, 1)
         direct = ceil_div(work.taps, self.tap_split) * ceil_div(work.in_slices, self.input_split)
@@ -127,7 +128,7 @@ def _fitting(device: Device) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def ranked_tiles(device: Device, work: Product) -> Tiles:
+def ranked_tiles(device: Device, work: Work) -> Tiles:
     """Every eligible tile, the cheapest by estimate first."""
     table = _fitting(device)
     tile = Tile(*table)
@@ -147,15 +148,15 @@ def ranked_tiles(device: Device, work: Product) -> Tiles:
     return Tiles(table.T[np.argsort(cost, kind="stable")].astype(np.int16))
 
 
-def _gpu_cost(device: Device, work: Product, tile: Tile) -> np.ndarray:
+def _gpu_cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
     """Cycles."""
     passes, warps, staged = tile.passes(work), ceil_div(tile.threads, 32), tile.depth > 0
     groups = ceil_div(tile.groups(work), device.cores)
     resident = np.clip(65536 // (tile.registers * warps * 32), 1, np.minimum(64 // warps, 16))
     waves = ceil_div(groups, resident)
     loads = tile.pixels + 4 * tile.slices
-    fetched = (tile.width + 4 * tile.height) * tile.split / tile.threads
-    step = 16 * tile.sums + np.where(staged, loads + 12 * fetched, 4 * loads)
+    fetched = (tile.width * (1 + work.depthwise_taps) + 4 * tile.height) * tile.split / tile.threads
+    step = 16 * tile.sums + np.where(staged, loads + 12 * fetched, 4 * loads + 12 * tile.pixels * work.depthwise_taps)
     finish = 60 + np.where(tile.split > 1, 6 * tile.sums + 40 * ceil_div(tile.sums, tile.split), 30 * tile.sums)
     issue = ceil_div(groups * warps, 4) * (passes * step + finish)
     scatter = np.where(staged, 1, 1 + 2 / tile.pixel_threads)
@@ -166,10 +167,14 @@ def _gpu_cost(device: Device, work: Product, tile: Tile) -> np.ndarray:
     return (issue**2.0 + cache_**2.0 + memory**2.0 + latency**2.0) ** 0.5
 
 
-def _software_cost(device: Device, work: Product, tile: Tile) -> np.ndarray:
+def _software_cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
     """Seconds on llvmpipe, where loads dominate and compiling a large tile can take longer than running it."""
     batches = tile.groups(work) * ceil_div(tile.threads, 8)
     finish = tile.sums * np.where(tile.split == 1, 2, 12) + 2
     per_batch = tile.passes(work) * (tile.pixels + 4 * tile.slices + 0.2 * tile.sums) + finish
     compiling = 0.01 * (tile.sums + tile.pixels + tile.slices + 2 * (tile.split > 1))
     return ((batches * per_batch + 20 * tile.groups(work)) * 2e-8 + compiling) * np.where(tile.depth, 3, 1)
+
+
+def worth_merging(device: Device, work: Work) -> bool:
+    return not device.software and work.depthwise_taps <= 25

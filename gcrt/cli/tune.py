@@ -1,0 +1,76 @@
+"""`gcrt tune`"""
+
+import time
+
+import click
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from ..graph.config import GraphConfig
+from ..importers.files import read_inputs, sample_inputs
+from ..importers.images import ImageOptions
+from ..model import Model, load
+from ..runtime.scheduler import GCScheduler
+from ..runtime.tile_cache import save_tiles
+from ..tune import Tuner
+from .options import on_device, seconds_option, with_config, with_images
+
+
+@click.command("tune")
+@click.argument("model_path", metavar="MODEL")
+@click.argument("inputs", metavar="[INPUT...]", nargs=-1)
+@seconds_option(60, "The time budget of the search.")
+@with_config
+@with_images
+@on_device
+def command(
+    model_path: str,
+    inputs: tuple[str, ...],
+    seconds: float,
+    config: GraphConfig,
+    images: ImageOptions,
+    scheduler: GCScheduler,
+) -> None:
+    """Search for the tiles that run MODEL fastest on this GPU, and keep them for every later load.
+
+    Without an INPUT it runs on seeded noise. A second run carries on from the first one's winners.
+    """
+    with load(model_path, config=config, scheduler=scheduler) as model:
+        feeds = read_inputs(inputs, model.inputs, images) if inputs else sample_inputs(model.inputs)
+        tuner = Tuner(model.plan(feeds), lambda: model.run(feeds))
+        save_tiles(scheduler.device, {})  # an unwritable cache should fail before the search
+        deadline = time.monotonic() + seconds
+        with Progress(console=Console(stderr=True), transient=True) as progress:
+            task = progress.add_task("Tuning", total=seconds)
+            while not tuner.finished and time.monotonic() < deadline:
+                tuner.round(deadline)
+                left = deadline - time.monotonic()
+                progress.update(task, completed=seconds - left, description=f"Tuning: {tuner.tried} tiles tried")
+
+        scheduler.device.tiles.update(tuner.winners())
+        with load(model_path, config=config, scheduler=scheduler) as tuned:
+            before, after = _latencies([model, tuned], feeds)
+    contests = tuner.contests.values()
+    if after > before:
+        scheduler.device.tiles.update({contest.choice.problem: contest.choice.tile for contest in contests})
+    path = save_tiles(scheduler.device, {problem: scheduler.device.tiles[problem] for problem in tuner.contests})
+    click.echo(f"device   {scheduler.device.name}")
+    click.echo(f"tried    {tuner.tried} tiles for {len(contests)} kernels")
+    if rejected := sum(len(contest.rejected) for contest in contests):
+        click.echo(f"rejected {rejected} that did not compile or gave another result")
+    click.echo(f"latency  {before:.3f} ms before, {after:.3f} ms after{', so the tiles stay' * (after > before)}")
+    click.echo(f"saved    {path}")
+
+
+def _latencies(models: list[Model], feeds: dict[str, np.ndarray]) -> list[float]:
+    """Median milliseconds. The models take turns for a second, so that they see the same clock."""
+    rounds: list[np.ndarray] = []
+    end = time.monotonic() + 1
+    while len(rounds) < 3 or time.monotonic() < end:
+        times = [time.perf_counter()]
+        for model in models:
+            model.run(feeds)
+            times.append(time.perf_counter())
+        rounds.append(np.diff(times))
+    return (1000 * np.median(rounds, axis=0)).tolist()

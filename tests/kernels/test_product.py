@@ -1,0 +1,87 @@
+"""Both product kernels, alone and with a depthwise convolution merged in, against onnxruntime."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import assert_matches_onnxruntime, node, noise
+
+import gcrt
+from gcrt.gl.discovery import open_context
+
+
+@pytest.fixture(scope="module")
+def as_gpu():
+    """A scheduler that picks kernels as for a large GPU, whatever it runs on."""
+    context = open_context()
+    context.device = replace(context.device, software=False, cores=128, tiles={})
+    return gcrt.GCScheduler(context)
+
+
+def with_tiles(scheduler, count, nodes, inputs, weights, **options):
+    """Check the rule's tiles, then `count` seeded others of each kernel. Returns the kernels of the rule."""
+    scheduler.device.tiles.clear()
+    model = assert_matches_onnxruntime(nodes, inputs, weights, scheduler=scheduler, **options)
+    kernels = [step.kernel for step in model.plan(inputs).steps]
+    choice = next(kernel.choice for kernel in kernels if kernel.shader.startswith("conv"))
+    tiles = choice.candidates()
+    order = random.Random(choice.problem).sample(range(len(tiles)), min(len(tiles), 300))
+    for staged in (False, True):
+        for tile in [tiles[i] for i in order if bool(tiles[i].depth) == staged and tiles[i].sums <= 8][:count]:
+            scheduler.device.tiles[choice.problem] = tile
+            assert_matches_onnxruntime(nodes, inputs, weights, scheduler=scheduler, **options)
+    return kernels
+
+
+@pytest.mark.parametrize("channels", [1, 3, 5, 24])
+def test_one_by_one_convolution_of_one_pixel(as_gpu, channels):
+    weights = {"w": noise(24, channels, 1, 1), "b": noise(24)}
+    with_tiles(as_gpu, 1, [node("Conv", "x,w,b")], {"x": noise(1, channels, 1, 1)}, weights)
+
+
+def test_padded_strided_convolution_over_several_chunks(as_gpu):
+    conv = node("Conv", "x,w", pads=[1, 0, 1, 2], strides=[2, 1])
+    with_tiles(as_gpu, 1, [conv], {"x": noise(2, 37, 9, 7)}, {"w": noise(22, 37, 3, 3)})
+
+
+@pytest.mark.parametrize(("transpose_a", "transpose_b"), [(0, 0), (1, 1)])
+def test_matrix_product_in_either_order(as_gpu, transpose_a, transpose_b):
+    inputs = {"a": noise(*(36, 52)[:: -1 if transpose_a else 1]), "b": noise(*(52, 44)[:: -1 if transpose_b else 1])}
+    with_tiles(as_gpu, 1, [node("Gemm", "a,b", transA=transpose_a, transB=transpose_b)], inputs, {})
+
+
+def separable(channels, multiplier=1, stride=1):
+    nodes = [
+        node("Conv", "x,d,db", "t", group=channels, pads=[1] * 4, strides=[stride] * 2),
+        node("Sigmoid", "t", "u"),  # not 0 at 0, so lanes past the last channel would show
+        node("Conv", "u,w,b", "v"),
+    ]
+    wide = channels * multiplier
+    return nodes, {"d": noise(wide, 1, 3, 3), "db": noise(wide), "w": noise(channels, wide, 1, 1), "b": noise(channels)}
+
+
+@pytest.mark.parametrize(("channels", "multiplier", "stride"), [(10, 1, 1), (3, 2, 2)])
+def test_depthwise_merges_into_the_next_convolution(as_gpu, channels, multiplier, stride):
+    nodes, weights = separable(channels, multiplier, stride)
+    nodes.append(node("Add", "v,x") if stride == 1 else node("Relu", "v"))
+    assert len(with_tiles(as_gpu, 1, nodes, {"x": noise(2, channels, 7, 6)}, weights)) == 1
+
+
+@pytest.mark.parametrize(("last", "outputs"), [(node("Add", "v,u"), "y"), (node("Relu", "v"), "y,u")])
+def test_depthwise_result_that_others_read_is_still_stored(as_gpu, last, outputs):
+    nodes, weights = separable(8)
+    assert len(with_tiles(as_gpu, 0, [*nodes, last], {"x": noise(1, 8, 5, 5)}, weights, outputs=outputs)) == 2
+
+
+def test_depthwise_does_not_move_past_a_write_to_its_input(as_gpu):
+    (first, activation, second), weights = separable(8)
+    first.input[0] = "m"
+    nodes = [node("Conv", "x,w", "m"), first, activation, node("Tanh", "m", "n"), node("Softmax", "n", "s"), second]
+    with_tiles(as_gpu, 0, nodes, {"x": noise(1, 8, 5, 5)}, weights, outputs="v,s")
+
+
+def test_small_convolution_with_and_without_bias():
+    x, ones = np.arange(25, dtype=np.float32).reshape(1, 1, 5, 5), np.ones((2, 1, 3, 3), np.float32)
+    assert_matches_onnxruntime([node("Conv", "x,w")], {"x": x}, {"w": ones}, tolerance=0)
+    assert_matches_onnxruntime([node("Conv", "x,w,b")], {"x": x}, {"w": ones, "b": np.float32([1, -7])}, tolerance=0)
