@@ -1,0 +1,84 @@
+"""gcrt behind the `onnx.backend` interface: `prepare`, `run_model`, `run_node` and `supports_device`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+from .core.errors import GCError, require
+from .importers.formats import open_model
+from .model import Model, load
+
+
+class GCBackendRep(base.BackendRep):
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._outputs = base.namedtupledict("Outputs", [info.name for info in model.outputs])
+
+    def run(self, inputs: Any, **options: Any) -> tuple[np.ndarray, ...]:
+        """`inputs` is a list in the model's order, a dict by name, or one array. Outputs index by position or name."""
+        require(not options, f"run takes no options, not {list(options)}")
+        if isinstance(inputs, list | tuple):
+            names = [info.name for info in self.model.inputs]
+            require(len(inputs) == len(names), f"got {len(inputs)} inputs, but the model takes {names}")
+            inputs = dict(zip(names, inputs))
+        results = self.model.run(inputs)
+        return self._outputs(*(results[info.name] for info in self.model.outputs))
+
+
+class GCBackend(base.Backend):
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        """ONNX's "CPU" says where the arrays are. GCRT_DEVICE says which GPU does the work."""
+        return device.upper().split(":")[0] in ("CPU", "GPU")
+
+    @classmethod
+    def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> bool:
+        try:
+            open_model(model.SerializeToString()).require_supported()
+        except GCError:
+            return False
+        return cls.supports_device(device)
+
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> GCBackendRep:
+        """`options` go to `gcrt.load`, less the tolerances that ONNX's test runner adds."""
+        require(
+            cls.supports_device(device), f"the device {device!r} is not 'CPU' or 'GPU'; choose one with GCRT_DEVICE"
+        )
+        options = {name: value for name, value in options.items() if name not in ("rtol", "atol")}
+        return GCBackendRep(load(model.SerializeToString() if isinstance(model, onnx.ModelProto) else model, **options))
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Sequence[tuple[np.dtype, tuple[int, ...]]] | None = None,
+        **options: Any,
+    ) -> tuple[np.ndarray, ...]:
+        """The option `opset_version` defaults to the newest."""
+        names = [name for name in node.input if name]
+        values = [inputs[name] for name in names] if isinstance(inputs, Mapping) else list(inputs)
+        names = names if len(values) == len(names) else list(dict.fromkeys(names))
+        require(len(values) == len(names), f"got {len(values)} inputs, but the node takes {names}")
+        feeds = dict(zip(names, map(np.asarray, values)))
+        helper = onnx.helper
+        declared = [
+            helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape)
+            for k, v in feeds.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        opset = helper.make_opsetid("", options.pop("opset_version", onnx.defs.onnx_opset_version()))
+        model = helper.make_model(helper.make_graph([node], "node", declared, outputs), opset_imports=[opset])
+        return cls.run_model(model, feeds, device, **options)
+
+
+is_compatible = GCBackend.is_compatible
+prepare = GCBackend.prepare
+run_model = GCBackend.run_model
+run_node = GCBackend.run_node
+supports_device = GCBackend.supports_device

@@ -13,13 +13,21 @@ float combine(float a, float b, int operation) { return operation == SUM ? a + b
 
 void main() {
     int row = own_row(), first = row < ROWS ? own_part() : LENGTH;
-    float top = -INFINITY, sum = 0.0;
+    float top = -INFINITY, sum = 0.0, maxima = 0.0;
     for (int i = first; i < LENGTH; i += SPLIT) top = max(top, load_src(row, i));
     top = across_row(top, MAXIMUM);
-    for (int i = first; i < LENGTH; i += SPLIT) sum += exponential(load_src(row, i) - top);
-    sum = across_row(sum, SUM);
     for (int i = first; i < LENGTH; i += SPLIT) {
         float x = load_src(row, i) - top;
-        store_dst(row, i, LOGARITHM ? x - logarithm(sum) : exponential(x) / sum);
+        if (LOGARITHM && x == 0.0) maxima += 1.0;  // kept apart, as 1 + sum would round a small sum away
+        else sum += exponential(x);
+    }
+    sum = across_row(sum, SUM);
+    if (LOGARITHM) {
+        maxima = max(across_row(maxima, SUM), 1.0);
+        sum = (maxima > 1.0 ? log(maxima) : 0.0) + log_1p(sum / maxima);
+    }
+    for (int i = first; i < LENGTH; i += SPLIT) {
+        float x = load_src(row, i) - top;
+        store_dst(row, i, LOGARITHM ? x - sum : exponential(x) / sum);
     }
 }

@@ -25,7 +25,7 @@ class Formula:
 
     @staticmethod
     def constant(value: float, dtype: np.dtype = F32) -> "Formula":
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             return Formula("constant", dtype, value=np.array(value).astype(dtype).item())
 
     def apply(self, op: str, *others: "Formula | float") -> "Formula":

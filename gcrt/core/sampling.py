@@ -92,4 +92,4 @@ def _filtered(
 
 def _require_small(entries: int) -> None:
     if entries > MAX_TABLE:
-        raise UnsupportedError(f"resizing or padding one axis needs {entries:,} taps; the limit is {MAX_TABLE:,}")
+        raise UnsupportedError(f"a table of {entries:,} indices is too large; the limit is {MAX_TABLE:,}")

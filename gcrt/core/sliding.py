@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from .errors import require
+from .errors import UnsupportedError, require
 from .types import Shape, ceil_div
+
+MAX_WINDOW = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Sliding:
         )
         for name in ("window", "stride", "dilation"):
             require(min(getattr(self, name), default=1) >= 1, f"{name} {getattr(self, name)} must be 1 or more")
+        if max(map(abs, (*self.reach, *self.stride, *self.before, *self.after, self.taps))) > MAX_WINDOW:
+            raise UnsupportedError(f"the window, stride or padding is beyond the limit of {MAX_WINDOW:,}: {fields}")
 
     @staticmethod
     def of(

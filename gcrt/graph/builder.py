@@ -7,10 +7,10 @@ from itertools import accumulate
 import numpy as np
 
 from ..core import sampling
-from ..core.errors import UnsupportedError, require
+from ..core.errors import UnsupportedError, blame, require
 from ..core.formula import Formula
 from ..core.sampling import PadMode, Taps
-from ..core.types import BOOL, F32, I64, broadcast_shapes, normalize_axis
+from ..core.types import BOOL, F32, I32, I64, Spec, broadcast_shapes, normalize_axis
 from ..kernels.gather import out_of_range
 from ..kernels.reduce import ReduceKind
 from . import ops
@@ -20,6 +20,7 @@ from .size_limits import HostBudget, require_reasonable
 InputReader = Callable[[str], np.ndarray]
 
 SMALL_INPUT = 64  # elements; shapes may depend on the values of an input up to this size
+_TABLE_COST = 4  # in elements of the host's budget, per entry
 
 
 class Builder:
@@ -34,6 +35,11 @@ class Builder:
         self._budget = HostBudget()
 
     # Nodes and values
+
+    def input(self, name: str, spec: Spec) -> Tensor:
+        with blame(f"input {name!r}"):
+            require_reasonable(spec)
+        return self.graph.add_input(name, spec)
 
     def add(self, op: ops.Op, *inputs: Tensor) -> Tensor:
         return self.add_all(op, *inputs)[0]
@@ -88,6 +94,14 @@ class Builder:
     def scalar(self, tensor: Tensor) -> float:
         require(tensor.spec.size == 1, f"expected one number, not {tensor.name!r} of shape {tensor.shape}")
         return self.numbers(tensor)[0]
+
+    def integer(self, tensor: Tensor) -> int:
+        self.scalar(tensor)
+        return self.ints(tensor)[0]
+
+    def iota(self, count: int, dtype: np.dtype) -> Tensor:
+        """0, 1, ... count - 1"""
+        return self.cast(self.cumsum(self.full([count], 1, I32), 0, exclusive=True), dtype)
 
     def full(self, shape: Iterable[int], value: float, dtype: np.dtype) -> Tensor:
         return self.expand(constant(value, dtype), shape)
@@ -210,21 +224,26 @@ class Builder:
     ) -> Tensor:
         """As `numpy.pad`. A negative amount first cuts that much off."""
         require(len(before) == len(after) == x.rank, f"{before} and {after} are not one amount per axis of {x.shape}")
-        cuts = [(max(-first, 0), n + min(last, 0)) for first, n, last in zip(before, x.shape, after)]
-        require(all(start <= end for start, end in cuts), f"cannot cut {before} and {after} off {x.shape}")
-        x = self.slice(x, {axis: slice(*cut) for axis, cut in enumerate(cuts)})
-        before, after = (tuple(max(n, 0) for n in amounts) for amounts in (before, after))
+        shape = list(map(sum, zip(before, x.shape, after)))
+        require(min(shape, default=0) >= 0, f"cannot cut {before} and {after} off {x.shape}")
+        cuts = (slice(max(-first, 0), last if last < 0 else None) for first, last in zip(before, after))
+        x = self.slice(x, dict(enumerate(cuts)))
+        before = tuple(min(max(first, 0), n) for first, n in zip(before, shape))
+        after = tuple(n - first - kept for n, first, kept in zip(shape, before, x.shape))
         if not any(before + after):
             return x
         if isinstance(value, Tensor) and mode == "constant" and not self.is_constant(value):
             inside = self.pad(self.full(x.shape, True, BOOL), before, after)
             return self.apply("select", self.pad(x, before, after), self.reshape(value, ()), inside)
         fill = 0 if mode != "constant" else self.scalar(value) if isinstance(value, Tensor) else value
-        return self.add(ops.Pad(before, after, mode, fill), x)
+        entries = sum(first + n + last for first, n, last in zip(before, x.shape, after) if first or last)
+        self._budget.spend(_TABLE_COST * entries, f"padding {x.shape} by {before} and {after}")
+        return self.add(ops.Pad(before, after, mode, _element(fill, x.dtype)), x)
 
     def resample(self, x: Tensor, taps: Mapping[int, Taps], fill: float = 0) -> Tensor:
         """`taps` come from core/sampling.py. Integers that are weighed become float32, for the caller to round."""
-        return self.add(ops.Resample(taps, fill), x) if taps else x
+        self._budget.spend(_TABLE_COST * sum(table.indices.size for table in taps.values()), "a table of indices")
+        return self.add(ops.Resample(taps, _element(fill, x.dtype)), x) if taps else x
 
     def gather(self, x: Tensor, indices: Tensor, axis: int = 0, batch_axes: int = 0) -> Tensor:
         """As `numpy.take`, separately for each of the `batch_axes` that x and `indices` start with."""
@@ -310,6 +329,10 @@ class Builder:
 
 def _axes(x: Tensor, axes: Iterable[int]) -> tuple[int, ...]:
     return tuple(sorted({normalize_axis(axis, x.rank) for axis in axes}))
+
+
+def _element(value: float, dtype: np.dtype) -> float:
+    return Formula.constant(value, dtype).value
 
 
 def _settled(tensor: Tensor) -> Tensor:

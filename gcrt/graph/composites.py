@@ -100,7 +100,7 @@ def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combinat
     extents, count = x.shape[: int(depth)], math.prod(indices.shape[:-1])
     rows = math.prod(extents)
     if depth:  # looking each row's number up also checks the range
-        numbers = b.reshape(b.cumsum(b.full([rows], 1, I32), 0, exclusive=True), extents)
+        numbers = b.reshape(b.iota(rows, I32), extents)
         targets = b.reshape(b.gather_nd(numbers, indices), [count])
     else:
         targets = b.full([count], 0, I32)

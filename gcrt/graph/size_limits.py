@@ -38,10 +38,14 @@ class HostBudget:
                 self._weights.add(tensor)
                 self._left += ELEMENTS_PER_WEIGHT * tensor.spec.size
         size = sum(tensor.spec.size for tensor in outputs)
-        self._left -= max(size, *(tensor.spec.size for tensor in inputs)) + size * _terms(op, inputs) // 64
+        cost = max(size, *(tensor.spec.size for tensor in inputs)) + size * _terms(op, inputs) // 64
+        self.spend(cost, f"working out a constant of shape {outputs[0].shape}")
+
+    def spend(self, elements: int, job: str) -> None:
+        self._left -= elements
         if self._left < 0:
             raise UnsupportedError(
-                f"working out the constant of shape {outputs[0].shape} is too large a job: the limit for a model is "
+                f"{job} is too large a job for the host: the limit for a model is "
                 f"{HOST_ELEMENTS:,} elements, plus {ELEMENTS_PER_WEIGHT} for each weight in the file"
             )
 

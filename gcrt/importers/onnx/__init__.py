@@ -1,6 +1,7 @@
 """ONNX to `Graph`. The history of opsets ends here."""
 
-from . import elementwise, layers, shapes  # noqa: F401  (they register their translators)
+from . import elementwise, indexed, layers, recurrent, resizing, shapes, statistics  # noqa: F401  (they register translators)
 from .importer import OnnxImporter
+from .registry import TRANSLATORS
 
-__all__ = ["OnnxImporter"]
+__all__ = ["TRANSLATORS", "OnnxImporter"]

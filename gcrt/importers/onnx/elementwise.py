@@ -1,48 +1,100 @@
 """Translators of element-wise operators."""
 
+from collections.abc import Callable
 from functools import reduce
+from typing import Literal
 
+import numpy as np
+
+from ...core.errors import UnsupportedError
+from ...core.formula import Formula
+from ...core.types import BOOL, F16, F32, I32, I64
 from ...graph.graph import Tensor
 from .registry import OnnxBuilder, translates
+from .values import dtype_of
 
-# Operators that are one row of the element-wise table.
-_ROWS = {
-    "Abs": "abs",
-    "Add": "add",
-    "Div": "div",
-    "Exp": "exp",
-    "Log": "log",
-    "Mul": "mul",
-    "Neg": "neg",
-    "PRelu": "leaky_relu",
-    "Sigmoid": "sigmoid",
-    "Softplus": "softplus",
-    "Sqrt": "sqrt",
-    "Sub": "sub",
-    "Tanh": "tanh",
+# Operators that are one row of the element-wise table, most of them under the same name.
+_UNARY = {"IsNaN": "is_nan"} | {
+    name: name.lower()
+    for family in (
+        ("Abs", "Ceil", "Floor", "Neg", "Not", "Round", "Sign", "Erf", "Exp", "Log", "Sigmoid", "Softplus", "Sqrt"),
+        ("Acos", "Asin", "Atan", "Cos", "Sin", "Tan", "Acosh", "Asinh", "Atanh", "Cosh", "Sinh", "Tanh"),
+    )
+    for name in family
 }
-_VARIADIC = {"Max": "max", "Min": "min", "Sum": "add"}
+_BINARY = {"LessOrEqual": "less_equal", "PRelu": "leaky_relu"} | {
+    name: name.lower() for name in ("Add", "Sub", "Mul", "Div", "And", "Or", "Xor", "Equal", "Less")
+}
+_MIRRORED = {"Greater": "less", "GreaterOrEqual": "less_equal"}
+_VARIADIC = {"Max": "max", "Min": "min", "Sum": "add", "Mean": "add"}
+
+# Their parameters are the operators' attributes, with ONNX's defaults.
+ACTIVATIONS: dict[str, Callable[..., Formula]] = {
+    "Celu": lambda x, alpha=1.0: ((x / alpha).apply("expm1") * alpha).apply("select", x, x.apply("less", 0)),
+    "Elu": lambda x, alpha=1.0: x.elu(alpha),
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (x * alpha + beta).clip(0, 1),
+    "HardSwish": lambda x: x * (x * (1 / 6) + 0.5).clip(0, 1),
+    "LeakyRelu": lambda x, alpha=0.01: x.apply("leaky_relu", alpha),
+    "Mish": lambda x: x * x.apply("softplus").apply("tanh"),
+    "Reciprocal": lambda x: x.reciprocal(),
+    "Relu": lambda x: x.apply("max", 0),
+    "Selu": lambda x, alpha=1.6732631921768188, gamma=1.0507010221481323: x.elu(alpha) * gamma,
+    "Softsign": lambda x: x / (x.apply("abs") + 1),
+    "Swish": lambda x, alpha=1.0: x * (x if alpha == 1 else x * alpha).apply("sigmoid"),
+    "ThresholdedRelu": lambda x, alpha=1.0: x.apply("select", 0, Formula.constant(alpha, x.dtype).apply("less", x)),
+}
 
 
-@translates(*_ROWS)
-def row(b: OnnxBuilder, *inputs: Tensor) -> Tensor:
-    return b.apply(_ROWS[b.op_type], *inputs)
+def widened(x: Formula) -> Formula:
+    """As float32, unless it is a wider float. Constants and steps in between would lose digits as halves."""
+    return x if x.dtype.kind == "f" and x.dtype != F16 else x.cast(F32)
+
+
+def _activate(b: OnnxBuilder, x: Tensor, **attributes: float | None) -> Tensor:
+    given = {name: value for name, value in attributes.items() if value is not None}
+    activation = ACTIVATIONS[b.op_type]
+    return b.map(lambda x: activation(x if x.dtype.kind in "iu" else widened(x), **given).cast(x.dtype), x)
+
+
+@translates(*_UNARY)
+def unary(b: OnnxBuilder, x: Tensor) -> Tensor:
+    return b.apply(_UNARY[b.op_type], x)
+
+
+@translates(*_BINARY, *_MIRRORED)
+def binary(b: OnnxBuilder, x: Tensor, y: Tensor) -> Tensor:
+    return b.apply(_BINARY[b.op_type], x, y) if b.op_type in _BINARY else b.apply(_MIRRORED[b.op_type], y, x)
 
 
 @translates(*_VARIADIC)
 def variadic(b: OnnxBuilder, first: Tensor, *others: Tensor) -> Tensor:
-    op = _VARIADIC[b.op_type]
-    return reduce(lambda x, y: b.apply(op, x, y), others, first)
+    result = reduce(lambda x, y: b.apply(_VARIADIC[b.op_type], x, y), others, first)
+    return b.map(lambda x: x / (1 + len(others)), result) if b.op_type == "Mean" and others else result
 
 
-@translates("Relu")
-def relu(b: OnnxBuilder, x: Tensor) -> Tensor:
-    return b.map(lambda x: x.apply("max", 0), x)
+@translates("HardSwish", "Mish", "Reciprocal", "Relu", "Softsign")
+def activation(b: OnnxBuilder, x: Tensor) -> Tensor:
+    return _activate(b, x)
 
 
-@translates("LeakyRelu")
-def leaky_relu(b: OnnxBuilder, x: Tensor, *, alpha: float = 0.01) -> Tensor:
-    return b.map(lambda x: x.apply("leaky_relu", alpha), x)
+@translates("Celu", "Elu", "LeakyRelu", "Swish", "ThresholdedRelu")
+def activation_with_alpha(b: OnnxBuilder, x: Tensor, *, alpha: float | None = None) -> Tensor:
+    return _activate(b, x, alpha=alpha)
+
+
+@translates("HardSigmoid")
+def hard_sigmoid(b: OnnxBuilder, x: Tensor, *, alpha: float | None = None, beta: float | None = None) -> Tensor:
+    return _activate(b, x, alpha=alpha, beta=beta)
+
+
+@translates("Selu")
+def selu(b: OnnxBuilder, x: Tensor, *, alpha: float | None = None, gamma: float | None = None) -> Tensor:
+    return _activate(b, x, alpha=alpha, gamma=gamma)
+
+
+@translates("Gelu")
+def gelu(b: OnnxBuilder, x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    return b.apply("gelu" if approximate == "none" else "gelu_tanh", x)
 
 
 @translates("Clip")
@@ -55,19 +107,71 @@ def clip(
     min: float | None = None,
     max: float | None = None,
 ) -> Tensor:
-    if min is not None:
-        x = b.map(lambda x: x.apply("max", min), x)
-    if max is not None:
-        x = b.map(lambda x: x.apply("min", max), x)
-    x = b.apply("max", x, low) if low else x
-    return b.apply("min", x, high) if high else x
+    for op, bound, number, sign in (("max", low, min, -1), ("min", high, max, 1)):
+        if number is not None:
+            x = b.map(lambda x: x.apply(op, number), x)  # noqa: B023
+        # An int64 bound beyond 32 bits stops nothing that the GPU can hold.
+        if bound and not (
+            bound.dtype == I64
+            and b.is_constant(bound)
+            and not b.is_constant(x)
+            and sign * b.scalar(bound) > np.iinfo(I32).max
+        ):
+            x = b.apply(op, x, b.reshape(bound, ()))
+    return x
 
 
-@translates("HardSigmoid")
-def hard_sigmoid(b: OnnxBuilder, x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
-    return b.map(lambda x: (x * alpha + beta).clip(0, 1), x)
+@translates("Pow")
+def power(b: OnnxBuilder, x: Tensor, y: Tensor) -> Tensor:
+    def formula(x: Formula, y: Formula) -> Formula:
+        if x.dtype.kind != "f" and y.dtype.kind != "f":
+            return x.apply("pow", y.cast(x.dtype))
+        real = widened(x).apply("pow", y.cast(widened(x).dtype))
+        if x.dtype.kind == "f":
+            return real.cast(x.dtype)
+        # Truncation must not turn 99.99999 into 99.
+        whole = x.apply("pow", y.cast(x.dtype))
+        return whole.apply("select", (real * (1 + 2e-6)).cast(x.dtype), y.apply("equal", y.apply("floor")))
+
+    return b.map(formula, x, y)
 
 
-@translates("HardSwish")
-def hard_swish(b: OnnxBuilder, x: Tensor) -> Tensor:
-    return b.map(lambda x: x * (x * (1 / 6) + 0.5).clip(0, 1), x)
+@translates("Mod")
+def mod(b: OnnxBuilder, x: Tensor, y: Tensor, *, fmod: Literal[0, 1] = 0) -> Tensor:
+    return b.apply("fmod" if fmod else "mod", x, y)
+
+
+@translates("IsInf")
+def is_inf(b: OnnxBuilder, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    if detect_negative and detect_positive:
+        return b.apply("is_inf", x)
+    if detect_negative or detect_positive:
+        return b.map(lambda x: x.apply("is_inf").apply("and", (x if detect_negative else -x).apply("less", 0)), x)
+    return b.full(x.shape, False, BOOL)
+
+
+@translates("Where")
+def where(b: OnnxBuilder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return b.apply("select", x, y, condition)
+
+
+@translates("Cast")
+def cast(b: OnnxBuilder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """float64, bfloat16, uint32 and uint64 only among constants."""
+    return _cast(b, x, dtype_of(to))  # the other attributes concern only 8-bit floats
+
+
+@translates("CastLike")
+def cast_like(b: OnnxBuilder, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """As Cast."""
+    return _cast(b, x, like.dtype)
+
+
+def _cast(b: OnnxBuilder, x: Tensor, dtype: np.dtype) -> Tensor:
+    if (
+        dtype != x.dtype
+        and dtype.name != "bfloat16"
+        and not issubclass(dtype.type, np.integer | np.floating | np.bool_)
+    ):
+        raise UnsupportedError(f"casting to {dtype} is not implemented")
+    return b.cast(x, dtype)

@@ -1,22 +1,28 @@
-"""Translators of convolution, pooling, matrix products and normalisation."""
+"""Translators of convolution, pooling and matrix products."""
 
+import math
+from dataclasses import replace
 from typing import Literal
+
+import numpy as np
 
 from ...core.errors import UnsupportedError, require
 from ...core.sliding import Sliding
-from ...core.types import normalize_axis
-from ...graph import ops
-from ...graph.graph import Tensor
-from .registry import OnnxBuilder, translates
+from ...core.types import I64
+from ...graph import composites, ops
+from ...graph.graph import Tensor, constant
+from .elementwise import widened
+from .registry import Ints, OnnxBuilder, translates
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
-Ints = list[int] | None
 
 
 def sliding_over(
     x: Tensor, window: list[int], strides: Ints, dilations: Ints, pads: Ints, auto_pad: str, ceil: int = 0
 ) -> Sliding:
+    require(len(window) == x.rank - 2 > 0, f"the window {window} does not fit the input {x.shape}")
     explicit = auto_pad in ("NOTSET", "")
+    require(not explicit or min(pads or [0]) >= 0, f"the padding {pads} is negative")
     sliding = Sliding.of(window, strides, dilations, pads if explicit else None, bool(ceil))
     return sliding.same(x.shape[2:], auto_pad == "SAME_LOWER") if auto_pad.startswith("SAME") else sliding
 
@@ -35,12 +41,42 @@ def conv(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
+    """1, 2 and 3 dimensions."""
     sliding = sliding_over(x, kernel_shape or list(weights.shape[2:]), strides, dilations, pads, auto_pad)
     return b.add(ops.Conv(sliding, group), x, weights, *filter(None, [bias]))
 
 
-@translates("MaxPool", "AveragePool")
-def pool(
+@translates("ConvTranspose")
+def conv_transpose(
+    b: OnnxBuilder,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    output_padding: Ints = None,
+    output_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    """1, 2 and 3 dimensions."""
+    window, size = kernel_shape or list(weights.shape[2:]), x.shape[2:]
+    sliding = sliding_over(x, window, strides, dilations, pads, "VALID" if auto_pad.startswith("SAME") else auto_pad)
+    extra = output_padding or [0] * len(window)
+    require(len(extra) == len(window), f"the output padding {extra} does not fit the window {window}")
+    if output_shape or auto_pad.startswith("SAME"):
+        wanted = output_shape[-len(window) :] if output_shape else [n * s for n, s in zip(size, sliding.stride)]
+        without_extra = [n - e for n, e in zip(wanted, extra)]
+        sliding = composites.transposed_to(sliding, size, without_extra, lower=auto_pad != "SAME_UPPER")
+    sliding = replace(sliding, after=tuple(pad - e for pad, e in zip(sliding.after, extra)))
+    return composites.conv_transpose(b, x, weights, bias, sliding, group)
+
+
+@translates("AveragePool")
+def average_pool(
     b: OnnxBuilder,
     x: Tensor,
     *,
@@ -50,32 +86,69 @@ def pool(
     count_include_pad: int = 0,
     dilations: Ints = None,
     pads: Ints = None,
-    storage_order: int = 0,
     strides: Ints = None,
 ) -> Tensor:
-    if any(b.outputs[1:]):
-        raise UnsupportedError("the indices of MaxPool are not implemented")
+    """1, 2 and 3 dimensions. What `ceil_mode` adds is never counted, as in PyTorch and onnxruntime. ONNX's reference
+    counts it under `count_include_pad`; where dilations come in too, no exporter settles that, and gcrt refuses."""
     sliding = sliding_over(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    return b.add(ops.Pool("max" if b.op_type == "MaxPool" else "mean", sliding, bool(count_include_pad)), x)
+    padded = map(sum, zip(sliding.before, x.shape[2:], sliding.after))
+    ends = ((n - 1) * s + reach for n, s, reach in zip(sliding.output(x.shape[2:]), sliding.stride, sliding.reach))
+    if count_include_pad and max(sliding.dilation) > 1 and any(end > n for end, n in zip(ends, padded)):
+        raise UnsupportedError(
+            "runtimes disagree on the divisor of a dilated window that ceil_mode lets overhang the padding; "
+            "export with count_include_pad=0 or ceil_mode=0"
+        )
+    return b.add(ops.Pool("mean", sliding, bool(count_include_pad)), x)
+
+
+@translates("MaxPool")
+def max_pool(
+    b: OnnxBuilder,
+    x: Tensor,
+    *,
+    kernel_shape: list[int],
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = None,
+    pads: Ints = None,
+    storage_order: int = 0,
+    strides: Ints = None,
+) -> list[Tensor]:
+    """1, 2 and 3 dimensions."""
+    sliding = sliding_over(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    result = b.add(ops.Pool("max", sliding), x)
+    if not any(b.outputs[1:]):
+        return [result]
+    places, size = composites.max_pool_places(b, x, sliding), x.shape[2:]
+    if storage_order:
+        places = b.gather(constant(np.arange(math.prod(size), dtype=I64).reshape(size[::-1]).T.ravel()), places)
+    planes = b.reshape(b.iota(math.prod(x.shape[:2]), I64), (*x.shape[:2], *(1,) * len(size)))
+    return [result, b.map(lambda place, plane: plane * math.prod(size) + place, places, planes)]
+
+
+@translates("LpPool")
+def lp_pool(
+    b: OnnxBuilder,
+    x: Tensor,
+    *,
+    kernel_shape: list[int],
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = None,
+    p: int = 2,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    """1, 2 and 3 dimensions."""
+    require(p > 0, f"p is {p}; it must be positive")
+    sliding = sliding_over(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    sums = b.add(ops.Pool("sum", sliding), b.map(lambda x: widened(x).apply("abs").apply("pow", p), x))
+    return b.map(lambda total: total.apply("pow", 1 / p).cast(x.dtype), sums)
 
 
 @translates("GlobalAveragePool", "GlobalMaxPool")
 def global_pool(b: OnnxBuilder, x: Tensor) -> Tensor:
     return b.reduce("max" if b.op_type == "GlobalMaxPool" else "mean", x, range(2, x.rank))
-
-
-@translates("ReduceMean")
-def reduce_mean(
-    b: OnnxBuilder,
-    x: Tensor,
-    given: Tensor | None = None,
-    *,
-    axes: Ints = None,
-    keepdims: int = 1,
-    noop_with_empty_axes: int = 0,
-) -> Tensor:
-    axes = b.ints(given) if given else axes
-    return b.reduce("mean", x, axes or range(0 if noop_with_empty_axes else x.rank), bool(keepdims))
 
 
 @translates("MatMul")
@@ -95,36 +168,16 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    require(x.rank == y.rank == 2, f"Gemm takes matrices, not {x.shape} and {y.shape}")
-    result = b.matmul(b.transpose(x, (1, 0)) if transA else x, b.transpose(y, (1, 0)) if transB else y)
-    if alpha != 1:
-        result = b.map(lambda x: x * alpha, result)
-    return b.apply("add", result, c if beta == 1 else b.map(lambda c: c * beta, c)) if c and beta else result
+    def scaled(tensor: Tensor, factor: float) -> Tensor:
+        if factor == 1:
+            return tensor
+        whole = tensor.dtype.kind != "f" and float(factor).is_integer() and abs(factor) < 2**31
+        return b.map(lambda t: (t if whole else widened(t)) * factor, tensor)
 
-
-@translates("BatchNormalization")
-def batch_normalization(
-    b: OnnxBuilder,
-    x: Tensor,
-    scale: Tensor,
-    bias: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    *,
-    epsilon: float = 1e-5,
-    momentum: float = 0.9,  # it only concerns training
-    spatial: Literal[1] = 1,
-    training_mode: Literal[0] = 0,
-) -> Tensor:
-    factor = b.map(lambda s, v: s.cast(v.dtype) / (v + epsilon).apply("sqrt"), scale, variance)
-    shift = b.map(lambda bias, mean, factor: bias.cast(mean.dtype) - mean * factor, bias, mean, factor)
-    factor, shift = (b.reshape(b.cast(t, x.dtype), (-1, *(1,) * (x.rank - 2))) for t in (factor, shift))
-    return b.apply("add", b.apply("mul", x, factor), shift)
-
-
-@translates("Softmax", "LogSoftmax")
-def softmax(b: OnnxBuilder, x: Tensor, *, axis: int | None = None) -> Tensor:
-    """Before opset 13 the tensor counts as a matrix, whose rows run from `axis` to the end."""
-    modern = b.opset >= 13
-    first = normalize_axis((-1 if modern else 1) if axis is None else axis, x.rank)
-    return b.add(ops.Softmax((first,) if modern else tuple(range(first, x.rank)), b.op_type == "LogSoftmax"), x)
+    require(y.rank == 2, f"the second factor must be a matrix, not {y.shape}")
+    x = b.move_axis(x, -1, -2) if transA and x.rank > 1 else x
+    result = scaled(b.matmul(x, b.transpose(y, (1, 0)) if transB else y), alpha)
+    if c and beta:
+        c = scaled(c, beta)
+        result = b.map(lambda p, c: p + c if p.dtype == c.dtype else widened(p) + widened(c), result, c)
+    return b.cast(result, x.dtype)

@@ -1,36 +1,68 @@
-"""Translators of constants, and of operators that only rearrange."""
+"""Translators of constants, shapes and branches, and of operators that only rearrange."""
 
 import math
+from typing import Literal
 
-import onnx
+import numpy as np
 
-from ...core.errors import require
-from ...core.types import F32, I64
+from ...core.errors import UnsupportedError, require
+from ...core.types import BOOL, F32, I32, I64, ceil_div, normalize_axis
+from ...graph import composites
 from ...graph.graph import Tensor, constant
-from .registry import OnnxBuilder, translates
-from .values import array_of
+from .reader import Body
+from .registry import Ints, OnnxBuilder, translates
 
 
 @translates("Constant")
 def constant_node(
     b: OnnxBuilder,
     *,
-    value: onnx.TensorProto | None = None,
+    value: np.ndarray | None = None,
+    sparse_value: np.ndarray | None = None,
     value_float: float | None = None,
     value_floats: list[float] | None = None,
     value_int: int | None = None,
-    value_ints: list[int] | None = None,
+    value_ints: Ints = None,
 ) -> Tensor:
-    forms = [
-        (value_float, F32),
-        (value_floats, F32),
-        (value_int, I64),
-        (value_ints, I64),
-        (value and array_of(value), None),
+    """No strings."""
+    forms = [(value_float, F32), (value_floats, F32), (value_int, I64), (value_ints, I64)]
+    given = [
+        constant(data, dtype, b.name)
+        for data, dtype in (*forms, (value, None), (sparse_value, None))
+        if data is not None
     ]
-    given = [constant(data, dtype, b.name) for data, dtype in forms if data is not None]
     require(len(given) == 1, "a Constant has exactly one value")
     return given[0]
+
+
+@translates("ConstantOfShape")
+def constant_of_shape(b: OnnxBuilder, shape: Tensor, *, value: np.ndarray | None = None) -> Tensor:
+    return b.expand(b.reshape(constant(np.zeros(1, F32) if value is None else value), ()), b.ints(shape))
+
+
+@translates("Range")
+def arange(b: OnnxBuilder, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    first, end, step = map(b.scalar, (start, limit, delta))
+    require(step and math.isfinite((end - first) / step), f"there is no range from {first} to {end} in steps of {step}")
+    wide = np.dtype(np.float64) if start.dtype.kind == "f" else I64
+    count = max(math.ceil((end - first) / step), 0)
+    return b.map(lambda i: (i.cast(wide) * step + first).cast(start.dtype), b.iota(count, I32))
+
+
+@translates("Shape")
+def shape(b: OnnxBuilder, x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return constant(x.shape[start:end], I64, b.name)
+
+
+@translates("Size")
+def size(b: OnnxBuilder, x: Tensor) -> Tensor:
+    return constant(x.spec.size, I64, b.name)
+
+
+@translates("If")
+def branch(b: OnnxBuilder, condition: Tensor, *, then_branch: Body, else_branch: Body) -> list[Tensor]:
+    """The condition follows from constants, shapes and small inputs."""
+    return b.run(then_branch if b.scalar(condition) else else_branch, {})
 
 
 @translates("Identity")
@@ -40,27 +72,107 @@ def identity(b: OnnxBuilder, x: Tensor) -> Tensor:
 
 @translates("Dropout")
 def dropout(
-    b: OnnxBuilder, x: Tensor, given_ratio: Tensor | None = None, *, ratio: float = 0.5, seed: int = 0
-) -> Tensor:
-    return x
+    b: OnnxBuilder,
+    x: Tensor,
+    given_ratio: Tensor | None = None,
+    training: Tensor | None = None,
+    *,
+    ratio: float = 0.5,
+    seed: int = 0,
+) -> list[Tensor]:
+    """Not in training mode."""
+    if training and b.scalar(training) and (b.scalar(given_ratio) if given_ratio else ratio):
+        raise UnsupportedError("training mode is not implemented; export the model for inference")
+    return [x, b.full(x.shape, 1, BOOL if b.opset >= 10 else x.dtype)] if any(b.outputs[1:]) else [x]
 
 
 @translates("Reshape")
 def reshape(b: OnnxBuilder, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
-    sizes = b.ints(shape)
-    return b.reshape(x, (x.shape[i] if n == 0 and not allowzero and i < x.rank else n for i, n in enumerate(sizes)))
+    sizes = [x.shape[i] if n == 0 and not allowzero and i < x.rank else n for i, n in enumerate(b.ints(shape))]
+    return b.reshape(x, sizes)
 
 
 @translates("Flatten")
 def flatten(b: OnnxBuilder, x: Tensor, *, axis: int = 1) -> Tensor:
+    require(abs(axis) <= x.rank, f"axis {axis} is outside a tensor of rank {x.rank}")
     return b.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
+@translates("Squeeze")
+def squeeze(b: OnnxBuilder, x: Tensor, given: Tensor | None = None, *, axes: Ints = None) -> Tensor:
+    return b.squeeze(x, (b.ints(given) if given else axes) or [axis for axis, n in enumerate(x.shape) if n == 1])
+
+
+@translates("Unsqueeze")
+def unsqueeze(b: OnnxBuilder, x: Tensor, given: Tensor | None = None, *, axes: Ints = None) -> Tensor:
+    require(given or axes is not None, "the node has no axes")
+    return b.unsqueeze(x, b.ints(given) if given else axes or [])
+
+
 @translates("Transpose")
-def transpose(b: OnnxBuilder, x: Tensor, *, perm: list[int] | None = None) -> Tensor:
+def transpose(b: OnnxBuilder, x: Tensor, *, perm: Ints = None) -> Tensor:
     return b.transpose(x, perm or reversed(range(x.rank)))
+
+
+@translates("Expand")
+def expand(b: OnnxBuilder, x: Tensor, shape: Tensor) -> Tensor:
+    return b.expand(x, b.ints(shape))
+
+
+@translates("Tile")
+def tile(b: OnnxBuilder, x: Tensor, repeats: Tensor) -> Tensor:
+    return b.tile(x, b.ints(repeats))
 
 
 @translates("Concat")
 def concat(b: OnnxBuilder, first: Tensor, *others: Tensor, axis: int) -> Tensor:
     return b.concat([first, *others], axis)
+
+
+@translates("Split")
+def split(
+    b: OnnxBuilder, x: Tensor, given: Tensor | None = None, *, axis: int = 0, num_outputs: int = 0, split: Ints = None
+) -> list[Tensor]:
+    extent, count = x.shape[normalize_axis(axis, x.rank)], len(b.outputs)
+    each = ceil_div(extent, max(count, 1))
+    sizes = (b.ints(given) if given else split) or [min(each, max(extent - i * each, 0)) for i in range(count)]
+    require(len(sizes) == count and num_outputs in (0, count), f"the node's {count} outputs are not one for each part")
+    return b.split(x, axis, sizes)
+
+
+@translates("Slice")
+def slice_node(
+    b: OnnxBuilder,
+    x: Tensor,
+    given_starts: Tensor | None = None,
+    given_ends: Tensor | None = None,
+    given_axes: Tensor | None = None,
+    given_steps: Tensor | None = None,
+    *,
+    starts: Ints = None,
+    ends: Ints = None,
+    axes: Ints = None,
+) -> Tensor:
+    starts, ends = (
+        b.ints(given_starts) if given_starts else starts or [],
+        b.ints(given_ends) if given_ends else ends or [],
+    )
+    axes = (b.ints(given_axes) if given_axes else axes) or list(range(len(starts)))
+    steps = b.ints(given_steps) if given_steps else [1] * len(starts)
+    slices = {
+        normalize_axis(axis, x.rank): slice(max(start, -x.shape[normalize_axis(axis, x.rank)]), end, step)
+        for axis, start, end, step in zip(axes, starts, ends, steps)
+    }
+    require(
+        len(slices) == len(starts) == len(ends) == len(axes) == len(steps),
+        f"the starts {starts}, ends {ends} and steps {steps} are not one for each of the distinct axes {axes}",
+    )
+    return b.slice(x, slices)
+
+
+@translates("DepthToSpace", "SpaceToDepth")
+def blocks(b: OnnxBuilder, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    require(x.rank == 4 and blocksize >= 1, f"blocks of {blocksize} do not fit the shape {x.shape}")
+    if b.op_type == "SpaceToDepth":
+        return composites.space_to_depth(b, x, [blocksize] * 2, 1 if mode == "DCR" else x.shape[1])
+    return composites.depth_to_space(b, x, [blocksize] * 2, 1 if mode == "DCR" else x.shape[1] // blocksize**2)

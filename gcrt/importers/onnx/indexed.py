@@ -1,0 +1,72 @@
+"""Translators of operators that pick elements by index or by position."""
+
+from typing import Literal
+
+from ...core.errors import require
+from ...core.types import I32, normalize_axis
+from ...graph import composites
+from ...graph.graph import Tensor
+from .registry import Ints, OnnxBuilder, translates
+
+
+@translates("Gather")
+def gather(b: OnnxBuilder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return b.gather(x, indices, axis)
+
+
+@translates("GatherElements")
+def gather_elements(b: OnnxBuilder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return b.gather_elements(x, indices, axis)
+
+
+@translates("GatherND")
+def gather_nd(b: OnnxBuilder, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    return b.gather_nd(x, indices, batch_dims)
+
+
+@translates("ScatterND")
+def scatter_nd(
+    b: OnnxBuilder,
+    x: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    *,
+    reduction: Literal["none", "add", "mul", "max", "min", "mean"] = "none",
+) -> Tensor:
+    """Updates of one element apply in their order."""
+    if reduction != "mean":
+        return composites.scatter_nd(b, x, indices, updates, None if reduction == "none" else reduction)
+    sums = composites.scatter_nd(b, x, indices, updates, "add")
+    counts = composites.scatter_nd(b, b.full(x.shape, 1, I32), indices, b.full(updates.shape, 1, I32), "add")
+    return b.map(lambda s, n: s.apply("div" if s.dtype.kind == "f" else "floor_div", n.cast(s.dtype)), sums, counts)
+
+
+@translates("Trilu")
+def triangle(b: OnnxBuilder, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    require(x.rank >= 2, f"a triangle needs a matrix, not the shape {x.shape}")
+    height, width = x.shape[-2:]
+    shift = min(max(b.integer(k) if k else 0, -height), width)
+    diagonal, column = b.map(lambda row: row + shift, b.unsqueeze(b.iota(height, I32), [1])), b.iota(width, I32)
+    low, high = (diagonal, column) if upper else (column, diagonal)
+    return b.map(lambda x, low, high: x.apply("select", 0, low.apply("less_equal", high)), x, low, high)
+
+
+@translates("Pad")
+def pad(
+    b: OnnxBuilder,
+    x: Tensor,
+    given: Tensor | None = None,
+    given_value: Tensor | None = None,
+    given_axes: Tensor | None = None,
+    *,
+    mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",
+    pads: Ints = None,
+    value: float = 0.0,
+) -> Tensor:
+    pads = b.ints(given) if given else pads or []
+    axes = b.ints(given_axes) if given_axes else range(x.rank)
+    require(len(pads) == 2 * len(axes), f"the padding {pads} is not two amounts for each of the axes {list(axes)}")
+    before, after = [0] * x.rank, [0] * x.rank
+    for axis, first, last in zip(axes, pads, pads[len(axes) :]):
+        before[normalize_axis(axis, x.rank)], after[axis] = first, last
+    return b.pad(x, before, after, mode, given_value if given_value and given_value.spec.size else value)

@@ -1,0 +1,147 @@
+"""An ONNX file as plain data, checked and in an order that can run. No shape is known yet."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ...core.errors import InvalidArgumentError, UnsupportedError, require
+from .values import Weights, text
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+MAX_DEPTH = 32  # of branches and functions inside each other
+MAX_CALLED_NODES = 100_000  # in all the calls of the model's own functions
+
+
+@dataclass
+class Step:
+    """A node of the file."""
+
+    name: str
+    op_type: str  # with its domain, unless that is the standard one
+    inputs: list[str]  # empty where one is left out
+    outputs: list[str]
+    attributes: dict[str, Any]
+    function: "Body | None" = None  # what it calls, if the model defines the operator itself
+
+    def branches(self) -> list["Body"]:
+        return [value for value in self.attributes.values() if isinstance(value, Body)]
+
+    def needs(self) -> list[str]:
+        return [*filter(None, self.inputs), *(name for body in self.branches() for name in body.free)]
+
+
+@dataclass
+class Body:
+    """The model's graph, a branch, or a function."""
+
+    inputs: list[str]
+    weights: dict[str, np.ndarray]
+    steps: list[Step]
+    outputs: list[str]
+    free: list[str] = field(init=False)  # names that it uses but does not define
+
+    def __post_init__(self) -> None:
+        producers: dict[str, int] = {}
+        given = {*self.inputs, *self.weights}
+        for index, step in enumerate(self.steps):
+            for name in filter(None, step.outputs):
+                require(name not in producers and name not in given, f"the model defines the tensor {name!r} twice")
+                producers[name] = index
+        used = dict.fromkeys([*(name for step in self.steps for name in step.needs()), *self.outputs])
+        self.free = [name for name in used if name not in producers and name not in given]
+        self.steps = _in_order(self.steps, producers)
+
+    def all_steps(self) -> Iterator[Step]:
+        for step in self.steps:
+            yield step
+            for body in filter(None, [*step.branches(), step.function]):
+                yield from body.all_steps()
+
+    def require_closed(self) -> "Body":
+        require(not self.free, f"nothing in the model produces {self.free[:5]}: weights are missing; export it again")
+        return self
+
+
+def _in_order(steps: list[Step], producers: Mapping[str, int]) -> list[Step]:
+    """The file's order, except that a step waits for what it needs."""
+    waiting = [{producers[name] for name in step.needs() if name in producers} for step in steps]
+    followers = defaultdict(list)
+    for index, awaited in enumerate(waiting):
+        for producer in awaited:
+            followers[producer].append(index)
+    ready, order = [index for index, awaited in enumerate(waiting) if not awaited], []
+    while ready:
+        order.append(done := heapq.heappop(ready))
+        for follower in followers[done]:
+            waiting[follower].remove(done)
+            if not waiting[follower]:
+                heapq.heappush(ready, follower)
+    stuck = [step.name for step, awaited in zip(steps, waiting) if awaited]
+    require(not stuck, f"the graph has a cycle, on which the nodes {stuck[:5]} wait; export the model again")
+    return [steps[index] for index in order]
+
+
+class Reader:
+    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
+        self._weights = Weights(path)
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._called = 0
+
+    def graph(self, graph: onnx.GraphProto, bound: Mapping[str, Any], depth: int = 0) -> Body:
+        """`bound` holds the attributes of the function call that the graph is in."""
+        weights = {text(tensor.name): self._weights.dense(tensor) for tensor in graph.initializer}
+        weights |= {text(tensor.values.name): self._weights.sparse(tensor) for tensor in graph.sparse_initializer}
+        inputs, outputs = ([text(info.name) for info in infos] for infos in (graph.input, graph.output))
+        return Body(inputs, weights, self._steps(graph.node, bound, depth), outputs)
+
+    def _steps(self, nodes: Iterable[onnx.NodeProto], bound: Mapping[str, Any], depth: int) -> list[Step]:
+        if depth > MAX_DEPTH:
+            raise UnsupportedError(f"branches and functions are nested more than {MAX_DEPTH} deep, which is the limit")
+        steps = []
+        for node in nodes:
+            inputs, outputs = list(map(text, node.input)), list(map(text, node.output))
+            op_type = text(node.op_type)
+            if node.domain not in STANDARD_DOMAINS:
+                op_type = f"{text(node.domain)}.{op_type}"
+            name = text(node.name) or next(filter(None, outputs), op_type)
+            step = Step(name, op_type, inputs, outputs, self._attributes(node.attribute, bound, depth))
+            if function := self._functions.get((node.domain, node.op_type, node.overload)):
+                step.function, step.attributes = self._call(function, step.attributes, depth + 1), {}
+            steps.append(step)
+        return steps
+
+    def _call(self, function: onnx.FunctionProto, given: dict[str, Any], depth: int) -> Body:
+        self._called += 1 + len(function.node) + function.ByteSize() // 4096  # its weights are read for each call
+        if self._called > MAX_CALLED_NODES:
+            raise UnsupportedError(f"the model's functions expand past the limit of {MAX_CALLED_NODES:,} nodes")
+        steps = self._steps(function.node, self._attributes(function.attribute_proto, {}, depth) | given, depth)
+        return Body(list(map(text, function.input)), {}, steps, list(map(text, function.output))).require_closed()
+
+    def _attributes(
+        self, attributes: Iterable[onnx.AttributeProto], bound: Mapping[str, Any], depth: int
+    ) -> dict[str, Any]:
+        def plain(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(plain, value))
+            if isinstance(value, onnx.TensorProto):
+                return self._weights.dense(value)
+            if isinstance(value, onnx.SparseTensorProto):
+                return self._weights.sparse(value)
+            return self.graph(value, bound, depth + 1) if isinstance(value, onnx.GraphProto) else text(value)
+
+        values = {}
+        for attribute in attributes:
+            name = text(attribute.name)
+            if not attribute.ref_attr_name:
+                if not attribute.type:
+                    raise InvalidArgumentError(f"the attribute {name!r} has no type; export the model again")
+                values[name] = plain(onnx.helper.get_attribute_value(attribute))
+            elif text(attribute.ref_attr_name) in bound:
+                values[name] = bound[text(attribute.ref_attr_name)]
+        return values

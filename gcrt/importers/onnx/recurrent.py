@@ -1,0 +1,93 @@
+"""Translators of LSTM, GRU and RNN."""
+
+from collections.abc import Callable, Iterator
+from inspect import signature
+from typing import Literal
+
+from ...core.errors import UnsupportedError, require
+from ...core.formula import Formula
+from ...graph.graph import Tensor
+from ...graph.sequences import Direction, recurrent
+from ...kernels.recurrent import Cell
+from .elementwise import ACTIVATIONS
+from .registry import OnnxBuilder, translates
+
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_USUAL = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+_FUNCTIONS: dict[str, Callable[..., Formula]] = {name.lower(): function for name, function in ACTIVATIONS.items()} | {
+    "affine": lambda x, alpha=1.0, beta=0.0: x * alpha + beta,
+    "scaledtanh": lambda x, alpha=1.0, beta=1.0: (x * beta).apply("tanh") * alpha,
+    "sigmoid": lambda x: x.apply("sigmoid"),
+    "softplus": lambda x: x.apply("softplus"),
+    "tanh": lambda x: x.apply("tanh"),
+}
+
+
+@translates(*_GATES)
+def recurrent_layer(
+    b: OnnxBuilder,
+    x: Tensor,
+    weights: Tensor,
+    recurrent_weights: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    initial_c: Tensor | None = None,
+    peepholes: Tensor | None = None,
+    *,
+    activation_alpha: list[float] | None = None,
+    activation_beta: list[float] | None = None,
+    activations: list[str] | None = None,
+    clip: float | None = None,
+    direction: Literal["forward", "reverse", "bidirectional"] = "forward",
+    hidden_size: int = 0,
+    input_forget: int = 0,
+    layout: Literal[0, 1] = 0,
+    linear_before_reset: int = 0,
+) -> list[Tensor]:
+    """Within the ES 3.1 minimum limits, at least 1,024 hidden units."""
+    gates, usual, count = _GATES[b.op_type], _USUAL[b.op_type], 2 if direction == "bidirectional" else 1
+    names = activations or usual * count
+    require(len(names) >= len(usual) * count, f"the activations {names} are too few")
+    functions = _activations(names, activation_alpha or [], activation_beta or [])
+    if layout:
+        x, initial_h, initial_c = b.move_axis(x, 0, 1), *(t and b.move_axis(t, 0, 1) for t in (initial_h, initial_c))
+
+    def part(tensor: Tensor, index: int) -> Tensor:
+        require(tensor.shape[:1] == (count,), f"{tensor.name!r} of shape {tensor.shape} is not for {count} directions")
+        return b.squeeze(b.slice(tensor, {0: slice(index, index + 1)}), [0])
+
+    directions = []
+    for i in range(count):
+        matrix = part(recurrent_weights, i)
+        require(matrix.rank == 2 and hidden_size in (0, matrix.shape[1]), f"{matrix.shape} is not {hidden_size} units")
+        hidden, chosen = matrix.shape[1], [next(functions) for _ in usual]
+        bounded = Formula.input() if clip is None else Formula.input().clip(-clip, clip)
+        gate, candidate = (function.substitute({0: bounded}) for function in (chosen * 2)[:2])
+        reset_first = gates == 3 and not linear_before_reset
+        cell = Cell(gates, gate, candidate, chosen[-1], coupled=bool(input_forget), reset_first=reset_first)
+        shift, own = None, peepholes and b.pad(b.reshape(part(peepholes, i), [-1]), [0], [hidden])
+        if bias:
+            shift, second = b.split(b.reshape(part(bias, i), [-1]), 0, [gates * hidden] * 2)
+            if gates == 3:  # the candidate's recurrent bias is subject to the reset gate
+                own, second = second, b.pad(b.slice(second, {0: slice(2 * hidden)}), [0], [hidden])
+            shift = b.apply("add", shift, second)
+        initial = [state and part(state, i) for state in (initial_h, initial_c)]
+        directions.append(
+            Direction(cell, part(weights, i), matrix, shift, own, initial, direction == "reverse" or i == 1)
+        )
+
+    outputs, *states = zip(*recurrent(b, x, directions, lengths))
+    y = b.concat([b.unsqueeze(output, [1]) for output in outputs], 1)
+    finals = [b.concat([b.unsqueeze(state, [0]) for state in each], 0) for each in states]
+    return [b.move_axis(y, 2, 0), *(b.move_axis(final, 0, 1) for final in finals)] if layout else [y, *finals]
+
+
+def _activations(names: list[str], alphas: list[float], betas: list[float]) -> Iterator[Formula]:
+    """Each function that has an alpha or a beta takes the next of the list."""
+    lists = {"alpha": list(alphas), "beta": list(betas)}
+    for name in names:
+        if (function := _FUNCTIONS.get(name.lower())) is None:
+            raise UnsupportedError(f"the activation {name!r} is unknown")
+        given = {key: left.pop(0) for key, left in lists.items() if left and key in signature(function).parameters}
+        yield function(Formula.input(), **given)

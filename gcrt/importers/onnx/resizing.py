@@ -1,0 +1,156 @@
+"""Translators of resizing and grid sampling. Positions are worked out in float32, which decides ties as runtimes do."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from ...core import sampling
+from ...core.errors import require
+from ...core.types import F32, normalize_axis
+from ...graph import ops
+from ...graph.graph import Tensor
+from ...kernels.grid_sample import Padding
+from .registry import Ints, OnnxBuilder, translates
+
+Coordinates = Literal[
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "tf_half_pixel_for_nn",
+    "align_corners",
+    "asymmetric",
+    "tf_crop_and_resize",
+]
+Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+Policy = Literal["stretch", "not_larger", "not_smaller"]
+
+_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "round_prefer_floor": lambda x: np.ceil(x.astype(np.float64) - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x.astype(np.float64) + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+@translates("Resize")
+def resize(
+    b: OnnxBuilder,
+    x: Tensor,
+    roi: Tensor | None = None,
+    scales: Tensor | None = None,
+    sizes: Tensor | None = None,
+    *,
+    antialias: int = 0,
+    axes: Ints = None,
+    coordinate_transformation_mode: Coordinates = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: Policy = "stretch",
+    mode: Literal["nearest", "linear", "cubic"] = "nearest",
+    nearest_mode: Rounding = "round_prefer_floor",
+) -> Tensor:
+    """Every mode, along any axes. Interpolated integers are rounded."""
+    if b.opset < 11:
+        return upsample(b, x, roi, mode="nearest" if mode == "nearest" else "linear")
+    axes = [normalize_axis(axis, x.rank) for axis in axes or range(x.rank)]
+    factors, counts = b.numbers(scales) if scales else [], b.ints(sizes) if sizes else []
+    targets = _targets([x.shape[axis] for axis in axes], factors, counts, keep_aspect_ratio_policy)
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    box = (b.numbers(roi) if roi and crops else None) or [0.0] * len(axes) + [1.0] * len(axes)
+    require(len(box) == 2 * len(axes) and all(abs(n) < 1e9 for n in box), f"the region {box} does not fit {axes}")
+
+    taps = {}
+    for axis, (scale, count), start, end in zip(axes, targets, box, box[len(axes) :]):
+        size = x.shape[axis]
+        if (scale, count, start, end) == (1, size, 0, 1):
+            continue
+        at = _positions(coordinate_transformation_mode, size, count, scale, start, end)
+        stretch = max(1 / scale, 1) if antialias and count else 1
+        if mode == "nearest":
+            table = sampling.nearest(_ROUNDINGS[nearest_mode](at), size)
+        elif mode == "linear":
+            table = sampling.linear(at, size, stretch, not exclude_outside)
+        else:
+            table = sampling.cubic(at, size, stretch, not exclude_outside, cubic_coeff_a)
+        taps[axis] = table.filled((at < 0) | (at > size - 1)) if crops else table
+    return _rounded(b, b.resample(x, taps, extrapolation_value), x.dtype)
+
+
+@translates("Upsample")
+def upsample(
+    b: OnnxBuilder,
+    x: Tensor,
+    given: Tensor | None = None,
+    *,
+    mode: Literal["nearest", "linear", "bilinear"] = "nearest",
+    scales: list[float] | None = None,
+) -> Tensor:
+    taps = {}
+    for axis, (scale, count) in enumerate(_targets(list(x.shape), b.numbers(given) if given else scales or [], [])):
+        if scale != 1:
+            size = x.shape[axis]
+            at = _positions("asymmetric", size, count, scale)
+            rounded = np.ceil(at) if scale < 1 else np.floor(at)
+            taps[axis] = sampling.nearest(rounded, size) if mode == "nearest" else sampling.linear(at, size)
+    return _rounded(b, b.resample(x, taps), x.dtype)
+
+
+@translates("GridSample")
+def grid_sample(
+    b: OnnxBuilder,
+    x: Tensor,
+    grid: Tensor,
+    *,
+    align_corners: int = 0,
+    mode: Literal["nearest", "linear", "bilinear", "cubic", "bicubic"] = "linear",
+    padding_mode: Padding = "zeros",
+) -> Tensor:
+    """Floats, in 1, 2 and 3 dimensions."""
+    taps = {"nearest": 1, "linear": 2, "cubic": 4}[mode.removeprefix("bi")]
+    return b.add(ops.GridSample(taps, padding_mode, bool(align_corners)), x, grid)
+
+
+def _targets(
+    size: list[int], scales: list[float], counts: list[int], policy: Policy = "stretch"
+) -> list[tuple[float, int]]:
+    """Each axis's scale and new size, from whichever of the two is given."""
+    require(
+        sorted([len(scales), len(counts)]) == [0, len(size)],
+        f"either the scales {scales} or the sizes {counts} must have one entry for each of {size}",
+    )
+    if scales:
+        require(all(1e-30 < scale < 2**31 for scale in scales), f"the scales {scales} must be positive and finite")
+        return [(scale, int(F32.type(scale) * F32.type(n))) for scale, n in zip(scales, size)]
+    require(all(k >= 0 and (n or not k) for n, k in zip(size, counts)), f"cannot resize {size} to {counts}")
+    ratios = [count / n if n else 1.0 for count, n in zip(counts, size)]
+    if policy == "stretch":
+        return list(zip(ratios, counts))
+    scale = (min if policy == "not_larger" else max)(ratios, default=1.0)
+    return [(scale, math.floor(scale * n + 0.5)) for n in size]
+
+
+def _positions(mode: str, size: int, count: int, scale: float, start: float = 0, end: float = 1) -> np.ndarray:
+    """Where in the input each output lies."""
+    i = sampling.outputs(count, np.float32)
+    if mode == "asymmetric":
+        return i / scale
+    if mode == "tf_half_pixel_for_nn":
+        return (i + 0.5) / scale
+    if mode in ("align_corners", "tf_crop_and_resize"):
+        if count <= 1:
+            return i + (0 if mode == "align_corners" else (start + end) / 2 * (size - 1))
+        return start * (size - 1) + i * (end - start) * (size - 1) / (count - 1)
+    if mode == "pytorch_half_pixel" and count == 1:
+        return i
+    offset = size / 2 - count / (2 * scale) if mode == "half_pixel_symmetric" and count else 0
+    return (i + 0.5) / scale + offset - 0.5
+
+
+def _rounded(b: OnnxBuilder, x: Tensor, dtype: np.dtype) -> Tensor:
+    if x.dtype == dtype:
+        return x
+    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (0, 1)
+    return b.map(lambda x: x.apply("round").clip(low, high).cast(dtype), x)

@@ -1,0 +1,174 @@
+"""Translators of reductions and normalisation."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from ...core.errors import require
+from ...core.formula import Formula
+from ...core.types import F32, normalize_axis
+from ...graph import ops
+from ...graph.graph import Tensor
+from ...kernels.reduce import ReduceKind
+from .elementwise import widened
+from .registry import Ints, OnnxBuilder, translates
+
+Map = Callable[[Formula], Formula] | None
+
+
+def _square(x: Formula) -> Formula:
+    x = widened(x) if x.dtype.kind == "f" else x
+    return x * x
+
+
+# What is done to each element, how they combine, and what is done to the result.
+_REDUCTIONS: dict[str, tuple[Map, ReduceKind, Map]] = {
+    "ReduceL1": (lambda x: x.apply("abs"), "sum", None),
+    "ReduceL2": (lambda x: _square(widened(x)), "sum", lambda x: x.apply("sqrt")),
+    "ReduceLogSum": (widened, "sum", lambda x: x.apply("log")),
+    "ReduceMax": (None, "max", None),
+    "ReduceMean": (None, "mean", None),
+    "ReduceMin": (None, "min", None),
+    "ReduceProd": (None, "prod", None),
+    "ReduceSum": (None, "sum", None),
+    "ReduceSumSquare": (_square, "sum", None),
+}
+
+
+@translates(*_REDUCTIONS, "ReduceLogSumExp")
+def reduction(
+    b: OnnxBuilder,
+    x: Tensor,
+    given: Tensor | None = None,
+    *,
+    axes: Ints = None,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
+    along = (b.ints(given) if given else axes) or range(0 if noop_with_empty_axes else x.rank)
+    if b.op_type == "ReduceLogSumExp":
+        top = b.map(
+            lambda top: top.apply("select", 0, top.apply("is_inf").apply("not")),
+            b.reduce("max", x, along, term=widened),
+        )
+        total = b.reduce("sum", b.map(lambda x, top: (widened(x) - top).apply("exp"), x, top), along)
+        result = b.map(lambda total, top: total.apply("log") + top, total, top)
+    else:
+        term, kind, finish = _REDUCTIONS[b.op_type]
+        result = b.reduce(kind, x, along, term=term)
+        result = b.map(finish, result) if finish else result
+    return b.squeeze(b.cast(result, x.dtype), () if keepdims else along)
+
+
+@translates("ArgMax", "ArgMin")
+def arg_extreme(b: OnnxBuilder, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
+    return b.arg_extreme(x, axis, b.op_type == "ArgMax", bool(select_last_index), bool(keepdims))
+
+
+@translates("TopK")
+def top_k(
+    b: OnnxBuilder,
+    x: Tensor,
+    given: Tensor | None = None,
+    *,
+    axis: int = -1,
+    k: int = -1,
+    largest: int = 1,
+    sorted: int = 1,
+) -> list[Tensor]:
+    """The result is always sorted."""
+    return b.top_k(x, b.integer(given) if given else k, axis, bool(largest))
+
+
+@translates("CumSum")
+def cumsum(b: OnnxBuilder, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    return b.cumsum(x, b.integer(axis), bool(exclusive), bool(reverse))
+
+
+@translates("Softmax", "LogSoftmax")
+def softmax(b: OnnxBuilder, x: Tensor, *, axis: int | None = None) -> Tensor:
+    """Before opset 13 the tensor counts as a matrix, whose rows run from `axis` to the end."""
+    modern = b.opset >= 13
+    first = normalize_axis((-1 if modern else 1) if axis is None else axis, x.rank)
+    return b.add(ops.Softmax((first,) if modern else tuple(range(first, x.rank)), b.op_type == "LogSoftmax"), x)
+
+
+@translates("BatchNormalization")
+def batch_normalization(
+    b: OnnxBuilder,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,  # it only concerns training
+    spatial: int = 1,
+    training_mode: Literal[0] = 0,
+) -> Tensor:
+    """Not in training mode."""
+    features = b.reshape(x, (*x.shape[:1], -1)) if x.rank < 2 or (not spatial and scale.rank > 1) else x
+    return b.reshape(b.batch_norm(features, mean, variance, scale, bias, epsilon), x.shape)
+
+
+def _affine(b: OnnxBuilder, x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
+    x = b.apply("mul", b.cast(x, scale.dtype), scale)
+    return b.apply("add", x, bias) if bias else x
+
+
+@translates("InstanceNormalization")
+def instance_normalization(b: OnnxBuilder, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Tensor:
+    return _affine(b, b.normalize(x, range(2, x.rank), epsilon), b.along(scale, 1, x), b.along(bias, 1, x))
+
+
+@translates("GroupNormalization")
+def group_normalization(
+    b: OnnxBuilder,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Tensor:
+    """Scale and bias are per channel, or per group as before opset 21."""
+    require(x.rank >= 2 and num_groups >= 1, f"the shape {x.shape} has no {num_groups} groups of channels")
+    grouped = b.reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
+    scale, bias = (b.reshape(t, (num_groups, -1, *(1,) * (x.rank - 2))) for t in (scale, bias))
+    return b.reshape(_affine(b, b.normalize(grouped, range(2, grouped.rank), epsilon), scale, bias), x.shape)
+
+
+@translates("LayerNormalization", "RMSNormalization")
+def layer_normalization(
+    b: OnnxBuilder,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[Tensor]:
+    """Statistics are float32, whatever `stash_type` says."""
+    axes = range(normalize_axis(axis, x.rank), x.rank)
+    result = _affine(b, b.normalize(x, axes, epsilon, centre=b.op_type == "LayerNormalization"), scale, bias)
+    if not any(b.outputs[1:]):
+        return [result]
+    mean = b.reduce("mean", x, axes, term=lambda x: x.cast(F32))
+    variance = b.reduce("mean", b.map(lambda x, mean: x.cast(F32) - mean, x, mean), axes, term=_square)
+    return [result, mean, b.map(lambda v: (v + epsilon).apply("sqrt").reciprocal(), variance)]
+
+
+@translates("LpNormalization")
+def lp_normalization(b: OnnxBuilder, x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Tensor:
+    def divide(x: Formula, total: Formula) -> Formula:
+        norm = total if p == 1 else total.apply("sqrt")
+        return (widened(x) / norm.apply("select", 1, norm.apply("equal", 0).apply("not"))).cast(x.dtype)
+
+    return b.map(divide, x, b.reduce("sum", x, [axis], term=lambda x: widened(x).apply("abs").apply("pow", p)))
+
+
+@translates("LRN")
+def lrn(b: OnnxBuilder, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
+    return b.add(ops.LRN((1,), size, alpha / max(size, 1), beta, bias), x)
