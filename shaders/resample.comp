@@ -7,7 +7,7 @@
 VECTOR load_src(int n, int slice, int pixel);
 int load_index(int entry);
 #if WEIGHTED
-float load_weight(int entry);
+SCALAR load_weight(int entry);
 #else
 SCALAR load_weight(int entry) { return SCALAR(1); }
 #endif

@@ -23,6 +23,10 @@ class Taps(NamedTuple):
     indices: np.ndarray
     weights: np.ndarray | None = None
 
+    @property
+    def fractional(self) -> bool:
+        return self.weights is not None and self.weights.dtype.kind == "f"
+
     def filled(self, outside: np.ndarray) -> "Taps":
         """The outputs where `outside` is true become the fill value."""
         return self._replace(indices=np.where(outside[:, None], OUTSIDE, self.indices))

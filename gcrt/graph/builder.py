@@ -241,7 +241,7 @@ class Builder:
         return self.add(ops.Pad(before, after, mode, _element(fill, x.dtype)), x)
 
     def resample(self, x: Tensor, taps: Mapping[int, Taps], fill: float = 0) -> Tensor:
-        """`taps` come from core/sampling.py. Integers that are weighed become float32, for the caller to round."""
+        """`taps` come from core/sampling.py. Integers under float weights become float32, for the caller to round."""
         self._budget.spend(_TABLE_COST * sum(table.indices.size for table in taps.values()), "a table of indices")
         return self.add(ops.Resample(taps, _element(fill, x.dtype)), x) if taps else x
 

@@ -1,7 +1,7 @@
 """Layers that are written in terms of other operators. Whatever concerns only weights folds on the host."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,13 +36,20 @@ def space_to_depth(b: Builder, x: Tensor, block: Sequence[int], groups: int = 1)
 
 
 def conv_transpose(
-    b: Builder, x: Tensor, weights: Tensor, bias: Tensor | None, sliding: Sliding, groups: int = 1
+    b: Builder,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None,
+    sliding: Sliding,
+    groups: int = 1,
+    convolve: Callable[..., Tensor] | None = None,
 ) -> Tensor:
     """x (N, C, *size) and weights (C, O / groups, *window). The padding of `sliding` is cut off the full result, or
     added to it where negative.
 
     The outputs that lie alike within a stride use the same taps. So one plain convolution computes each such phase as
-    further channels, with no work on zeros, and `depth_to_space` interleaves them.
+    further channels, with no work on zeros, and `depth_to_space` interleaves them. `convolve` adds that convolution,
+    in place of `b.add`.
     """
     rank, stride = len(sliding.window), sliding.stride
     require(
@@ -76,7 +83,7 @@ def conv_transpose(
         bias = b.expand(b.reshape(bias, (groups, 1, outputs)), (groups, phases, outputs))
         operands.append(b.reshape(bias, [groups * phases * outputs]))
     conv = ops.Conv(Sliding.of(window, dilation=dilation, pads=leading + trailing), groups)
-    return b.slice(depth_to_space(b, b.add(conv, *operands), stride, groups), crop)
+    return b.slice(depth_to_space(b, (convolve or b.add)(conv, *operands), stride, groups), crop)
 
 
 def transposed_to(sliding: Sliding, size: Sequence[int], output: Sequence[int], lower: bool = False) -> Sliding:

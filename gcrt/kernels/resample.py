@@ -26,14 +26,14 @@ _THREADS = 128
 def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps], fill: float = 0) -> list[GCKernel]:
     """Apply `taps` along their axes, of which there is at least one.
 
-    With any weights, the sums are floats, also for an integer `src`: dst's formula rounds them.
+    With any float weights, the sums are floats, also for an integer `src`: dst's formula rounds them.
     """
     if not dst.view.layout.size:
         return []
     axes = sorted(taps)
     widths = tuple(taps[axis].indices.shape[1] for axis in axes)
     weighted = any(table.weights is not None for table in taps.values())
-    if weighted and src.loaded_type != F32:
+    if src.loaded_type != F32 and any(table.fractional for table in taps.values()):
         src = src.after_load(Formula.input(0, I32).cast(F32))
     dtype = src.loaded_type
     if len(axes) > 3 or (len(axes) > 1 and math.prod(widths) > _MAX_TAPS):
@@ -59,7 +59,7 @@ def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps
         weights = [
             np.ones(len(t.indices)) if t.weights is None else t.weights.ravel() for t in map(taps.get, axes) if t
         ]
-        tables.append(np.concatenate(weights).astype(F32))
+        tables.append(np.concatenate(weights).astype(dtype))
     views = View.constants([(table, Layout.dense(table.shape)) for table in tables])
     defines = {
         **value_types(dtype),

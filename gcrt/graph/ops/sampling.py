@@ -9,7 +9,7 @@ import numpy as np
 from ...core import sampling
 from ...core.errors import UnsupportedError, require
 from ...core.sampling import PadMode, Taps
-from ...core.types import F32, Shape, Spec
+from ...core.types import F32, I32, Shape, Spec
 from ...gl.limits import Device
 from ...kernels.grid_sample import Padding, grid_sample
 from ...kernels.operand import Operand
@@ -21,7 +21,7 @@ from .op import Example, Op, like_input, sample, wide
 
 @dataclass(frozen=True, eq=False)
 class Resample(Op):
-    """`taps` by axis. Integers that are weighed become float32."""
+    """`taps` by axis. Integers that are weighed become float32, or int32 if every weight is an integer."""
 
     taps: Mapping[int, Taps]
     fill: float = 0
@@ -31,8 +31,9 @@ class Resample(Op):
 
     def infer(self, x: Spec) -> Spec:
         shape = tuple(len(self.taps[axis].indices) if axis in self.taps else n for axis, n in enumerate(x.shape))
-        weighted = any(table.weights is not None for table in self.taps.values())
-        return Spec(shape, F32 if weighted and x.dtype.kind != "f" else x.dtype)
+        if x.dtype.kind == "f" or all(table.weights is None for table in self.taps.values()):
+            return Spec(shape, x.dtype)
+        return Spec(shape, F32 if any(table.fractional for table in self.taps.values()) else I32)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
         for axis, (indices, weights) in self.taps.items():
@@ -41,7 +42,7 @@ class Resample(Op):
             if weights is None:
                 x = x[..., indices[:, 0]]
             else:
-                x = np.asarray(sum(np.where(w == 0, 0, x[..., i] * w) for i, w in zip(indices.T, weights.T)))
+                x = np.asarray(sum(np.where(w == 0, 0, wide(x[..., i]) * w) for i, w in zip(indices.T, weights.T)))
             x = np.moveaxis(x, -1, axis)
         return x
 
@@ -54,6 +55,9 @@ class Resample(Op):
         cropped = sampling.cubic(positions, 4).filled(positions > 3)
         yield Example(cls({2: sampling.linear(positions, 5), 3: cropped}, fill=9), [sample(2, 5, 5, 4)])
         yield Example(cls({1: sampling.nearest(np.floor(positions), 3)}), [sample(2, 3, 6, dtype=np.int8)])
+        yield Example(
+            cls({0: Taps(np.array([[0, 2], [1, 1]]), np.array([[900, 124], [-3, 0]]))}), [sample(3, 2, dtype=np.int8)]
+        )
         yield Example(cls({0: sampling.area(29, 2), 1: sampling.area(23, 3)}), [sample(29, 23, dtype=np.uint8)])
 
 
