@@ -25,12 +25,12 @@ class GCScheduler:
     """Entering a context costs several dispatches' time, so small kernels queue until something needs their result."""
 
     _default: ClassVar["GCScheduler"]
+    observer: Callable[[Step], None] | None = None  # sees each step, with its buffers ready, before it runs
 
     def __init__(self, context: Context | None = None) -> None:
         self._opening = threading.Lock()
         self._context: Context | None = None
         self._queue: deque[Step] = deque()
-        self.observer: Callable[[Step], None] | None = None  # sees each step, with its buffers ready, before it runs
         if context:
             self._adopt(context)
 

@@ -1,0 +1,71 @@
+"""Time gcrt beside other GPU runtimes, check every output, and print the table of docs/performance.md.
+
+Needs torch, torchvision, transformers, onnxruntime, onnxruntime-ep-webgpu, ncnn, pnnx, ai-edge-litert, nvidia-ml-py,
+matplotlib, and the Vulkan loader. A runtime that does not start is listed as failed.
+"""
+
+import json
+import multiprocessing
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import click
+import report
+from measuring import Contestant
+from workloads import RESNET50, WORKLOADS, prepare
+
+import gcrt
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command(help=__doc__)
+@click.option("--models", type=_FOLDER, help="The folder with the public models; without it they are left out.")
+@click.option("--only", metavar="TEXT", multiple=True, help="Only the workloads whose names contain this.")
+@click.option("--seconds", default=1.0, show_default=True, help="To warm up, and again to measure.")
+@click.option("--exports", type=_FOLDER, help="Keep the exported models here, and reuse them.")
+@click.option("--out", type=_FOLDER, help="Write results.json and performance.svg here.")
+def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Path | None, out: Path | None) -> None:
+    workloads = [w for w in WORKLOADS if (models or w.kind != "file") and any(t in w.name for t in only or [""])]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = exports or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+            for job in [pool.submit(prepare, workload, folder, models) for workload in workloads]:
+                job.result()
+
+        pairs = [(workload, runtime) for workload in workloads for runtime in ("gcrt", *workload.peers)]
+        contestants = [Contestant(*pair, folder, Path(scratch, f"cache{i}")) for i, pair in enumerate(pairs)]
+        for contestant in contestants:
+            contestant.wait_until_loaded()
+        results = [contestant.finish(seconds) for contestant in contestants]
+        if RESNET50 in workloads:
+            results += load_times(folder, Path(scratch))
+
+    device = gcrt.GCScheduler.get().device
+    click.echo(f"{device.name}, {device.version}\n\n{report.table(results)}")
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "results.json").write_text(json.dumps(results, indent=1))
+        single = {w.name for w in workloads if w.kind != "kernel" and w.shape[:1] in ((), (1,))}
+        title = f"Batch 1 on {device.name.split('/')[0]}"
+        report.chart([r for r in results if r["workload"] in single], title, out / "performance.svg")
+    sys.exit(not all(map(report.is_right, results)))
+
+
+def load_times(folder: Path, scratch: Path) -> list[dict]:
+    """From the file to the first result, one runtime at a time: with an empty shader cache, then with its own."""
+    results = []
+    for cache in ("cold", "warm"):
+        for runtime in ("gcrt", "ncnn", "webgpu"):
+            contestant = Contestant(RESNET50, runtime, folder, scratch / runtime)
+            contestant.wait_until_loaded()
+            result = contestant.finish(0)
+            results.append(result | {"workload": f"ResNet-50 load, {cache}", "ms": 1000 * result.get("load", 0)})
+    return results
+
+
+if __name__ == "__main__":
+    main()

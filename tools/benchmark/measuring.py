@@ -1,0 +1,116 @@
+"""One runtime on one workload, in a process of its own."""
+
+import importlib
+import multiprocessing
+import os
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+from runtimes import KERNEL_RUNTIMES, MODEL_RUNTIMES
+from workloads import Workload
+
+_MODULES = {"gcrt": ("gcrt", "onnx", "moderngl"), "ncnn": ("ncnn",), "webgpu": ("onnxruntime",)}
+
+
+class Contestant:
+    """Loads at once, beside the others; is timed only when asked, alone."""
+
+    def __init__(self, workload: Workload, runtime: str, folder: Path, shader_cache: Path) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, workload, runtime, folder, shader_cache))
+        self._process.start()
+        theirs.close()
+        self.result: dict = {"workload": workload.name, "runtime": runtime}
+
+    def wait_until_loaded(self) -> None:
+        self._receive()
+
+    def finish(self, seconds: float) -> dict:
+        if "failed" not in self.result:
+            self._pipe.send(seconds)
+            self._receive()
+        self._process.join(3)  # a clean exit is what writes the driver's shader cache
+        self._process.kill()
+        return self.result
+
+    def _receive(self) -> None:
+        try:
+            self.result |= self._pipe.recv()
+        except EOFError:
+            self.result["failed"] = True
+
+
+def _serve(pipe: Connection, workload: Workload, runtime: str, folder: Path, shader_cache: Path) -> None:
+    shader_cache.mkdir(exist_ok=True)
+    os.environ.update(dict.fromkeys(("XDG_CACHE_HOME", "__GL_SHADER_DISK_CACHE_PATH"), str(shader_cache)))
+    facts, sample = (_load_kernel if workload.kind == "kernel" else _load_model)(workload, runtime, folder)
+    pipe.send(facts)
+    seconds, times, clocks = pipe.recv(), [], []
+    read_clock = _clock_reader()
+    for _ in range(2):  # the first round brings the GPU's clock up
+        times, clocks = [], []
+        for _ in range(5):
+            end = time.perf_counter() + seconds / 5
+            while time.perf_counter() < end:
+                times.append(sample())
+            clocks.append(read_clock())
+    pipe.send({"ms": 1000 * float(np.median(times)), "mhz": int(np.median(clocks))} if times else {})
+
+
+def _load_model(workload: Workload, runtime: str, folder: Path) -> tuple[dict, Callable[[], float]]:
+    inputs = dict(np.load(workload.file(folder, ".inputs.npz")))
+    for module in _MODULES.get(runtime, ()):  # imports are no part of the load time
+        importlib.import_module(module)
+    start = time.perf_counter()
+    run = MODEL_RUNTIMES[runtime](workload, folder, inputs)
+    outputs = run()
+    load = time.perf_counter() - start
+    error = max(map(_error, outputs, np.load(workload.file(folder, ".outputs.npz")).values()))
+
+    def sample() -> float:
+        start = time.perf_counter()
+        run()
+        return time.perf_counter() - start
+
+    return {"load": load, "error": error}, sample
+
+
+def _load_kernel(workload: Workload, runtime: str, folder: Path) -> tuple[dict, Callable[[], float]]:
+    a, b = np.random.default_rng(0).standard_normal((2, *workload.shape), np.float32)
+    launch, wait, fetch = KERNEL_RUNTIMES[runtime](workload.source, a, b)
+    launch()
+    rows = slice(None, None, 61)
+    want = a[rows].astype(np.float64) @ b if workload.source == "gemm" else a[rows] * b[rows]
+    tiny = a.size < 1000
+
+    def sample() -> float:
+        """A tiny kernel's figure is the host's time, with every call handed to the driver; a large one's, the GPU's."""
+        count, start = 1024 if tiny else 10, time.perf_counter()
+        for _ in range(count):
+            launch()
+        submitted = time.perf_counter()
+        wait()
+        return ((submitted if tiny else time.perf_counter()) - start) / count
+
+    return {"error": _error(fetch()[rows], want)}, sample
+
+
+def _error(got: np.ndarray, want: np.ndarray) -> float:
+    got, want = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
+    return float(np.linalg.norm(got - want) / np.linalg.norm(want))
+
+
+def _clock_reader() -> Callable[[], int]:
+    """The shader clock in MHz; 0 on other makers' GPUs."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return lambda: 0
+    handle = pynvml.nvmlDeviceGetHandleByIndex(0)
+    return lambda: pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)
