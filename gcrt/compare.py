@@ -1,0 +1,95 @@
+"""Finding a bad layer: each node's result on the GPU against its NumPy reference."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .core.errors import blame
+from .core.types import F16, convert
+from .gl.buffer import Buffer
+from .graph.config import GraphConfig
+from .graph.graph import Node, Tensor
+from .graph.lowering import Lowered, lower
+from .graph.passes import optimize
+from .model import Model
+from .runtime.scheduler import GCScheduler
+from .runtime.storage import View
+
+TOLERANCE = 1e-4
+HALF_TOLERANCE = 5e-3
+_NOISE = 1e-6  # an element's error that counts for nothing
+_TIES = 1e-3  # the share of integers that may be one off, where floats were rounded to make them
+
+
+class Verdict(NamedTuple):
+    node: str  # the names of all the file's nodes that were fused into it
+    operator: str
+    shape: tuple[int, ...]
+    error: float  # relative, in the L2 norm; infinite where NaN or infinity differ
+    agrees: bool
+
+
+def compare(model: Model, inputs: Any = None, tolerance: float | None = None) -> Iterator[Verdict]:
+    """One verdict for each node of the compiled model, in the order in which they run.
+
+    A node's reference starts from the inputs that the GPU gave the node. So an error shows where it arises, and only
+    there. `inputs` are as for `Model.run`.
+    """
+    scheduler, config = model._scheduler, replace(model._config, use_transition_memory_manager=False)
+    graph = optimize(model.graph(inputs), scheduler.device.limits, config)
+    lowered = lower(graph, scheduler.device, config)
+    _run(lowered, [inputs[info.name] if isinstance(inputs, Mapping) else inputs for info in model.inputs], scheduler)
+
+    def read(tensor: Tensor) -> np.ndarray:
+        return _read(lowered.views[tensor]).astype(tensor.dtype) if tensor.value is None else tensor.value
+
+    for node in graph.nodes():
+        expected = node.evaluate([read(tensor) for tensor in node.inputs])
+        allowed = _default_tolerance(node, config) if tolerance is None else tolerance
+        rounds = any(tensor.dtype.kind == "f" for tensor in node.inputs)
+        results = [_judge(read(tensor), want, allowed, rounds) for tensor, want in zip(node.outputs, expected)]
+        errors, agreements = zip(*results)
+        yield Verdict(node.label, str(node.op), node.outputs[0].shape, max(errors), all(agreements))
+
+
+def _run(lowered: Lowered, inputs: list[Any], scheduler: GCScheduler) -> None:
+    """Every storage gets a buffer of its own, so that every result is still there afterwards."""
+    storages = [view.storage for view in lowered.views.values()]
+    storages += [binding.storage for kernel in lowered.kernels for binding in kernel.bindings]
+    data = {storage: np.zeros(storage.size, np.uint8) if storage.data is None else storage.data for storage in storages}
+    for view, value in zip(lowered.inputs, inputs):
+        view.layout.put(data[view.storage].view(view.dtype), convert(value, view.dtype, "an input"))
+    with scheduler.context as context:
+        for storage, contents in data.items():
+            storage.place(Buffer(context, storage.size, contents) if storage.size else None)
+        for kernel in lowered.kernels:
+            with blame(kernel.label):
+                scheduler.dispatch(kernel)
+        scheduler.sync()
+
+
+def _read(view: View) -> np.ndarray:
+    assert view.storage.buffer
+    return view.layout.take(view.storage.buffer.read(0, view.storage.size).view(view.dtype))
+
+
+def _default_tolerance(node: Node, config: GraphConfig) -> float:
+    halves = config.precision == "f16" or any(tensor.dtype == F16 for tensor in (*node.inputs, *node.outputs))
+    return HALF_TOLERANCE if halves else TOLERANCE
+
+
+def _judge(got: np.ndarray, want: np.ndarray, tolerance: float, rounds: bool) -> tuple[float, bool]:
+    finite = np.isfinite(want)
+    if not (np.array_equal(got[~finite], want[~finite], equal_nan=True) and np.isfinite(got[finite]).all()):
+        return math.inf, False
+    expected = want[finite].astype(np.float64)
+    difference = abs(got[finite] - expected)
+    distance, size = float(np.linalg.norm(difference)), float(np.linalg.norm(expected))
+    if want.dtype.kind == "f":
+        agrees = distance <= tolerance * size + _NOISE * math.sqrt(want.size)
+    else:
+        agrees = difference.max(initial=0) <= 1 and difference.sum() <= rounds * _TIES * want.size
+    return distance / (size or 1), bool(agrees)

@@ -69,9 +69,8 @@ int checked_subtract(int a, int b) {
 }
 
 int checked_multiply(int a, int b) {
-    int high, low;
-    imulExtended(a, b, high, low);
-    if (high != (low >> 31)) fault();
+    int low = int(uint(a) * uint(b));
+    if (abs(float(a) * float(b) - float(low)) > 1073741824.0) fault();  // a wrap moves it by a multiple of 2^32
     return low;
 }
 

@@ -1,23 +1,72 @@
 """`gcrt info`"""
 
+from contextlib import suppress
+from typing import NoReturn, cast
+
 import click
 
+from ..core.errors import UnsupportedError, blame, printable, require
+from ..core.types import Shape, Spec, storage_type
 from ..gl.context import Context
 from ..gl.discovery import choose, open_all
-from ..gl.limits import MIB
+from ..gl.limits import MIB, Limits
+from ..graph.config import GraphConfig
+from ..graph.passes import optimize
+from ..importers.formats import open_model
+from ..importers.importer import Importer
 from .options import device_choice
 
 
+class _NeedsValues(Exception):
+    pass
+
+
 @click.command("info")
+@click.argument("model_path", metavar="[MODEL]", required=False)
 @device_choice
-def command(device: str | None, context: str | None, limits: str | None) -> None:
-    """List the devices with their versions and limits."""
+def command(model_path: str | None, device: str | None, context: str | None, limits: str | None) -> None:
+    """List the devices with their versions and limits.
+
+    With a MODEL, show its inputs, its outputs and anything that gcrt lacks for it (exit 1). That needs no GPU.
+    """
+    if model_path is not None:
+        require(not (device or context or limits), "a model is described without a device; leave out the options")
+        _describe(open_model(model_path))
+        return
     contexts = open_all(context, limits)
     chosen = choose(contexts, device)
     for index, each in enumerate(contexts):
         click.echo(f"{index}: {each.device.name}{'  (selected)' if each is chosen else ''}")
         for name, value in _facts(each).items():
             click.echo(f"   {name:<16}{value}")
+
+
+def _describe(importer: Importer) -> None:
+    for role, descriptions in (("input", importer.inputs), ("output", importer.outputs)):
+        for description in descriptions:
+            click.echo(f"{role:<8}{description}")
+    try:
+        importer.require_supported()
+        with suppress(_NeedsValues):
+            _build(importer)
+    except UnsupportedError as error:
+        click.echo("unsupported: " + "\n".join(map(printable, str(error).split("\n"))))
+        raise SystemExit(1) from None
+    click.echo("gcrt has every operator that the model needs")
+
+
+def _build(importer: Importer) -> None:
+    """Some lacks show only once shapes and types are known."""
+
+    def read_input(name: str) -> NoReturn:
+        raise _NeedsValues
+
+    if all(info.is_static for info in importer.inputs):
+        graph = importer.build([Spec(cast(Shape, info.shape), info.dtype) for info in importer.inputs], read_input)
+        for node in optimize(graph, Limits(), GraphConfig(use_fusion=False)).nodes():
+            with blame(node.label):
+                for tensor in (*node.inputs, *node.outputs):
+                    storage_type(tensor.dtype)
 
 
 def _facts(context: Context) -> dict[str, object]:

@@ -49,7 +49,8 @@ class Gather(Op):
         wrong = parts[(parts < np.negative(extents)) | (parts >= extents)]
         require(not wrong.size, f"{out_of_range(extents)}: {wrong[:1]}")
         x = x.reshape(batch, int(np.prod(x.shape[self.batch_axes : self.axis])), *extents, -1)
-        return x[(np.arange(batch)[:, None], slice(None), *np.moveaxis(parts, -1, 0))].swapaxes(1, 2)
+        picked = np.moveaxis(x, 1, -2)[(np.arange(batch)[:, None], *np.moveaxis(parts, -1, 0))]
+        return picked.swapaxes(1, 2)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
         x, indices = map(Operand, inputs)

@@ -5,6 +5,7 @@ from ..config import GraphConfig
 from ..graph import Graph
 from .folding import fold_constants, remove_unused
 from .fusion import fuse
+from .patterns import recognize_patterns
 from .precision import require_known_nodes
 
 
@@ -15,5 +16,7 @@ def optimize(graph: Graph, limits: Limits, config: GraphConfig) -> Graph:
     remove_unused(graph)
     fold_constants(graph)
     if config.use_fusion:
+        recognize_patterns(graph)
+        remove_unused(graph)
         fuse(graph, limits)
     return graph

@@ -1,8 +1,7 @@
 """Translators of element-wise operators."""
 
-from collections.abc import Callable
 from functools import reduce
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,7 +28,7 @@ _MIRRORED = {"Greater": "less", "GreaterOrEqual": "less_equal"}
 _VARIADIC = {"Max": "max", "Min": "min", "Sum": "add", "Mean": "add"}
 
 # Their parameters are the operators' attributes, with ONNX's defaults.
-ACTIVATIONS: dict[str, Callable[..., Formula]] = {
+ACTIVATIONS: dict[str, Any] = {
     "Celu": lambda x, alpha=1.0: ((x / alpha).apply("expm1") * alpha).apply("select", x, x.apply("less", 0)),
     "Elu": lambda x, alpha=1.0: x.elu(alpha),
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (x * alpha + beta).clip(0, 1),

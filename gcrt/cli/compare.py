@@ -1,0 +1,53 @@
+"""`gcrt compare`"""
+
+import click
+
+from ..compare import compare
+from ..core.errors import printable
+from ..graph.config import GraphConfig
+from ..importers.files import read_inputs, sample_inputs
+from ..importers.formats import open_model
+from ..importers.images import ImageOptions
+from ..model import Model
+from ..runtime.scheduler import GCScheduler
+from .options import on_device, with_config, with_images
+
+
+@click.command("compare")
+@click.argument("model_path", metavar="MODEL")
+@click.argument("inputs", metavar="[INPUT...]", nargs=-1)
+@click.option("--all", "show_all", is_flag=True, help="List every node, not only those that differ.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0),
+    help="The relative L2 error that a node may have. [default: 1e-4, or 5e-3 with float16]",
+)
+@with_config
+@with_images
+@on_device
+def command(
+    model_path: str,
+    inputs: tuple[str, ...],
+    show_all: bool,
+    tolerance: float | None,
+    config: GraphConfig,
+    images: ImageOptions,
+    scheduler: GCScheduler,
+) -> None:
+    """Check each node of MODEL on the GPU against NumPy, and name the first that differs (exit 1).
+
+    Without an INPUT it runs on seeded noise.
+    """
+    model = Model(open_model(model_path), config, scheduler)
+    feeds = read_inputs(inputs, model.inputs, images) if inputs else sample_inputs(model.inputs)
+    verdicts = []
+    for verdict in compare(model, feeds, tolerance):
+        verdicts.append(verdict)
+        if show_all or not verdict.agrees:
+            what = f"{verdict.node}  ({verdict.operator}, {list(verdict.shape)})"
+            click.echo(f"{'ok     ' if verdict.agrees else 'DIFFERS'}  {verdict.error:8.1e}  {printable(what)}")
+    if wrong := [verdict for verdict in verdicts if not verdict.agrees]:
+        click.echo(f"{len(wrong)} of {len(verdicts)} nodes differ; the first is {printable(wrong[0].node)}")
+        raise SystemExit(1)
+    worst = max((verdict.error for verdict in verdicts), default=0)
+    click.echo(f"all {len(verdicts)} nodes agree on {scheduler.device.name}; the largest error is {worst:.1e}")
