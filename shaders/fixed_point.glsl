@@ -3,7 +3,8 @@
 // a * b / 2^31, to the nearest with ties upwards.
 int fraction_product(int a, int b) {
     int high, low;
-    imulExtended(a, b, high, low);
+    // The max() also keeps Mesa 22 from turning (x * c) * d, for constants c and d, into x * (c * d) in 32 bits.
+    imulExtended(max(a, -0x7fffffff), b, high, low);
     return (high << 1) + int(((uint(low) >> 30) + 1u) >> 1);
 }
 
@@ -16,6 +17,14 @@ int rounding_shift(int x, int bits) {
 // x * multiplier * 2^(shift - 31), rounded twice.
 int rescale(int x, int multiplier, int shift) {
     return rounding_shift(fraction_product(x << max(shift, 0), multiplier), max(-shift, 0));
+}
+
+// The same rounded once, with ties away from zero. The multiplier is not negative.
+int rescale_once(int x, int multiplier, int shift) {
+    uint high, low;
+    umulExtended(uint(abs(x)), uint(multiplier), high, low);
+    uint halves = shift < -1 ? high >> (-2 - shift) : (high << (2 + shift)) | (low >> (30 - shift));
+    return sign(x) * int((halves + 1u) >> 1);
 }
 
 // The 24-bit significand and the biased exponent of a finite float that is not zero.

@@ -1,5 +1,4 @@
 // Four 16-bit or 8-bit elements to and from the 32-bit words that hold them.
-#include "fixed_point.glsl"
 
 vec4 unpack_float16(uvec2 w) { return vec4(unpackHalf2x16(w.x), unpackHalf2x16(w.y)); }
 ivec4 unpack_int16(uvec2 w) { return ivec4(w.xxyy << uvec4(16, 0, 16, 0)) >> 16; }

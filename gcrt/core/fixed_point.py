@@ -4,6 +4,7 @@ Integer arithmetic follows LiteRT's reference kernels: a real factor is a 31-bit
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -31,15 +32,21 @@ def _rescale(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.nda
     return rounding_shift(fraction_product(x << np.maximum(shift, 0), multiplier), np.maximum(-shift, 0))
 
 
+def _rescale_once(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    return rounding_shift(x.astype(np.int64) * multiplier, 31 - shift)
+
+
 def _whole_steps(x: np.ndarray, rounding: np.ndarray) -> np.ndarray:
     x = np.clip(np.nan_to_num(x.astype(np.float64)), -(2.0**30), 2.0**30)
     return np.where(rounding == 0, np.rint(x), np.trunc(x + np.copysign(0.5 * (rounding == 1), x)))
 
 
+_row = partial(Row, include="fixed_point.glsl")
 ELEMENTWISE.update(
-    rescale=Row(_rescale, ints="rescale({0}, {1}, {2})"),
-    exact_quotient=Row(np.divide, "exact_quotient({0}, {1})"),
-    whole_steps=Row(_whole_steps, "whole_steps({0}, {1})"),
+    rescale=_row(_rescale, ints="rescale({0}, {1}, {2})"),
+    rescale_once=_row(_rescale_once, ints="rescale_once({0}, {1}, {2})"),
+    exact_quotient=_row(np.divide, "exact_quotient({0}, {1})"),
+    whole_steps=_row(_whole_steps, "whole_steps({0}, {1})"),
 )
 
 

@@ -55,22 +55,32 @@ def test_quantize_saturates_huge_values_and_maps_nan_to_the_zero_point():
     assert on_gpu(fixed_point.Encoding(0.1, 7, np.dtype(np.uint8)).quantize, x).tolist() == [255, 0, 255, 0, 7, 7]
 
 
-def test_rescale_rounds_twice():
+def test_rescaling_rounds_twice_or_once():
     random = np.random.default_rng(2)
     x = (random.integers(-(1 << 28), 1 << 28, 4000) >> random.integers(0, 28, 4000)).astype(I32)
     factors = np.ldexp(np.where(np.arange(4000) % 2, random.uniform(0.5, 1, 4000), 0.5), random.integers(-33, 3, 4000))
     multipliers, shifts = fixed_point.multiplier_and_shift(factors)
     np.testing.assert_allclose(np.ldexp(multipliers, shifts - 31), factors, rtol=2**-31, atol=2**-32)
 
-    def exact(x, multiplier, shift):
+    def twice(x, multiplier, shift):
         first = math.floor(Fraction(x * multiplier << max(shift, 0), 1 << 31) + Fraction(1, 2))
         return ROUNDINGS["away"](Fraction(first, 1 << max(-shift, 0)))
 
-    got = on_gpu(lambda x, multiplier, shift: x.apply("rescale", multiplier, shift), x, multipliers, shifts)
-    assert got.tolist() == list(map(exact, x.tolist(), multipliers.tolist(), shifts.tolist()))
+    def once(x, multiplier, shift):
+        return ROUNDINGS["away"](Fraction(x * multiplier, 1 << (31 - shift)))
+
+    for row, exact in (("rescale", twice), ("rescale_once", once)):
+        got = on_gpu(lambda x, *factor, row=row: x.apply(row, *factor), x, multipliers, shifts)
+        assert got.tolist() == list(map(exact, x.tolist(), multipliers.tolist(), shifts.tolist()))
 
 
 def test_rounded_mean_takes_ties_away_from_zero():
     totals, counts = np.arange(-40, 40, dtype=I32), np.arange(1, 8, dtype=I32)[:, None]
     want = [[ROUNDINGS["away"](Fraction(int(total), count)) for total in totals] for count in range(1, 8)]
     assert on_gpu(fixed_point.rounded_mean, totals, counts).tolist() == want
+
+
+def test_rescaling_a_multiple_keeps_its_high_bits():
+    """Mesa 22 merges the two constant factors in 32 bits, unless something stands between them."""
+    x = np.arange(-6000, 6000, 1000, dtype=I32)
+    assert on_gpu(lambda x: fixed_point.rescale(x * 128, 0.75), x).tolist() == (96 * x).tolist()

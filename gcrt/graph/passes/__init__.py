@@ -7,6 +7,7 @@ from .folding import fold_constants, remove_unused
 from .fusion import fuse
 from .patterns import recognize_patterns
 from .precision import require_known_nodes
+from .quantized import use_integer_kernels
 
 
 def optimize(graph: Graph, limits: Limits, config: GraphConfig) -> Graph:
@@ -14,6 +15,7 @@ def optimize(graph: Graph, limits: Limits, config: GraphConfig) -> Graph:
     require_known_nodes(graph, config.keep_float32)
     graph = graph.copy()
     remove_unused(graph)
+    use_integer_kernels(graph)
     fold_constants(graph)
     if config.use_fusion:
         recognize_patterns(graph)

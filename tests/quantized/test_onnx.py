@@ -1,0 +1,155 @@
+"""Quantized ONNX models against onnxruntime: the same integers, few dispatches, and weights that stay 8-bit."""
+
+import numpy as np
+import pytest
+from helpers import assert_close, assert_matches_onnxruntime, node, noise, onnx_model, onnxruntime_run
+from onnx.reference import ReferenceEvaluator
+
+import gcrt
+
+
+def steps(*shape, dtype=np.int8, seed=0):
+    """Within 7 bits if signed: without VNNI, onnxruntime's products of pairs saturate at 16 bits."""
+    low, high = (-63, 64) if dtype == np.int8 else (0, 256)
+    return np.random.default_rng([seed, *shape]).integers(low, high, shape).astype(dtype)
+
+
+class Qdq:
+    """A model under construction, in which tensors pass through QuantizeLinear and DequantizeLinear."""
+
+    def __init__(self):
+        self.nodes, self.weights = [], {}
+
+    def constant(self, array):
+        self.weights[name := f"c{len(self.weights)}"] = array
+        return name
+
+    def add(self, op_type, *inputs, **attributes):
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        self.nodes.append(node(op_type, ",".join(names), f"t{len(self.nodes)}", **attributes))
+        return f"t{len(self.nodes) - 1}"
+
+    def quantize(self, x, scale, zero=110):
+        return self.add("QuantizeLinear", x, np.float32(scale), np.uint8(zero))
+
+    def dequantize(self, q, scale, zero=np.uint8(110), axis=0):  # noqa: B008
+        return self.add("DequantizeLinear", q, np.float32(scale), np.broadcast_to(zero, np.shape(scale)), axis=axis)
+
+    def through(self, x, scale, zero=110):
+        return self.dequantize(self.quantize(x, scale, zero), scale, np.uint8(zero))
+
+    def parameters(self, shape, x_scale, axis=0):
+        scale = np.linspace(0.002, 0.007, shape[axis], dtype=np.float32)
+        bias = steps(shape[axis]).astype(np.int32) * 50
+        return self.dequantize(steps(*shape), scale, np.int8(0), axis), self.dequantize(
+            bias, scale * np.float32(x_scale), np.int32(0)
+        )
+
+    def model(self, x, dtype=np.float32):
+        return onnx_model(self.nodes, {"x": x}, self.weights, self.nodes[-1].output[0], 21, dtype)
+
+
+def bound_bytes(plan):
+    return sum(binding.size for step in plan.steps for binding in step.kernel.bindings)
+
+
+def test_a_qdq_network_runs_as_integer_kernels(es31_min):
+    m, x = Qdq(), noise(4, 3, 12, 12)
+    y = m.through(m.add("Conv", m.through("x", 0.03), *m.parameters((8, 3, 3, 3), 0.03), pads=[1] * 4), 0.02, 0)
+    y = m.through(m.add("Conv", y, *m.parameters((8, 1, 3, 3), 0.02), group=8, pads=[0, 1, 2, 1]), 0.01)
+    y = m.through(m.add("MaxPool", y, kernel_shape=[2, 2], strides=[2, 2]), 0.01)
+    y = m.through(m.add("Flatten", y), 0.01)
+    m.quantize(m.add("Gemm", y, *m.parameters((40, 288), 0.01), transB=1), 0.05)
+    data = m.model(x, np.uint8)
+    model = gcrt.load(data, scheduler=es31_min)
+    assert_close(*model.run(x).values(), *onnxruntime_run(data, {"x": x}))
+    plan = model.plan(x)
+    assert len(plan.steps) == 5
+    assert bound_bytes(plan) < x.nbytes + 40 * 288 + 40_000
+
+
+def test_residuals_and_float_layers_between_quantizers_are_within_a_step():
+    m, x = Qdq(), noise(1, 4, 9, 9)
+    source = m.through("x", 0.03)
+    y = m.through(m.add("Relu", m.add("Conv", source, m.parameters((4, 4, 1, 1), 0.03)[0], noise(4))), 0.02)
+    y = m.through(m.add("Add", y, source), 0.041)
+    y = m.through(
+        m.add("Concat", y, m.through(m.add("Pad", y, np.int64([0, 1, 0, 0, 0, 0, 0, 0])), 0.041), axis=1), 0.041
+    )
+    m.quantize(m.add("Sigmoid", y), 1 / 256, 0)
+    data = m.model(x, np.uint8)
+    (got,), (want,) = gcrt.load(data).run(x).values(), ReferenceEvaluator(data).run(None, {"x": x})
+    assert abs(got.astype(int) - want).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("op_type", "x", "shape", "axis"),
+    [
+        ("Conv", noise(1, 64, 3, 3), (48, 64, 3, 3), 0),
+        ("ConvTranspose", noise(1, 64, 1, 2), (64, 48, 3, 3), 1),
+        ("MatMul", noise(2, 3, 200), (200, 90), 1),
+    ],
+    ids=["Conv", "ConvTranspose", "MatMul"],
+)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_weight_only_models_keep_8_bit_weights(op_type, x, shape, axis, dtype):
+    m, weights = Qdq(), steps(*shape, dtype=dtype)
+    zeros = steps(shape[axis], dtype=dtype) * (dtype == np.uint8)
+    m.add(op_type, "x", m.dequantize(weights, np.linspace(0.01, 0.02, shape[axis]), zeros, axis))
+    model = gcrt.load(m.model(x))
+    assert_close(*model.run(x).values(), *ReferenceEvaluator(m.model(x)).run(None, {"x": x}))
+    assert bound_bytes(model.plan(x)) < 2 * weights.size
+
+
+def test_scales_along_the_sum_are_not_mistaken_for_scales_of_outputs():
+    m, x = Qdq(), noise(2, 6)
+    m.add("MatMul", "x", m.dequantize(steps(6, 6), np.linspace(0.01, 0.2, 6), np.int8(0), axis=0))
+    assert_close(*gcrt.load(m.model(x)).run(x).values(), *ReferenceEvaluator(m.model(x)).run(None, {"x": x}))
+
+
+def test_weights_that_the_model_quantizes_itself_become_8_bit():
+    m, x = Qdq(), noise(1, 100)
+    m.add("MatMul", "x", m.through(noise(100, 80), 0.03))
+    model = gcrt.load(m.model(x))
+    assert_close(*model.run(x).values(), *ReferenceEvaluator(m.model(x)).run(None, {"x": x}))
+    assert bound_bytes(model.plan(x)) < 2 * 100 * 80
+
+
+def test_qlinear_conv_with_a_zero_point_per_channel():
+    x = {"x": steps(2, 6, 7, 7, dtype=np.uint8)}
+    weights = {
+        **{"xs": np.float32(0.02), "xz": np.uint8(131), "ys": np.float32(0.09), "yz": np.uint8(120)},
+        **{"w": steps(4, 3, 3, 2), "ws": np.float32([0.004, 0.005, 0.006, 0.007]), "wz": np.int8([0, 3, -2, 9])},
+        "bias": np.int32([900, -40, 0, 7]),
+    }
+    data = onnx_model(
+        [node("QLinearConv", "x,xs,xz,w,ws,wz,ys,yz,bias", group=2, pads=[1, 0, 1, 1])], x, weights, dtype=np.uint8
+    )
+    assert_close(*gcrt.load(data).run(x).values(), *ReferenceEvaluator(data).run(None, x))
+
+
+def test_a_dynamically_quantized_layer(es31_min):
+    nodes = [
+        node("DynamicQuantizeLinear", "x", "q,scale,zero"),
+        node("MatMulInteger", "q,w,zero,wz", "total"),
+        node("Cast", "total", "real", to=1),
+        node("Mul", "scale,ws", "both"),
+        node("Mul", "real,both"),
+    ]
+    weights = {"w": steps(50, 9), "wz": np.int8(0), "ws": np.float32(0.01)}
+    for x in (noise(2, 3, 50), np.abs(noise(2, 3, 50)), np.zeros((2, 3, 50), np.float32)):
+        assert_matches_onnxruntime(nodes, {"x": x}, weights, scheduler=es31_min)
+
+
+def test_quantize_linear_rounds_ties_to_even():
+    scale = np.float32([0.1, 0.37, 3e-5])
+    x = (np.arange(-600, 600, dtype=np.float32) / 2)[:, None] * scale
+    weights = {"scale": scale, "zero": np.int8([0, 5, -128])}
+    assert_matches_onnxruntime([node("QuantizeLinear", "x,scale,zero")], {"x": x}, weights, dtype=np.int8)
+
+
+@pytest.mark.parametrize("scale", [0, np.nan, np.inf])
+def test_a_scale_that_cannot_divide_is_refused(scale):
+    data = onnx_model([node("QuantizeLinear", "x,step")], {"x": (3,)}, {"step": np.float32(scale)}, dtype=np.uint8)
+    with pytest.raises(gcrt.InvalidArgumentError, match="'step' is zero or not finite"):
+        gcrt.load(data)
