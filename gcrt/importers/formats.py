@@ -20,14 +20,18 @@ def open_model(source: ModelSource) -> Importer:
             data = path.read_bytes()
         except OSError as error:
             raise InvalidArgumentError(f"cannot read the model: {error.strerror}") from None
-        return _parse(data, path.parent)
+        return _parse(data, path)
 
 
-def _parse(data: bytes, folder: Path | None) -> Importer:
+def _parse(data: bytes, path: Path | None) -> Importer:
     require(data, "the file is empty; download the model again")
     require(
         not data.startswith(b"version https://git-lfs"), "this is a Git LFS pointer, not a model; run `git lfs pull`"
     )
+    if data[4:8] == b"TFL3":
+        from .tflite import TFLiteImporter
+
+        return TFLiteImporter(data)
     from .onnx import OnnxImporter
 
-    return OnnxImporter(data, folder)
+    return OnnxImporter(data, path)

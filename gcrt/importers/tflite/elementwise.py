@@ -1,0 +1,133 @@
+"""Translators of element-wise operators."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from ...core.errors import require
+from ...core.fixed_point import Encoding
+from ...core.formula import Formula
+from ...core.types import BOOL, F32, I32
+from ...graph.graph import Tensor, constant
+from ...graph.ops.margin import Margin
+from .builder import TFLiteBuilder, clip
+from .registry import translates
+
+RELUS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
+
+
+def _row(name: str) -> Callable[..., Formula]:
+    return lambda x, *others: x.apply(name, *others)
+
+
+def _atan2(y: Formula, x: Formula) -> Formula:
+    turn = Formula.constant(-math.pi, y.dtype).apply("select", math.pi, y.apply("less", 0))
+    angle = y.apply("select", (y / x).apply("atan"), y.apply("equal", 0))
+    return (angle + turn).apply("select", angle, x.apply("less", 0))
+
+
+def _square(x: Formula) -> Formula:
+    return x * x
+
+
+UNARY: dict[str, Callable[[Formula], Formula]] = {
+    **{name: _row(name.lower()) for name in ("ABS", "CEIL", "FLOOR", "NEG", "ROUND", "SIGN")},
+    **{name: _row(name.lower()) for name in ("COS", "EXP", "LOG", "SIN", "SQRT", "TANH")},
+    "ELU": lambda x: x.elu(1),
+    "HARD_SWISH": lambda x: x * (x + 3).clip(0, 6) * (1 / 6),
+    "LOGICAL_NOT": _row("not"),
+    "LOGISTIC": _row("sigmoid"),
+    "RSQRT": lambda x: x.apply("sqrt").reciprocal(),
+    "SQUARE": _square,
+}
+_BINARY: dict[str, Callable[[Formula, Formula], Formula]] = {
+    **{name: _row(name.lower()) for name in ("DIV", "EQUAL", "FLOOR_DIV", "LESS", "LESS_EQUAL", "MUL", "POW", "SUB")},
+    "ATAN2": _atan2,
+    "BITWISE_XOR": _row("xor"),
+    "FLOOR_MOD": _row("mod"),
+    "GREATER": lambda x, y: y.apply("less", x),
+    "GREATER_EQUAL": lambda x, y: y.apply("less_equal", x),
+    "LOGICAL_AND": _row("and"),
+    "LOGICAL_OR": _row("or"),
+    "MAXIMUM": _row("max"),
+    "MINIMUM": _row("min"),
+    "NOT_EQUAL": lambda x, y: x.apply("equal", y).apply("not"),
+    "PRELU": _row("leaky_relu"),
+    "SQUARED_DIFFERENCE": lambda x, y: _square(x - y),
+}
+
+
+@translates(*UNARY)
+def unary(b: TFLiteBuilder, x: Tensor) -> Tensor:
+    return b.map(UNARY[b.operator.type], x)
+
+
+@translates(*_BINARY)
+def binary(b: TFLiteBuilder, x: Tensor, y: Tensor) -> Tensor:
+    return b.map(_BINARY[b.operator.type], x, y)
+
+
+@translates("ADD")
+def add(b: TFLiteBuilder, x: Tensor, y: Tensor) -> Tensor:
+    """A residual that is padded with channels is read where it lies, and a mask supplies the zeros."""
+    for plain, residual in ((x, y), (y, x)):
+        padded = b.padded.get(residual)
+        if padded and plain.shape == residual.shape and not any(padded.before + padded.after[:-1]):
+            real = constant(np.arange(plain.shape[-1]) < padded.core.shape[-1], I32)
+            wide = b.add(Margin(tuple(padded.before), tuple(padded.after)), padded.core)
+            return b.map(lambda plain, wide, real: plain + wide.apply("select", 0, real), plain, wide, real)
+    return b.apply("add", x, y)
+
+
+@translates("ADD_N")
+def add_n(b: TFLiteBuilder, first: Tensor, *others: Tensor) -> Tensor:
+    return reduce(lambda x, y: b.apply("add", x, y), others, first)
+
+
+@translates(*RELUS)
+def relu(b: TFLiteBuilder, x: Tensor) -> Tensor:
+    return b.map(lambda x: clip(x, *RELUS[b.operator.type]), x)
+
+
+@translates("LEAKY_RELU")
+def leaky_relu(b: TFLiteBuilder, x: Tensor, *, alpha: float = 0) -> Tensor:
+    return b.map(lambda x: x.apply("leaky_relu", alpha), x)
+
+
+@translates("GELU")
+def gelu(b: TFLiteBuilder, x: Tensor, *, approximate: bool = False) -> Tensor:
+    return b.apply("gelu_tanh" if approximate else "gelu", x)
+
+
+@translates("SELECT", "SELECT_V2")
+def select(b: TFLiteBuilder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    require(condition.dtype == BOOL, f"the condition must be bool, not {condition.dtype}")
+    if b.operator.type == "SELECT" and condition.rank == 1:  # it chooses whole rows
+        condition = b.unsqueeze(condition, range(1, x.rank))
+    return b.apply("select", x, y, condition)
+
+
+@translates("CAST", stored=True)
+def cast(b: TFLiteBuilder, x: Tensor) -> Tensor:
+    return b.cast(x, b.operator.outputs[0].dtype)
+
+
+@translates("DEQUANTIZE", "QUANTIZE")
+def convert(b: TFLiteBuilder, x: Tensor) -> Tensor:
+    """Integers are converted on the way into and out of every translator. That leaves float16."""
+    return b.cast(x, F32)
+
+
+@translates("FAKE_QUANT")
+def fake_quant(
+    b: TFLiteBuilder, x: Tensor, *, min: float = 0, max: float = 0, num_bits: int = 0, narrow_range: bool = False
+) -> Tensor:
+    """The range moves so that zero is on a step."""
+    require(2 <= num_bits <= 16 and min < max, f"cannot divide the range from {min} to {max} into {num_bits} bits")
+    first, last = int(narrow_range), (1 << num_bits) - 1
+    scale = (np.float32(max) - np.float32(min)) / np.float32(last - first)
+    zero = int(np.clip(np.floor(first - np.float32(min) / scale + 0.5), first, last))
+    encoding = Encoding(float(scale), zero, I32, (first, last))
+    return b.map(lambda x: encoding.dequantize(encoding.quantize(x)), x)

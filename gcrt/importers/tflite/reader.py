@@ -1,0 +1,230 @@
+"""A TFLite flatbuffer as plain, checked values. Nothing after this module touches the file's bytes."""
+
+import inspect
+import math
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tflite
+
+from ...core.errors import GCError, InvalidArgumentError, blame, require
+from ...core.types import F32, I32, Shape
+from .sparse import densify
+
+MAX_RANK = 8
+MAX_SPARSITY = 1000  # the dense forms of a file's sparse weights are at most this many times the file
+
+_DAMAGED = "the TFLite file is damaged or cut short; download or export it again"
+_NUMPY_TYPES = ("float16", "float32", "int8", "uint8", "int16", "uint16", "int32", "int64", "bool")
+
+
+def names_of(enumeration: type) -> dict[int, str]:
+    return {code: name for name, code in vars(enumeration).items() if name[0].isupper()}
+
+
+_OPERATORS = names_of(tflite.BuiltinOperator)
+_TYPES = {code: name.lower() for code, name in names_of(tflite.TensorType).items()}
+_OPTIONS = (names_of(tflite.BuiltinOptions), names_of(tflite.BuiltinOptions2))
+
+
+@dataclass(eq=False)
+class Entry:
+    """A tensor as the file declares it."""
+
+    name: str
+    shape: Shape
+    signature: tuple[int | None, ...]  # the shape, with None where a size is dynamic
+    dtype: np.dtype
+    value: np.ndarray | None = None
+    is_variable: bool = False  # the state of a recurrent layer
+    scale: np.ndarray | None = None  # 0-d, or per channel in a shape that broadcasts to the tensor's
+    zero: np.ndarray | None = None
+    lack: str | None = None  # why gcrt cannot hold it
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.scale is not None and self.dtype.itemsize <= 2
+
+
+@dataclass
+class Operator:
+    type: str  # a builtin's name, or a custom operator's
+    inputs: list[Entry | None]
+    outputs: list[Entry]
+    options: dict[str, Any]  # by their names in the schema; a custom operator's bytes are "custom_options"
+
+    @property
+    def name(self) -> str:
+        return self.outputs[0].name if self.outputs else self.type
+
+
+@dataclass
+class Subgraph:
+    inputs: list[Entry]
+    outputs: list[Entry]
+    operators: list[Operator]
+
+
+def dtype_of(code: int) -> np.dtype | None:
+    return np.dtype(_TYPES[code]) if _TYPES.get(code) in _NUMPY_TYPES else None
+
+
+def read_subgraphs(data: bytes) -> list[Subgraph]:
+    """The first is the model; the others are the bodies of its control flow."""
+    try:
+        subgraphs = _Reader(data).subgraphs()
+    except GCError:
+        raise
+    except (struct.error, IndexError, TypeError, ValueError, OverflowError):  # how flatbuffers meets a bad offset
+        raise InvalidArgumentError(_DAMAGED) from None
+    require(subgraphs and subgraphs[0].outputs, _DAMAGED)
+    return subgraphs
+
+
+class _Reader:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._model = tflite.Model.GetRootAs(data)
+        # Offsets may point at one table many times, so a small file could describe a huge model.
+        self._allowance, self._dense_allowance = 2 * len(data), MAX_SPARSITY * len(data)
+        self._types = [self._operator_type(code) for code in self._tables(self._model, "OperatorCodes")]
+
+    def subgraphs(self) -> list[Subgraph]:
+        return [self._subgraph(table) for table in self._tables(self._model, "Subgraphs")]
+
+    def _spend(self, size: int) -> None:
+        self._allowance -= size
+        require(self._allowance >= 0, _DAMAGED)
+
+    def _tables(self, owner: Any, field: str) -> Iterator[Any]:
+        count = getattr(owner, f"{field}Length")()
+        self._spend(16 * count)
+        return map(getattr(owner, field), range(count))
+
+    def _vector(self, owner: Any, field: str) -> np.ndarray:
+        vector = getattr(owner, f"{field}AsNumpy")() if getattr(owner, f"{field}Length")() else np.zeros(0, I32)
+        self._spend(vector.size)
+        return vector
+
+    def _text(self, raw: bytes | None) -> str:
+        self._spend(len(raw or b""))
+        return (raw or b"").decode(errors="replace")
+
+    def _operator_type(self, code: tflite.OperatorCode) -> str:
+        number = code.BuiltinCode()
+        if number == tflite.BuiltinOperator.CUSTOM:
+            return self._text(code.CustomCode())
+        return _OPERATORS.get(number, f"number {number}")
+
+    def _subgraph(self, table: tflite.SubGraph) -> Subgraph:
+        entries = [self._entry(tensor, index) for index, tensor in enumerate(self._tables(table, "Tensors"))]
+
+        def entry(index: int) -> Entry:
+            require(0 <= index < len(entries), f"there is no tensor {index} among {len(entries)}: {_DAMAGED}")
+            return entries[index]
+
+        operators = []
+        for operator in self._tables(table, "Operators"):
+            inputs = [None if index == -1 else entry(index) for index in self._vector(operator, "Inputs").tolist()]
+            outputs = [entry(index) for index in self._vector(operator, "Outputs").tolist()]
+            operators.append(Operator(self._types[operator.OpcodeIndex()], inputs, outputs, self._options(operator)))
+        ends = ([entry(index) for index in self._vector(table, field).tolist()] for field in ("Inputs", "Outputs"))
+        return Subgraph(next(ends), next(ends), operators)
+
+    def _options(self, operator: tflite.Operator) -> dict[str, Any]:
+        options: dict[str, Any] = {}
+        if operator.CustomOptionsLength():
+            options["custom_options"] = self._vector(operator, "CustomOptions").tobytes()
+        kinds = operator.BuiltinOptionsType(), operator.BuiltinOptions2Type()
+        for names, kind, union in zip(_OPTIONS, kinds, (operator.BuiltinOptions(), operator.BuiltinOptions2())):
+            if kind and kind in names and union is not None:
+                table = getattr(tflite, names[kind])()
+                table.Init(union.Bytes, union.Pos)
+                for name, field in _fields(type(table)).items():
+                    is_vector = hasattr(table, f"{field}AsNumpy")
+                    options[name] = self._vector(table, field).tolist() if is_vector else getattr(table, field)()
+                    if isinstance(options[name], bytes):
+                        options[name] = self._text(options[name])
+        return options
+
+    def _entry(self, table: tflite.Tensor, index: int) -> Entry:
+        name = self._text(table.Name()) or f"tensor_{index}"
+        with blame(f"tensor {name}"):
+            shape, signature = (tuple(self._vector(table, field).tolist()) for field in ("Shape", "ShapeSignature"))
+            require(len(shape) <= MAX_RANK, f"the rank {len(shape)} is past the limit of {MAX_RANK}")
+            signature = signature if len(signature) == len(shape) else shape
+            kind, dtype = _TYPES.get(table.Type(), f"number {table.Type()}"), dtype_of(table.Type())
+            entry = Entry(name, shape, tuple(n if m >= 0 else None for n, m in zip(shape, signature)), dtype or F32)
+            entry.is_variable = table.IsVariable()
+            raw = self._buffer(table.Buffer())
+            require(min(shape, default=0) >= 0 or not (raw.size or entry.is_variable), f"the shape {shape} is negative")
+            if kind == "int4" and raw.size:
+                entry.dtype, raw = np.dtype(np.int8), self._nibbles(raw)[: math.prod(shape)]
+            elif dtype is None:
+                entry.lack = f"element type {kind}"
+                return entry
+            if raw.size:
+                entry.value = self._value(raw, entry, table.Sparsity())
+            if entry.dtype.kind in "iu" and (parameters := table.Quantization()):
+                self._quantize(entry, parameters)
+            return entry
+
+    def _buffer(self, index: int) -> np.ndarray:
+        if not index:
+            return np.zeros(0, np.uint8)
+        require(index < self._model.BuffersLength(), f"there is no buffer {index}: {_DAMAGED}")
+        buffer = self._model.Buffers(index)
+        if buffer.Offset() > 1:  # a large model keeps its weights after the flatbuffer
+            return np.frombuffer(self._data, np.uint8, buffer.Size(), buffer.Offset())
+        return buffer.DataAsNumpy() if buffer.DataLength() else np.zeros(0, np.uint8)
+
+    def _expand(self, size: int) -> None:
+        self._dense_allowance -= size
+        require(self._dense_allowance >= 0, f"the weights expand to over {MAX_SPARSITY} times the file: {_DAMAGED}")
+
+    def _nibbles(self, raw: np.ndarray) -> np.ndarray:
+        self._expand(2 * raw.size)
+        return (np.stack([raw << 4, raw], axis=1).view(np.int8) >> 4).reshape(-1)
+
+    def _value(self, raw: np.ndarray, entry: Entry, sparsity: tflite.SparsityParameters | None) -> np.ndarray:
+        size = math.prod(entry.shape) * entry.dtype.itemsize
+        if sparsity is not None:
+            self._expand(size)
+            return densify(raw.view(entry.dtype), entry.shape, sparsity)
+        require(raw.size >= size, f"{raw.size} bytes are too few for {entry.dtype}{list(entry.shape)}: {_DAMAGED}")
+        return (raw[:size] != 0 if entry.dtype.kind == "b" else raw[:size].view(entry.dtype)).reshape(entry.shape)
+
+    def _quantize(self, entry: Entry, parameters: tflite.QuantizationParameters) -> None:
+        if parameters.DetailsType():
+            entry.lack = "blockwise or custom quantization"
+        scale, zero = self._vector(parameters, "Scale"), self._vector(parameters, "ZeroPoint")
+        if not scale.any():  # converters leave a scale of 0 on plain integers
+            return
+        require(np.isfinite(scale).all() and scale.min() >= 0, "a quantization scale is negative or not finite")
+        require(zero.size in (0, 1, scale.size), f"there are {zero.size} zero points for {scale.size} scales")
+        zero = zero if zero.size else np.zeros(1, I32)
+        limits = np.iinfo(entry.dtype if entry.dtype.itemsize <= 2 else I32)
+        require(limits.min <= zero.min() <= zero.max() <= limits.max, f"a zero point is outside {entry.dtype}")
+        shape: Shape = ()
+        if scale.size > 1:
+            axis = parameters.QuantizedDimension() if len(entry.shape) > 1 else 0  # old biases name their weights' axis
+            require(
+                axis >= 0 and entry.shape[axis : axis + 1] == scale.shape,
+                f"{scale.size} scales do not fit axis {axis} of the shape {entry.shape}",
+            )
+            shape = tuple(n if i == axis else 1 for i, n in enumerate(entry.shape))
+        entry.scale = scale.reshape(shape)
+        entry.zero = (zero[:1].reshape(()) if zero.min() == zero.max() else zero.reshape(shape)).astype(I32)
+
+
+@cache
+def _fields(options: type) -> dict[str, str]:
+    """The fields of a table of options: the schema's name for each, and its getter's."""
+    getters = [name for name, member in vars(options).items() if inspect.isfunction(member) and name != "Init"]
+    fields = [name for name in getters if not re.search("(AsNumpy|Length|IsNone)$", name)]
+    return {re.sub("(?<!^)(?=[A-Z])", "_", name).lower(): name for name in fields}

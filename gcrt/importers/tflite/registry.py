@@ -1,0 +1,56 @@
+"""Translators: plain functions whose signatures say which inputs and options they read.
+
+    @translates("SOFTMAX")
+    def softmax(b: TFLiteBuilder, x: Tensor, *, beta: float = 0) -> Tensor: ...
+
+Positional parameters are the operator's inputs, None where one is left out. Keyword-only parameters are its options,
+named as in the schema; a value outside a `Literal` is reported as unsupported before anything is built.
+
+A translator sees real numbers: quantized inputs are dequantized for it, and its results activated and quantized. Those
+registered as `stored` see the file's own integers, and those registered as `exact` replace the usual one between
+8-bit tensors, where they repeat LiteRT's integer arithmetic.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+Translator = Callable[..., Any]
+_T = TypeVar("_T", bound=Translator)
+
+TRANSLATORS: dict[str, Translator] = {}
+EXACT: dict[str, Translator] = {}
+STORED: set[str] = set()
+
+
+def translates(*types: str, stored: bool = False) -> Callable[[_T], _T]:
+    STORED.update(types if stored else ())
+    return _registrar(TRANSLATORS, types)
+
+
+def exact(*types: str) -> Callable[[_T], _T]:
+    return _registrar(EXACT, types)
+
+
+def _registrar(table: dict[str, Translator], types: tuple[str, ...]) -> Callable[[_T], _T]:
+    def register(translator: _T) -> _T:
+        table.update(dict.fromkeys(types, translator))
+        return translator
+
+    return register
+
+
+signature = cache(inspect.signature)
+
+
+def options_read_by(translator: Translator, options: dict[str, Any]) -> dict[str, Any]:
+    parameters = signature(translator).parameters.values()
+    return {p.name: options[p.name] for p in parameters if p.kind is p.KEYWORD_ONLY and p.name in options}
+
+
+def unsupported_options(translator: Translator, options: dict[str, Any]) -> Iterator[str]:
+    for name, value in options_read_by(translator, options).items():
+        annotation = signature(translator).parameters[name].annotation
+        if get_origin(annotation) is Literal and value not in get_args(annotation):
+            yield f"{name}={value!r}"

@@ -1,0 +1,98 @@
+"""Translators of padding and resizing."""
+
+from typing import Literal
+
+import numpy as np
+
+from ...core import sampling
+from ...core.errors import require
+from ...core.fixed_point import rounded_mean
+from ...core.sampling import Taps
+from ...core.types import F32, I32
+from ...graph.graph import Tensor
+from .builder import Padded, TFLiteBuilder
+from .registry import exact, translates
+
+
+def amounts(b: TFLiteBuilder, pairs: Tensor, rank: int) -> tuple[list[int], list[int]]:
+    """What goes before and what goes after, on each of `rank` axes."""
+    numbers = b.ints(pairs)
+    require(len(numbers) == 2 * rank and min(numbers, default=0) >= 0, f"{numbers} are not {rank} pairs of amounts")
+    return numbers[::2], numbers[1::2]
+
+
+def stored_zero(b: TFLiteBuilder) -> int:
+    """What stands for 0 in the operator's first input."""
+    return b.encoding().zero if b.entry(0).is_quantized else 0
+
+
+@translates("PAD", "PADV2", stored=True)
+def pad(b: TFLiteBuilder, x: Tensor, pairs: Tensor, value: Tensor | None = None) -> Tensor:
+    before, after = amounts(b, pairs, x.rank)
+    result = b.pad(x, before, after, value=value or stored_zero(b))
+    if result is not x and (not value or (b.is_constant(value) and b.scalar(value) == stored_zero(b))):
+        b.padded[result] = Padded(x, before, after)
+    return result
+
+
+@translates("MIRROR_PAD", stored=True)
+def mirror_pad(b: TFLiteBuilder, x: Tensor, pairs: Tensor, *, mode: Literal[0, 1] = 0) -> Tensor:
+    return b.pad(x, *amounts(b, pairs, x.rank), "symmetric" if mode else "reflect")
+
+
+def _resized(b: TFLiteBuilder, x: Tensor, size: Tensor) -> list[tuple[int, int, int]]:
+    """Each axis that changes, with its old and its new extent."""
+    wanted = b.ints(size)
+    require(x.rank == 4 and len(wanted) == 2 and min(*wanted, *x.shape) > 0, f"cannot resize {x.shape} to {wanted}")
+    return [(axis, x.shape[axis], count) for axis, count in enumerate(wanted, 1) if count != x.shape[axis]]
+
+
+def _centres(extent: int, count: int, align_corners: bool, half_pixel_centers: bool) -> np.ndarray:
+    """Where the outputs fall, in LiteRT's float32 arithmetic."""
+    ends = align_corners and count > 1
+    return (sampling.outputs(count, np.float32) + 0.5 * half_pixel_centers) * np.float32(
+        (extent - ends) / (count - ends)
+    )
+
+
+@translates("RESIZE_NEAREST_NEIGHBOR", stored=True)
+def resize_nearest(
+    b: TFLiteBuilder, x: Tensor, size: Tensor, *, align_corners: bool = False, half_pixel_centers: bool = False
+) -> Tensor:
+    def taps(extent: int, count: int) -> Taps:
+        centres = _centres(extent, count, align_corners, half_pixel_centers).astype(np.float64)
+        return sampling.nearest(np.floor(centres + 0.5 * align_corners), extent)
+
+    return b.resample(x, {axis: taps(extent, count) for axis, extent, count in _resized(b, x, size)})
+
+
+@translates("RESIZE_BILINEAR")
+def resize_bilinear(
+    b: TFLiteBuilder, x: Tensor, size: Tensor, *, align_corners: bool = False, half_pixel_centers: bool = False
+) -> Tensor:
+    def taps(extent: int, count: int) -> Taps:
+        centres = _centres(extent, count, align_corners, half_pixel_centers)
+        return sampling.linear(centres - 0.5 * half_pixel_centers, extent)
+
+    return b.resample(x, {axis: taps(extent, count) for axis, extent, count in _resized(b, x, size)})
+
+
+@exact("RESIZE_BILINEAR")
+def exact_bilinear(
+    b: TFLiteBuilder, x: Tensor, size: Tensor, *, align_corners: bool = False, half_pixel_centers: bool = False
+) -> Tensor:
+    """LiteRT interpolates uint8 in floats, and int8 with positions and weights in 1024ths."""
+    if x.dtype == np.uint8:
+        mean = resize_bilinear(b, x, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
+        return b.map(lambda mean: (mean.cast(F32) + 0.5).cast(x.dtype), mean)
+
+    def taps(extent: int, count: int) -> Taps:
+        ends = align_corners and count > 1
+        step = (1024 * (extent - ends) + (count - ends) // 2) // (count - ends)
+        positions = sampling.outputs(count) * step + (step // 2 - 512) * half_pixel_centers
+        indices, weights = sampling.linear(positions / 1024, extent)
+        return Taps(indices, np.rint(1024 * np.asarray(weights)).astype(I32))
+
+    tables = {axis: taps(extent, count) for axis, extent, count in _resized(b, x, size)}
+    total = b.resample(x, tables)
+    return b.map(lambda total: rounded_mean(total.cast(I32), 1024 ** len(tables)).cast(x.dtype), total)

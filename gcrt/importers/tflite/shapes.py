@@ -1,0 +1,163 @@
+"""Translators of operators that make shapes and constants, or only rearrange."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...core import sampling
+from ...core.errors import require
+from ...core.fixed_point import Encoding, whole_steps
+from ...core.formula import Formula
+from ...core.types import F32, broadcast_shapes, normalize_axis
+from ...graph import composites
+from ...graph.graph import Tensor, constant
+from .builder import TFLiteBuilder
+from .registry import exact, translates
+from .sampling import amounts, stored_zero
+
+
+@translates("DENSIFY", stored=True)
+def densify(b: TFLiteBuilder, x: Tensor) -> Tensor:
+    """Sparse weights are made dense when the file is read."""
+    return x
+
+
+@translates("SHAPE", "RANK", stored=True)
+def shape_of(b: TFLiteBuilder, x: Tensor) -> Tensor:
+    return constant(x.shape if b.operator.type == "SHAPE" else x.rank, b.operator.outputs[0].dtype)
+
+
+@translates("BROADCAST_ARGS")
+def broadcast_args(b: TFLiteBuilder, first: Tensor, second: Tensor) -> Tensor:
+    return constant(broadcast_shapes(tuple(b.ints(shape)) for shape in (first, second)), first.dtype)
+
+
+@translates("BROADCAST_TO", stored=True)
+def broadcast_to(b: TFLiteBuilder, x: Tensor, shape: Tensor) -> Tensor:
+    return b.expand(x, b.ints(shape))
+
+
+@translates("FILL", stored=True)
+def fill(b: TFLiteBuilder, shape: Tensor, value: Tensor) -> Tensor:
+    return b.expand(b.reshape(value, ()), b.ints(shape))
+
+
+@translates("ZEROS_LIKE")
+def zeros_like(b: TFLiteBuilder, x: Tensor) -> Tensor:
+    return b.full(x.shape, 0, x.dtype)
+
+
+@translates("RANGE")
+def arange(b: TFLiteBuilder, start: Tensor, limit: Tensor, step: Tensor) -> Tensor:
+    first, end, delta = map(b.scalar, (start, limit, step))
+    number = np.float32 if start.dtype == F32 else float
+    steps = (number(end) - number(first)) / number(delta or math.nan)
+    require(0 <= steps < math.inf, f"steps of {delta} never lead from {first} to {end}")
+    return constant(first + sampling.outputs(math.ceil(steps)) * delta, start.dtype)
+
+
+@translates("RESHAPE", stored=True)
+def reshape(b: TFLiteBuilder, x: Tensor, shape: Tensor | None = None, *, new_shape: Sequence[int] = ()) -> Tensor:
+    if shape and shape.rank == 1:
+        return b.reshape(x, b.ints(shape))
+    if not new_shape and x.spec.size != 1:  # some converters leave the shape to the result's declaration
+        return b.reshape(x, b.operator.outputs[0].shape)
+    return b.reshape(x, () if list(new_shape) == [0] and x.spec.size else new_shape)  # old files write a scalar as [0]
+
+
+@translates("SQUEEZE", stored=True)
+def squeeze(b: TFLiteBuilder, x: Tensor, *, squeeze_dims: Sequence[int] = ()) -> Tensor:
+    return b.squeeze(x, squeeze_dims or [axis for axis, n in enumerate(x.shape) if n == 1])
+
+
+@translates("EXPAND_DIMS", stored=True)
+def expand_dims(b: TFLiteBuilder, x: Tensor, axis: Tensor) -> Tensor:
+    return b.unsqueeze(x, b.ints(axis))
+
+
+@translates("TRANSPOSE", stored=True)
+def transpose(b: TFLiteBuilder, x: Tensor, order: Tensor) -> Tensor:
+    return b.transpose(x, b.ints(order))
+
+
+@translates("TILE", stored=True)
+def tile(b: TFLiteBuilder, x: Tensor, repeats: Tensor) -> Tensor:
+    return b.tile(x, b.ints(repeats))
+
+
+@translates("CONCATENATION")
+def concatenation(b: TFLiteBuilder, first: Tensor, *others: Tensor, axis: int = 0) -> Tensor:
+    return b.concat([x if x.rank else b.reshape(x, [1]) for x in (first, *others)], axis)
+
+
+@exact("CONCATENATION")
+def exact_concatenation(b: TFLiteBuilder, first: Tensor, *others: Tensor, axis: int = 0) -> Tensor:
+    """uint8 inputs may each have a scale of their own."""
+    out = b.result_encoding()
+
+    def rescaled(x: Tensor, source: Encoding) -> Tensor:
+        if (source.scale, source.zero, source.dtype) == (out.scale, out.zero, out.dtype):
+            return x
+        ratio = np.float32(source.scale) * (1 / np.float32(out.scale))
+        steps = Formula.input(0, x.dtype).cast(F32) * float(ratio) - float(source.zero * ratio)
+        return b.tabulate(x, out.saturate(whole_steps(steps, "away")).evaluate)
+
+    return concatenation(b, *(rescaled(x, b.encoding(i)) for i, x in enumerate([first, *others])), axis=axis)
+
+
+@translates("PACK", stored=True)
+def pack(b: TFLiteBuilder, first: Tensor, *others: Tensor, axis: int = 0) -> Tensor:
+    return b.concat([b.unsqueeze(x, [axis]) for x in (first, *others)], axis)
+
+
+@translates("UNPACK", stored=True)
+def unpack(b: TFLiteBuilder, x: Tensor, *, axis: int = 0) -> list[Tensor]:
+    return [b.squeeze(part, [axis]) for part in b.split(x, axis, [1] * len(b.operator.outputs))]
+
+
+@translates("SPLIT", stored=True)
+def split(b: TFLiteBuilder, axis: Tensor, x: Tensor) -> list[Tensor]:
+    along, count = normalize_axis(b.integer(axis), x.rank), len(b.operator.outputs)
+    return b.split(x, along, [x.shape[along] // count] * count)
+
+
+@translates("SPLIT_V", stored=True)
+def split_sizes(b: TFLiteBuilder, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
+    along, given = normalize_axis(b.integer(axis), x.rank), b.ints(sizes)
+    return b.split(x, along, [x.shape[along] - sum(given) - 1 if n == -1 else n for n in given])
+
+
+@translates("DEPTH_TO_SPACE", "SPACE_TO_DEPTH", stored=True)
+def depth_and_space(b: TFLiteBuilder, x: Tensor, *, block_size: int) -> Tensor:
+    rearrange = composites.depth_to_space if b.operator.type == "DEPTH_TO_SPACE" else composites.space_to_depth
+    return b.move_axis(rearrange(b, b.move_axis(x, -1, 1), (block_size, block_size)), 1, -1)
+
+
+def _blocks(b: TFLiteBuilder, x: Tensor, block_shape: Tensor) -> list[int]:
+    block = b.ints(block_shape)
+    require(0 < len(block) < x.rank and min(block) > 0, f"blocks of {block} do not fit the shape {x.shape}")
+    return block
+
+
+@translates("SPACE_TO_BATCH_ND", stored=True)
+def space_to_batch(b: TFLiteBuilder, x: Tensor, block_shape: Tensor, pairs: Tensor) -> Tensor:
+    block = _blocks(b, x, block_shape)
+    rank, rest = len(block), x.shape[len(block) + 1 :]
+    before, after = ([0, *side, *(0,) * len(rest)] for side in amounts(b, pairs, rank))
+    x = b.pad(x, before, after, value=stored_zero(b))
+    batch, size = x.shape[0], [n // k for n, k in zip(x.shape[1:], block)]
+    x = b.reshape(x, (batch, *(n for pair in zip(size, block) for n in pair), *rest))
+    x = b.transpose(x, (*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), *range(2 * rank + 1, x.rank)))
+    return b.reshape(x, (batch * math.prod(block), *size, *rest))
+
+
+@translates("BATCH_TO_SPACE_ND", stored=True)
+def batch_to_space(b: TFLiteBuilder, x: Tensor, block_shape: Tensor, crops: Tensor) -> Tensor:
+    block = _blocks(b, x, block_shape)
+    rank, batch, rest = len(block), x.shape[0] // math.prod(block), x.shape[len(block) + 1 :]
+    size = [n * k for n, k in zip(x.shape[1:], block)]
+    x = b.reshape(x, (*block, batch, *x.shape[1:]))
+    x = b.transpose(x, (rank, *(axis for i in range(rank) for axis in (rank + 1 + i, i)), *range(2 * rank + 1, x.rank)))
+    before, after = ([0, *(-n for n in side), *(0,) * len(rest)] for side in amounts(b, crops, rank))
+    return b.pad(b.reshape(x, (batch, *size, *rest)), before, after)

@@ -1,0 +1,149 @@
+"""Recurrent layers and control flow in TFLite models, against LiteRT."""
+
+import numpy as np
+import pytest
+from flatbuffers import flexbuffers
+from helpers import assert_close, noise
+from tflite_nets import RELU, TANH, Net, assert_matches_litert, litert_run, options
+
+import gcrt
+
+STEPS, BATCH, FEATURES, UNITS = 4, 2, 3, 6
+
+
+def lstm_weights(seed, coupled=False, peepholes=False, projection=0):
+    """Weights, recurrent weights, peepholes and biases, gate by gate; then the projection."""
+
+    def per_gate(count, *shape):
+        return [None if coupled and not gate else noise(*shape, seed=seed + gate) / 2 for gate in range(count)]
+
+    return [
+        *per_gate(4, UNITS, FEATURES),
+        *per_gate(4, UNITS, projection or UNITS),
+        *(per_gate(3, UNITS) if peepholes else [None] * 3),
+        *per_gate(4, UNITS),
+        *([noise(projection, UNITS), noise(projection)] if projection else [None] * 2),
+    ]
+
+
+def sequence(net, time_major):
+    return net.input(noise(*((STEPS, BATCH) if time_major else (BATCH, STEPS)), FEATURES))
+
+
+def states(net, *sizes):
+    return [net.tensor(np.float32, (BATCH, size), isVariable=True) for size in sizes]
+
+
+@pytest.mark.parametrize(
+    ("layer", "norm", "fields"),
+    [
+        ({}, False, {"timeMajor": True}),
+        ({"peepholes": True}, False, {"cellClip": 0.4}),
+        ({"coupled": True, "peepholes": True}, False, {"fusedActivationFunction": RELU}),
+        ({"projection": 4, "peepholes": True}, False, {"projClip": 0.8, "cellClip": 0.5}),
+        ({"coupled": True}, True, {}),
+    ],
+)
+def test_lstm(layer, norm, fields):
+    net, table = Net(), options("UnidirectionalSequenceLSTM", **{"fusedActivationFunction": TANH, **fields})
+    norms = [None, *(noise(UNITS, seed=gate) for gate in (7, 8, 9))] if norm else [None] * 4
+    inputs = [
+        sequence(net, table.timeMajor),
+        *lstm_weights(0, **layer),
+        *states(net, layer.get("projection", UNITS), UNITS),
+        *norms,
+    ]
+    net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, options=table)
+    model = assert_matches_litert(net)
+    assert_close(*model.run(net.feeds).values(), *litert_run(net.finish(), net.feeds))  # the second run starts afresh
+
+
+@pytest.mark.parametrize("merge", [False, True])
+def test_bidirectional_lstm(merge):
+    net = Net()
+    table = options("BidirectionalSequenceLSTM", fusedActivationFunction=TANH, mergeOutputs=merge, timeMajor=merge)
+    inputs = [sequence(net, merge), *lstm_weights(0), *lstm_weights(10), *states(net, *[UNITS] * 4), *[None] * 9]
+    net.op("BIDIRECTIONAL_SEQUENCE_LSTM", *inputs, out=[np.float32] * (2 - merge), options=table)
+    assert_matches_litert(net)
+
+
+def rnn_inputs(net, seed):
+    return [
+        noise(UNITS, FEATURES, seed=seed),
+        noise(UNITS, UNITS, seed=seed) / 3,
+        noise(UNITS, seed=seed),
+        *states(net, UNITS),
+    ]
+
+
+def test_rnn():
+    net, table = Net(), options("SequenceRNN", fusedActivationFunction=RELU)
+    net.op("UNIDIRECTIONAL_SEQUENCE_RNN", sequence(net, False), *rnn_inputs(net, 0), options=table)
+    assert_matches_litert(net)
+
+
+def test_bidirectional_rnn():
+    net, table = (
+        Net(),
+        options("BidirectionalSequenceRNN", fusedActivationFunction=TANH, timeMajor=True, mergeOutputs=True),
+    )
+    inputs = [sequence(net, True), *rnn_inputs(net, 0), *rnn_inputs(net, 1), None, None, None]
+    net.op("BIDIRECTIONAL_SEQUENCE_RNN", *inputs, options=table)
+    assert_matches_litert(net)
+
+
+def body(net, name):
+    inner = Net(net)
+    inner.graph.outputs = [inner.op(name, inner.input(noise(3)))]
+    return inner.index
+
+
+def test_if_follows_a_small_input():
+    net = Net()
+    branches = options("If", thenSubgraphIndex=body(net, "NEG"), elseSubgraphIndex=body(net, "SQUARE"))
+    net.op("IF", net.input(np.array([True])), net.input(noise(3)), options=branches)
+    model = assert_matches_litert(net)
+    assert_close(*model.run({**net.feeds, "t0": np.array([False])}).values(), noise(3) ** 2)
+
+
+def counting_loop(limit):
+    """While i < limit: i += 1, x = tanh(x)."""
+    net = Net()
+    condition, step = Net(net), Net(net)
+    (i, _), (j, x) = ([inner.input(np.array(0, np.int32)), inner.input(noise(3))] for inner in (condition, step))
+    condition.graph.outputs = [condition.op("LESS", i, limit, out=bool)]
+    step.graph.outputs = [step.op("ADD", j, 1, out=np.int32, options=options("Add")), step.op("TANH", x)]
+    table = options("While", condSubgraphIndex=condition.index, bodySubgraphIndex=step.index)
+    net.op("WHILE", 0, net.input(noise(3)), out=[np.int32, np.float32], options=table)
+    return net
+
+
+def test_while_with_a_known_count_is_unrolled():
+    assert_matches_litert(counting_loop(5))
+
+
+def test_an_endless_loop_is_refused(monkeypatch):
+    monkeypatch.setattr("gcrt.importers.tflite.builder.MAX_UNROLLED", 500)
+    with pytest.raises(gcrt.UnsupportedError, match="unroll to more than 500 operators"):
+        gcrt.load(counting_loop(2**31 - 1).finish())
+
+
+def test_a_composite_runs_its_decomposition():
+    net = Net()
+    table = options(
+        "StableHLOComposite",
+        name="test.square",
+        compositeAttributes=list(flexbuffers.Dumps({})),
+        decompositionSubgraphIndex=body(net, "SQUARE"),
+    )
+    net.op("STABLEHLO_COMPOSITE", net.input(noise(3)), options=table)
+    assert_matches_litert(net)
+
+
+def test_a_subgraph_that_calls_itself_is_refused():
+    net = Net()
+    net.op(
+        "STABLEHLO_COMPOSITE", net.input(noise(3)), options=options("StableHLOComposite", decompositionSubgraphIndex=0)
+    )
+    with pytest.raises(gcrt.InvalidArgumentError, match="call each other more than 16 deep"):
+        gcrt.load(net.finish())
