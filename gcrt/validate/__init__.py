@@ -1,0 +1,7 @@
+"""The shader validator: the language, a profile's limits, and a checked run on the CPU."""
+
+from .findings import RULES, Finding
+from .launch import Launch
+from .shader import Validator
+
+__all__ = ["RULES", "Finding", "Launch", "Validator"]

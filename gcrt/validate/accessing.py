@@ -1,0 +1,284 @@
+"""Turns the instructions that touch memory into steps: indexing, loads, stores, atomics and images."""
+
+import operator
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .computing import Computing, Step
+from .memory import Pointer, Range, Site, both, exchange
+from .races import Order
+from .spirv import Instruction
+from .state import Mask, Sighting
+from .types import INT, Member, Type
+from .values import INVENTED, LOOSE, Value, rows
+
+ATOMICS: dict[str, Callable[..., int]] = {
+    "AtomicExchange": exchange,
+    "AtomicCompareExchange": lambda old, new, expected: new if old == expected else old,
+    "AtomicIAdd": operator.add,
+    "AtomicISub": operator.sub,
+    "AtomicAnd": operator.and_,
+    "AtomicOr": operator.or_,
+    "AtomicXor": operator.xor,
+    **dict.fromkeys(("AtomicSMin", "AtomicUMin"), min),
+    **dict.fromkeys(("AtomicSMax", "AtomicUMax"), max),
+}
+_IMAGE_READS = [
+    *(f"ImageSample{kind}{lod}Lod" for kind in ("", "Dref", "Proj", "ProjDref") for lod in ("Implicit", "Explicit")),
+    *("ImageFetch", "ImageGather", "ImageDrefGather", "ImageRead"),
+]
+_IMAGE_EXTENT = np.array([[4096], [256], [4]])  # the texels that are kept, of four words each
+_IMAGE_STRIDES = np.array([[4], [4 * 4096], [4 * 4096 * 256]])
+_ANY_LENGTH = 1 << 31  # only a negative index is outside an array of invented length
+
+
+class Accessing:
+    """The register of a block or an image holds a `Range` for each instance; any other pointer is a `Pointer`."""
+
+    def __init__(self, computing: Computing, order: Order, invent_size: Callable[[], int]) -> None:
+        self.computing, self.order, self.invent_size = computing, order, invent_size
+        self.module, self.state, self.registers = computing.module, computing.state, computing.registers
+        self.chains: dict[int, tuple[Type, str, Member | None]] = {}  # what each leads to: type, name, last member
+        simple = computing.simple
+        self.decoders: dict[str, Callable[[Instruction], Step]] = {
+            "AccessChain": self.chain,
+            "Load": self.load,
+            "Store": self.store,
+            "Modf": self.modf,
+            "ArrayLength": self.length,
+            "VectorExtractDynamic": simple(self.component),
+            **dict.fromkeys(ATOMICS, self.atomic),
+            **dict.fromkeys(_IMAGE_READS, self.read_image),
+            "ImageWrite": self.write_image,
+            "ImageTexelPointer": simple(lambda at, image, place, sample: self.texel(at, image, place)),  # type: ignore[arg-type, return-value]
+            "Image": simple(lambda at, image: image),
+            **dict.fromkeys(("ImageQuerySize", "ImageQuerySizeLod"), simple(lambda at, *_: self.invented_size(at))),
+        }
+
+    def target(self, pointer: int) -> tuple[Type, str, Member | None]:
+        """Unlike the pointer's declared type, this has the strides of the block that it points into."""
+        name = self.module.names.get(self.module.root(pointer), "")
+        return self.chains.get(pointer) or (self.module.types[pointer].item, name, None)
+
+    def in_range(self, index: Value, count: int, name: str, line: int) -> tuple[Any, Mask]:
+        """The index as one int or one for each lane, and the lanes that may use it."""
+        state, (data, poison, basis) = self.state, index
+        if poison is None and data.size == 1 and 0 <= (number := data.item()) < count:
+            return number, None
+        numbers = np.broadcast_to(data[0].view(np.uint32), state.width).astype(np.int64)
+        valid = numbers < count
+        outside = ~valid
+        if poison is not None:
+            state.decide(poison, line, "an index")
+            valid, outside = valid & (poison[0] == 0), outside & (poison[0] == 0)
+        if (bad := state.active(outside[None])) is not None:
+            lane = state.first(bad)[1]
+            size = "at any length" if count == _ANY_LENGTH else f"of length {count}"
+            shown = data[0, lane % data.shape[1]]
+            message = f"index {shown} is out of range for `{name}` {size} ({state.lane_name(lane)})"
+            state.report(
+                Sighting("out-of-range", line, name, "", message + state.callers(line), basis | state.lane_basis(lane))
+            )
+        return (numbers, None) if poison is None and valid.all() else (numbers * valid, valid)
+
+    def chain(self, at: Instruction) -> Step:
+        registers, constants = self.registers, self.module.constants
+        base, *indices = at.operands
+        held, name, member = self.target(base)
+        bound = isinstance(registers[base], list)
+        instance, instances = (indices.pop(0), held.count) if bound and held.kind == "array" else (None, 1)
+        held = held if instance is None else held.item
+        fixed, moves = 0, []  # the moves that depend on a value: index, what it indexes, and the offset of that
+        for index in indices:
+            if held.kind == "struct":
+                member = held.members[constants[index].item()]
+                fixed, held, name = fixed + member.offset, member.type, f"{name}.{member.name}".lstrip(".")
+                continue
+            if index in constants and 0 <= constants[index].item() < held.count:
+                fixed += constants[index].item() * held.stride
+            else:
+                moves.append((index, held, fixed, name))
+            held = held.item
+        self.chains[at.result] = held, name, member
+
+        def step() -> None:
+            pointer, size = registers[base], None
+            if bound:
+                which = 0 if instance is None else self.in_range(registers[instance], instances, name, at.line)[0]
+                chosen: Range = pointer[which if isinstance(which, int) else self.first_active(which)]
+                if not indices:
+                    registers[at.result] = [chosen]
+                    return
+                pointer, size = (chosen.memory, chosen.first, None, 0), chosen.size
+            holder, offset, valid, basis = pointer
+            for index, array, start, array_name in moves:
+                count = array.count or _fitting(array, start, size)
+                number, fine = self.in_range(registers[index], count, array_name, at.line)
+                offset, valid, basis = offset + number * array.stride, both(valid, fine), basis | registers[index][2]
+            registers[at.result] = holder, offset + fixed, valid, basis
+
+        return step
+
+    def first_active(self, numbers: np.ndarray) -> int:
+        return int(numbers[0 if self.state.mask is None else self.state.mask.argmax()])
+
+    def component(self, at: Instruction, vector: Value, index: Value) -> Value:
+        number, _ = self.in_range(index, len(vector[0]), "a vector", at.line)
+        data, poison, basis = vector
+        if isinstance(number, int):
+            data, poison, _ = rows(vector, [number])
+        else:
+            shape, lane = (len(data), self.state.width), self.state.lane
+            poison = None if poison is None else np.broadcast_to(poison, shape)[number, lane][None]
+            data = np.broadcast_to(data, shape)[number, lane][None]
+        return data, poison, basis | index[2]
+
+    def length(self, at: Instruction) -> Step:
+        member = self.target(at.operands[0])[0].members[at.operands[1]]
+
+        def step() -> None:
+            size = self.registers[at.operands[0]][0].size
+            count = 0 if size is None else max(size - member.offset, 0) // member.type.stride
+            known = np.full((1, 1), count, at.type.dtype), None, 0
+            self.registers[at.result] = self.invented_size(at) if size is None else known
+
+        return step
+
+    def invented_size(self, at: Instruction) -> Value:
+        return np.full((at.type.scalars, 1), self.invent_size(), at.type.dtype), None, INVENTED | LOOSE
+
+    def load(self, at: Instruction) -> Step:
+        registers, result, source = self.registers, at.result, at.operands[0]
+        if at.type.kind == "image":
+            return self.computing.simple(lambda at, image: image)(at._replace(operands=(source,)))
+        held, name, member = self.target(source)
+        site = Site(held, at.line, name)
+        if self.module.root(source) in self.module.variables:
+            tolerant = result in self.peeks or bool(member and member.volatile)
+            site = site._replace(role=self.role(at, member), tolerant=tolerant, needed=self.needed(at))
+
+        def step() -> None:
+            pointer = registers[source]
+            registers[result] = pointer[0].load(pointer, site)
+
+        def narrowing_step() -> None:
+            step()
+            registers[result] = self.computing.check_mediump(at, registers[result], f"`{name}`")
+
+        return narrowing_step if member and member.mediump and held.kind != "array" else step
+
+    def role(self, load: Instruction, member: Member | None) -> str:
+        """What an integer is likely to be, should it have to be invented."""
+        users = self.module.users.get(load.result, [])
+        if member and member.type.kind != "array" and users and all(user.name == "INotEqual" for user in users):
+            return "flag"  # how a bool in a block is read
+        variable = self.module.variables[self.module.root(load.operands[0])]
+        in_header = member in variable.block.members and member is not None and member.type.kind != "array"
+        return "size" if variable.space == "uniform" or in_header else "data"
+
+    def needed(self, load: Instruction) -> list[int] | None:
+        """glslang loads a whole vector for a swizzle of it."""
+        chosen: set[int] = set()
+        for user in self.module.users.get(load.result, []):
+            if load.type.kind != "vector" or user.name != "VectorShuffle" or user.operands[0] != user.operands[1]:
+                return None
+            chosen |= {k % load.type.count for k in user.operands[2:]}
+        return sorted(chosen) or None
+
+    @cached_property
+    def peeks(self) -> set[int]:
+        """Loads that only prepare for an atomic, which settles the matter: compare-and-swap, or a test before max."""
+        found = set()
+        for function in self.module.functions.values():
+            ahead: set[int] = set()
+            for at in reversed(list(function.instructions())):
+                if at.name == "ControlBarrier":
+                    ahead.clear()
+                elif at.name in ATOMICS and at.name not in ("AtomicIAdd", "AtomicISub", "AtomicXor"):
+                    ahead.add(self.module.root(at.operands[0]))
+                elif at.name == "Load" and self.module.root(at.operands[0]) in ahead:
+                    found.add(at.result)
+        return found
+
+    def store(self, at: Instruction) -> Step:
+        registers, (target, source) = self.registers, at.operands[:2]
+        held, name, member = self.target(target)
+        site = Site(held, at.line, name)
+
+        def step() -> None:
+            pointer = registers[target]
+            pointer[0].store(pointer, site, registers[source])
+
+        def narrowing_step() -> None:
+            pointer, what = registers[target], "this argument" if name == "param" else f"`{name}`"
+            pointer[0].store(pointer, site, self.computing.check_mediump(at, registers[source], what))
+
+        mediump = member.mediump if member else self.module.root(target) in self.module.mediump
+        return narrowing_step if mediump and held.kind != "array" and held.dtype.kind != "b" else step
+
+    def modf(self, at: Instruction) -> Step:
+        store = self.store(at._replace(operands=(at.operands[1], at.result)))
+
+        def step() -> None:
+            data, poison, basis = self.registers[at.operands[0]]
+            fraction, whole = np.modf(data)
+            self.registers[at.result] = whole, poison, basis
+            store()
+            self.registers[at.result] = fraction, poison, basis
+
+        return step
+
+    def atomic(self, at: Instruction) -> Step:
+        registers, target, combine = self.registers, at.operands[0], ATOMICS[at.name]
+        operands = at.operands[4:] if at.name == "AtomicCompareExchange" else at.operands[3:]
+        variable = self.module.variables.get(self.module.root(target))
+        # In a buffer, these two are how an invocation changes its own bits of a word that others read.
+        tolerant = at.name in ("AtomicAnd", "AtomicOr") and not (variable and variable.space == "shared")
+        site = Site(at.type, at.line, self.target(target)[1], "counter", tolerant)
+        used = at.result in self.module.users
+
+        def step() -> None:
+            pointer = registers[target]
+            registers[at.result] = pointer[0].update(pointer, site, combine, [registers[k] for k in operands])
+            self.order.pass_atomic(used, swaps=at.name.endswith("Exchange"))
+
+        return step
+
+    def texel(self, at: Instruction, image: list[Range], place: Value) -> Pointer:
+        """GLSL ES defines an access outside an image: it reads zeros and writes nothing."""
+        data, poison, basis = rows(place, slice(3))
+        if poison is not None:
+            self.state.decide(poison, at.line, "an image coordinate")
+        if data.dtype.kind == "f":
+            data = (data * 64).astype(INT) & 63
+        data = np.broadcast_to(data, (len(data), self.state.width))
+        valid = ((data >= 0) & (data < _IMAGE_EXTENT[: len(data)])).all(0)
+        return image[0].memory, (data * _IMAGE_STRIDES[: len(data)]).sum(0) * valid, valid, basis
+
+    def image_site(self, at: Instruction, held: Type) -> Site:
+        return Site(held, at.line, self.module.names.get(self.module.root(at.operands[0]), ""))
+
+    def read_image(self, at: Instruction) -> Step:
+        site = self.image_site(at, at.type)
+
+        def read(at: Instruction, image: Any, place: Value) -> Value:
+            return image[0].memory.load(self.texel(at, image, place), site)
+
+        return self.computing.simple(read)(at._replace(operands=at.operands[:2]))
+
+    def write_image(self, at: Instruction) -> Step:
+        site = self.image_site(at, self.module.types[at.operands[2]])
+
+        def step() -> None:
+            image, place, value = (self.registers[operand] for operand in at.operands[:3])
+            image[0].memory.store(self.texel(at, image, place), site, value)
+
+        return step
+
+
+def _fitting(array: Type, start: int, size: int | None) -> int:
+    """The elements of a block's open array that lie within `size` words."""
+    return _ANY_LENGTH if size is None else max((size - start - array.item.span) // array.stride + 1, 0)

@@ -1,0 +1,173 @@
+"""Turns the instructions that touch no memory into steps: closures that read and write registers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .arithmetic import ELEMENTWISE, MEDIUMP_RANGE, MIXING, SHAPED, UNDEFINED
+from .spirv import Instruction, Module
+from .state import Sighting, State
+from .values import LOOSE, Value, bits, choose, join, rows, typed, worst
+
+Step = Callable[[], None]
+Registers = dict[int, Any]
+
+# The operands that bound the result, whatever the other ones hold.
+_BOUNDS = {"BitwiseAnd": (0, 1), "UMin": (0, 1), "UMod": (1,), "SMod": (1,), "BitFieldUExtract": (2,)}
+_BOUNDS |= dict.fromkeys(("FClamp", "UClamp", "SClamp"), (2,))
+_ABSORBING = {"LogicalAnd": False, "LogicalOr": True, "BitwiseAnd": 0, "IMul": 0}  # the other operand has no say
+
+
+class Computing:
+    def __init__(self, module: Module, state: State, registers: Registers) -> None:
+        self.module, self.state, self.registers = module, state, registers
+        self.decoders: dict[str, Callable[[Instruction], Step]] = {
+            **dict.fromkeys([*ELEMENTWISE, *MIXING, *SHAPED], self.arithmetic),
+            "Bitcast": self.simple(lambda at, x: (x[0].view(at.type.dtype), x[1], x[2])),
+            "CompositeConstruct": self.simple(lambda at, *parts: join(parts, at.type.dtype)),
+            "Select": self.simple(_select),
+            "Undef": self.simple(self.missing_value),
+            "VectorShuffle": self.shuffle,
+            "CompositeExtract": self.extract,
+            "CompositeInsert": self.insert,
+        }
+
+    def simple(self, function: Callable[..., Value]) -> Callable[[Instruction], Step]:
+        """The decoder for a `function` of the instruction and its operands' values."""
+        registers = self.registers
+
+        def decode(at: Instruction) -> Step:
+            def step() -> None:
+                registers[at.result] = function(at, *[registers[operand] for operand in at.operands])
+
+            return step
+
+        return decode
+
+    def arithmetic(self, at: Instruction) -> Step:
+        registers, result, dtype = self.registers, at.result, at.type.dtype
+        formula = ELEMENTWISE.get(at.name) or MIXING.get(at.name)
+        formula = formula or partial(SHAPED[at.name], columns=self.module.types[at.operands[0]].count)
+        mediump = result in self.module.mediump and dtype.kind != "b" and not at.name.startswith("Unpack")
+
+        def general(at: Instruction, *values: Value) -> Value:
+            data = formula(*[value[0] for value in values]).astype(dtype, copy=False)
+            poison, basis = worst(value[1] for value in values), 0
+            for value in values:
+                basis |= value[2]
+            if poison is not None and at.name not in ELEMENTWISE:
+                poison = poison.max(0, keepdims=True)
+            if poison is not None and at.name in _ABSORBING:
+                for operand, spoilt, _ in values:
+                    poison = poison * ((operand != _ABSORBING[at.name]) | (False if spoilt is None else spoilt != 0))
+            if basis & LOOSE and _narrows(at.name, values):
+                basis &= ~LOOSE
+            value = self.check_defined(at, values, (data, poison, basis))
+            return self.check_mediump(at, value, "this result") if mediump else value
+
+        slow = self.simple(general)(at)
+        if len(at.operands) != 2 or mediump or at.name in UNDEFINED or at.name in _BOUNDS:
+            return slow
+        first, second = at.operands
+
+        def step() -> None:  # most instructions are these
+            x, p, s = registers[first]
+            y, q, t = registers[second]
+            if p is None and q is None:
+                data = formula(x, y)
+                registers[result] = data if data.dtype is dtype else data.astype(dtype), None, s | t
+            else:
+                slow()
+
+        return step
+
+    def check_defined(self, at: Instruction, operands: tuple[Value, ...], result: Value) -> Value:
+        for case in UNDEFINED.get(at.name, ()):
+            if (bad := self.state.active(case.when(*[operand[0] for operand in operands]))) is not None:
+                row, lane = self.state.first(bad)
+                shown = [_show(data[row % len(data), lane % data.shape[1]]) for data, _, _ in operands]
+                basis = int(np.bitwise_or.reduce([operands[k][2] for k in case.culprits]))
+                basis &= ~LOOSE if case.any_data else basis
+                result = self.spoil(result, bad, "undefined-result", at, case.text.format(*shown), basis)
+        return result
+
+    def check_mediump(self, at: Instruction, value: Value, what: str) -> Value:
+        data, _, basis = value
+        low, high = MEDIUMP_RANGE[data.dtype.kind]
+        if (bad := self.state.active(((data < low) | (data > high)) & np.isfinite(data))) is None:
+            return value
+        row, lane = self.state.first(bad)
+        shown = _show(data[row, lane % data.shape[1]])
+        message = f"{what} is mediump, which is only sure to hold {low} to {high}, but is {shown}; declare it highp"
+        return self.spoil(value, bad, "mediump-range", at, message, basis)
+
+    def spoil(self, value: Value, bad: np.ndarray, rule: str, at: Instruction, message: str, basis: int) -> Value:
+        """Poison the `bad` scalars of `value`. Those that are poisoned already keep their first cause."""
+        state, (data, poison, own_basis) = self.state, value
+        lane = state.first(bad)[1]
+        subject = at.name if rule == "undefined-result" else ""
+        message = f"{message} ({state.lane_name(lane)})"
+        fresh = bad * state.hazard(Sighting(rule, at.line, subject, "", message, basis | state.lane_basis(lane)))
+        return data, fresh if poison is None else np.where(poison != 0, poison, fresh), own_basis
+
+    def missing_value(self, at: Instruction) -> Value:
+        zeros = np.zeros((at.type.scalars, 1), at.type.dtype)
+        message = "the function ends without a return, so its result is uninitialised"
+        return self.spoil((zeros, None, 0), self.state.active(np.ones((1, 1), bool)), "uninitialised", at, message, 0)  # type: ignore[arg-type]
+
+    def shuffle(self, at: Instruction) -> Step:
+        registers, (first, second, *chosen) = self.registers, at.operands
+
+        def step() -> None:
+            both = registers[first] if first == second else join([registers[first], registers[second]], at.type.dtype)
+            registers[at.result] = rows(both, chosen)
+
+        if first == second:
+            chosen = [k % self.module.types[first].count for k in chosen]
+        return step
+
+    def scalars(self, composite: int, path: tuple[int, ...]) -> slice:
+        held, start = self.module.types[composite], 0
+        for index in path:
+            held, before = held.part(index)
+            start += before
+        return slice(start, start + held.scalars)
+
+    def extract(self, at: Instruction) -> Step:
+        registers, composite, dtype = self.registers, at.operands[0], at.type.dtype
+        part = self.scalars(composite, at.operands[1:])
+
+        def step() -> None:
+            data, poison, basis = rows(registers[composite], part)
+            registers[at.result] = data if data.dtype is dtype else typed(bits(data), dtype), poison, basis
+
+        return step
+
+    def insert(self, at: Instruction) -> Step:
+        registers, (new, composite, *path) = self.registers, at.operands
+        part = self.scalars(composite, tuple(path))
+
+        def step() -> None:
+            old = registers[composite]
+            pieces = [rows(old, slice(part.start)), registers[new], rows(old, slice(part.stop, None))]
+            registers[at.result] = join(pieces, at.type.dtype)
+
+        return step
+
+
+def _select(at: Instruction, condition: Value, a: Value, b: Value) -> Value:
+    data, poison, basis = choose(condition[0], a, b)
+    return data, worst([poison, condition[1]]), basis | (condition[2] & ~LOOSE)
+
+
+def _narrows(name: str, values: tuple[Value, ...]) -> bool:
+    """Whether the shader's own constants keep the result small."""
+    if name == "ShiftRightLogical":
+        return not values[1][2] and bool(values[1][0].min() >= 16)
+    return any(not values[k][2] & LOOSE and np.abs(values[k][0]).max() <= 1 << 16 for k in _BOUNDS.get(name, ()))
+
+
+def _show(number: np.generic) -> str:
+    return f"{number:.6g}" if number.dtype.kind == "f" else str(number)

@@ -1,0 +1,40 @@
+"""The checked run on gcrt's kernels, with the buffers that they really have."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..core.errors import ShaderError, UnsupportedError
+from ..gl.buffer import Buffer
+from ..runtime.commands import Step
+from ..runtime.kernel import GCKernel
+from .checked_run import Outcome, checked_run
+from .findings import Finding
+from .launch import Bound, Launch
+from .shader import load_module, without_module
+
+
+def check_kernel(kernel: GCKernel, buffers: Mapping[int, Bound]) -> Outcome:
+    """`buffers` has what is bound to each slot. It is left as it is."""
+    try:
+        module = load_module(kernel.source)
+    except (ShaderError, UnsupportedError) as error:
+        return Outcome([without_module(kernel.source, error)])
+    launch = Launch(kernel.groups, {**buffers}, kernel.uniforms, real=True)  # type: ignore[dict-item]
+    return checked_run(module, kernel.source, launch)
+
+
+def check_step(step: Step) -> list[Finding]:
+    """For `GCScheduler.observer`: check a dispatch that is about to run."""
+    hulls: dict[Buffer, tuple[int, int]] = {}
+    for _, (buffer, first, end), _ in step.binds:
+        low, high = hulls.get(buffer, (first, end))
+        hulls[buffer] = min(low, first), max(high, end)
+    words = {
+        buffer: buffer.read(low, (high - low + 3) // 4 * 4).view(np.uint32) for buffer, (low, high) in hulls.items()
+    }
+    bound = {
+        slot: Bound(words[buffer], (first - hulls[buffer][0]) // 4, (end - first) // 4)
+        for slot, (buffer, first, end), _ in step.binds
+    }
+    return check_kernel(step.kernel, bound).findings

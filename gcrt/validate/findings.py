@@ -1,0 +1,53 @@
+"""What the validator reports."""
+
+from dataclasses import dataclass
+
+from ..runtime.source import Source
+
+RULES = {
+    "compile": "The shader is not valid GLSL ES.",
+    "driver": "This machine's driver rejects the shader.",
+    "local-size": "The shader declares no local size.",
+    "invocations": "A work group has more invocations than the profile allows.",
+    "group-size": "A work group is longer on one axis than the profile allows.",
+    "group-count": "The launch has more work groups on one axis than the profile allows.",
+    "shared-memory": "The shared variables need more memory than the profile has.",
+    "block-count": "The shader has more storage blocks than the profile allows.",
+    "block-size": "A storage block is larger than the profile allows.",
+    "binding-range": "A storage block's binding is beyond those that the profile has.",
+    "binding-clash": "Two blocks of one kind have the same binding.",
+    "unbound-buffer": "The shader uses a block that the dispatch does not bind.",
+    "shared-race": "Two invocations access one shared word with no barrier between, and one of them writes.",
+    "buffer-race": "Two invocations access one word of a buffer or image in no set order, and one of them writes.",
+    "divergent-barrier": "Only some invocations of a work group reach a barrier.",
+    "out-of-range": "An index is outside its array, vector or matrix.",
+    "uninitialised": "A value that was never written decides a result.",
+    "undefined-result": "An operation gets operands for which GLSL does not define the result.",
+    "mediump-range": "A mediump value leaves the range that GLSL ES guarantees.",
+    "loop-cap": "An invocation makes more loop passes than llvmpipe before Mesa 25 carries out.",
+    "step-limit": "A loop did not end within the checked run's step limit.",
+    "unsupported": "The checked run cannot interpret the shader, so it is unchecked.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    file: str
+    line: int
+    severity: str  # "error", or "warning" if it rests on something that the validator made up or could not do
+    rule: str
+    message: str
+    code: str = ""  # the text of the line
+
+    @staticmethod
+    def at(source: Source, line: int, rule: str, message: str, severity: str = "error") -> "Finding":
+        """`line` counts in the assembled text."""
+        line = min(max(line, 1), len(source.origins))
+        file, number = source.origins[line - 1]
+        return Finding(file, max(number, 1), severity, rule, message, source.text.split("\n")[line - 1].strip())
+
+
+def place(source: Source, line: int, seen_from: int) -> str:
+    """How a message about the line `seen_from` names another line."""
+    (file, number), (here, _) = (source.origins[min(max(n, 1), len(source.origins)) - 1] for n in (line, seen_from))
+    return f"line {number}" if file == here else f"{file}:{number}"

@@ -1,0 +1,82 @@
+"""glslangValidator as the front end: it checks the language, preprocesses, and gives SPIR-V with source lines."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from functools import cache, lru_cache
+from pathlib import Path
+
+from ..core.errors import GCError, ShaderError, UnsupportedError
+
+_SECONDS = 60
+_ERROR = re.compile(r"^ERROR: (?:(?:shader\.comp|\d+):(\d+): )?(.*)$", re.MULTILINE)
+_NOISE = re.compile(r"compilation terminated|compilation errors?\.")
+_LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*line\b.*$", re.MULTILINE)  # findings give the lines of the file itself
+_OPAQUE_LAYOUT = re.compile(r"(\blayout\s*\([^()]*?)\b(?:shared|packed)\b")
+
+# SPIR-V comes only under Vulkan's rules. These macros let what is legal in GLSL ES through them.
+_VULKAN_WORDS = "sampler samplerShadow texture2D texture3D textureCube texture2DArray textureBuffer subpassInput"
+_AS_VULKAN = [
+    *(f"-D{word}={word}_" for word in _VULKAN_WORDS.split()),
+    "-DatomicCounterDecrement(c)=(atomicAdd(c,0xFFFFFFFFu)-1u)",
+]
+
+
+def language_errors(text: str) -> list[tuple[int, str]]:
+    """The line and the message of each violation of GLSL ES."""
+    succeeded, log, _ = _run(text, "-l")
+    return [] if succeeded else _errors(log)
+
+
+@lru_cache(maxsize=64)
+def preprocess(text: str) -> str:
+    """`text` without comments and macros, line for line."""
+    return _run(text, "-E")[1]
+
+
+def to_spirv(text: str) -> bytes:
+    text = re.sub(r"\bVULKAN\b", "VULKAN_UNSET", _OPAQUE_LAYOUT.sub(r"\1std140", text))
+    target = "vulkan1.1" if "GL_KHR_shader_subgroup" in text else "vulkan1.0"
+    succeeded, log, binary = _run(text, "-V", "-R", "-g", "--amb", "--aml", "--target-env", target, *_AS_VULKAN)
+    if not succeeded:
+        line, message = _errors(log)[0]
+        raise ShaderError(message, line=line)
+    return binary
+
+
+def _errors(log: str) -> list[tuple[int, str]]:
+    errors = [(int(line or 1), " ".join(text.split())) for line, text in _ERROR.findall(log) if not _NOISE.search(text)]
+    errors = [(line, text.removeprefix("'' : ")) for line, text in errors]
+    return errors or [(1, f"glslangValidator failed: {' '.join(log.split())[:200] or 'it gave no reason'}")]
+
+
+def _run(text: str, *options: str) -> tuple[bool, str, bytes]:
+    with tempfile.TemporaryDirectory(prefix="gcrt-") as name:
+        folder = Path(name)
+        (folder / "shader.comp").write_text(_LINE_DIRECTIVE.sub("", text).replace("\0", "?"))
+        (folder / "limits.conf").write_text(_generous_limits())
+        done = _call(*options, "limits.conf", "shader.comp", folder=folder)
+        binary = folder / "comp.spv"
+        return done.returncode == 0, done.stdout + done.stderr, binary.read_bytes() if binary.exists() else b""
+
+
+@cache
+def _generous_limits() -> str:
+    """glslang's own limits on the local size would hide those of the profile."""
+    return re.sub(r"(MaxComputeWorkGroupSize[XYZ]) \d+", r"\1 2147483647", _call("-c").stdout)
+
+
+def _call(*arguments: str, folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    program = shutil.which("glslangValidator") or shutil.which("glslang")
+    if program is None:
+        raise GCError(
+            "the validator needs glslangValidator, which is not on PATH. "
+            "On Debian or Ubuntu: sudo apt-get install glslang-tools (conda-forge and Homebrew call it glslang)"
+        )
+    try:
+        return subprocess.run(
+            [program, *arguments], cwd=folder, capture_output=True, text=True, errors="replace", timeout=_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise UnsupportedError(f"glslangValidator did not finish within {_SECONDS} s; simplify the shader") from None

@@ -1,0 +1,309 @@
+"""Runs a module's functions on many invocations at once, with a mask where their paths part.
+
+Blocks are in structured order, so always running the earliest block at which some lanes wait brings the lanes
+together again after every `if` and loop, as a GPU does.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
+
+from ..core.errors import UnsupportedError
+from ..core.types import ceil_div
+from ..gl.limits import LOOP_CAP
+from .accessing import Accessing
+from .computing import Computing, Registers, Step
+from .memory import Composite, Memory, Range, Scalar
+from .races import LOCAL_BITS, Order
+from .spirv import Function, Instruction, Module, Variable
+from .state import Mask, Sighting, State
+from .subgroups import SUBGROUP_SIZE, Subgroups
+from .values import GROUPS, LOOSE, Value, choose
+
+MAX_PASSES = 2 * LOOP_CAP  # of one invocation's loops
+MAX_STEPS = 10_000_000  # instructions, for one batch of work groups
+_BATCH_LANES, _BATCH_WORDS = 4096, 1 << 24
+_UNROLLED_TRIPS = 32  # a constant loop this short is unrolled, and costs nothing against the cap
+_WORKGROUP_SCOPE = 2
+_FLOW = {"Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unreachable", "LoopMerge", "Phi"}
+
+
+class OutOfSteps(Exception):
+    """The run was given up."""
+
+
+@dataclass(eq=False)
+class _Block:
+    position: int
+    code: list[Instruction]
+    loop: Instruction | None  # the LoopMerge, if this block heads a loop
+    steps: list[Step] | None = None  # decoded when first reached
+    merges: "_Block | None" = None  # the head of the loop that this block follows
+    has_phi: bool = False
+    arrivals: list[tuple["_Block", Mask]] = field(default_factory=list)  # for Phi
+    trips: int = 0
+    constant_bound: bool = False  # of a loop
+
+
+class Interpreter:
+    def __init__(self, module: Module, state: State, order: Order, invent_size: Callable[[], int]) -> None:
+        self.module, self.state, self.order = module, state, order
+        self.registers: Registers = {result: (data, None, 0) for result, data in module.constants.items()}
+        computing = Computing(module, state, self.registers)
+        self.decoders: dict[str, Callable[[Instruction], Step]] = {
+            **computing.decoders,
+            **Accessing(computing, order, invent_size).decoders,
+            **Subgroups(computing).decoders,
+            "FunctionCall": self.decode_call,
+            "ControlBarrier": lambda at: lambda: self.barrier(at),
+            "MemoryBarrier": lambda at: lambda: order.pass_fence(module.constants[at.operands[1]].item()),
+        }
+        self.blocks: dict[int, _Block] = {}  # by label
+        for function in module.functions.values():
+            for position, (label, code) in enumerate(function.blocks.items()):
+                loop = next((at for at in code if at.name == "LoopMerge"), None)
+                self.blocks[label] = _Block(position, code, loop, has_phi=code[0].name == "Phi")
+        for block in self.blocks.values():
+            if block.loop:
+                self.blocks[block.loop.operands[0]].merges = block
+
+    def unsupported(self) -> list[Instruction]:
+        def known(at: Instruction) -> bool:
+            if at.name == "ControlBarrier":
+                return self.module.constants[at.operands[0]].item() == _WORKGROUP_SCOPE
+            if at.name.startswith("Subgroup") and len(at.operands) > 3:  # in clusters
+                return False
+            return at.name in self.decoders or at.name in _FLOW
+
+        return [at for at in self.module.instructions() if not known(at)]
+
+    def run(self, ranges: dict[int, list[Range]], max_steps: int = MAX_STEPS) -> None:
+        """Every work group of the launch. `ranges` has what each block and image is bound to."""
+        state, total, per_batch = self.state, prod(self.state.groups), self.groups_per_batch()
+        self.registers.update(ranges)
+        self.max_steps = max_steps
+        for first in range(0, total, per_batch):
+            state.begin(first, min(per_batch, total - first))
+            self.steps = self.loop_basis = 0
+            self.passes, self.most_passes = np.zeros(state.width, np.int64), 0
+            for variable in self.module.declared("input", "private", "shared"):
+                self.create(variable)
+            with np.errstate(all="ignore"):
+                self.call(self.module.functions[self.module.entry])
+
+    def groups_per_batch(self) -> int:
+        module = self.module
+        own = [*module.declared("private"), *(v for f in module.functions.values() for v in f.variables)]
+        words = module.invocations * sum(v.type.span for v in own) + sum(v.type.span for v in module.declared("shared"))
+        if words > 4 * _BATCH_WORDS or module.invocations > 1 << LOCAL_BITS:
+            raise UnsupportedError(f"a work group of {module.invocations:,} invocations and {4 * words:,} bytes")
+        if any(at.name == "AtomicCompareExchange" for at in module.instructions()):
+            return 1  # in lockstep a retry loop takes as many passes as there are lanes
+        return max(min(_BATCH_LANES // module.invocations, _BATCH_WORDS // max(words, 1)), 1)
+
+    def create(self, variable: Variable) -> None:
+        state, held = self.state, variable.type
+        if variable.space == "shared":
+            memory = Memory.shared(state, self.order, held)
+            self.registers[variable.id] = memory, state.batch_group * held.span, None, 0
+            return
+        scalar = held.kind == "scalar"
+        holder = Scalar(state, held.dtype, variable.space == "local") if scalar else Composite(state, held.span)
+        self.registers[variable.id] = holder, 0, None, 0
+        if variable.space == "input":
+            holder.assign(self.built_in(variable))
+
+    def built_in(self, variable: Variable) -> Value:
+        state = self.state
+        local = np.array(np.unravel_index(state.local_index, state.local_size, order="F"))
+        group = np.array(np.unravel_index(state.group, state.groups, order="F"))
+        values = {
+            24: np.array(state.groups)[:, None],  # gl_NumWorkGroups
+            26: group,  # gl_WorkGroupID
+            27: local,  # gl_LocalInvocationID
+            28: group * np.array(state.local_size)[:, None] + local,  # gl_GlobalInvocationID
+            29: state.local_index,  # gl_LocalInvocationIndex
+            36: SUBGROUP_SIZE,  # gl_SubgroupSize
+            38: ceil_div(state.group_size, SUBGROUP_SIZE),  # gl_NumSubgroups
+            40: state.local_index // SUBGROUP_SIZE,  # gl_SubgroupID
+            41: state.local_index % SUBGROUP_SIZE,  # gl_SubgroupInvocationID
+        }
+        if variable.built_in not in values:
+            raise UnsupportedError(f"the built-in variable {variable.name}")
+        return np.atleast_2d(values[variable.built_in]).astype(np.uint32), None, GROUPS * (variable.built_in == 24)
+
+    def decode_call(self, at: Instruction) -> Step:
+        registers, calls, function = self.registers, self.state.calls, self.module.functions[at.operands[0]]
+        arguments = list(zip(function.parameters, at.operands[1:]))
+
+        def step() -> None:
+            for parameter, argument in arguments:
+                registers[parameter] = registers[argument]
+            calls.append(at.line)
+            registers[at.result] = self.call(function)
+            calls.pop()
+
+        return step
+
+    def call(self, function: Function) -> Value | None:
+        state = self.state
+        outside = state.mask, state.alone, state.control
+        for variable in function.variables:
+            self.create(variable)
+        waiting: dict[_Block, Mask] = {self.blocks[next(iter(function.blocks))]: state.mask}
+        partings: list[tuple[int, int]] = []  # before each branch on invented values: how many lanes, and `control`
+        result: Value | None = None
+        while waiting:
+            block = min(waiting, key=_position)
+            state.mask = waiting.pop(block)
+            state.alone = not waiting
+            while partings and self.count(state.mask) >= partings[-1][0]:
+                state.control = partings.pop()[1]
+            self.execute(block)
+            end = block.code[-1]
+            if end.name == "Branch":
+                self.jump(block, end.operands[0], state.mask, waiting)
+            elif end.name == "ReturnValue":
+                data, poison, basis = self.registers[end.operands[0]]
+                value = data, poison, basis | state.control
+                result = value if result is None or state.mask is None else choose(state.mask, value, result)
+            elif end.name in ("BranchConditional", "Switch"):
+                targets, basis = self.branch(block, end)
+                if len(targets) > 1 and basis:
+                    partings.append((self.count(state.mask), state.control))
+                    state.control |= basis & ~LOOSE
+                for label, mask in targets:
+                    self.jump(block, label, mask, waiting)
+        state.mask, state.alone, state.control = outside
+        return result
+
+    def count(self, mask: Mask) -> int:
+        return self.state.width if mask is None else int(np.count_nonzero(mask))
+
+    def execute(self, block: _Block) -> None:
+        if block.has_phi:
+            self.merge_values(block)
+        if block.merges:
+            self.charge(block.merges)
+        if block.steps is None:
+            block.steps = []
+            for at in block.code:
+                if at.name not in _FLOW:  # one at a time: decoding looks at what the earlier steps left in registers
+                    block.steps.append(self.decoders[at.name](at))
+                    block.steps[-1]()
+        else:
+            for step in block.steps:
+                step()
+        self.steps += len(block.code)
+
+    def merge_values(self, block: _Block) -> None:
+        for at in block.code:
+            if at.name == "Phi":
+                sources = {self.blocks[label]: source for source, label in zip(at.operands[::2], at.operands[1::2])}
+                value = self.registers[sources[block.arrivals[0][0]]]
+                for origin, mask in block.arrivals[1:]:
+                    assert mask is not None
+                    value = choose(mask, self.registers[sources[origin]], value)
+                self.registers[at.result] = value
+        block.arrivals.clear()
+
+    def branch(self, block: _Block, at: Instruction) -> tuple[list[tuple[int, Mask]], int]:
+        """The labels that some lanes go to, each with those lanes, and the basis of the choice."""
+        state, (data, poison, basis) = self.state, self.registers[at.operands[0]]
+        if poison is not None:
+            state.decide(poison, at.line, "a condition")
+        if at.name == "Switch":
+            labels = np.full(data.shape[1], at.operands[1])
+            for case, label in zip(at.operands[2::2], at.operands[3::2]):
+                labels[data[0].view(np.uint32) == case] = label
+            ways = [(int(label), labels == label) for label in np.unique(labels)]
+        else:
+            self.note_loop_test(at, basis)
+            if data.size == 1:
+                return [(at.operands[1 if data.item() else 2], state.mask)], basis
+            ways = [(at.operands[1], data[0]), (at.operands[2], ~data[0])]
+        masks = [(label, way if state.mask is None else way & state.mask) for label, way in ways]
+        taken: list[tuple[int, Mask]] = [(label, mask) for label, mask in masks if np.count_nonzero(mask)]
+        return taken if len(taken) > 1 else [(taken[0][0], state.mask)], basis
+
+    def note_loop_test(self, at: Instruction, basis: int) -> None:
+        """If the branch can leave a loop, the loop's length and its counter rest on what the condition does."""
+        loop = self.blocks[at.operands[2]].merges
+        if not loop:
+            if basis and self.leaves_loop(self.blocks[at.operands[1]].code[-1]):
+                self.loop_basis |= basis
+            return
+        self.loop_basis |= basis
+        test = self.module.definitions.get(at.operands[0])
+        if test and (basis or not loop.trips):
+            loop.constant_bound = not basis and any(operand in self.module.constants for operand in test.operands)
+            for load in filter(None, map(self.module.definitions.get, test.operands)):
+                if load.name == "Load" and isinstance(counter := self.registers[load.operands[0]][0], Scalar):
+                    counter.assign((*counter.value[:2], counter.value[2] | basis))
+
+    def leaves_loop(self, end: Instruction) -> bool:
+        return end.name.startswith("Return") or (end.name == "Branch" and bool(self.blocks[end.operands[0]].merges))
+
+    def jump(self, origin: _Block, label: int, mask: Mask, waiting: dict[_Block, Mask]) -> None:
+        target = self.blocks[label]
+        if target.has_phi:
+            target.arrivals.append((origin, mask))
+        if target.loop and target.position > origin.position:
+            target.trips = 0
+        elif target.loop:
+            self.repeat(target, mask)
+        if target in waiting:
+            mask = mask | waiting[target]  # type: ignore[operator]
+            mask = None if mask.all() else mask
+        waiting[target] = mask
+
+    def charge(self, loop: _Block, mask: Mask = None) -> None:
+        """Count one pass against llvmpipe's cap, which also counts the test that ends a loop."""
+        if not loop.constant_bound or loop.trips > _UNROLLED_TRIPS:
+            passes = 1 + _UNROLLED_TRIPS * (loop.constant_bound and loop.trips == _UNROLLED_TRIPS + 1)
+            mask = self.state.mask if mask is None else mask
+            self.passes += passes if mask is None else passes * mask
+            self.most_passes += passes
+
+    def repeat(self, loop: _Block, mask: Mask) -> None:
+        assert loop.loop
+        state, line = self.state, loop.loop.line
+        loop.trips += 1
+        self.charge(loop, mask)
+        if self.most_passes > LOOP_CAP:  # an upper bound so far, which is cheaper to keep
+            self.most_passes = int(self.passes.max())
+        if self.most_passes > LOOP_CAP and not any(key[0] == "loop-cap" for key in state.sightings):
+            lane = int(self.passes.argmax())
+            message = (
+                f"in this loop {state.lane_name(lane)} passes the cap of {LOOP_CAP:,} loop passes in all, where "
+                "llvmpipe before Mesa 25 silently stops looping; share the work among more invocations"
+            )
+            state.report(Sighting("loop-cap", line, "", "", message, self.loop_basis | state.lane_basis(lane)))
+        if self.steps > self.max_steps or self.most_passes > MAX_PASSES:
+            lane = 0 if mask is None else int(mask.argmax())
+            message = (
+                f"this loop is endless or too long: {state.lane_name(lane)} is still in it after {self.most_passes:,} "
+                f"passes and {self.steps:,} steps, the checked run's limit; what follows is unchecked"
+            )
+            state.report(Sighting("step-limit", line, "", "", message, self.loop_basis | state.lane_basis(lane)))
+            raise OutOfSteps
+
+    def barrier(self, at: Instruction) -> None:
+        state = self.state
+        if state.mask is not None:
+            present = state.mask.reshape(-1, state.group_size)
+            if (partial := present.any(1) & ~present.all(1)).any():
+                group = int(partial.argmax())
+                absent = group * state.group_size + int(present[group].argmin())
+                message = (
+                    f"only {present[group].sum()} of a group's {state.group_size} invocations reach this barrier"
+                    f"{state.callers(at.line)}; {state.lane_name(absent)} does not"
+                )
+                state.report(Sighting("divergent-barrier", at.line, "", "", message, state.lane_basis(absent)))
+        self.order.pass_barrier()
+
+
+def _position(block: _Block) -> int:
+    return block.position

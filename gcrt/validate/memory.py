@@ -1,0 +1,219 @@
+"""Where variables live during a checked run: in each lane, in each work group, or in a buffer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .races import ATOMIC, READ, WRITE, Access, Order, Shadow
+from .state import Mask, State
+from .types import Type
+from .values import INVENTED, LOOSE, NEVER_WRITTEN, SCATTERED, Value, bits, choose, typed
+
+# Holder, offset in words (one for all lanes, or one each), the lanes whose indices were in range, and their basis.
+Pointer = tuple[Any, Any, Mask, int]
+Inventor = Callable[[np.ndarray, np.ndarray, str], np.ndarray]  # words from their addresses, kinds and role
+
+_UNSET = np.full((1, 1), NEVER_WRITTEN, np.int32)
+
+
+class Site(NamedTuple):
+    """What is known about a load or a store before it runs."""
+
+    type: Type
+    line: int
+    name: str
+    role: str = "data"  # what to invent for it: "data", "size", "flag" or "counter"
+    tolerant: bool = False  # see Access
+    needed: list[int] | None = None  # the scalars that the shader goes on to use, if not all
+
+
+class Scalar:
+    """A lane's own scalar variable. It stays one column wide as long as all lanes agree."""
+
+    def __init__(self, state: State, dtype: np.dtype, in_function: bool) -> None:
+        self._state, self._in_function = state, in_function
+        self.value: Value = (np.zeros((1, 1), dtype), _UNSET, 0)
+
+    def assign(self, value: Value) -> None:
+        """For every lane, active or not."""
+        self.value = value
+
+    def load(self, pointer: Pointer, site: Site) -> Value:
+        data, poison, basis = value = self.value
+        return value if poison is None else (data, self._state.loaded(poison, site.name, site.line, 0), basis)
+
+    def store(self, pointer: Pointer, site: Site, value: Value) -> None:
+        state = self._state
+        if not (state.mask is None or (state.alone and self._in_function)):
+            value = choose(state.mask, value, self.value)
+        self.value = (value[0], value[1], value[2] | state.control) if state.control else value
+
+
+class Composite:
+    """A lane's own vector, matrix, array or struct."""
+
+    def __init__(self, state: State, span: int) -> None:
+        self._state, self._basis = state, 0
+        self._words = np.zeros((span, state.width), np.uint32)
+        self._poison = np.full((span, state.width), NEVER_WRITTEN, np.int32)
+
+    def assign(self, value: Value) -> None:
+        """For every lane, active or not."""
+        self._words[:], self._poison[:], self._basis = value[0], 0, value[2]
+
+    def _index(self, offset: Any, held: Type) -> Any:
+        if isinstance(offset, int):
+            return slice(offset, offset + held.span) if held.span == held.scalars else offset + held.offsets[:, 0]
+        return np.minimum(offset + held.offsets, len(self._words) - 1), self._state.lane
+
+    def load(self, pointer: Pointer, site: Site) -> Value:
+        _, offset, valid, basis = pointer
+        index = self._index(offset, site.type)
+        poison = self._poison[index] if valid is None else self._poison[index] * valid
+        data = typed(self._words[index].copy(), site.type.dtype)
+        return data, self._state.loaded(poison, site.name, site.line, basis), self._basis | basis
+
+    def store(self, pointer: Pointer, site: Site, value: Value) -> None:
+        _, offset, valid, basis = pointer
+        index, mask = self._index(offset, site.type), both(self._state.mask, valid)
+        for memory, new in ((self._words, bits(value[0])), (self._poison, 0 if value[1] is None else value[1])):
+            memory[index] = new if mask is None else np.where(mask, new, memory[index])
+        self._basis |= value[2] | basis | self._state.control
+
+
+class Memory:
+    """Words that several invocations can reach. Those that `known` does not mark are invented when first read."""
+
+    def __init__(
+        self, state: State, words: np.ndarray, invent: Inventor | None = None, known: np.ndarray | None = None
+    ) -> None:
+        self.state, self.words, self._invent = state, words, invent
+        self._known = np.zeros(len(words), bool) if invent and known is None else known
+        self._given = None if known is None else known.copy()
+        self._basis = 0  # of what was stored
+        self._shadow: Shadow | None = None
+        self._poison: np.ndarray | None = None
+
+    @staticmethod
+    def shared(state: State, order: Order, held: Type) -> "Memory":
+        memory = Memory(state, np.zeros(state.group_count * held.span, np.uint32))
+        memory._poison = np.full(len(memory.words), NEVER_WRITTEN, np.int32)
+        memory.watch(order, "shared", lambda word: _element(held, word % held.span))
+        return memory
+
+    def watch(self, order: Order, space: str, where: Callable[[int], str]) -> None:
+        """Look for races from now on. `where` describes a word."""
+        self._shadow = self._shadow or Shadow(self.state, order, space, len(self.words), where)
+
+    def _reach(self, pointer: Pointer, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lanes that take part, and their words with a row for each scalar."""
+        state, (_, offset, valid, _) = self.state, pointer
+        if self._invent:  # an array of invented length may be indexed beyond what is kept of it
+            valid = both(valid, np.broadcast_to(offset + offsets.max() < len(self.words), state.width))
+        mask = both(state.mask, valid)
+        lanes = state.lane if mask is None else np.flatnonzero(mask)
+        return lanes, (np.full(len(lanes), offset) if isinstance(offset, int) else offset[lanes]) + offsets
+
+    def _touch(self, kind: str, pointer: Pointer, site: Site, lanes: np.ndarray, words: np.ndarray, *more: Any) -> Access:
+        access = Access(kind, site.line, site.name, pointer[3] | self.state.control, site.tolerant)
+        if self._shadow and len(lanes):
+            self._shadow.touch(access, words.ravel(), np.tile(lanes, len(words)) if len(words) > 1 else lanes, *more)
+        return access
+
+    def _fill(self, words: np.ndarray, site: Site, scattered: bool) -> int:
+        """Invent what is missing of `words`, and return their basis."""
+        if self._invent is None or self._known is None:
+            return self._basis
+        if (missing := ~self._known[words]).any():
+            kinds = np.broadcast_to(site.type.kinds, words.shape)[missing]
+            self.words[words[missing]] = self._invent(words[missing], kinds, site.role)
+            self._known[words] = True
+        if self._given is not None and self._given[words].all():
+            return self._basis
+        return self._basis | INVENTED | LOOSE | (SCATTERED if scattered else 0)
+
+    def load(self, pointer: Pointer, site: Site) -> Value:
+        _, offset, valid, basis = pointer
+        addresses = offset + site.type.offsets
+        if self._shadow or self._invent:
+            lanes, words = self._reach(pointer, site.type.offsets)
+            basis |= self._fill(words, site, not isinstance(offset, int))
+            self._touch(READ, pointer, site, lanes, words[site.needed] if site.needed else words)
+        poison = None
+        if self._poison is not None:
+            poison = self._poison.take(addresses, mode="clip")
+            poison = self.state.loaded(poison if valid is None else poison * valid, site.name, site.line, pointer[3])
+        return typed(self.words.take(addresses, mode="clip"), site.type.dtype), poison, basis
+
+    def store(self, pointer: Pointer, site: Site, value: Value) -> None:
+        lanes, words = self._reach(pointer, site.type.offsets)
+        new = self._of_lanes(bits(value[0]), lanes, words)
+        access = self._touch(WRITE, pointer, site, lanes, words, (self.words[words] != new).ravel())
+        self.words[words.ravel()] = new.ravel()
+        if self._shadow and (lost := self.words[words] != new).any():
+            self._shadow.collide(access, words.ravel(), np.tile(lanes, len(words)), lost.ravel())
+        self._basis |= value[2] | pointer[3] | self.state.control
+        if self._known is not None:
+            self._known[words] = True
+        if self._poison is not None:
+            self._poison[words] = 0 if value[1] is None else self._of_lanes(value[1], lanes, words)
+        elif value[1] is not None:
+            self.state.decide(value[1], site.line, "an output")
+
+    def update(self, pointer: Pointer, site: Site, combine: Callable[..., int], operands: list[Value]) -> Value:
+        """An atomic operation, lane after lane. Returns what each lane found."""
+        state, dtype = self.state, site.type.dtype
+        lanes, words = self._reach(pointer, site.type.offsets)
+        basis = self._fill(words, site, True) | pointer[3]
+        self._touch(ATOMIC, pointer, site, lanes, words)
+        poisons = [poison for _, poison, _ in operands]
+        if self._poison is not None:
+            if combine is not exchange:
+                held = np.zeros((1, state.width), np.int32)
+                held[:, lanes] = self._poison[words]
+                poisons.append(state.loaded(held, site.name, site.line, pointer[3]))
+            self._poison[words] = 0
+        for poison in poisons:
+            if poison is not None:
+                state.decide(poison, site.line, "an operand of an atomic")
+        addresses, found = words[0].tolist(), []
+        current = dict(zip(addresses, self.words[words[0]].view(dtype).tolist()))
+        for address, *arguments in zip(addresses, *(self._of_lanes(o[0], lanes, words)[0].tolist() for o in operands)):
+            found.append(current[address])
+            current[address] = combine(found[-1], *arguments)
+        self.words[list(current)] = np.array(list(current.values()), np.int64).astype(np.uint32)
+        for operand in operands:
+            self._basis |= operand[2] | pointer[3] | state.control
+        data = np.zeros((1, state.width), np.int64)
+        data[0, lanes] = found
+        return data.astype(np.uint32).view(dtype), None, basis | self._basis
+
+    def _of_lanes(self, data: np.ndarray, lanes: np.ndarray, words: np.ndarray) -> np.ndarray:
+        if data.shape[1] > len(lanes):
+            data = data[:, lanes] if data.shape[1] > 1 else data
+        return data if data.shape == words.shape else np.broadcast_to(data, words.shape)
+
+
+class Range(NamedTuple):
+    """The words of a memory that one block is bound to."""
+
+    memory: Memory
+    first: int
+    size: int | None  # None if the validator has to invent it
+
+
+def exchange(old: int, new: int) -> int:
+    return new
+
+
+def both(a: Mask, b: Mask) -> Mask:
+    return b if a is None else a if b is None else a & b
+
+
+def _element(held: Type, word: int) -> str:
+    indices = ""
+    while held.kind == "array":
+        index, word = divmod(int(word), held.stride)
+        indices, held = f"{indices}[{index}]", held.item
+    return f" at {indices}" if indices else ""

@@ -1,0 +1,72 @@
+"""The names of the SPIR-V instructions that the reader knows, by number."""
+
+
+def _numbered(runs: dict[int, str]) -> dict[int, str]:
+    """Each run of names counts up from its key."""
+    return {first + i: name for first, names in runs.items() for i, name in enumerate(names.split())}
+
+
+CORE = _numbered(
+    {
+        0: "Nop Undef SourceContinued Source SourceExtension Name MemberName String Line",
+        10: "Extension ExtInstImport ExtInst",
+        14: "MemoryModel EntryPoint ExecutionMode Capability",
+        19: "TypeVoid TypeBool TypeInt TypeFloat TypeVector TypeMatrix TypeImage TypeSampler TypeSampledImage "
+        "TypeArray TypeRuntimeArray TypeStruct",
+        32: "TypePointer TypeFunction",
+        41: "ConstantTrue ConstantFalse Constant ConstantComposite",
+        54: "Function FunctionParameter FunctionEnd FunctionCall",
+        59: "Variable ImageTexelPointer Load Store",
+        65: "AccessChain",
+        68: "ArrayLength",
+        71: "Decorate MemberDecorate",
+        77: "VectorExtractDynamic",
+        79: "VectorShuffle CompositeConstruct CompositeExtract CompositeInsert CopyObject Transpose",
+        87: "ImageSampleImplicitLod ImageSampleExplicitLod ImageSampleDrefImplicitLod ImageSampleDrefExplicitLod "
+        "ImageSampleProjImplicitLod ImageSampleProjExplicitLod ImageSampleProjDrefImplicitLod "
+        "ImageSampleProjDrefExplicitLod ImageFetch ImageGather ImageDrefGather ImageRead ImageWrite Image",
+        103: "ImageQuerySizeLod ImageQuerySize",
+        109: "ConvertFToU ConvertFToS ConvertSToF ConvertUToF",
+        124: "Bitcast",
+        126: "SNegate FNegate IAdd FAdd ISub FSub IMul FMul UDiv SDiv FDiv UMod SRem SMod FRem FMod VectorTimesScalar "
+        "MatrixTimesScalar VectorTimesMatrix MatrixTimesVector MatrixTimesMatrix OuterProduct Dot IAddCarry "
+        "ISubBorrow UMulExtended SMulExtended",
+        154: "Any All IsNan IsInf",
+        164: "LogicalEqual LogicalNotEqual LogicalOr LogicalAnd LogicalNot Select IEqual INotEqual UGreaterThan "
+        "SGreaterThan UGreaterThanEqual SGreaterThanEqual ULessThan SLessThan ULessThanEqual SLessThanEqual FOrdEqual "
+        "FUnordEqual FOrdNotEqual FUnordNotEqual FOrdLessThan FUnordLessThan FOrdGreaterThan FUnordGreaterThan "
+        "FOrdLessThanEqual FUnordLessThanEqual FOrdGreaterThanEqual",
+        194: "ShiftRightLogical ShiftRightArithmetic ShiftLeftLogical BitwiseOr BitwiseXor BitwiseAnd Not "
+        "BitFieldInsert BitFieldSExtract BitFieldUExtract BitReverse BitCount",
+        224: "ControlBarrier MemoryBarrier",
+        229: "AtomicExchange AtomicCompareExchange",
+        234: "AtomicIAdd AtomicISub AtomicSMin AtomicUMin AtomicSMax AtomicUMax AtomicAnd AtomicOr AtomicXor",
+        245: "Phi LoopMerge SelectionMerge Label Branch BranchConditional Switch",
+        253: "Return ReturnValue Unreachable",
+        317: "NoLine",
+        330: "ModuleProcessed",
+        333: " ".join(
+            f"Subgroup{name}"
+            for name in (
+                "Elect All Any AllEqual Broadcast BroadcastFirst Ballot InverseBallot BallotBitExtract BallotBitCount "
+                "BallotFindLSB BallotFindMSB Shuffle ShuffleXor ShuffleUp ShuffleDown IAdd FAdd IMul FMul SMin UMin "
+                "FMin SMax UMax FMax BitwiseAnd BitwiseOr BitwiseXor LogicalAnd LogicalOr LogicalXor"
+            ).split()
+        ),  # the specification calls these GroupNonUniform
+    }
+)
+
+# The instruction set GLSL.std.450, reached through ExtInst.
+EXTENDED = _numbered(
+    {
+        1: "Round RoundEven Trunc FAbs SAbs FSign SSign Floor Ceil Fract Radians Degrees Sin Cos Tan Asin Acos Atan "
+        "Sinh Cosh Tanh Asinh Acosh Atanh Atan2 Pow Exp Log Exp2 Log2 Sqrt InverseSqrt Determinant MatrixInverse Modf "
+        "ModfStruct FMin UMin SMin FMax UMax SMax FClamp UClamp SClamp FMix IMix Step SmoothStep Fma Frexp "
+        "FrexpStruct Ldexp PackSnorm4x8 PackUnorm4x8 PackSnorm2x16 PackUnorm2x16 PackHalf2x16 PackDouble2x32 "
+        "UnpackSnorm2x16 UnpackUnorm2x16 UnpackHalf2x16 UnpackSnorm4x8 UnpackUnorm4x8 UnpackDouble2x32 Length "
+        "Distance Cross Normalize FaceForward Reflect Refract FindILsb FindSMsb FindUMsb"
+    }
+)
+
+TERMINATORS = {"Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unreachable"}
+WITHOUT_RESULT = TERMINATORS | {"Store", "ImageWrite", "ControlBarrier", "MemoryBarrier", "LoopMerge"}

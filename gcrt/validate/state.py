@@ -1,0 +1,116 @@
+"""What every part of a checked run shares: the lanes, which of them are active, and the faults seen so far."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.source import Source
+from .findings import place
+from .values import GROUPS, NEVER_WRITTEN, Poison
+
+Mask = np.ndarray | None  # which lanes take part; None for all
+
+
+class Sighting(NamedTuple):
+    """A fault as one run saw it, before it is weighed against other runs."""
+
+    rule: str
+    line: int
+    subject: str  # a variable or an operation
+    detail: str  # tells apart the faults of one line and subject
+    message: str
+    basis: int
+
+    @property
+    def key(self) -> tuple[str, int, str, str]:
+        return self.rule, self.line, self.subject, self.detail
+
+
+class State:
+    """A batch of whole work groups runs in lockstep, one lane for each invocation."""
+
+    def __init__(self, source: Source, local_size: tuple[int, ...], groups: tuple[int, ...]) -> None:
+        self.source, self.local_size, self.groups = source, local_size, groups
+        self.group_size = int(np.prod(local_size))
+        self.sightings: dict[tuple[str, int, str, str], Sighting] = {}
+        self.calls: list[int] = []  # the lines of the calls in progress
+        self._hazards: list[Sighting] = []
+        self._hazard_numbers: dict[tuple, int] = {}
+
+    def begin(self, first_group: int, count: int) -> None:
+        self.first_group, self.group_count, self.width = first_group, count, count * self.group_size
+        self.lane = np.arange(self.width)
+        self.batch_group, self.local_index = np.divmod(self.lane, self.group_size)
+        self.group = first_group + self.batch_group
+        self.mask: Mask = None
+        self.alone = True  # no other lane waits inside the current function
+        self.control = 0  # the basis of the branches that parted the active lanes from the rest
+
+    def active(self, among: np.ndarray) -> Mask:
+        """`among`, a row for each scalar, without the inactive lanes; None if that leaves nothing."""
+        if self.mask is not None and np.count_nonzero(among):
+            among = among * self.mask
+        return among if np.count_nonzero(among) else None
+
+    def first(self, among: np.ndarray) -> tuple[int, int]:
+        """The row and the lane of the earliest lane that `among` marks."""
+        lane, row = np.argwhere(among.T)[0]
+        return int(row), int(lane)
+
+    def invocation(self, group: int, local_index: int) -> str:
+        return f"invocation {_coordinates(local_index, self.local_size)} of group {_coordinates(group, self.groups)}"
+
+    def lane_name(self, lane: int) -> str:
+        return self.invocation(self.group[lane], self.local_index[lane])
+
+    def lane_basis(self, lane: int) -> int:
+        """A fault that only a later group has would vanish with fewer groups."""
+        return self.control | (GROUPS if self.group[lane] else 0)
+
+    def place(self, line: int, seen_from: int) -> str:
+        return place(self.source, line, seen_from)
+
+    def callers(self, line: int) -> str:
+        return f" (called from {', '.join(self.place(at, line) for at in self.calls[::-1])})" if self.calls else ""
+
+    def report(self, sighting: Sighting) -> None:
+        """Of several sightings of one fault, the one that rests on least is kept."""
+        known = self.sightings.get(sighting.key)
+        if known is None or sighting.basis.bit_count() < known.basis.bit_count():
+            self.sightings[sighting.key] = sighting
+
+    def hazard(self, sighting: Sighting) -> int:
+        """The poison that reports `sighting` once it decides something."""
+        key = (sighting.key, sighting.basis)
+        if key not in self._hazard_numbers:
+            self._hazards.append(sighting)
+            self._hazard_numbers[key] = len(self._hazards)
+        return self._hazard_numbers[key]
+
+    def loaded(self, poison: np.ndarray, name: str, line: int, basis: int) -> Poison:
+        """The poison of a load from memory that holds `poison`."""
+        if (live := self.active(poison)) is None:
+            return None
+        unset = live == NEVER_WRITTEN
+        if not unset.any():
+            return live.copy()
+        lane = self.first(unset)[1]
+        what = "an out parameter" if name == "param" else f"`{name}`"
+        message = f"{what} is uninitialised when {self.lane_name(lane)} reads it"
+        hazard = self.hazard(Sighting("uninitialised", line, name, "", message, basis | self.lane_basis(lane)))
+        return np.where(unset, hazard, live)
+
+    def decide(self, poison: np.ndarray, line: int, what: str) -> None:
+        """A value with this poison becomes `what`."""
+        if (live := self.active(poison)) is not None:
+            for number in np.unique(live[live > 0]):
+                hazard = self._hazards[number - 1]
+                outcome = f"; the value becomes {what} at {self.place(line, hazard.line)}"
+                self.report(hazard._replace(message=hazard.message + (outcome if line != hazard.line else "")))
+
+
+def _coordinates(index: int, sizes: tuple[int, ...]) -> str:
+    if sizes[1] == sizes[2] == 1:
+        return str(index)
+    x, y, z = np.unravel_index(index, sizes, order="F")
+    return f"({x}, {y})" if sizes[2] == 1 else f"({x}, {y}, {z})"

@@ -1,0 +1,70 @@
+"""The values of the checked run.
+
+A value is `(data, poison, basis)`, a plain tuple for speed:
+
+- `data` has a row per scalar and a column per lane, or one column if all lanes agree. A lane is an invocation.
+- `poison` is None, or broadcasts against `data`: 0 where a scalar is sound, else the number of the hazard that spoilt
+  it. A hazard is reported only when its poison decides something, so computing garbage and dropping it is fine.
+- `basis` says what the value rests on, as a sum of the flags below.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+Poison = np.ndarray | None
+Value = tuple[np.ndarray, Poison, int]
+
+INVENTED = 1  # data, a uniform or a length that the validator made up
+LOOSE = 2  # ... whose range the shader has not narrowed itself, so that it may break what callers promise
+SCATTERED = 4  # ... which differs from lane to lane
+GROUPS = 8  # the number of work groups
+
+NEVER_WRITTEN = -1  # poison in memory; a load turns it into a hazard
+
+
+def bits(data: np.ndarray) -> np.ndarray:
+    return data.astype(np.uint32) if data.dtype == bool else data.view(np.uint32)
+
+
+def typed(words: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return words != 0 if dtype.kind == "b" else words.view(dtype)
+
+
+def worst(poisons: Iterable[Poison]) -> Poison:
+    """The poison of an element-wise result."""
+    result = None
+    for poison in poisons:
+        if poison is not None:
+            result = poison if result is None else np.maximum(result, poison)
+    return result
+
+
+def stack(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The rows of all `parts`, of which some may have one column."""
+    width = max(part.shape[1] for part in parts)
+    return np.concatenate([part if part.shape[1] == width else part.repeat(width, 1) for part in parts])
+
+
+def rows(value: Value, chosen: slice | list[int]) -> Value:
+    data, poison, basis = value
+    return data[chosen], poison if poison is None or len(poison) == 1 else poison[chosen], basis
+
+
+def join(values: Sequence[Value], dtype: np.dtype) -> Value:
+    """One value with the scalars of all `values`."""
+    data = stack([part if part.dtype == dtype else bits(part) for part, _, _ in values])
+    basis, poison = 0, None
+    for value in values:
+        basis |= value[2]
+    if any(value[1] is not None for value in values):
+        poisons = ((len(part), np.zeros((1, 1), np.int32) if p is None else p) for part, p, _ in values)
+        poison = stack([np.broadcast_to(p, (count, p.shape[1])) for count, p in poisons])
+    return data, poison, basis
+
+
+def choose(condition: np.ndarray, a: Value, b: Value) -> Value:
+    """`a` where `condition` holds, else `b`."""
+    (x, p, s), (y, q, t) = a, b
+    poison = None if p is None and q is None else np.where(condition, 0 if p is None else p, 0 if q is None else q)
+    return np.where(condition, x, y), poison, s | t
