@@ -1,0 +1,1 @@
+"""The pytest plugin, for testing shaders and code that uses gcrt."""

@@ -61,6 +61,7 @@ class Accessing:
     def target(self, pointer: int) -> tuple[Type, str, Member | None]:
         """Unlike the pointer's declared type, this has the strides of the block that it points into."""
         name = self.module.names.get(self.module.root(pointer), "")
+        name = "an array" if name == "indexable" else name  # glslang's copy of a constant array
         return self.chains.get(pointer) or (self.module.types[pointer].item, name, None)
 
     def in_range(self, index: Value, count: int, name: str, line: int) -> tuple[Any, Mask]:

@@ -76,9 +76,15 @@ ELEMENTWISE: dict[str, Formula] = {
     **_named("FClamp UClamp SClamp", _clamp),
     **_named("UMod SMod", np.remainder),
     **_named("FindSMsb FindUMsb", _highest_bit),
-    **{name: getattr(np, name.lower()) for name in "Trunc Floor Ceil Radians Degrees Sqrt Exp Exp2 Log Log2".split()},
-    **{name: getattr(np, name.lower()) for name in "Sin Cos Tan Sinh Cosh Tanh IsNan IsInf Ldexp".split()},
-    **{name: getattr(np, f"arc{name[1:]}") for name in "Asin Acos Atan Asinh Acosh Atanh Atan2".split()},
+    **{
+        name: getattr(np, name.lower())
+        for name in ["Trunc", "Floor", "Ceil", "Radians", "Degrees", "Sqrt", "Exp", "Exp2", "Log", "Log2"]
+    },
+    **{
+        name: getattr(np, name.lower())
+        for name in ["Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "IsNan", "IsInf", "Ldexp"]
+    },
+    **{name: getattr(np, f"arc{name[1:]}") for name in ["Asin", "Acos", "Atan", "Asinh", "Acosh", "Atanh", "Atan2"]},
     "UDiv": np.floor_divide,
     "SDiv": _quotient,
     "FDiv": np.divide,

@@ -46,7 +46,9 @@ def checked_run(module: Module, source: Source, launch: Launch) -> Outcome:
             interpreter = Interpreter(module, state, order, trial.size)
             if lacking := interpreter.unsupported():
                 names = {at.name: at.line for at in reversed(lacking)}
-                return Outcome([unsupported(source, line, f"this instruction ({name})") for name, line in names.items()])
+                return Outcome(
+                    [unsupported(source, line, f"this instruction ({name})") for name, line in names.items()]
+                )
             ranges, copies = bind(module, launch, trial, state, order)
             try:
                 interpreter.run(ranges, _LATER_TRIAL_STEPS if trials else MAX_STEPS)

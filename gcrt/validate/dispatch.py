@@ -8,9 +8,11 @@ from ..core.errors import ShaderError, UnsupportedError
 from ..gl.buffer import Buffer
 from ..runtime.commands import Step
 from ..runtime.kernel import GCKernel
+from ..runtime.source import Source
 from .checked_run import Outcome, checked_run
 from .findings import Finding
 from .launch import Bound, Launch
+from .limits import check_limits
 from .shader import load_module, without_module
 
 
@@ -38,3 +40,11 @@ def check_step(step: Step) -> list[Finding]:
         for slot, (buffer, first, end), _ in step.binds
     }
     return check_kernel(step.kernel, bound).findings
+
+
+def exceeded_limits(source: Source, profile: str) -> list[Finding]:
+    """Nothing for a shader that does not compile: that is for the driver to say."""
+    try:
+        return check_limits(load_module(source), source, profile, Launch())
+    except (ShaderError, UnsupportedError):
+        return []

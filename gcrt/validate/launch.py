@@ -14,8 +14,9 @@ from .races import Order
 from .spirv import Module, Variable
 from .state import State
 from .types import Type
+from .values import sparse_zeros
 
-_KEPT_WORDS = 1 << 24  # of an array of invented length; the pages that are never touched cost nothing
+_KEPT_WORDS = 1 << 24  # of an array of invented length
 MAX_BUFFER_WORDS = 1 << 28
 
 
@@ -72,7 +73,7 @@ def bind(
 
     def one(variable: Variable, instance: int) -> Range:
         if variable.space == "image":
-            memory = Memory(state, np.zeros(_KEPT_WORDS, np.uint32), trial.words)
+            memory = Memory(state, sparse_zeros(_KEPT_WORDS, np.uint32), trial.words)
             memory.watch(order, "image", lambda word: "")
             return Range(memory, 0, None)
         given, size = launch.buffer(variable, instance), launch.size(variable, instance)
@@ -84,7 +85,7 @@ def bind(
         elif variable.space == "uniform":
             memory = _uniform_memory(variable, launch, trial, state)
         else:
-            memory = Memory(state, np.zeros(max(size or _KEPT_WORDS, 1), np.uint32), trial.words)
+            memory = Memory(state, sparse_zeros(_KEPT_WORDS if size is None else max(size, 1), np.uint32), trial.words)
         if variable.id in written:
             memory.watch(order, "buffer", lambda word: f" at byte {4 * word} of the buffer")
         return Range(memory, first, size)

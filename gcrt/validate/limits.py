@@ -28,7 +28,10 @@ def _block_declaration(source: Source, variable: Variable) -> tuple[int, str]:
 def settle_bindings(module: Module, source: Source) -> None:
     """glslang numbers the storage blocks that declare no binding; GLSL ES binds them all to 0."""
     for variable in module.declared("buffer"):
-        if variable.binding and not re.search(r"\bbinding\b", _block_declaration(source, variable)[1], re.IGNORECASE):
+        plainly_bound = rf"binding\s*=[^;{{}}/]*\)[\w\s]*\b{re.escape(variable.block.name)}\s*\{{"
+        if not variable.binding or re.search(plainly_bound, source.text):  # spares the preprocessor's time
+            continue
+        if "binding" not in _block_declaration(source, variable)[1].lower():
             module.variables[variable.id] = variable._replace(binding=0)
 
 

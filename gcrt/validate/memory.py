@@ -8,7 +8,7 @@ import numpy as np
 from .races import ATOMIC, READ, WRITE, Access, Order, Shadow
 from .state import Mask, State
 from .types import Type
-from .values import INVENTED, LOOSE, NEVER_WRITTEN, SCATTERED, Value, bits, choose, typed
+from .values import INVENTED, LOOSE, NEVER_WRITTEN, SCATTERED, Value, bits, choose, sparse_zeros, typed
 
 # Holder, offset in words (one for all lanes, or one each), the lanes whose indices were in range, and their basis.
 Pointer = tuple[Any, Any, Mask, int]
@@ -89,7 +89,7 @@ class Memory:
         self, state: State, words: np.ndarray, invent: Inventor | None = None, known: np.ndarray | None = None
     ) -> None:
         self.state, self.words, self._invent = state, words, invent
-        self._known = np.zeros(len(words), bool) if invent and known is None else known
+        self._known = sparse_zeros(len(words), bool) if invent and known is None else known
         self._given = None if known is None else known.copy()
         self._basis = 0  # of what was stored
         self._shadow: Shadow | None = None
@@ -115,7 +115,9 @@ class Memory:
         lanes = state.lane if mask is None else np.flatnonzero(mask)
         return lanes, (np.full(len(lanes), offset) if isinstance(offset, int) else offset[lanes]) + offsets
 
-    def _touch(self, kind: str, pointer: Pointer, site: Site, lanes: np.ndarray, words: np.ndarray, *more: Any) -> Access:
+    def _touch(
+        self, kind: str, pointer: Pointer, site: Site, lanes: np.ndarray, words: np.ndarray, *more: Any
+    ) -> Access:
         access = Access(kind, site.line, site.name, pointer[3] | self.state.control, site.tolerant)
         if self._shadow and len(lanes):
             self._shadow.touch(access, words.ravel(), np.tile(lanes, len(words)) if len(words) > 1 else lanes, *more)

@@ -47,11 +47,40 @@ CORE = _numbered(
         330: "ModuleProcessed",
         333: " ".join(
             f"Subgroup{name}"
-            for name in (
-                "Elect All Any AllEqual Broadcast BroadcastFirst Ballot InverseBallot BallotBitExtract BallotBitCount "
-                "BallotFindLSB BallotFindMSB Shuffle ShuffleXor ShuffleUp ShuffleDown IAdd FAdd IMul FMul SMin UMin "
-                "FMin SMax UMax FMax BitwiseAnd BitwiseOr BitwiseXor LogicalAnd LogicalOr LogicalXor"
-            ).split()
+            for name in [
+                "Elect",
+                "All",
+                "Any",
+                "AllEqual",
+                "Broadcast",
+                "BroadcastFirst",
+                "Ballot",
+                "InverseBallot",
+                "BallotBitExtract",
+                "BallotBitCount",
+                "BallotFindLSB",
+                "BallotFindMSB",
+                "Shuffle",
+                "ShuffleXor",
+                "ShuffleUp",
+                "ShuffleDown",
+                "IAdd",
+                "FAdd",
+                "IMul",
+                "FMul",
+                "SMin",
+                "UMin",
+                "FMin",
+                "SMax",
+                "UMax",
+                "FMax",
+                "BitwiseAnd",
+                "BitwiseOr",
+                "BitwiseXor",
+                "LogicalAnd",
+                "LogicalOr",
+                "LogicalXor",
+            ]
         ),  # the specification calls these GroupNonUniform
     }
 )

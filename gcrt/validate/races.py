@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .state import Sighting, State
-from .values import GROUPS
+from .values import GROUPS, sparse_zeros
 
 LOCAL_BITS, GROUP_BITS = 12, 24
 _TIME_SHIFT = LOCAL_BITS + GROUP_BITS
@@ -82,7 +82,7 @@ class Shadow:
         self._records: dict[str, list[np.ndarray]] = {}
 
     def touch(self, access: Access, words: np.ndarray, lanes: np.ndarray, changes: np.ndarray | None = None) -> None:
-        """`lanes` access `words`, pair by pair. A write gives `changes`: writing what is there already races no write."""
+        """`lanes` access `words`, pair by pair. A write that `changes` nothing does not race with other writes."""
         state, order = self._state, self._order
         groups = state.group[lanes]
         now = order.tick(access) | groups << LOCAL_BITS | state.local_index[lanes]
@@ -111,7 +111,7 @@ class Shadow:
 
     def _record(self, kind: str, words: np.ndarray, now: np.ndarray) -> None:
         if kind not in self._records:
-            self._records[kind] = [np.zeros(self._size, np.int64)]
+            self._records[kind] = [sparse_zeros(self._size, np.int64)]
         records = self._records[kind]
         before = records[0][words]
         records[0][words] = now
@@ -123,7 +123,7 @@ class Shadow:
                 if not np.count_nonzero(other):
                     break
                 if slot == len(records):
-                    records.append(np.zeros(self._size, np.int64))
+                    records.append(sparse_zeros(self._size, np.int64))
                 records[slot][words[other]] = displaced[other]
 
     def _report(self, access: Access, words: np.ndarray, earlier: np.ndarray, now: np.ndarray) -> None:

@@ -74,6 +74,11 @@ class Validator:
         profile_limits(self.profile)
         self._modules: list[Module | None] = []  # None for a shader that did not compile
 
+    @property
+    def checked(self) -> int:
+        """How many shaders the last `check` found."""
+        return len(self._modules)
+
     def check(self, paths: Iterable[str | PathLike[str]]) -> list[Finding]:
         """The findings in these files, and in the shaders in and below these folders."""
         self._modules = []

@@ -20,8 +20,18 @@ _RELAXED, _BUFFER_BLOCK, _ROW_MAJOR, _ARRAY_STRIDE, _MATRIX_STRIDE, _BUILT_IN = 
 _VOLATILE, _BINDING, _OFFSET = 21, 33, 35
 _SPACES = {0: "image", 1: "input", 2: "uniform", 4: "shared", 6: "private", 7: "local", 12: "buffer"}
 _IGNORED = {
-    *"Nop Source SourceContinued SourceExtension String Extension ExtInstImport MemoryModel Capability".split(),
-    *"ModuleProcessed NoLine SelectionMerge TypeFunction".split(),
+    *[
+        "Nop",
+        "Source",
+        "SourceContinued",
+        "SourceExtension",
+        "String",
+        "Extension",
+        "ExtInstImport",
+        "MemoryModel",
+        "Capability",
+    ],
+    *["ModuleProcessed", "NoLine", "SelectionMerge", "TypeFunction"],
 }
 VOID = Type("void")
 

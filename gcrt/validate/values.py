@@ -8,6 +8,7 @@ A value is `(data, poison, basis)`, a plain tuple for speed:
 - `basis` says what the value rests on, as a sum of the flags below.
 """
 
+import mmap
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -21,6 +22,13 @@ SCATTERED = 4  # ... which differs from lane to lane
 GROUPS = 8  # the number of work groups
 
 NEVER_WRITTEN = -1  # poison in memory; a load turns it into a hazard
+
+
+def sparse_zeros(count: int, dtype: type) -> np.ndarray:
+    """Only the pages that are touched cost anything. NumPy would ask for huge pages."""
+    if count < 1 << 16:
+        return np.zeros(count, dtype)
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, flags=mmap.MAP_PRIVATE), dtype)
 
 
 def bits(data: np.ndarray) -> np.ndarray:

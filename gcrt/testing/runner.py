@@ -1,0 +1,108 @@
+"""`run_shader`: one dispatch of a shader file, with arrays in and out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InvalidArgumentError, UnsupportedError, require
+from ..core.types import F32, I32, convert, round_up
+from ..gl.buffer import Buffer
+from ..runtime.kernel import Binding, GCKernel
+from ..runtime.library import builtin_folder
+from ..runtime.scheduler import GCScheduler
+from ..runtime.source import Defines, Source, assemble, read_text
+from ..runtime.storage import Storage
+
+_NARROWER = {"float64": F32, "int64": I32, "uint64": np.dtype(np.uint32)}  # GLSL ES has no 64-bit numbers
+
+
+@dataclass
+class ShaderRunner:
+    scheduler: GCScheduler
+    folders: Sequence[Path]  # where a relative path is looked up
+
+    def __call__(
+        self,
+        shader: str | PathLike[str],
+        buffers: Mapping[int, Any] | None = None,
+        groups: int | Sequence[int] = (1, 1, 1),
+        uniforms: Mapping[str, Any] | None = None,
+        defines: Defines | None = None,
+    ) -> dict[int, np.ndarray]:
+        """Returns a new array for each binding, shaped like the one given. `shader` is a path, or the GLSL itself."""
+        counts = np.atleast_1d(groups)
+        require(
+            counts.ndim == 1 and 1 <= len(counts) <= 3 and counts.dtype.kind in "iu",
+            f"groups must be one to three whole numbers, not {groups!r}",
+        )
+        x, y, z, *_ = *counts.tolist(), 1, 1
+        source = self._source(shader, defines, sorted(uniforms or ()))
+        values = {name: _plain(value) for name, value in (uniforms or {}).items()}
+        kernel = GCKernel(Path(source.origins[0][0]).name, source, groups=(x, y, z), uniforms=values)
+        arrays = {slot: _storable(slot, array) for slot, array in (buffers or {}).items()}
+        context = self.scheduler.context
+        if context.profile:
+            _check_profile(source, context.profile)
+        held: dict[int, Buffer] = {}
+        try:
+            for slot, array in arrays.items():
+                data = array.reshape(-1).view(np.uint8)
+                size = round_up(data.size, 4)  # no more, as the shader's length() comes from it
+                storage = Storage(size)
+                held[slot] = Buffer(context, size, np.pad(data, (0, size - data.size)))
+                storage.place(held[slot])
+                kernel.bindings.append(Binding(slot, storage, 0, size, writes=True))
+            self.scheduler.dispatch(kernel)
+            return {slot: held[slot].read(0, a.nbytes).view(a.dtype).reshape(a.shape) for slot, a in arrays.items()}
+        finally:
+            for buffer in held.values():
+                buffer.release()
+
+    def _source(self, shader: str | PathLike[str], defines: Defines | None, uniforms: list[str]) -> Source:
+        includes = [*self.folders, builtin_folder()]
+        if isinstance(shader, str) and "#version" in shader:
+            inline = self.folders[0] / "<shader>"
+            source = assemble(
+                inline,
+                defines,
+                folders=includes,
+                read=lambda path: shader.lstrip() if path == inline else read_text(path),
+            )
+        else:
+            path = next((folder / shader for folder in self.folders if (folder / shader).is_file()), None)
+            if path is None:
+                places = " or ".join(dict.fromkeys(map(str, self.folders)))
+                raise InvalidArgumentError(f"there is no shader {str(shader)!r} in {places}")
+            source = assemble(path, defines, folders=includes)
+        # A program keeps its uniforms, so only calls that set the same ones may share it.
+        return replace(source, text=f"{source.text}// {uniforms!a}\n")
+
+
+def _storable(slot: int, value: Any) -> np.ndarray:
+    require(isinstance(slot, int | np.integer), f"the keys of `buffers` are binding numbers, not {slot!r}")
+    array = np.asarray(value)
+    require(array.dtype.kind in "fiubV" and not array.dtype.hasobject, f"buffer {slot} must hold numbers")
+    if array.dtype.name in _NARROWER:
+        array = convert(array, _NARROWER[array.dtype.name], f"buffer {slot}")
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _plain(value: Any) -> Any:
+    """As ModernGL takes a uniform: a number, a tuple, or a list of tuples."""
+    array = np.asarray(value)
+    return (
+        array.item() if array.ndim == 0 else tuple(array.tolist()) if array.ndim == 1 else [*map(tuple, array.tolist())]
+    )
+
+
+def _check_profile(source: Source, profile: str) -> None:
+    """The driver enforces only its own limits on shared memory and blocks."""
+    from ..validate.dispatch import exceeded_limits
+    from ..validate.report import as_text
+
+    if findings := exceeded_limits(source, profile):
+        raise UnsupportedError(as_text(findings))
