@@ -39,11 +39,7 @@ def pytest_configure(config: pytest.Config) -> None:
         if value := config.getoption(option):
             patch.setenv(variable, value)
     if config.getoption("gc_sanitize"):
-        _observe(patch, _sanitize)
-
-
-def _observe(patch: pytest.MonkeyPatch, observer: object) -> None:
-    patch.setattr(GCScheduler.get(), "observer", observer)
+        patch.setattr(GCScheduler, "observer", staticmethod(_sanitize))
 
 
 def _sanitize(step: Step) -> None:
@@ -79,8 +75,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     fixtures = getattr(item, "funcargs", {})
     context = fixtures.get("gc_context")
     with pytest.MonkeyPatch.context() as patch:
-        if item.get_closest_marker("gc_no_sanitize") and item.config.getoption("gc_sanitize"):
-            _observe(patch, None)
+        if item.get_closest_marker("gc_no_sanitize"):
+            patch.setattr(GCScheduler, "observer", None)
         if not isinstance(context, Context):
             return (yield)
         before = context.count()["buffers"]

@@ -1,7 +1,7 @@
 """`run_shader`: one dispatch of a shader file, with arrays in and out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -39,8 +39,8 @@ class ShaderRunner:
             counts.ndim == 1 and 1 <= len(counts) <= 3 and counts.dtype.kind in "iu",
             f"groups must be one to three whole numbers, not {groups!r}",
         )
-        x, y, z, *_ = *counts.tolist(), 1, 1
-        source = self._source(shader, defines, sorted(uniforms or ()))
+        x, y, z = [*map(int, counts), 1, 1][:3]
+        source = self._source(shader, defines)
         values = {name: _plain(value) for name, value in (uniforms or {}).items()}
         kernel = GCKernel(Path(source.origins[0][0]).name, source, groups=(x, y, z), uniforms=values)
         arrays = {slot: _storable(slot, array) for slot, array in (buffers or {}).items()}
@@ -62,24 +62,16 @@ class ShaderRunner:
             for buffer in held.values():
                 buffer.release()
 
-    def _source(self, shader: str | PathLike[str], defines: Defines | None, uniforms: list[str]) -> Source:
+    def _source(self, shader: str | PathLike[str], defines: Defines | None) -> Source:
         includes = [*self.folders, builtin_folder()]
         if isinstance(shader, str) and "#version" in shader:
-            inline = self.folders[0] / "<shader>"
-            source = assemble(
-                inline,
-                defines,
-                folders=includes,
-                read=lambda path: shader.lstrip() if path == inline else read_text(path),
-            )
-        else:
-            path = next((folder / shader for folder in self.folders if (folder / shader).is_file()), None)
-            if path is None:
-                places = " or ".join(dict.fromkeys(map(str, self.folders)))
-                raise InvalidArgumentError(f"there is no shader {str(shader)!r} in {places}")
-            source = assemble(path, defines, folders=includes)
-        # A program keeps its uniforms, so only calls that set the same ones may share it.
-        return replace(source, text=f"{source.text}// {uniforms!a}\n")
+            inline, text = self.folders[0] / "<shader>", shader.lstrip()
+            return assemble(inline, defines, "", includes, lambda path: text if path == inline else read_text(path))
+        for folder in self.folders:
+            if (folder / shader).is_file():
+                return assemble(folder / shader, defines, folders=includes)
+        places = " or ".join(dict.fromkeys(map(str, self.folders)))
+        raise InvalidArgumentError(f"there is no shader {str(shader)!r} in {places}")
 
 
 def _storable(slot: int, value: Any) -> np.ndarray:

@@ -256,7 +256,7 @@ class Accessing:
         if data.dtype.kind == "f":
             data = (data * 64).astype(INT) & 63
         data = np.broadcast_to(data, (len(data), self.state.width))
-        valid = ((data >= 0) & (data < _IMAGE_EXTENT[: len(data)])).all(0)
+        valid = np.logical_and.reduce((data >= 0) & (data < _IMAGE_EXTENT[: len(data)]))
         return image[0].memory, (data * _IMAGE_STRIDES[: len(data)]).sum(0) * valid, valid, basis
 
     def image_site(self, at: Instruction, held: Type) -> Site:

@@ -105,10 +105,14 @@ def _sliced(graph: Graph, inputs: list[np.ndarray], device: Device) -> Case:
         dtype, axis = storage_type(tensor.dtype), min(1, tensor.rank - 1) if tensor.rank else None
         return View.scratch(tensor.shape, dtype, axis)
 
-    sources, targets = [view(tensor) for tensor in node.inputs], [view(tensor) for tensor in node.outputs]
-    kernels = node.op.lower(device, sources, [Operand(target) for target in targets])
-    arrays = [feeds.get(tensor, tensor.value) for tensor in node.inputs]
-    return Case(f"{graph.name()} sliced", kernels, list(zip(sources, arrays)), targets)  # type: ignore[arg-type]
+    fixed = [(k, t) for k, t in enumerate(node.inputs) if t.value is not None]
+    packed = View.constants(
+        [(convert(t.value, storage_type(t.dtype), t.name), node.op.constant_layout(k, t.shape)) for k, t in fixed]
+    )
+    views = {tensor: view(tensor) for tensor in feeds} | {tensor: held for (_, tensor), held in zip(fixed, packed)}
+    targets = [view(tensor) for tensor in node.outputs]
+    kernels = node.op.lower(device, [views[tensor] for tensor in node.inputs], [Operand(target) for target in targets])
+    return Case(f"{graph.name()} sliced", kernels, [(views[t], array) for t, array in feeds.items()], targets)
 
 
 def check_case(case: Case, profile: str, context: Context | None = None) -> list[Finding]:

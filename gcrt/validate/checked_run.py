@@ -78,10 +78,7 @@ def _check_buffers(module: Module, launch: Launch) -> list[Sighting]:
             size, name = launch.size(variable, instance), f"block {block.name}"
             if max(size or 0, block.span) > MAX_BUFFER_WORDS:
                 raise UnsupportedError(f"{name}, which is larger than {MAX_BUFFER_WORDS >> 18} MiB")
-            if uses and launch.real and variable.space == "buffer" and launch.buffer(variable, instance) is None:
-                message = f"nothing is bound to {name}, at binding {variable.binding + instance}"
-                faults.append(Sighting("unbound-buffer", uses[0].line, name, "", message, 0))
-            elif uses and size is not None and size < block.span:
+            if uses and size is not None and size < block.span:
                 message = f"{name} needs {4 * block.span:,} bytes, but its buffer has only {4 * size:,}"
                 faults.append(Sighting("out-of-range", uses[0].line, name, "", message, 0))
     return faults

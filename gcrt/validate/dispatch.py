@@ -22,7 +22,7 @@ def check_kernel(kernel: GCKernel, buffers: Mapping[int, Bound]) -> Outcome:
         module = load_module(kernel.source)
     except (ShaderError, UnsupportedError) as error:
         return Outcome([without_module(kernel.source, error)])
-    launch = Launch(kernel.groups, {**buffers}, kernel.uniforms, real=True)  # type: ignore[dict-item]
+    launch = Launch(kernel.groups, {**buffers}, kernel.uniforms)  # type: ignore[dict-item]
     return checked_run(module, kernel.source, launch)
 
 

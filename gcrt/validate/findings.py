@@ -16,7 +16,6 @@ RULES = {
     "block-size": "A storage block is larger than the profile allows.",
     "binding-range": "A storage block's binding is beyond those that the profile has.",
     "binding-clash": "Two blocks of one kind have the same binding.",
-    "unbound-buffer": "The shader uses a block that the dispatch does not bind.",
     "shared-race": "Two invocations access one shared word with no barrier between, and one of them writes.",
     "buffer-race": "Two invocations access one word of a buffer or image in no set order, and one of them writes.",
     "divergent-barrier": "Only some invocations of a work group reach a barrier.",

@@ -39,7 +39,6 @@ class Launch:
     groups: tuple[int, int, int] | None = None
     buffers: Mapping[str | int, int | np.ndarray | Bound] = field(default_factory=dict)
     uniforms: Mapping[str, Any] = field(default_factory=dict)
-    real: bool = False  # a whole dispatch: a loose uniform that is left out is zero, and a storage block is unbound
 
     def buffer(self, variable: Variable, instance: int) -> int | np.ndarray | Bound | None:
         return next((self.buffers[key] for key in _block_names(variable, instance) if key in self.buffers), None)
@@ -127,7 +126,7 @@ def _uniforms(variable: Variable) -> Iterator[tuple[str, Type, int]]:
 
 def _uniform_memory(variable: Variable, launch: Launch, trial: Trial, state: State) -> Memory:
     words = np.zeros(variable.block.span, np.uint32)
-    known = np.full(len(words), launch.real and variable.loose)
+    known = np.zeros(len(words), bool)
     for name, held, offset in _uniforms(variable) if launch.uniforms else ():
         if name in launch.uniforms:
             addresses = offset + held.offsets[:, 0]

@@ -110,7 +110,9 @@ class Validator:
 
     def _refuse_unknown_names(self) -> None:
         accepted = [accepted_names(module) for module in self._modules if module]
-        for k, (kind, given) in enumerate((("block", self.launch.buffers), ("uniform", self.launch.uniforms))):
+        for k, (kind, given) in enumerate(
+            {"block": [*self.launch.buffers], "uniform": [*self.launch.uniforms]}.items()
+        ):
             known = {name for names in accepted for name in names[k]}
             if unknown := [name for name in given if name not in known]:
                 listed = ", ".join(sorted({str(name) for name in known if "[" not in str(name)})) or "none"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _COMBINE = {
     **dict.fromkeys(("BitwiseOr", "LogicalOr", "Any"), np.bitwise_or),
     **dict.fromkeys(("BitwiseXor", "LogicalXor"), np.bitwise_xor),
 }
-_SOURCE = {  # of a value, from the invocation's own place and the operand
+_SOURCE: dict[str, Callable[..., np.ndarray]] = {  # of a value, from the invocation's own place and the operand
     "Broadcast": lambda own, k: k + 0 * own,
     "Shuffle": lambda own, k: k + 0 * own,
     "ShuffleXor": np.bitwise_xor,
@@ -104,7 +105,7 @@ class Subgroups:
         return counts.astype(np.uint32), None if poison is None else poison[:1], basis
 
 
-def _identity(function: np.ufunc, dtype: np.dtype) -> np.generic:
+def _identity(function: np.ufunc, dtype: np.dtype) -> Any:
     if function not in (np.minimum, np.maximum):
         return np.array(function.identity).astype(dtype)[()]
     low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

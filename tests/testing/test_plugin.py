@@ -31,7 +31,8 @@ x = np.arange(6, dtype=np.float32)
 kept = []
 
 def scale(run_shader, threads=8, slack=0):
-    out = run_shader("scale.comp", {0: x, 1: np.zeros_like(x)}, (1, 1, 1), {"line": (2, 1)}, {"THREADS": threads, "SLACK": slack})
+    defines = {"THREADS": threads, "SLACK": slack}
+    out = run_shader("scale.comp", {0: x, 1: np.zeros_like(x)}, (1, 1, 1), {"line": (2, 1)}, defines)
     np.testing.assert_array_equal(out[1], 2 * x + 1)
 
 def test_right(run_shader, gc_context, pytestconfig):
@@ -121,12 +122,6 @@ def test_run_shader_takes_text_and_any_array_and_changes_none(run_shader):
     out = run_shader(SCALE, {0: x, 1: y}, 3, {"line": np.float32([2, 0])}, {"THREADS": 4, "SLACK": 0})
     np.testing.assert_array_equal(out[1], 2 * x)
     assert not y.any()
-
-
-def test_uniforms_do_not_carry_over_between_calls(run_shader):
-    buffers, defines = {0: np.ones(4, "f4"), 1: np.ones(4, "f4")}, {"THREADS": 4, "SLACK": 0}
-    assert run_shader(SCALE, buffers, uniforms={"line": (2, 0)}, defines=defines)[1].all()
-    assert not run_shader(SCALE, buffers, defines=defines)[1].any()
 
 
 def test_run_shader_errors(run_shader):

@@ -1,4 +1,4 @@
-"""The interpreter computes what the driver does, across the language. Else its verdicts would be about another program."""
+"""The interpreter computes what the driver does, across the language."""
 
 import numpy as np
 import pytest
@@ -15,27 +15,31 @@ LANES = 16
 FLOATS = """
     -x; x + y; x - y; x * y; x / p; x * y.x; mod(x, p); abs(x); sign(x); floor(x); ceil(x); trunc(x); roundEven(x);
     round(x); fract(x); min(x, y); max(x, 0.5); clamp(x, -p, p); mix(x, y, p); mix(x, y, lessThan(x, y)); step(x, y);
-    smoothstep(-p, p, x); radians(x); degrees(x); sin(x); cos(x); tan(p); asin(p); acos(p); atan(x); atan(x, y); sinh(x);
-    cosh(x); tanh(x); asinh(x); acosh(1.0 + p); atanh(p); pow(p, x); exp(x); exp2(x); log(p); log2(p); sqrt(p);
-    inversesqrt(p); ldexp(x, n); vec4(length(x), distance(x, y), dot(x, y), x[n.x & 3]); normalize(x);
+    smoothstep(-p, p, x); radians(x); degrees(x); sin(x); cos(x); tan(p); asin(p); acos(p); atan(x); atan(x, y);
+    sinh(x); cosh(x); tanh(x); asinh(x); acosh(1.0 + p); atanh(p); pow(p, x); exp(x); exp2(x); log(p); log2(p);
+    sqrt(p); inversesqrt(p); ldexp(x, n); vec4(length(x), distance(x, y), dot(x, y), x[n.x & 3]); normalize(x);
     vec4(cross(x.xyz, y.xyz), 0.0); faceforward(x, y, p); reflect(x, y); refract(normalize(x), normalize(y), p.x);
-    modf(x, spare); spare; frexp(x, whole); vec4(whole); vec4(a); vec4(u); vec4(greaterThan(x, y));
-    m * x; x * m; (m * m)[2]; transpose(m)[1]; inverse(m)[3]; vec4(determinant(m), determinant(mat3(m)), determinant(mat2(m)), 0);
-    (m * 2.0 - m / 3.0)[n.y & 3]; matrixCompMult(m, m)[0]; outerProduct(x, y.xy)[1]; (mat2x4(x, y) * mat3x2(x, y.xy))[2];
-    transpose(mat4x2(x, y))[1]; vec4(inverse(mat2(m))); unpackUnorm4x8(u.x); unpackSnorm4x8(u.x);
-    vec4(unpackUnorm2x16(u.x), unpackSnorm2x16(u.y)); vec4(unpackHalf2x16(u.x & 0xbbffbbffu), x.wz)
+    modf(x, spare); spare; frexp(x, whole); vec4(whole); vec4(a); vec4(u); vec4(greaterThan(x, y)); m * x; x * m;
+    (m * m)[2]; transpose(m)[1]; inverse(m)[3]; vec4(determinant(m), determinant(mat3(m)), determinant(mat2(m)), 0);
+    (m * 2.0 - m / 3.0)[n.y & 3]; matrixCompMult(m, m)[0]; outerProduct(x, y.xy)[1];
+    (mat2x4(x, y) * mat3x2(x, y.xy))[2]; transpose(mat4x2(x, y))[1]; vec4(inverse(mat2(m))); unpackUnorm4x8(u.x);
+    unpackSnorm4x8(u.x); vec4(unpackUnorm2x16(u.x), unpackSnorm2x16(u.y));
+    vec4(unpackHalf2x16(u.x & 0xbbffbbffu), x.wz)
 """
 INTEGERS = """
-    -a; a + b; a - b; a * b; a / n; a / -n; (a & 0xffff) % n; u / uvec4(n); u % uvec4(n); a & b; a | b; a ^ b; ~a; a << n;
-    a >> n; u >> n; u << 3; a >> uvec4(n); abs(a); sign(a); min(a, b); max(a, b); min(u, w); max(u, w); clamp(a, -n, n);
-    clamp(u, 7u, 1u << 31); lessThan(a, b); lessThan(u, w); lessThanEqual(n, n.yzwx); greaterThanEqual(u, w); equal(n, n.wzyx);
-    notEqual(x, y); not(lessThan(x, y)); bvec4(any(lessThan(x, y)), all(lessThan(x, p)), a == b, x.x < y.x ^^ x.y < y.y);
-    isnan(intBitsToFloat(a | 0x7f000001)); isinf(intBitsToFloat(a & 0x7f800000 | 0x7e000000)); ivec4(x * 100.0); uvec4(p * 4e9);
-    floatBitsToUint(x); bitfieldExtract(a, n.x, n.y); bitfieldExtract(u, n.x, n.y); bitfieldExtract(a, 0, 32); bitfieldExtract(a, 4, 0);
-    bitfieldInsert(a, b, n.x, n.y); bitfieldReverse(a); bitCount(a); findLSB(a << n); findMSB(a >> n); findMSB(u >> n);
-    findLSB(a & 1); uaddCarry(u, w, high); high; usubBorrow(u, w, high); high; (umulExtended(u, w, high, low), high); low;
+    -a; a + b; a - b; a * b; a / n; a / -n; (a & 0xffff) % n; u / uvec4(n); u % uvec4(n); a & b; a | b; a ^ b; ~a;
+    a << n; a >> n; u >> n; u << 3; a >> uvec4(n); abs(a); sign(a); min(a, b); max(a, b); min(u, w); max(u, w);
+    clamp(a, -n, n); clamp(u, 7u, 1u << 31); lessThan(a, b); lessThan(u, w); lessThanEqual(n, n.yzwx);
+    greaterThanEqual(u, w); equal(n, n.wzyx); notEqual(x, y); not(lessThan(x, y));
+    bvec4(any(lessThan(x, y)), all(lessThan(x, p)), a == b, x.x < y.x ^^ x.y < y.y);
+    isnan(intBitsToFloat(a | 0x7f000001)); isinf(intBitsToFloat(a & 0x7f800000 | 0x7e000000)); ivec4(x * 100.0);
+    uvec4(p * 4e9); floatBitsToUint(x); bitfieldExtract(a, n.x, n.y); bitfieldExtract(u, n.x, n.y);
+    bitfieldExtract(a, 0, 32); bitfieldExtract(a, 4, 0); bitfieldInsert(a, b, n.x, n.y); bitfieldReverse(a);
+    bitCount(a); findLSB(a << n); findMSB(a >> n); findMSB(u >> n); findLSB(a & 1); uaddCarry(u, w, high); high;
+    usubBorrow(u, w, high); high; (umulExtended(u, w, high, low), high); low;
     (imulExtended(a, b, whole, other), whole); other; mix(a, b, lessThan(x, y));
-    uvec4(packUnorm4x8(x), packSnorm4x8(x), packUnorm2x16(x.xy), packSnorm2x16(x.xy)); uvec4(packHalf2x16(floor(x.xy * 9.0)))
+    uvec4(packUnorm4x8(x), packSnorm4x8(x), packUnorm2x16(x.xy), packSnorm2x16(x.xy));
+    uvec4(packHalf2x16(floor(x.xy * 9.0)))
 """
 
 EXPRESSIONS = """#version 310 es

@@ -33,13 +33,25 @@ SLIPS = [
     ("histogram_of_labels", "atomicAdd(per_label[label[i]], 1u)", "per_label[label[i]]++", "buffer-race", "++"),
     ("histogram_of_labels", "* 15.0", "* 16.0", "out-of-range", "* 16.0"),
     ("bitonic_shared", "barrier();  // each pass", "", "shared-race", "if (other > t"),
-    ("stencil_halo", "tile[t + HALO] = at(i);", "if (i >= n) return; tile[t + HALO] = at(i);", "divergent-barrier", "barrier"),
+    (
+        "stencil_halo",
+        "tile[t + HALO] = at(i);",
+        "if (i >= n) return; tile[t + HALO] = at(i);",
+        "divergent-barrier",
+        "barrier",
+    ),
     ("stencil_halo", "t < HALO", "t <= HALO", "out-of-range", "tile[t + 64"),
     ("life", " + size) % size", ") % size", "undefined-result", "% size"),
     ("life", "default: next = 0u;", "", "uninitialised", "= next"),
     ("particles", "if (pull(p, near[k], force))", "pull(p, near[k], force);", "uninitialised", "pull(p"),
     ("layer_norm", "barrier();  // before the next use", "", "shared-race", "= own"),
-    ("layer_norm", "(v[first + k] - mean) * (v[first + k] - mean)", "pow(v[first + k] - mean, 2.0)", "undefined-result", "pow"),
+    (
+        "layer_norm",
+        "(v[first + k] - mean) * (v[first + k] - mean)",
+        "pow(v[first + k] - mean, 2.0)",
+        "undefined-result",
+        "pow",
+    ),
     ("compaction", "atomicAdd(count, 1u)", "count++", "buffer-race", "count++"),
     ("last_group", "memoryBarrierBuffer();", "", "buffer-race", "sum +="),
     ("through_buffer", "memoryBarrierBuffer();", "", "buffer-race", ".xy +="),
@@ -49,7 +61,7 @@ SLIPS = [
     ("fractal", "((32u - by) & 31u)", "(32u - by)", "undefined-result", "uint rotate"),
     ("top_k", "k > 0 && sorted", "k >= 0 && sorted", "out-of-range", "k >= 0"),
     ("uniform_branches", "barrier();  // all have looked", "", "shared-race", "again = false"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.comp")), ids=lambda path: path.stem)

@@ -41,26 +41,46 @@ FAULTS = [
     ("block-size", shader("", "layout(binding = 1) buffer Big { vec4 big[«9000000|8000000»]; };  // here")),
     ("binding-range", shader("", "layout(binding = «4|3») buffer Far { float far; };  // here")),
     ("binding-clash", shader("", "«|layout(binding = 1)» buffer Other { float other; };  // here")),
-    ("binding-clash", shader("", "layout(binding = 1) buffer A { float a; } a[2];\nlayout(binding = «2|3») buffer C { float c; };  // here")),
-    ("binding-clash", shader("", "layout(binding = 0) uniform A { float a; };\nlayout(binding = «0|1») uniform C { float c; };  // here")),
+    (
+        "binding-clash",
+        shader(
+            "",
+            "layout(binding = 1) buffer A { float a; } a[2];\nlayout(binding = «2|3») buffer C { float c; };  // here",
+        ),
+    ),
+    (
+        "binding-clash",
+        shader(
+            "", "layout(binding = 0) uniform A { float a; };\nlayout(binding = «0|1») uniform C { float c; };  // here"
+        ),
+    ),
     ("shared-race", shader("s[t] = v[i]; «|barrier();»\nv[i] = s[(t + 1u) % 16u];  // here", "shared float s[16];")),
     ("shared-race", shader("«|if (t == 0u)» s = float(t);  // here\nbarrier(); v[i] = s;", "shared float s;")),
     ("buffer-race", shader("v[«i / 2u|i»] = float(t);  // here")),
     ("buffer-race", shader("«n++|atomicAdd(n, 1u)»;  // here", "layout(binding = 1) buffer N { uint n; };")),
     ("divergent-barrier", shader("if («t < 8u|gl_WorkGroupID.x == 0u»)\nbarrier();  // here")),
-    ("divergent-barrier", shader("for (uint k = «t|0u»; k < 20u; k += 16u)\nsync();", "void sync() { barrier(); }  // here")),
+    (
+        "divergent-barrier",
+        shader("for (uint k = «t|0u»; k < 20u; k += 16u)\nsync();", "void sync() { barrier(); }  // here"),
+    ),
     ("divergent-barrier", shader("switch («t|gl_WorkGroupID.x») { case 3u:\nbarrier();  // here\n}")),
     ("out-of-range", shader("v[i] = TABLE[t «% 4u|% 3u»];  // here", "const float TABLE[3] = float[](1.0, 2.0, 3.0);")),
     ("out-of-range", shader("v[i] = (vec3(v[i]) * 2.0)[t «& 3u|& 1u»];  // here")),
     ("out-of-range", shader("mat2 m = mat2(1.0);\nv[i] = m[t & 1u][t «& 2u|& 1u»];  // here")),
     ("out-of-range", shader("s[t / 4u][t «% 5u|% 4u»] = 1.0;  // here", "shared float s[5][4];")),
-    ("out-of-range", shader("v[i] = w[«i - 1u|i + 99999999u»];  // here", "layout(binding = 1) buffer W { float w[]; };")),
+    (
+        "out-of-range",
+        shader("v[i] = w[«i - 1u|i + 99999999u»];  // here", "layout(binding = 1) buffer W { float w[]; };"),
+    ),
     ("uninitialised", shader("float x; if (t > 0u) x = 1.0; «|else x = 0.0;»\nv[i] = x;  // here")),
     ("uninitialised", shader("vec3 x; x.xy = vec2(1.0);\nv[i] = length(x«|.xy»);  // here")),
     ("uninitialised", shader("S a; a.x = 1.0; S b = a;  // here\nv[i] = b.«y|x»;", "struct S { float x, y; };")),
     ("uninitialised", shader("v[i] = g;  // here", "float g«| = 1.0»;")),
     ("uninitialised", shader("v[i] = f(t);", "float f(uint t) { if (t > 0u) return 1.0; «|return 0.0;» }  // here")),
-    ("uninitialised", shader("if (t < «8u|16u») s[t] = 1.0; barrier();\nv[i] = s[15u - t];  // here", "shared float s[16];")),
+    (
+        "uninitialised",
+        shader("if (t < «8u|16u») s[t] = 1.0; barrier();\nv[i] = s[15u - t];  // here", "shared float s[16];"),
+    ),
     ("undefined-result", shader("v[i] = pow(«float(t) - 4.0|float(t) + 4.0», 2.0);  // here")),
     ("undefined-result", shader("v[i] = float((int(t) «- 1|+ 15») % 16);  // here")),
     ("undefined-result", shader("v[i] = float(1u << (t * «3u|2u»));  // here")),
@@ -71,10 +91,13 @@ FAULTS = [
     ("undefined-result", shader("v[i] = float(bitfieldExtract(i, int(t), «20|17»));  // here")),
     ("mediump-range", shader("«mediump|highp» float x = float(t) * 20.0;\nv[i] = x * x;  // here")),
     ("mediump-range", shader("«mediump|highp» uint x = i * 5000u;  // here\nv[x] = 1.0;")),
-    ("mediump-range", shader("w[i] = float(t) * 1e4;  // here", "layout(binding = 1) buffer W { «mediump|highp» float w[]; };")),
+    (
+        "mediump-range",
+        shader("w[i] = float(t) * 1e4;  // here", "layout(binding = 1) buffer W { «mediump|highp» float w[]; };"),
+    ),
     ("loop-cap", shader("for (int a = 0; a < «256|25»; ++a) for (int b = 0; b < 256; ++b) {}  // here")),
     ("step-limit", shader("for (uint k = 9u; k «>=|>» 0u; --k) {}  // here")),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("rule", "text"), FAULTS, ids=[rule for rule, _ in FAULTS])
@@ -86,7 +109,7 @@ def test_fault_and_its_twin(validate, rule, text):
 
 
 def test_every_rule_has_a_test():
-    elsewhere = {"driver", "group-count", "unbound-buffer", "unsupported"}
+    elsewhere = {"driver", "group-count", "unsupported"}
     assert {rule for rule, _ in FAULTS} | elsewhere == set(RULES)
 
 
@@ -147,7 +170,8 @@ def test_short_constant_loops_do_not_count_against_the_cap(validate):
 
 
 def test_what_only_opengl_allows_reaches_the_checked_run(validate):
-    declarations = """layout(shared, binding = 0) uniform U { float gain; }; layout(binding = 0) uniform atomic_uint left;
+    declarations = """layout(shared, binding = 0) uniform U { float gain; };
+        layout(binding = 0) uniform atomic_uint left;
         layout(packed, binding = 1) buffer P { float texture2D; };
         #ifdef VULKAN
         #error
