@@ -22,6 +22,7 @@ _ERRORS = {
     0x507: "the GPU was reset and its memory is lost; start the program again",
 }
 _CONTEXT_LOST = 0x507
+_NVIDIA_MULTIPROCESSORS = 0x933B
 
 _thread = threading.local()  # .context: the Context that is current on this thread
 _driver_pid: int | None = None  # the process that first used the driver
@@ -43,7 +44,8 @@ def _describe(api: Api) -> Device:
     name = api.string(RENDERER)
     software = any(word in name.lower() for word in _SOFTWARE)
     discrete = any(word in name for word in ("NVIDIA", "Radeon RX", "Radeon Pro", "Arc")) and "Tegra" not in name
-    cores = (os.cpu_count() or 1) if software else 128 if discrete else 8
+    counted = api.integer(_NVIDIA_MULTIPROCESSORS) if "NVIDIA" in name else 0  # 0 where the driver does not tell
+    cores = counted or ((os.cpu_count() or 1) if software else 128 if discrete else 8)
     budget = 1 << 40 if software or discrete else Device.work_budget
     return Device(name, api.string(VERSION), api.limits(), software, cores, budget, api.extensions())
 

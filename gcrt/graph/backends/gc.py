@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ...core.errors import UnsupportedError, require
+from ...core.errors import UnsupportedError
 from ...core.types import I32, convert
 from ...gl.buffer import Buffer
 from ...kernels.pointwise import copy
@@ -42,6 +42,8 @@ class GCExecutable(Executable):
         for tensor in graph.tensors():  # the kernels hold the packed weights now
             tensor.value = None
         self._input_names = [f"input {tensor.name!r}" for tensor in graph.inputs()]
+        bound = {binding.storage for kernel in lowered.kernels for binding in kernel.bindings}
+        self._is_read = [view.storage in bound for view in lowered.inputs]  # the others only decided shapes
         self._output_types = [tensor.dtype for tensor in graph.outputs()]
         self._can_fault = any(kernel.fault for kernel in lowered.kernels)
         with scheduler.context as context:
@@ -79,13 +81,13 @@ class GCExecutable(Executable):
         with scheduler.context as context:
             scheduler.flush()
             for index, (value, view) in enumerate(zip(inputs, self._inputs.views)):
-                if not isinstance(value, GCTensor):
+                if self._is_read[index] and not isinstance(value, GCTensor):
                     self._inputs.write(index, convert(value, view.dtype, self._input_names[index]))
             for call in self._upload:
                 call()
-            for value, view in zip(inputs, self._inputs.views):
+            for value, view, name in zip(inputs, self._inputs.views, self._input_names):
                 if isinstance(value, GCTensor):
-                    require(not value.is_mapped, "an input tensor is still mapped; call unmap() first")
+                    value.require_ready(name)
                     for kernel in copy(context.device, value.view(), view):
                         scheduler.dispatch(kernel)
             scheduler.play(self.steps, self._calls)
