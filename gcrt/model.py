@@ -59,7 +59,7 @@ class Model:
         importer.require_supported()
         self.inputs, self.outputs = importer.inputs, importer.outputs
         self._importer: Importer | None = importer
-        self._config, self._scheduler = config, scheduler or GCScheduler.get()
+        self.config, self.scheduler = config, scheduler or GCScheduler.get()
         self._lock = threading.Lock()
         self._plans: OrderedDict[_Key, GCExecutable] = OrderedDict()
         self._shaping: list[int] = []  # the inputs whose values decide shapes
@@ -67,7 +67,7 @@ class Model:
         self._constants = SharedConstants()
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Importer, GraphConfig]]:
-        return Model, (self._open_importer(), self._config)
+        return Model, (self._open_importer(), self.config)
 
     def __enter__(self) -> "Model":
         return self
@@ -96,7 +96,7 @@ class Model:
             self._importer = None
             self._plans.clear()
         if on_device:
-            with self._scheduler.context:  # entering releases what was dropped
+            with self.scheduler.context:  # entering releases what was dropped
                 pass
 
     def _open_importer(self) -> Importer:
@@ -127,7 +127,7 @@ class Model:
                 return plan
             graph = self._build(feeds)
             one_plan = self._static and not self._shaping  # then hashing the weights to share them is wasted time
-            plan = GCExecutable(graph, self._config, self._scheduler, None if one_plan else self._constants)
+            plan = GCExecutable(graph, self.config, self.scheduler, None if one_plan else self._constants)
             self._plans[self._key(feeds)] = plan
             if len(self._plans) > CACHED_PLANS:
                 self._plans.popitem(last=False)

@@ -1,6 +1,69 @@
 """Graphs of operators: building, optimising and running them."""
 
+from .backends import (
+    BackendRegistrar,
+    BackendRegistry,
+    Executable,
+    GCDeviceBackend,
+    IDeviceBackend,
+    ReferenceDeviceBackend,
+    Target,
+)
 from .config import GraphConfig
-from .graph import Graph, Node, Tensor
+from .frontend.layers import (
+    ActivationLayer,
+    BatchNormalizationLayer,
+    BranchLayer,
+    BranchMergeMethod,
+    ConvolutionLayer,
+    DepthwiseConvolutionLayer,
+    FlattenLayer,
+    FullyConnectedLayer,
+    InputLayer,
+    NormalizationLayer,
+    OutputLayer,
+    PoolingLayer,
+    ReshapeLayer,
+    ScaleLayer,
+    SoftmaxLayer,
+    TensorDescriptor,
+)
+from .frontend.stream import ConvolutionMethod, DepthwiseConvolutionMethod, FastMathHint, ILayer, Stream, SubStream
+from .graph import Edge, Graph, Node, Tensor
 
-__all__ = ["Graph", "GraphConfig", "Node", "Tensor"]
+__all__ = [
+    "ActivationLayer",
+    "BackendRegistrar",
+    "BackendRegistry",
+    "BatchNormalizationLayer",
+    "BranchLayer",
+    "BranchMergeMethod",
+    "ConvolutionLayer",
+    "ConvolutionMethod",
+    "DepthwiseConvolutionLayer",
+    "DepthwiseConvolutionMethod",
+    "Edge",
+    "Executable",
+    "FastMathHint",
+    "FlattenLayer",
+    "FullyConnectedLayer",
+    "GCDeviceBackend",
+    "Graph",
+    "GraphConfig",
+    "IDeviceBackend",
+    "ILayer",
+    "InputLayer",
+    "Node",
+    "NormalizationLayer",
+    "OutputLayer",
+    "PoolingLayer",
+    "ReferenceDeviceBackend",
+    "ReshapeLayer",
+    "ScaleLayer",
+    "SoftmaxLayer",
+    "Stream",
+    "SubStream",
+    "Target",
+    "Tensor",
+    "TensorDescriptor",
+]

@@ -6,12 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import UnsupportedError, blame, printable, require
+from ..core.errors import blame, printable, require
 from ..core.types import Shape, Spec
 from .dot import to_dot
 from .ops.op import Op
-
-MAX_ELEMENTS = (1 << 31) - 1  # of one tensor: shaders index with 32-bit integers
 
 
 @dataclass(eq=False)
@@ -122,7 +120,7 @@ class Graph:
         return to_dot(self)
 
     def add_input(self, name: str, spec: Spec) -> Tensor:
-        self._inputs.append(_variable(name, spec))
+        self._inputs.append(Tensor(name, *spec))
         return self._inputs[-1]
 
     def add_node(self, name: str, op: Op, *inputs: Tensor) -> list[Tensor]:
@@ -130,7 +128,7 @@ class Graph:
         name = printable(name)
         specs = op.infer(*(tensor.spec for tensor in inputs))
         specs = specs if isinstance(specs, list) else [specs]
-        outputs = [_variable(f"{name}:{i}" if i else name, spec) for i, spec in enumerate(specs)]
+        outputs = [Tensor(f"{name}:{i}" if i else name, *spec) for i, spec in enumerate(specs)]
         self._nodes.append(Node(name, op, list(inputs), outputs))
         return outputs
 
@@ -160,15 +158,6 @@ class Graph:
         ]
         graph._inputs, graph._outputs = copy_all(self._inputs), copy_all(self._outputs)
         return graph
-
-
-def _variable(name: str, spec: Spec) -> Tensor:
-    if spec.size > MAX_ELEMENTS:
-        raise UnsupportedError(
-            f"{name!r} would have the shape {spec.shape}, beyond the limit of {MAX_ELEMENTS:,} elements in one tensor; "
-            "use a smaller input or batch"
-        )
-    return Tensor(name, *spec)
 
 
 def constant(value: Any, dtype: np.dtype | None = None, name: str = "constant") -> Tensor:

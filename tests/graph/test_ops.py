@@ -8,7 +8,7 @@ from helpers import assert_close
 
 import gcrt
 from gcrt.core.layout import Layout
-from gcrt.core.types import storage_type
+from gcrt.core.types import F16, F32, storage_type
 from gcrt.gl.buffer import Buffer
 from gcrt.graph.backends.gc import GCExecutable
 from gcrt.graph.backends.reference import ReferenceExecutable
@@ -38,24 +38,22 @@ def test_example_within_es31_limits(graph, inputs, es31_min):
 def test_example_with_other_tiles(graph, inputs, monkeypatch):
     scheduler = gcrt.GCScheduler.get()
     for choice in {k.choice.problem: k.choice for k in lower(graph, scheduler.device).kernels if k.choice}.values():
-        tiles = list(choice.candidates())
-        widest = max(tiles, key=np.prod)
-        for tile in {widest, *random.Random(graph.name()).sample(tiles, min(TILES_PER_KERNEL - 1, len(tiles)))}:
+        tiles = choice.candidates()
+        drawn = random.Random(graph.name()).sample(tiles, min(len(tiles), 50))
+        for tile in {max(drawn, key=np.prod), *drawn[: TILES_PER_KERNEL - 1]} - {choice.tile}:
             monkeypatch.setitem(scheduler.device.tiles, choice.problem, tile)
             check(graph, inputs, scheduler)
 
 
-@pytest.mark.parametrize(("graph", "inputs"), EXAMPLES)
-def test_example_on_sliced_tensors_writes_only_its_output(graph, inputs):
+def run_on_sliced_tensors(graph, inputs, halves=()):
+    """Checks the results, and that no other memory changes. Returns the kernels."""
     scheduler = gcrt.GCScheduler.get()
     (node,) = graph.nodes()
-    feeds = dict(zip(graph.inputs(), inputs))
+    feeds = {t: x.astype(F16).astype(F32) if t in halves else x for t, x in zip(graph.inputs(), inputs)}
 
     def poisoned(tensor, array=None):
-        layout, dtype = (
-            Layout.dense(tensor.shape, min(1, tensor.rank - 1) if tensor.rank else None),
-            storage_type(tensor.dtype),
-        )
+        layout = Layout.dense(tensor.shape, min(1, tensor.rank - 1) if tensor.rank else None)
+        dtype = F16 if tensor in halves else storage_type(tensor.dtype)
         view = View.scratch((layout.span()[1] + 64,), dtype).laid_out(layout)
         memory = np.full(view.storage.size, 0xFF, np.uint8)
         if array is not None:
@@ -64,14 +62,31 @@ def test_example_on_sliced_tensors_writes_only_its_output(graph, inputs):
         return view
 
     sources = [poisoned(t, feeds.get(t, t.value)) for t in node.inputs]
-    targets = [poisoned(t) for t in node.outputs]
-    for kernel in node.op.lower(scheduler.device, sources, [Operand(view) for view in targets]):
+    targets = [Operand(poisoned(t), overflow="overflow" if t in halves else None) for t in node.outputs]
+    kernels = node.op.lower(scheduler.device, sources, targets)
+    for kernel in kernels:
         for storage in (b.storage for b in kernel.bindings if b.storage.buffer is None):
             storage.place(Buffer(scheduler.context, storage.size, storage.data))
         scheduler.dispatch(kernel)
-    for view, want in zip(targets, ReferenceExecutable(graph).run(inputs), strict=True):
+    for target, want in zip(targets, ReferenceExecutable(graph).run(list(feeds.values())), strict=True):
+        view = target.view
         memory = view.storage.buffer.read(0, view.storage.size)
-        assert_close(view.layout.take(memory.view(view.dtype)).astype(want.dtype), want)
+        assert_close(
+            view.layout.take(memory.view(view.dtype)).astype(want.dtype), want, 1e-3 if target.overflow else 1e-5
+        )
         bits = memory.view(f"i{view.dtype.itemsize}")
         view.layout.put(bits, np.full(want.shape, -1))
         assert (bits == -1).all()
+    return kernels
+
+
+@pytest.mark.parametrize(("graph", "inputs"), EXAMPLES)
+def test_example_on_sliced_tensors_writes_only_its_output(graph, inputs):
+    run_on_sliced_tensors(graph, inputs)
+
+
+@pytest.mark.parametrize(("graph", "inputs"), [e for e in EXAMPLES if F32 in (t.dtype for t in e.values[0].tensors())])
+def test_example_with_halves_beside_float32_constants(graph, inputs):
+    results = [] if graph.node(0).op.core.statistic else [t for t in graph.outputs() if t.dtype == F32]
+    kernels = run_on_sliced_tensors(graph, inputs, [*(t for t in graph.inputs() if t.dtype == F32), *results])
+    assert not results or "overflow" in kernels[-1].fault.message

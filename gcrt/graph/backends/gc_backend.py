@@ -1,6 +1,7 @@
 """The GPU as a target of graphs."""
 
 from ...core.errors import DeviceError, GCError, Status
+from ...runtime.memory import GCBufferAllocator
 from ...runtime.scheduler import GCScheduler
 from ..config import GraphConfig
 from ..graph import Graph, Node, constant
@@ -22,6 +23,9 @@ class GCDeviceBackend(IDeviceBackend):
 
     def initialize_backend(self) -> None:
         self.scheduler.default_init()
+
+    def backend_allocator(self) -> GCBufferAllocator:
+        return GCBufferAllocator(self.scheduler)
 
     def validate_node(self, node: Node) -> Status:
         try:

@@ -1,13 +1,15 @@
 """Merging a node into its consumer. Rules say how; one driver decides whether that is safe."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from operator import add
 
 import numpy as np
 
 from ...core.formula import Formula
 from ...gl.limits import Limits
 from ..graph import Graph, Node, Tensor, constant
-from ..ops import Conv, Fused, Op, Pointwise
+from ..ops import Conv, Fused, Op, Pad, Pointwise
 
 _MAX_TERMS = 64  # keeps shaders small, whatever the length of a chain
 
@@ -36,6 +38,21 @@ def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
     return conv, [x, constant(weights.value * factor.reshape(-1, *(1,) * (x.rank - 1))), constant(shift * factor)]
 
 
+def pad_in_convolution(producer: Node, consumer: Node) -> Merged | None:
+    """Zeros around a convolution's feature maps become its own padding."""
+    pad, conv = producer.op, consumer.op
+    if not (isinstance(pad, Pad) and isinstance(conv, Conv) and (pad.mode, pad.value) == ("constant", 0)):
+        return None
+    x, sliding = producer.inputs[0], conv.sliding
+    before, after = ([amounts[axis] for axis in conv.channels_first(x.rank)] for amounts in (pad.before, pad.after))
+    if any(before[:2] + after[:2]) or sliding.ceil or producer.outputs[0] in consumer.inputs[1:]:
+        return None
+    sliding = replace(
+        sliding, before=tuple(map(add, sliding.before, before[2:])), after=tuple(map(add, sliding.after, after[2:]))
+    )
+    return replace(conv, sliding=sliding), [x, *consumer.inputs[1:]]
+
+
 def splice_formula(producer: Node, consumer: Node) -> Merged | None:
     """A pointwise consumer becomes part of its producer's formula, or of its store."""
     result = producer.outputs[0]
@@ -57,7 +74,7 @@ def splice_formula(producer: Node, consumer: Node) -> Merged | None:
     return Pointwise(formula) if base is None else Fused(base, arity, formula), producer.inputs[:arity] + extras
 
 
-RULES: list[Rule] = [fold_into_weights, splice_formula]
+RULES: list[Rule] = [pad_in_convolution, fold_into_weights, splice_formula]
 
 
 def blocks_needed(op: Op, inputs: list[Tensor]) -> int:

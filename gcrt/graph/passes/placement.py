@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ...core.layout import Layout
 from ...runtime.storage import View
 from ..graph import Graph, Tensor
-from ..ops import Concat, Pointwise, Reshape
+from ..ops import Pointwise, Reshape
 from ..ops.views import ViewOp
 
 
@@ -30,7 +30,7 @@ def assign_homes(
         result, first = node.outputs[0], node.inputs[0]
         if result not in views:
             no_view = isinstance(node.op, Reshape) and not node.op.view(Layout.dense(first.shape, sliced.get(first)))
-            if not (no_view or node.op.hosts_inputs or isinstance(node.op, Concat)):
+            if not (no_view or node.op.hosts_inputs):
                 continue
             views[result] = new_view(result)
         for tensor, home in zip(node.inputs, node.op.homes([t.spec for t in node.inputs], views[result].layout)):
@@ -43,7 +43,7 @@ def in_place(graph: Graph) -> dict[Tensor, list[Tensor]]:
     last_reader = {tensor: node for node in graph.nodes() for tensor in node.inputs}
     shared = {*graph.inputs(), *graph.outputs()}
     for node in graph.nodes():
-        if isinstance(node.op, ViewOp | Concat) or node.op.hosts_inputs:
+        if isinstance(node.op, ViewOp) or node.op.hosts_inputs:
             shared.update(node.inputs, node.outputs)
     return {
         node.outputs[0]: [t for t in node.inputs if t.producer and t not in shared and last_reader[t] is node]

@@ -9,7 +9,7 @@ from ...core.errors import InvalidArgumentError
 from ...core.types import F16, F32
 from ...gl.limits import Limits
 from ..graph import Graph, Node, Tensor
-from ..ops import Concat, Conv, Fused, Pointwise
+from ..ops import Conv, Fused, Pointwise
 from ..ops.views import ViewOp
 from .fusion import blocks_needed
 
@@ -65,7 +65,7 @@ def overflow_message(node: Node) -> str:
 
 
 def _moves(node: Node) -> bool:
-    return isinstance(node.op, ViewOp | Concat)
+    return isinstance(node.op, ViewOp) or node.op.hosts_inputs
 
 
 def _rearranges_or_maps(node: Node) -> bool:

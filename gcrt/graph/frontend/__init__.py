@@ -1,0 +1,1 @@
+"""ACL's graph front end: layers that are appended to streams."""
