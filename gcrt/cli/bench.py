@@ -5,11 +5,18 @@ import time
 import click
 import numpy as np
 
+from ..core.errors import printable
+from ..core.files import refuse_overwrite, write_whole
+from ..gl.limits import MIB
+from ..graph.config import GraphConfig
+from ..graph.profile import Timing, time_steps, trace
 from ..importers.files import read_inputs, sample_inputs
 from ..importers.images import ImageOptions
 from ..model import load
 from ..runtime.scheduler import GCScheduler
-from .options import on_device, with_images
+from .options import on_device, with_config, with_images
+
+_MAX_PROFILE_ROUNDS = 25
 
 
 @click.command("bench")
@@ -22,21 +29,40 @@ from .options import on_device, with_images
     show_default=True,
     help="To warm up, and again to measure.",
 )
+@click.option("--profile", is_flag=True, help="Print each dispatch's time, GFLOP/s, bytes and nodes.")
+@click.option("--trace", "trace_path", metavar="FILE", help="Write the dispatches as a JSON trace for Perfetto.")
+@click.option("--dot", "dot_path", metavar="FILE", help="Write the graph after the passes, for Graphviz.")
+@with_config
 @with_images
 @on_device
 def command(
-    model_path: str, inputs: tuple[str, ...], seconds: float, images: ImageOptions, scheduler: GCScheduler
+    model_path: str,
+    inputs: tuple[str, ...],
+    seconds: float,
+    profile: bool,
+    trace_path: str | None,
+    dot_path: str | None,
+    config: GraphConfig,
+    images: ImageOptions,
+    scheduler: GCScheduler,
 ) -> None:
     """Time loading MODEL, and running it from host arrays to host arrays.
 
     Without an INPUT it runs on seeded noise.
     """
-    start = time.perf_counter()
-    with load(model_path, scheduler=scheduler) as model:
+    for path in filter(None, (trace_path, dot_path)):
+        refuse_overwrite(path, [model_path, *inputs, *(argument.split("=", 1)[-1] for argument in inputs)])
+    start, held = time.perf_counter(), scheduler.context.count()["bytes"]
+    with load(model_path, config=config, scheduler=scheduler) as model:
         feeds = read_inputs(inputs, model.inputs, images) if inputs else sample_inputs(model.inputs)
         model.run(feeds)
+        plan = model.plan(feeds)
         click.echo(f"device   {scheduler.device.name}")
         click.echo(f"load     {time.perf_counter() - start:.2f} s to the first result")
+        click.echo(
+            f"memory   {(scheduler.context.count()['bytes'] - held) / MIB:.2f} MiB on the device, of which "
+            f"{sum(plan.memory.arenas) / MIB:.2f} for activations ({plan.memory.peak / MIB:.2f} live at the peak)"
+        )
         for _ in range(2):  # the first round brings the GPU's clock up
             times: list[float] = []
             end = time.perf_counter() + seconds
@@ -45,3 +71,31 @@ def command(
                 times.append(1000 * (time.perf_counter() - start))
         low, median, high = np.percentile(times, [0, 50, 95])
         click.echo(f"latency  {median:.3f} ms median, {low:.3f} best, {high:.3f} 95th percentile, of {len(times)} runs")
+        timings = (
+            time_steps(scheduler, plan.steps, min(len(times), _MAX_PROFILE_ROUNDS)) if profile or trace_path else []
+        )
+    if profile:
+        _print_profile(timings)
+    if trace_path:
+        _write(trace_path, trace(timings, scheduler.device.name))
+    if dot_path:
+        _write(dot_path, plan.graph.to_dot())
+
+
+def _print_profile(timings: list[Timing]) -> None:
+    total = sum(timing.seconds for timing in timings)
+
+    def row(number: object, seconds: float, flops: int, traffic: int, shader: str, nodes: str) -> None:
+        share, rate = (seconds / total, flops / seconds / 1e9) if seconds else (0, 0)
+        figures = f"{1000 * seconds:>10.4f} {share:>6.1%} {rate:>9.2f} {traffic:>13,}"
+        click.echo(f"{number:>5} {figures}  {shader:<12} {printable(nodes)}".rstrip())
+
+    click.echo(f"\n{'#':>5} {'ms':>10} {'share':>6} {'GFLOP/s':>9} {'bytes':>13}  {'shader':<12} nodes")
+    for number, (kernel, seconds) in enumerate(timings):
+        row(number, seconds, kernel.flops, kernel.traffic, kernel.shader, kernel.label)
+    row("all", total, sum(t.kernel.flops for t in timings), sum(t.kernel.traffic for t in timings), "", "")
+
+
+def _write(path: str, text: str) -> None:
+    with write_whole(path) as file:
+        file.write(text.encode())
