@@ -1,0 +1,72 @@
+"""`gcrt quantize`"""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from ..core.errors import printable, require
+from ..core.files import refuse_overwrite, write_whole
+from ..importers.images import ImageOptions
+from ..model import load
+from ..runtime.scheduler import GCScheduler
+from .options import on_device, with_images
+
+_CHECKED_SAMPLES = 16  # of the calibration samples, when no others are given
+
+
+@click.command("quantize")
+@click.argument("model_path", metavar="MODEL")
+@click.argument("samples_path", metavar="SAMPLES")
+@click.option("-o", "--output", metavar="OUT.onnx", required=True, help="Where the quantized model goes.")
+@click.option(
+    "--check", "check_path", metavar="SAMPLES", help="Measure the error on these, not on calibration samples."
+)
+@with_images
+@on_device
+def command(
+    model_path: str,
+    samples_path: str,
+    output: str,
+    check_path: str | None,
+    images: ImageOptions,
+    scheduler: GCScheduler,
+) -> None:
+    """Write a float32 ONNX MODEL as a standard int8 QDQ model, calibrated on the GPU.
+
+    SAMPLES is a folder of images, or a .npz or .npy of inputs. Give images the --mean and --std used in training.
+    """
+    from ..quantize import Samples, agreement, quantize_model
+    from ..quantize.float_model import weight_files
+
+    require(Path(output).parent.is_dir(), f"cannot write {output}: there is no such folder")
+    with load(model_path, scheduler=scheduler) as original:
+        samples = Samples(samples_path, original.inputs, images)
+        checks = Samples(check_path, original.inputs, images) if check_path else samples
+        model_files = [Path(model_path), *weight_files(model_path)]
+        refuse_overwrite(output, [*model_files, *samples.files, *checks.files])
+        data = quantize_model(model_path, _progress(samples, len(samples), "calibrating"), scheduler)
+        count = len(checks) if check_path else min(len(checks), _CHECKED_SAMPLES)
+        with load(data, scheduler=scheduler) as quantized:
+            found = agreement(quantized, original, _progress(checks, count, "comparing  "))
+    with write_whole(output) as file:
+        file.write(data)
+
+    before = sum(path.stat().st_size for path in model_files)
+    click.echo(f"wrote {printable(output)}, calibrated on {len(samples)} samples")
+    click.echo(f"size: {len(data):,} bytes, {len(data) / before:.1%} of the float model's {before:,}")
+    click.echo(f"error against the float model, on {count} {'other' if check_path else 'of those'} samples:")
+    for name, (cosines, errors) in found.items():
+        click.echo(
+            f"  {printable(name)}: cosine {np.mean(cosines):.4f} (worst {np.min(cosines):.4f}), "
+            f"relative L2 error {np.mean(errors):.4f} (worst {np.max(errors):.4f})"
+        )
+
+
+def _progress(samples: Iterable[Any], count: int, description: str) -> Iterator[Any]:
+    yield from track(islice(samples, count), description, count, console=Console(stderr=True))

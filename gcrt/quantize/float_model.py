@@ -1,0 +1,167 @@
+"""A float ONNX model, tidied for quantization: every weight is an array, and batch norms are inside convolutions."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, inliner, numpy_helper, version_converter
+
+from ..core.errors import UnsupportedError, require
+from ..core.types import F32
+from ..graph.backends.reference import ReferenceExecutable
+from ..importers.formats import ModelSource, open_model
+from ..importers.onnx import OnnxImporter
+
+OPSET = 13  # the first with a scale for each channel
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_QUANTIZED = (
+    "DequantizeLinear",
+    "DynamicQuantizeLinear",
+    "QLinearConv",
+    "QLinearMatMul",
+    "ConvInteger",
+    "MatMulInteger",
+)
+
+_Infos = Sequence[onnx.ValueInfoProto]
+
+
+class FloatModel:
+    def __init__(self, source: ModelSource) -> None:
+        self._proto = proto = _read(source)
+        self.nodes = list(proto.graph.node)
+        self.weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
+        self.inputs = [info for info in proto.graph.input if info.name not in self.weights]
+        self.outputs = list(proto.graph.output)
+        require(not any(node.op_type in _QUANTIZED for node in self.nodes), "the model is already quantized")
+        self._names = {*self.weights, *(info.name for info in self.inputs), *chain(*map(_mentioned, self.nodes))}
+        self._compute_weights()
+        self._fold_batch_norms()
+
+    def new_name(self, wanted: str) -> str:
+        name = next(n for n in chain([wanted], (f"{wanted}_{i}" for i in count(2))) if n not in self._names)
+        self._names.add(name)
+        return name
+
+    def add_weight(self, wanted_name: str, array: Any) -> str:
+        name = self.new_name(wanted_name)
+        self.weights[name] = np.asarray(array)
+        return name
+
+    def consumers(self) -> dict[str, list[onnx.NodeProto]]:
+        consumers = defaultdict(list)
+        for node in self.nodes:
+            for name in dict.fromkeys(_read_by(node)):
+                consumers[name].append(node)
+        return consumers
+
+    def serialize(self, nodes: Sequence[onnx.NodeProto], inputs: _Infos, outputs: _Infos) -> bytes:
+        """A file with this model's metadata, and only the nodes and weights that `outputs` need."""
+        needed, kept = {info.name for info in outputs}, []
+        for node in reversed(nodes):
+            if not needed.isdisjoint(node.output):
+                needed.update(_read_by(node))
+                kept.append(node)
+        weights = [numpy_helper.from_array(array, name) for name, array in self.weights.items() if name in needed]
+        graph = helper.make_graph(kept[::-1], self._proto.graph.name or "model", inputs, outputs, weights)
+        opsets, version = self._proto.opset_import, max(self._proto.ir_version, 7)
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=version, producer_name="gcrt")
+        model.metadata_props.extend(self._proto.metadata_props)
+        return model.SerializeToString()
+
+    def _compute_weights(self) -> None:
+        """Exporters leave weights in Constant nodes, or behind a Transpose, Reshape or Identity."""
+        fixed = {"", *self.weights}
+        wanted: dict[str, None] = {}
+        for node in self.nodes:
+            if fixed.issuperset(_read_by(node)):
+                fixed.update(node.output)
+            elif node.op_type in (*PRODUCTS, "BatchNormalization", "Add", "Clip"):
+                wanted |= {name: None for name in node.input if name and name in fixed and name not in self.weights}
+        if wanted:
+            outputs = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in wanted]
+            graph = open_model(self.serialize(self.nodes, [], outputs)).build([], self.weights.__getitem__)
+            self.weights.update(zip(wanted, ReferenceExecutable(graph).run([])))
+            for node in self.nodes:
+                node.output[:] = [self.new_name(name) if name in wanted else name for name in node.output]
+
+    def _fold_batch_norms(self) -> None:
+        consumers, outputs = self.consumers(), {info.name for info in self.outputs}
+        for conv in (node for node in self.nodes if node.op_type == "Conv" and node.output[0] not in outputs):
+            norm, *others = consumers[conv.output[0]] or [conv]
+            names = [*norm.input[1:], *filter(None, conv.input[1:])]
+            if (
+                others
+                or norm.op_type != "BatchNormalization"
+                or len(norm.output) > 1
+                or attribute(norm, "training_mode", 0)
+            ):
+                continue
+            if not all(name in self.weights and self.weights[name].dtype == F32 for name in names):
+                continue
+            scale, shift, mean, variance, weights, *bias = (self.weights[name] for name in names)
+            factor = scale / np.sqrt(variance + np.float32(attribute(norm, "epsilon", 1e-5)))
+            conv.input[1:] = [
+                self.add_weight(f"{conv.input[1]}_folded", weights * factor.reshape(-1, *(1,) * (weights.ndim - 1))),
+                self.add_weight(f"{conv.input[1]}_bias", (sum(bias) - mean) * factor + shift),
+            ]
+            conv.output[0], norm.output[0] = norm.output[0], self.new_name("unused")
+            del norm.input[:]
+
+
+def attribute(node: onnx.NodeProto, name: str, default: Any) -> Any:
+    return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
+
+
+def weight_files(path: str | Path) -> set[Path]:
+    """The files beside a model that hold its weights."""
+    _onnx_importer(path)
+    tensors = onnx.load(path, format="protobuf", load_external_data=False).graph.initializer
+    return {Path(path).parent / e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
+
+
+def _onnx_importer(source: ModelSource) -> OnnxImporter:
+    importer = open_model(source)  # it refuses a damaged file, and weights outside the model's folder
+    if not isinstance(importer, OnnxImporter):
+        raise UnsupportedError("only ONNX models can be quantized; quantize a TFLite model with LiteRT's converter")
+    importer.require_supported()
+    return importer
+
+
+def _read(source: ModelSource) -> onnx.ModelProto:
+    opset = _onnx_importer(source).opset
+    proto = onnx.load(source if isinstance(source, str | PathLike) else io.BytesIO(source), format="protobuf")
+    try:
+        proto = inliner.inline_local_functions(proto) if proto.functions else proto
+        return version_converter.convert_version(proto, OPSET) if opset < OPSET else proto
+    except (
+        RuntimeError,
+        onnx.checker.ValidationError,
+        onnx.shape_inference.InferenceError,
+        version_converter.ConvertError,
+    ) as error:
+        raise UnsupportedError(
+            f"cannot bring the model to opset {OPSET} ({error}); export it again with opset {OPSET} or later"
+        ) from None
+
+
+def _nested(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+    yield node
+    for graph in (a.g for a in node.attribute if a.HasField("g")):
+        for inner in graph.node:
+            yield from _nested(inner)
+
+
+def _read_by(node: onnx.NodeProto) -> Iterator[str]:
+    """The branches and bodies of a node read names of the graph around them too."""
+    return (name for inner in _nested(node) for name in inner.input)
+
+
+def _mentioned(node: onnx.NodeProto) -> Iterator[str]:
+    return (name for inner in _nested(node) for name in (*inner.input, *inner.output))

@@ -1,0 +1,145 @@
+"""Where QuantizeLinear and DequantizeLinear go, and their scales.
+
+Weights are symmetric int8 with a scale for each output channel, biases int32, and activations asymmetric int8.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from onnx import NodeProto, helper
+
+from ..core.errors import require
+from ..core.types import F32
+from .calibration import Range
+from .float_model import PRODUCTS, FloatModel, attribute
+
+_SELECTING = ("Flatten", "MaxPool", "Reshape", "Squeeze", "Transpose", "Unsqueeze")  # their values are their input's
+_JOINING = ("Add", "AveragePool", "Concat", "GlobalAveragePool", "MaxPool")  # runtimes have 8-bit kernels for these
+_MAX_BIAS = 1 << 29  # in steps; it leaves room in an int32 for the sum
+_SMALLEST_SCALE = 1e-15  # the product of two is still a normal float32
+
+
+def choose_activations(model: FloatModel) -> dict[str, str]:
+    """The tensors to quantize, each with the tensor whose range it takes.
+
+    They are the inputs of products with weights, and those of their results that only 8-bit operators read.
+    What follows the last product stays float, and so does the input of any activation but a clip.
+    """
+    products = [node for node in model.nodes if _weight_axis(model, node) is not None]
+    require(products, "nothing to quantize: the model has no convolution or matrix product with float32 weights")
+    consumers, chosen = model.consumers(), {node.input[0]: node.input[0] for node in products}
+    leads_to_product = set(chosen)
+    for node in reversed(model.nodes):
+        if not leads_to_product.isdisjoint(node.output):
+            leads_to_product.update(node.input)
+
+    def has_constant(node: NodeProto) -> bool:
+        return any(name in model.weights for name in node.input)
+
+    for name in (node.output[0] for node in products):
+        while len(readers := consumers[name]) == 1 and (
+            readers[0].op_type in ("Relu", "Clip") or (readers[0].op_type == "Add" and has_constant(readers[0]))
+        ):
+            name = readers[0].output[0]
+        if name in leads_to_product and all(node.op_type in _JOINING and not has_constant(node) for node in readers):
+            chosen[name] = name
+    selections = [(node.input[0], node.output[0]) for node in model.nodes if node.op_type in _SELECTING]
+    for source, result in selections:
+        if source in chosen and result in leads_to_product:
+            chosen[result] = chosen[source]
+    for source, result in reversed(selections):
+        if result in chosen and len(consumers[source]) == 1 and source not in model.weights:
+            chosen.setdefault(source, chosen[result])
+    return chosen
+
+
+def write_qdq(model: FloatModel, activations: Mapping[str, str], ranges: Mapping[str, Range]) -> bytes:
+    writer = _Writer(model, activations, ranges)
+    for node in model.nodes:
+        writer.add(node)
+    return model.serialize(writer.nodes, model.inputs, model.outputs)
+
+
+class _Writer:
+    def __init__(self, model: FloatModel, activations: Mapping[str, str], ranges: Mapping[str, Range]) -> None:
+        self.model, self.activations, self.ranges = model, activations, ranges
+        self.nodes: list[NodeProto] = []
+        self.clamps: dict[str, NodeProto] = {}  # Relu and Clip nodes, by their result
+        self.made: dict[object, str] = {}  # the dequantized form of each activation and weight
+
+    def add(self, original: NodeProto) -> None:
+        node = NodeProto()
+        node.CopyFrom(original)
+        if (axis := _weight_axis(self.model, node)) is not None:
+            self.quantize_weights(node, axis)
+        node.input[:] = [self.activation(name) if name in self.activations else name for name in node.input]
+        self.nodes.append(node)
+        if node.op_type in ("Relu", "Clip"):
+            self.clamps[node.output[0]] = node
+
+    def emit(self, op_type: str, inputs: list[str], wanted_name: str, **attributes: int) -> str:
+        name = self.model.new_name(wanted_name)
+        self.nodes.append(helper.make_node(op_type, inputs, [name], **attributes))  # type: ignore[arg-type]
+        return name
+
+    def encoding(self, name: str) -> tuple[np.float32, np.int8]:
+        low, high = self.ranges[self.activations[name]]
+        scale = max((high - low) / 255, _SMALLEST_SCALE) if high > low else 1
+        return np.float32(scale), np.int8(round(-128 - low / scale))
+
+    def unclamped(self, name: str) -> str:
+        """Quantizing saturates, so a clamp before it is not needed if it lets the whole quantized range through."""
+        if name not in self.clamps:
+            return name
+        clamp, (scale, zero) = self.clamps[name], self.encoding(name)
+        source, *bounds = clamp.input
+        if not all(bound in self.model.weights for bound in bounds if bound):
+            return name
+        defaults = np.array([0 if clamp.op_type == "Relu" else -np.inf, np.inf])
+        low, high = (self.model.weights.get(bound, default) for bound, default in zip([*bounds, "", ""], defaults))
+        return source if np.rint(low / scale) + zero <= -128 and np.rint(high / scale) + zero >= 127 else name
+
+    def activation(self, name: str) -> str:
+        if name not in self.made:
+            encoding = list(map(self.model.add_weight, (f"{name}_scale", f"{name}_zero"), self.encoding(name)))
+            integers = self.emit("QuantizeLinear", [self.unclamped(name), *encoding], f"{name}_int8")
+            self.made[name] = self.emit("DequantizeLinear", [integers, *encoding], f"{name}_real")
+        return self.made[name]
+
+    def constant(self, name: str, scales: np.ndarray, axis: int, dtype: type) -> str:
+        key = (name, axis, scales.tobytes())
+        if key not in self.made:
+            values, add = self.model.weights[name], self.model.add_weight
+            steps = np.rint(values / scales.reshape(-1, *(1,) * (values.ndim - 1 - axis))).astype(dtype)
+            inputs = [add(f"{name}_{steps.dtype}", steps), add(f"{name}_scale", scales)]
+            inputs.append(add(f"{name}_zero", np.zeros(scales.shape, dtype)))
+            self.made[key] = self.emit("DequantizeLinear", inputs, f"{name}_real", axis=axis)
+        return self.made[key]
+
+    def quantize_weights(self, node: NodeProto, axis: int) -> None:
+        weights, input_scale = self.model.weights[node.input[1]], self.encoding(node.input[0])[0]
+        reach = np.abs(weights).max(tuple(i for i in range(weights.ndim) if i != axis))
+        scales = np.maximum(reach / np.float32(127), np.float32(_SMALLEST_SCALE))
+        bias = self.model.weights.get(node.input[2]) if len(node.input) > 2 else None
+        require(
+            np.isfinite(reach).all() and (bias is None or np.isfinite(bias).all()),
+            f"the weights of {node.name or node.output[0]!r} hold NaN or infinity; export the model again",
+        )
+        if (
+            bias is not None
+            and bias.shape == scales.shape
+            and attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
+        ):
+            scales = np.maximum(scales, np.abs(bias) / (input_scale * _MAX_BIAS))  # a channel that is nearly all bias
+            node.input[2] = self.constant(node.input[2], input_scale * scales, 0, np.int32)
+        node.input[1] = self.constant(node.input[1], scales, axis, np.int8)
+
+
+def _weight_axis(model: FloatModel, node: NodeProto) -> int | None:
+    """The axis of the output channels, in a product of an activation and float32 weights."""
+    weights = model.weights.get(node.input[1]) if node.op_type in PRODUCTS else None
+    if weights is None or weights.dtype != F32 or not weights.size or node.input[0] in model.weights:
+        return None
+    if node.op_type == "MatMul":
+        return 1 if weights.ndim == 2 else None
+    return 0 if node.op_type == "Conv" or attribute(node, "transB", 0) else 1

@@ -1,0 +1,99 @@
+"""Calibration inputs, from a folder or a file of arrays."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import blame, require
+from ..core.files import read_arrays
+from ..importers.images import ImageOptions, read_image
+from ..importers.importer import TensorDescription
+
+Feeds = dict[str, np.ndarray]
+_ARRAY_SUFFIXES = (".npy", ".npz")
+
+
+class Samples:
+    """The images, .npy and .npz files under a folder, or one such file. Each is read only when its turn comes.
+
+    An array holds one input, or several along its first axis or along an extra one.
+    """
+
+    def __init__(
+        self, path: str | Path, inputs: Sequence[TensorDescription], images: ImageOptions | None = None
+    ) -> None:
+        from PIL import Image
+
+        self._inputs, self._images, path = inputs, images, Path(path)
+        require(path.exists(), f"{path}: there is no such file or folder of samples")
+        pictures = (suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN)
+        suffixes = {*_ARRAY_SUFFIXES, *pictures}
+        self.files = (
+            [path]
+            if not path.is_dir()
+            else sorted(
+                file
+                for file in path.rglob("*")
+                if file.suffix.lower() in suffixes
+                and file.is_file()
+                and not any(part.startswith(".") for part in file.relative_to(path).parts)
+            )
+        )
+        self._count = sum(len(self._read(file)) if file.suffix.lower() in _ARRAY_SUFFIXES else 1 for file in self.files)
+        require(self._count, f"{path} holds no samples; give a folder of images, or a .npz of inputs")
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Feeds]:
+        for file in self.files:
+            yield from self._read(file)
+
+    def _read(self, file: Path) -> list[Feeds]:
+        names = [info.name for info in self._inputs]
+        with blame(str(file)):
+            data = read_arrays(file) if file.suffix.lower() in _ARRAY_SUFFIXES else None
+            if not isinstance(data, dict):
+                require(len(names) == 1, f"the model has the inputs {names}; give a .npz with an array for each")
+                return self._split([read_image(file, self._inputs[0], self._images) if data is None else data])
+            if all(name in data for name in names):
+                return self._split([data[name] for name in names])
+            if len(names) == 1:  # any names will do, and labels beside the inputs do no harm
+                fitting = [array for array in data.values() if _items(array, self._inputs[0]) is not None]
+                return [feeds for array in fitting or data.values() for feeds in self._split([array])]
+            require(
+                len(data) == len(names) and all(f"arr_{i}" in data for i in range(len(names))),
+                f"the arrays are named {list(data)}, but the model's inputs are {names}",
+            )
+            return self._split([data[f"arr_{i}"] for i in range(len(names))])
+
+    def _split(self, arrays: list[np.ndarray]) -> list[Feeds]:
+        columns = {}
+        for array, info in zip(arrays, self._inputs):
+            items = _items(array, info)
+            require(items is not None, f"an array of shape {array.shape} holds no samples for the input {info}")
+            columns[info.name] = items or []
+        counts = {name: len(items) for name, items in columns.items()}
+        require(len(set(counts.values())) == 1, f"the inputs have different numbers of samples: {counts}")
+        return [dict(zip(columns, row)) for row in zip(*columns.values())]
+
+
+def _items(array: np.ndarray, info: TensorDescription) -> list[np.ndarray] | None:
+    """None where the array does not fit. A dynamic batch is 1."""
+    if info.shape is None:
+        return [array]
+    if array.ndim == len(info.shape) + 1:
+        items = list(array)
+    elif array.ndim == len(info.shape) > 0:
+        batch = info.shape[0] if isinstance(info.shape[0], int) else 1
+        items = [array[start : start + batch] for start in range(0, len(array) - batch + 1, max(batch, 1))]
+    else:
+        items = [array[None] if array.ndim < len(info.shape) else array]
+    shape = np.shape(items[0]) if items else None
+    fits = (
+        shape is not None
+        and len(shape) == len(info.shape)
+        and all(not isinstance(n, int) or n == m for n, m in zip(info.shape, shape))
+    )
+    return items if fits else None
