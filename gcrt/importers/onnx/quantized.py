@@ -62,7 +62,8 @@ def quantize_linear(
     """To 8-bit and 16-bit integers."""
     zero = zero or constant(0, dtype_of(output_dtype) if output_dtype else _U8)
     _require_integers(zero.dtype, 2)
-    return quantize(b, x, *(_spread(b, t, x, axis, block_size) for t in (_checked(b, scale), zero)))
+    scale, zero = (_spread(b, t, x, axis, block_size) for t in (_checked(b, scale), zero))
+    return quantize(b, x, scale, zero)
 
 
 @translates("DequantizeLinear")

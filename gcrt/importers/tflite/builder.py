@@ -72,7 +72,7 @@ class TFLiteBuilder(Builder):
         self._depth += 1
         for operator in subgraph.operators:
             with blame(f"node {operator.name} ({operator.type})"):
-                given_inputs = [entry and self._look_up(scope, entry) for entry in operator.inputs]
+                given_inputs = [self._look_up(scope, entry) if entry else None for entry in operator.inputs]
                 scope.update(zip(operator.outputs, self._translate(operator, given_inputs)))
         self._depth -= 1
         return [self._look_up(scope, entry) for entry in subgraph.outputs]

@@ -1,7 +1,7 @@
 """Translators of element-wise operators."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 
 import numpy as np
@@ -69,16 +69,32 @@ def binary(b: TFLiteBuilder, x: Tensor, y: Tensor) -> Tensor:
     return b.map(_BINARY[b.operator.type], x, y)
 
 
+def residual_sum(
+    b: TFLiteBuilder, add: Callable[[Formula, Formula], Formula], x: Tensor, y: Tensor, zeros: tuple[int, int] = (0, 0)
+) -> Tensor:
+    """`add` of x and y. One that is padded with channels is read where it lies, and a mask supplies its zeros."""
+
+    def unpadded(x: Tensor, zero: int) -> tuple[list[Tensor], Callable[[Iterator[Formula]], Formula]]:
+        """The tensors to read, and how their terms give x."""
+        padded = b.padded.get(x)
+        if not padded or any(padded.before + padded.after[:-1]):
+            return [x], next
+        wide = b.add(Margin(tuple(padded.before), tuple(padded.after)), padded.core)
+        real = constant(np.arange(x.shape[-1]) < padded.core.shape[-1], I32)
+        return [wide, real], lambda terms: next(terms).apply("select", zero, next(terms))
+
+    (left, first), (right, second) = unpadded(x, zeros[0]), unpadded(y, zeros[1])
+
+    def formula(*inputs: Formula) -> Formula:
+        terms = iter(inputs)
+        return add(first(terms), second(terms))
+
+    return b.map(formula, *left, *right)
+
+
 @translates("ADD")
 def add(b: TFLiteBuilder, x: Tensor, y: Tensor) -> Tensor:
-    """A residual that is padded with channels is read where it lies, and a mask supplies the zeros."""
-    for plain, residual in ((x, y), (y, x)):
-        padded = b.padded.get(residual)
-        if padded and plain.shape == residual.shape and not any(padded.before + padded.after[:-1]):
-            real = constant(np.arange(plain.shape[-1]) < padded.core.shape[-1], I32)
-            wide = b.add(Margin(tuple(padded.before), tuple(padded.after)), padded.core)
-            return b.map(lambda plain, wide, real: plain + wide.apply("select", 0, real), plain, wide, real)
-    return b.apply("add", x, y)
+    return residual_sum(b, Formula.__add__, x, y)
 
 
 @translates("ADD_N")

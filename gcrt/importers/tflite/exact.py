@@ -17,7 +17,7 @@ from ...graph.graph import Tensor, constant
 from ...graph.ops.quantized import FixedSoftmax
 from ...kernels.quantized import MAX_FIXED_SOFTMAX
 from .builder import TFLiteBuilder
-from .elementwise import RELUS, UNARY
+from .elementwise import RELUS, UNARY, residual_sum
 from .registry import exact
 
 single = np.float32
@@ -26,7 +26,8 @@ single = np.float32
 @exact("ADD", "SUB")
 def add(b: TFLiteBuilder, x: Tensor, y: Tensor) -> Tensor:
     first, second, out = b.encoding(0), b.encoding(1), b.result_encoding()
-    return b.map(lambda x, y: fixed_point.add(x, first, y, second, out, b.operator.type == "SUB"), x, y)
+    subtract, zeros = b.operator.type == "SUB", (first.zero, second.zero)
+    return residual_sum(b, lambda x, y: fixed_point.add(x, first, y, second, out, subtract), x, y, zeros)
 
 
 @exact("MUL")

@@ -66,7 +66,7 @@ def strided_slice(
 
 @translates("REVERSE_V2", stored=True)
 def reverse(b: TFLiteBuilder, x: Tensor, axes: Tensor) -> Tensor:
-    return b.slice(x, dict.fromkeys(b.ints(axes), slice(None, None, -1)))
+    return b.slice(x, {normalize_axis(axis, x.rank): slice(None, None, -1) for axis in b.ints(axes)})
 
 
 @translates("GATHER")

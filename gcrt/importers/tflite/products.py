@@ -52,7 +52,7 @@ def _requantized(b: TFLiteBuilder, total: Tensor, bias: Tensor | None, axis: int
 
     # LiteRT's older kernels multiply the two scales in float32, and its fully connected one rounds only once.
     older = kind == "BATCH_MATMUL" or (entry.dtype == np.uint8 and kind != "FULLY_CONNECTED")
-    scales = b.encoding(x_index).scale * entry.scale.astype(np.float32 if older else np.float64)
+    scales = np.multiply(b.encoding(x_index).scale, entry.scale, dtype=np.float32 if older else np.float64)
     row = "rescale_once" if kind == "FULLY_CONNECTED" else "rescale"
     factors = [
         b.along(constant(np.resize(part, total.shape[axis])), axis, total) if part.ndim else constant(part)

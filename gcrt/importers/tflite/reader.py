@@ -145,7 +145,7 @@ class _Reader:
             if kind and kind in names and union is not None:
                 table = getattr(tflite, names[kind])()
                 table.Init(union.Bytes, union.Pos)
-                for name, field in _fields(type(table)).items():
+                for name, field in _fields(names[kind]).items():
                     is_vector = hasattr(table, f"{field}AsNumpy")
                     options[name] = self._vector(table, field).tolist() if is_vector else getattr(table, field)()
                     if isinstance(options[name], bytes):
@@ -223,8 +223,8 @@ class _Reader:
 
 
 @cache
-def _fields(options: type) -> dict[str, str]:
+def _fields(options: str) -> dict[str, str]:
     """The fields of a table of options: the schema's name for each, and its getter's."""
-    getters = [name for name, member in vars(options).items() if inspect.isfunction(member) and name != "Init"]
-    fields = [name for name in getters if not re.search("(AsNumpy|Length|IsNone)$", name)]
+    getters = [name for name, member in vars(getattr(tflite, options)).items() if inspect.isfunction(member)]
+    fields = [name for name in getters if not re.search("(Init|AsNumpy|Length|IsNone)$", name)]
     return {re.sub("(?<!^)(?=[A-Z])", "_", name).lower(): name for name in fields}

@@ -55,13 +55,14 @@ def reduction(b: TFLiteBuilder, x: Tensor, axes: Tensor, *, keep_dims: bool = Fa
 @exact("MEAN", "SUM")
 def exact_sum(b: TFLiteBuilder, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
     source, out = b.encoding(), b.result_encoding()
-    total = b.reduce("sum", x, b.ints(axes), keep_dims, source.centered)
+    total = b.reduce("sum", x, b.ints(axes), term=source.centered)
     multiplier, shift = map(int, multiplier_and_shift(source.scale / out.scale))
     if b.operator.type == "MEAN" and x.spec.size:  # the division goes into the multiplier
         count = x.spec.size // total.spec.size
         bits = min(count.bit_length() - 1, 31 + shift)
         multiplier, shift = (multiplier << bits) // count, shift - bits
-    return b.map(lambda total: out.saturate(total.apply("rescale", multiplier, shift)), total)
+    result = b.map(lambda total: out.saturate(total.apply("rescale", multiplier, shift)), total)
+    return result if keep_dims else b.squeeze(result, b.ints(axes))
 
 
 @translates("ARG_MAX", "ARG_MIN", stored=True)

@@ -51,8 +51,9 @@ def zeros_like(b: TFLiteBuilder, x: Tensor) -> Tensor:
 @translates("RANGE")
 def arange(b: TFLiteBuilder, start: Tensor, limit: Tensor, step: Tensor) -> Tensor:
     first, end, delta = map(b.scalar, (start, limit, step))
-    number = np.float32 if start.dtype == F32 else float
-    steps = (number(end) - number(first)) / number(delta or math.nan)
+    number = np.float32 if start.dtype == F32 else np.float64
+    with np.errstate(all="ignore"):
+        steps = (number(end) - number(first)) / number(delta)
     require(0 <= steps < math.inf, f"steps of {delta} never lead from {first} to {end}")
     return constant(first + sampling.outputs(math.ceil(steps)) * delta, start.dtype)
 
