@@ -69,7 +69,7 @@ class Configured:
         """Pack the weights again if they have been written since."""
         versions = [storage.version for storage in self._watched]
         if versions != self._versions:
-            self._scheduler.enqueue(self._setup, False)
+            self._scheduler.enqueue(self._setup, True)  # at once: an interrupt must not leave it undone but recorded
             self._versions = versions
 
     def submit(self) -> None:

@@ -124,6 +124,9 @@ class GCTensor:
                 layout.put(memory, array.reshape(self.shape))
                 self._upload(memory, start)
 
+    def copy_from(self, src: "GCTensor") -> None:
+        self.write(src)
+
     def clear(self) -> None:
         """Zero every element, and the padding."""
         with self.scheduler.context:
@@ -263,7 +266,8 @@ class GCTensorAllocator:
     def __init__(self, tensor: GCTensor) -> None:
         self._tensor = tensor
 
-    def init(self, info: TensorInfo) -> None:
+    def init(self, info: TensorInfo, alignment: int = 0) -> None:
+        """Take a copy of `info`. A tensor starts at the start of a buffer, which meets any `alignment`."""
         self.info().assign(require_kind(info, TensorInfo, "info"))
         self._tensor._freed = False
         Storage.touch()
