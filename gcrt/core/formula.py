@@ -35,7 +35,8 @@ class Formula:
         require(len(set(types)) == 1, f"{op} needs operands of one type, not {' and '.join(map(str, types))}")
         require(op != "select" or args[2].dtype.kind != "f", f"a condition must be bool, not {args[-1].dtype}")
         row = ELEMENTWISE[op]
-        if (row.floats if self.dtype.kind == "f" else row.ints) is None:
+        signless = self.dtype == BOOL and op in ("neg", "sub", "sign", "div", "floor_div", "mod", "fmod", "pow")
+        if signless or (row.floats if self.dtype.kind == "f" else row.ints) is None:
             raise UnsupportedError(f"{op} is not implemented for {self.dtype}")
         return Formula(op, BOOL if row.predicate else self.dtype, args)
 

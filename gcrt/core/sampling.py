@@ -50,6 +50,7 @@ def linear(positions: np.ndarray, size: int, stretch: float = 1.0, clamp: bool =
 
 def cubic(positions: np.ndarray, size: int, stretch: float = 1.0, clamp: bool = True, a: float = -0.75) -> Taps:
     """Keys' filter, whose slope at distance 1 is `a`."""
+    require(math.isfinite(a), f"the cubic coefficient is {a}; the usual values are -0.5 and -0.75")
 
     def weight(d: np.ndarray) -> np.ndarray:
         return np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (d - 1) * np.minimum(d - 2, 0) ** 2)

@@ -198,7 +198,8 @@ class Builder:
         ranges = list(whole)
         for axis, part in slices.items():
             require(part.step != 0, "the step of a slice cannot be 0")
-            ranges[normalize_axis(axis, x.rank)] = whole[axis][part]
+            axis = normalize_axis(axis, x.rank)
+            ranges[axis] = whole[axis][part]
         return x if ranges == whole else self.add(ops.Slice(tuple(ranges)), x)
 
     def split(self, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:

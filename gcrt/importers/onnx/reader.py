@@ -87,11 +87,31 @@ def _in_order(steps: list[Step], producers: Mapping[str, int]) -> list[Step]:
     return [steps[index] for index in order]
 
 
+def _require_shallow(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise UnsupportedError(f"branches and functions are nested more than {MAX_DEPTH} deep, which is the limit")
+
+
 class Reader:
     def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
         self._weights = Weights(path)
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self._called = 0
+        self._costs: dict[tuple, int] = {}
+        if self._cost_of_calls(model.graph.node, 0) > MAX_CALLED_NODES:
+            raise UnsupportedError(f"the model's functions expand past the limit of {MAX_CALLED_NODES:,} nodes")
+
+    def _cost_of_calls(self, nodes: Iterable[onnx.NodeProto], depth: int) -> int:
+        """In nodes, found before any call is expanded. Each call reads its function's weights anew, so they count."""
+        _require_shallow(depth)
+        cost = 0
+        for node in nodes if self._functions else ():
+            cost += sum(self._cost_of_calls(each.g.node, depth + 1) for each in node.attribute if each.HasField("g"))
+            if function := self._functions.get(key := (node.domain, node.op_type, node.overload)):
+                if key not in self._costs:
+                    own = 1 + max(len(function.node), function.ByteSize() // 256)
+                    self._costs[key] = own + self._cost_of_calls(function.node, depth + 1)
+                cost += self._costs[key]
+        return cost
 
     def graph(self, graph: onnx.GraphProto, bound: Mapping[str, Any], depth: int = 0) -> Body:
         """`bound` holds the attributes of the function call that the graph is in."""
@@ -101,8 +121,7 @@ class Reader:
         return Body(inputs, weights, self._steps(graph.node, bound, depth), outputs)
 
     def _steps(self, nodes: Iterable[onnx.NodeProto], bound: Mapping[str, Any], depth: int) -> list[Step]:
-        if depth > MAX_DEPTH:
-            raise UnsupportedError(f"branches and functions are nested more than {MAX_DEPTH} deep, which is the limit")
+        _require_shallow(depth)
         steps = []
         for node in nodes:
             inputs, outputs = list(map(text, node.input)), list(map(text, node.output))
@@ -117,9 +136,6 @@ class Reader:
         return steps
 
     def _call(self, function: onnx.FunctionProto, given: dict[str, Any], depth: int) -> Body:
-        self._called += 1 + len(function.node) + function.ByteSize() // 4096  # its weights are read for each call
-        if self._called > MAX_CALLED_NODES:
-            raise UnsupportedError(f"the model's functions expand past the limit of {MAX_CALLED_NODES:,} nodes")
         steps = self._steps(function.node, self._attributes(function.attribute_proto, {}, depth) | given, depth)
         return Body(list(map(text, function.input)), {}, steps, list(map(text, function.output))).require_closed()
 
@@ -128,7 +144,7 @@ class Reader:
     ) -> dict[str, Any]:
         def plain(value: Any) -> Any:
             if isinstance(value, list):
-                return list(map(plain, value))
+                return [item if isinstance(item, onnx.GraphProto) else plain(item) for item in value]
             if isinstance(value, onnx.TensorProto):
                 return self._weights.dense(value)
             if isinstance(value, onnx.SparseTensorProto):

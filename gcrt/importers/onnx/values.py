@@ -36,6 +36,8 @@ class Weights:
 
     def dense(self, tensor: onnx.TensorProto) -> np.ndarray:
         with blame(f"the weights {text(tensor.name)!r}"):
+            if tensor.data_type == onnx.TensorProto.STRING:
+                raise UnsupportedError("tensors of strings are not implemented")
             _require_shape(tuple(tensor.dims), dtype_of(tensor.data_type))
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 data = self._external({text(entry.key): text(entry.value) for entry in tensor.external_data}, tensor)

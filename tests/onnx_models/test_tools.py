@@ -1,0 +1,98 @@
+"""`gcrt compare`, `gcrt info MODEL`, `gcrt.onnx_backend`, and the generated list of operators."""
+
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from click.testing import CliRunner
+from helpers import assert_close, node, noise, onnx_model
+
+import gcrt
+from gcrt import onnx_backend
+from gcrt.cli import main
+from gcrt.compare import compare
+from gcrt.graph import ops
+
+X = noise(1, 3, 8, 8)
+NETWORK = [
+    node("Conv", "x,w", "a", name="conv"),
+    node("Relu", "a", "b", name="relu"),
+    node("MaxPool", "b", "c", name="pool", kernel_shape=[2, 2]),
+    node("Flatten", "c", "d", name="flatten"),
+    node("Softmax", "d", name="softmax"),
+]
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(onnx_model(NETWORK, {"x": X}, {"w": noise(5, 3, 3, 3)}))
+    return str(tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("options", [[], ["--precision", "f16"]])
+def test_compare_passes_a_sound_model(path, options):
+    result = CliRunner().invoke(main, ["compare", path, "--all", *options])
+    assert result.exit_code == 0, result.output
+    assert "conv + relu" in result.stdout
+    assert "all 4 nodes agree" in result.stdout
+
+
+def test_compare_names_the_broken_kernel_and_no_other(path, tmp_path, monkeypatch):
+    lower = ops.Pool.lower
+    monkeypatch.setattr(ops.Pool, "lower", lambda pool, *rest: lower(ops.Pool("mean", pool.sliding), *rest))
+    np.save(tmp_path / "x.npy", X)
+    result = CliRunner().invoke(main, ["compare", path, str(tmp_path / "x.npy")])
+    assert result.exit_code == 1
+    assert result.stdout.endswith("1 of 4 nodes differ; the first is pool\n")
+    assert [verdict.node for verdict in compare(gcrt.load(path), X) if not verdict.agrees] == ["pool"]
+
+
+def test_compare_accepts_nan_that_numpy_has_too():
+    (verdict,) = compare(gcrt.load(onnx_model([node("Log", "x")], {"x": [3]})), np.float32([-1, 0, 2]))
+    assert verdict.agrees
+
+
+def test_info_needs_no_gpu(path):
+    environment = os.environ | {"GCRT_DEVICE": "no such device"}
+    result = subprocess.run(
+        [sys.executable, "-m", "gcrt", "info", path], env=environment, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.startswith("input   x: float32[1, 3, 8, 8]\noutput  y: float32[...]\n")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "lack"),
+    [
+        ([node("NonZero", "x", name="a\x1b[2J")], "operator NonZero (node a\\x1b[2J)"),
+        ([node("Cast", "x", "wide", to=11), node("Cast", "wide", to=1)], "wide: float64"),
+    ],
+)
+def test_info_lists_what_is_lacking(nodes, lack, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(onnx_model(nodes, {"x": X}))
+    result = CliRunner().invoke(main, ["info", str(tmp_path / "m.onnx")])
+    assert result.exit_code == 1
+    assert "x: float32" in result.stdout
+    assert lack in result.stdout
+
+
+def test_backend():
+    model = onnx.ModelProto.FromString(onnx_model([node("Sub", "a,b")], {"a": X, "b": X}))
+    assert onnx_backend.supports_device("CPU")
+    assert not onnx_backend.supports_device("CUDA")
+    assert onnx_backend.is_compatible(model)
+    assert_close(onnx_backend.run_model(model, [3 * X, X])[0], 3 * X - X)
+    assert_close(onnx_backend.prepare(model).run({"b": 3 * X, "a": X})["y"], X - 3 * X)
+    assert_close(onnx_backend.run_node(node("Less", "a,b"), [X, -X])[0], X < 0)
+    model.graph.node[0].op_type = "Unknown"
+    assert not onnx_backend.is_compatible(model)
+
+
+def test_the_list_of_operators_is_current():
+    tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "operator_table.py"))
+    assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run python tools/operator_table.py"
