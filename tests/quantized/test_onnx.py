@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import assert_close, assert_matches_onnxruntime, node, noise, onnx_model, onnxruntime_run
 from onnx.reference import ReferenceEvaluator
+from onnxruntime import quantization
 
 import gcrt
 
@@ -153,3 +154,36 @@ def test_a_scale_that_cannot_divide_is_refused(scale):
     data = onnx_model([node("QuantizeLinear", "x,step")], {"x": (3,)}, {"step": np.float32(scale)}, dtype=np.uint8)
     with pytest.raises(gcrt.InvalidArgumentError, match="'step' is zero or not finite"):
         gcrt.load(data)
+
+
+class Samples(quantization.CalibrationDataReader):
+    def __init__(self, x):
+        self.left = [{"x": x}]
+
+    def get_next(self):
+        return self.left.pop() if self.left else None
+
+
+@pytest.mark.parametrize("form", ["QOperator", "QDQ"])
+def test_what_onnxruntimes_quantizer_writes(form, tmp_path):
+    """The pools have odd counts. On the ties of an even count, onnxruntime's own kernels disagree with each other."""
+    nodes = [
+        node("Conv", "x,w,b", "c", pads=[1] * 4),
+        node("LeakyRelu", "c", "l", alpha=0.1),
+        node("Sigmoid", "c", "s"),
+        node("Mul", "l,s", "m"),
+        node("Add", "m,c", "a"),
+        node("Concat", "a,l", "k", axis=1),
+        node("AveragePool", "k", "p", kernel_shape=[3, 3]),
+        node("GlobalAveragePool", "p", "g"),
+        node("Flatten", "g", "f"),
+        node("Gemm", "f,v,u", "z", transB=1),
+        node("Softmax", "z"),
+    ]
+    x, weights = noise(3, 2, 7, 7), {"w": noise(4, 2, 3, 3), "b": noise(4), "v": noise(5, 8) / 4, "u": noise(5)}
+    source, target = tmp_path / "float.onnx", tmp_path / "int8.onnx"
+    source.write_bytes(onnx_model(nodes, {"x": x}, weights))
+    settings = {"activation_type": quantization.QuantType.QUInt8, "per_channel": True, "reduce_range": True}
+    quantization.quantize_static(source, target, Samples(x), getattr(quantization.QuantFormat, form), **settings)
+    (got,), (want,) = gcrt.load(target).run(x).values(), onnxruntime_run(target.read_bytes(), {"x": x})
+    assert abs(got - want).max() <= 1.01 / 255

@@ -1,7 +1,7 @@
 """ONNX to `Graph`. The history of opsets ends here."""
 
 # The modules register their translators.
-from . import elementwise, indexed, layers, quantized, recurrent, resizing, shapes, statistics  # noqa: F401
+from . import elementwise, indexed, layers, qlinear, quantized, recurrent, resizing, shapes, statistics  # noqa: F401
 from .importer import OnnxImporter
 from .registry import TRANSLATORS
 
