@@ -228,6 +228,7 @@ def test_every_translator_has_a_test():
         "DENSIFY",
         "QUANTIZE",
         "Convolution2DTransposeBias",
+        "TFLite_Detection_PostProcess",
         "LOCAL_RESPONSE_NORMALIZATION",
     }
     recurrent = {f"{way}DIRECTIONAL_SEQUENCE_{kind}" for way in ("UNI", "BI") for kind in ("LSTM", "RNN")}

@@ -17,7 +17,12 @@ class TFLiteImporter(Importer):
         self._subgraphs = read_subgraphs(data)
         main = self._subgraphs[0]
         self.inputs = [TensorDescription(entry.name, entry.signature, entry.dtype) for entry in main.inputs]
-        self.outputs = [TensorDescription(entry.name, entry.signature, entry.dtype) for entry in main.outputs]
+        # Converters know nothing of a custom operator's results, and may declare them with no axes.
+        custom = {entry for step in main.operators if "custom_options" in step.options for entry in step.outputs}
+        self.outputs = [
+            TensorDescription(entry.name, None if entry in custom and not entry.shape else entry.signature, entry.dtype)
+            for entry in main.outputs
+        ]
         names = [info.name for info in self.inputs]
         require(len(set(names)) == len(names), f"the inputs {names} do not have distinct names")
 

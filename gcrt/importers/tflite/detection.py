@@ -1,0 +1,120 @@
+"""The translator of the custom operator that ends TensorFlow's SSD and EfficientDet detectors."""
+
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from flatbuffers import flexbuffers
+
+from ...core.errors import InvalidArgumentError, require
+from ...core.formula import Formula
+from ...core.types import F32
+from ...graph.graph import Tensor, constant
+from ...graph.ops.detection import Suppress
+from .builder import TFLiteBuilder
+from .registry import translates
+
+
+class _Settings(NamedTuple):
+    """Named as in the file."""
+
+    num_classes: int
+    max_detections: int
+    max_classes_per_detection: int
+    nms_score_threshold: float
+    nms_iou_threshold: float
+    y_scale: float
+    x_scale: float
+    h_scale: float
+    w_scale: float
+    detections_per_class: int = 100
+    use_regular_nms: bool = False
+
+    @classmethod
+    def read(cls, options: bytes) -> "_Settings":
+        getters = {int: "AsInt", float: "AsFloat", bool: "AsBool"}
+        try:
+            table, given = flexbuffers.GetRoot(options).AsMap, {}
+            for name, kind in cls.__annotations__.items():
+                with suppress(KeyError):
+                    given[name] = getattr(table[name], getters[kind])
+            return cls(**given)
+        except (struct.error, IndexError, KeyError, TypeError, ValueError, OverflowError) as error:
+            raise InvalidArgumentError(f"the custom options are damaged: {error}") from None
+
+
+@translates("TFLite_Detection_PostProcess")
+def detect(
+    b: TFLiteBuilder, offsets: Tensor, predictions: Tensor, anchors: Tensor, *, custom_options: bytes
+) -> list[Tensor]:
+    """TensorFlow's custom operator. The places after the last detection hold zeros."""
+    settings = _Settings.read(custom_options)
+    require(
+        offsets.rank == predictions.rank == 3
+        and offsets.shape[0] == predictions.shape[0] == 1
+        and offsets.shape[2] >= 4
+        and anchors.shape == (offsets.shape[1], 4)
+        and 0 < settings.num_classes <= predictions.shape[2],
+        f"offsets {offsets.shape}, scores {predictions.shape} and anchors {anchors.shape} do not describe one image "
+        f"with {settings.num_classes} classes",
+    )
+    require(min(settings.max_detections, settings.max_classes_per_detection) > 0, f"nothing to detect with {settings}")
+    boxes = _corners(b, b.squeeze(offsets, [0]), anchors, settings)
+    scores = b.slice(b.squeeze(predictions, [0]), {1: slice(-settings.num_classes, None)})  # less the background
+    picks, classes, best = (_by_class if settings.use_regular_nms else _by_box)(b, boxes, scores, settings)
+
+    def is_found(pick: Formula) -> Formula:
+        return Formula.constant(0, pick.dtype).apply("less_equal", pick)
+
+    def listed(values: Tensor, *item: int) -> Tensor:
+        values = b.map(lambda value, pick: value.cast(F32).apply("select", 0, is_found(pick)), values, places)
+        values = b.reshape(values, (1, -1, *item))
+        missing = settings.max_detections * settings.max_classes_per_detection - values.shape[1]
+        return b.pad(values, [0] * values.rank, [0, missing, *(0 for _ in item)])
+
+    places = b.reshape(picks, (-1, 1, 1))
+    chosen = b.expand(b.unsqueeze(b.gather(boxes, picks), [1]), (*classes.shape, 1))
+    count = b.reduce("sum", picks, [0], term=lambda pick: is_found(pick).cast(F32))
+    return [listed(chosen, 4), listed(b.unsqueeze(classes, [2])), listed(b.unsqueeze(best, [2])), count]
+
+
+def _corners(b: TFLiteBuilder, offsets: Tensor, anchors: Tensor, settings: _Settings) -> Tensor:
+    """Offsets and anchors are rows of (y, x, height, width). Both corners come from one formula, by their `side`."""
+
+    def pair(x: Tensor, start: int) -> Tensor:
+        return b.unsqueeze(b.slice(x, {1: slice(start, start + 2)}), [1])
+
+    def corner(shift: Formula, growth: Formula, centre: Formula, size: Formula, *constants: Formula) -> Formula:
+        shift_scale, growth_scale, side = constants
+        return (shift / shift_scale + side * (growth / growth_scale).apply("exp")) * size + centre
+
+    numbers = ([settings.y_scale, settings.x_scale], [settings.h_scale, settings.w_scale], [[-0.5], [0.5]])
+    pairs = (pair(x, start) for x in (offsets, anchors) for start in (0, 2))
+    return b.reshape(b.map(corner, *pairs, *(constant(n, F32) for n in numbers)), (-1, 4))
+
+
+def _picks(b: TFLiteBuilder, boxes: Tensor, scores: Tensor, count: int, settings: _Settings) -> Tensor:
+    op = Suppress(count, settings.nms_score_threshold, settings.nms_iou_threshold)
+    return b.add(op, boxes, b.transpose(scores, (1, 0)))
+
+
+def _by_box(b: TFLiteBuilder, boxes: Tensor, scores: Tensor, settings: _Settings) -> tuple[Tensor, Tensor, Tensor]:
+    """Each box competes with its best score. Gives the picks (D,), and their classes and scores (D, k)."""
+    picks = b.squeeze(_picks(b, boxes, b.reduce("max", scores, [1]), settings.max_detections, settings), [0])
+    best, classes = b.top_k(b.gather(scores, picks), settings.max_classes_per_detection)
+    return picks, classes, best
+
+
+def _by_class(b: TFLiteBuilder, boxes: Tensor, scores: Tensor, settings: _Settings) -> tuple[Tensor, Tensor, Tensor]:
+    """Each class picks on its own, and the best of all those picks stay. Gives what `_by_box` does."""
+    each = min(settings.detections_per_class, settings.max_detections)
+    require(each > 0, f"nothing to detect with {settings}")
+    picks = _picks(b, boxes, scores, each, settings)
+    picked = b.gather(b.transpose(scores, (1, 0)), picks, 1, 1)
+    picked = b.map(
+        lambda score, pick: Formula.constant(-np.inf).apply("select", score, pick.apply("less", 0)), picked, picks
+    )
+    best, places = b.top_k(b.reshape(picked, [-1]), min(settings.max_detections, picks.spec.size))
+    classes = b.map(lambda place: place.cast(picks.dtype) / each, places)
+    return b.gather(b.reshape(picks, [-1]), places), b.unsqueeze(classes, [1]), b.unsqueeze(best, [1])

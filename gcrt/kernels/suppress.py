@@ -1,0 +1,32 @@
+"""Non-maximum suppression: shaders/suppress.comp."""
+
+from ..core.errors import UnsupportedError
+from ..core.types import F32, I32, ceil_div, next_power_of_two
+from ..gl.limits import Device
+from ..runtime.kernel import GCKernel
+from .access import Load, Store
+from .launch import MAX_PASSES, launch, max_threads, value_types
+from .operand import Operand
+
+_PASSES_PER_PICK = 64  # at most, in the two reductions
+
+
+def suppress(
+    device: Device, boxes: Operand, scores: Operand, dst: Operand, min_score: float, max_overlap: float
+) -> list[GCKernel]:
+    """boxes (N, 4) and scores (rows, N) to the indices (rows, count) of each row's picks. A group serves one row."""
+    (rows, length), count = scores.shape, dst.shape[1]
+    threads = min(max_threads(device), next_power_of_two(length))
+    if count * (ceil_div(length, threads) + _PASSES_PER_PICK) > 8 * MAX_PASSES:
+        raise UnsupportedError(f"picking {count:,} of {length:,} boxes is too long a job for this device; pick fewer")
+    defines = {
+        **value_types(F32),
+        **{"LENGTH": length, "COUNT": count, "SPLIT": threads, "ROWS_ADJACENT": False},
+        **{"MIN_SCORE": float(min_score), "MAX_OVERLAP": float(max_overlap)},
+    }
+    ports = [
+        Load("box", boxes, boxes.shape, lanes=1),
+        Load("score", scores, scores.shape),
+        Store("dst", dst, I32, dst.shape),
+    ]
+    return launch(device, "suppress", defines, ports, rows, threads, 16 * rows * count * length)
