@@ -25,23 +25,25 @@ ivec2 share(int load, int columns, int lines) {
 ivec2 source_share(int load) { return SRC_ALONG_SUM ? share(load, CHUNK, TILE_PIXELS).yx : share(load, TILE_PIXELS, CHUNK); }
 ivec2 row_share(int load) { return WEIGHTS_ALONG_SUM ? share(load, 4 * CHUNK, TILE_SLICES).yx : share(load, TILE_SLICES, 4 * CHUNK); }
 
+bool exists(int chunk, int depth) { return STEPS % CHUNK == 0 || chunk * CHUNK + depth < STEPS; }
+
 // The tap and the input slice. Where no chunk straddles two taps, the whole group agrees on the tap.
 ivec2 step_at(int chunk, int depth) {
-    int tap = SUM_TAPS == 1 ? 0 : quotient(chunk * CHUNK + (IN_SLICES % CHUNK == 0 ? 0 : depth), IN_SLICES);
-    return ivec2(tap, chunk * CHUNK + depth - tap * IN_SLICES);
+    int number = exists(chunk, depth) ? chunk * CHUNK + depth : STEPS - 1;
+    int tap = SUM_TAPS == 1 ? 0 : quotient(IN_SLICES % CHUNK == 0 ? chunk * CHUNK : number, IN_SLICES);
+    return ivec2(tap, number - tap * IN_SLICES);
 }
-bool exists(int chunk, int depth) { return STEPS % CHUNK == 0 || chunk * CHUNK + depth < STEPS; }
 
 VECTOR next_sources[SOURCE_LOADS], next_rows[ROW_LOADS];
 
 void fetch(int chunk) {
     for (int load = 0; load < SOURCE_LOADS; ++load) {
         ivec2 own = source_share(load), at = step_at(chunk, own.y);
-        next_sources[load] = exists(chunk, own.y) ? source(own.x, at.x, at.y) : VECTOR(0);
+        next_sources[load] = only_if(exists(chunk, own.y), source(own.x, at.x, at.y));
     }
     for (int load = 0; load < ROW_LOADS; ++load) {
         ivec2 own = row_share(load), at = step_at(chunk, own.y >> 2);
-        next_rows[load] = exists(chunk, own.y >> 2) ? weight_row(own.x, at.x, at.y, own.y & 3) : VECTOR(0);
+        next_rows[load] = only_if(exists(chunk, own.y >> 2), weight_row(own.x, at.x, at.y, own.y & 3));
     }
 }
 

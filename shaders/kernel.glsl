@@ -21,6 +21,11 @@ int thread_index() { return int(gl_LocalInvocationID.x); }
 int quotient(int a, int b) { return int(uint(a) / uint(b)); }
 int remainder(int a, int b) { return int(uint(a) % uint(b)); }
 
+// For a load that may be out of range: load from a safe place, and drop the value. A branch around each load would make
+// the GPU wait for them one by one.
+vec4 only_if(bool wanted, vec4 value) { return mix(vec4(0.0), value, bvec4(wanted)); }
+ivec4 only_if(bool wanted, ivec4 value) { return mix(ivec4(0), value, bvec4(wanted)); }
+
 void sync_shared() {
     memoryBarrierShared();
     barrier();

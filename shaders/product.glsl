@@ -33,22 +33,17 @@ int own_group() { return GROUPS == 1 ? 0 : quotient(group_index(), PIXEL_TILES *
 int first_pixel() { return remainder(quotient(group_index(), SLICE_TILES), PIXEL_TILES) * TILE_PIXELS; }
 int first_slice() { return remainder(group_index(), SLICE_TILES) * TILE_SLICES; }
 
-VECTOR under_window(int n, int slice, int pixel, int tap) {
-    ivec3 at = window_origin(pixel) + tap_offset(tap);
-    return inside(at) ? load_src(n, own_group(), slice, input_pixel(at)) : VECTOR(0);
+VECTOR under_window(int n, int slice, ivec3 at) {
+    return only_if(inside(at), load_src(n, own_group(), slice, inside(at) ? input_pixel(at) : 0));
 }
 
 #if SEPARABLE
-VECTOR load_depthwise_weights(int slice, int tap);
+#include "depthwise.glsl"
 VECTOR finish_depthwise(int n, int slice, int pixel, VECTOR sum);
 
-VECTOR factor(int n, int slice, int pixel, int unused_tap) {
-    VECTOR sum = VECTOR(0);
-    for (int tap = 0; tap < TAPS; ++tap) sum += load_depthwise_weights(slice, tap) * under_window(n, slice, pixel, tap);
-    return finish_depthwise(n, slice, pixel, sum);
-}
+VECTOR factor(int n, int slice, int pixel, int tap) { return finish_depthwise(n, slice, pixel, depthwise(n, slice, pixel)); }
 #else
-#define factor under_window
+VECTOR factor(int n, int slice, int pixel, int tap) { return under_window(n, slice, window_origin(pixel) + tap_offset(tap)); }
 #endif
 
 // Both take a place in the group's tile. Pixels and slices past the end repeat the last one, and are never stored.
@@ -65,7 +60,7 @@ VECTOR weight_row(int slice, int tap, int in_slice, int k) {
     if (OUT_SLICES % TILE_SLICES != 0) slice = min(slice, OUT_SLICES - 1);
     int o = WEIGHTS_BY_INPUT ? 4 * slice + k : slice, i = WEIGHTS_BY_INPUT ? in_slice : 4 * in_slice + k;
     bool real = WEIGHTS_BY_INPUT ? OUTPUTS % 4 == 0 || o < OUTPUTS : INPUTS % 4 == 0 || i < INPUTS;
-    return real ? load_weights(own_group(), o, tap, i) : VECTOR(0);
+    return only_if(real, load_weights(own_group(), real ? o : 0, tap, real ? i : 0));
 }
 
 VECTOR sums[SUMS];
@@ -91,27 +86,21 @@ void store(int k, int owner, VECTOR value) {
     }
 }
 
-// The parts meet in `scratch`, as many sums at a time as it holds.
+// The parts meet in `scratch`. Each then adds up, and stores, every SPLIT-th sum.
 void store_sums() {
-    int t = thread_index();
-    if (SPLIT == 1) {
-        for (int k = 0; k < SUMS; ++k) store(k, t, sums[k]);
-        return;
+    int t = thread_index(), owner = remainder(t, PART_THREADS);
+    for (int k = 0; k < SUMS; ++k) {
+        if (SPLIT == 1) store(k, t, sums[k]);
+        else scratch[k * THREADS + t] = sums[k];
     }
-    const int AT_ONCE = clamp(SCRATCH / THREADS, 1, SUMS);
-    for (int first = 0; first < SUMS; first += AT_ONCE) {
-        if (first > 0) sync_shared();
-        for (int k = 0; k < AT_ONCE; ++k) {
-            if (first + k < SUMS) scratch[k * THREADS + t] = sums[first + k];
-        }
-        sync_shared();
-        for (int pass = 0; pass < CEIL_DIV(AT_ONCE, SPLIT); ++pass) {
-            int k = pass * SPLIT + own_part(), owner = remainder(t, PART_THREADS);
-            if (k < AT_ONCE && first + k < SUMS) {
-                VECTOR sum = scratch[k * THREADS + owner];
-                for (int part = 1; part < SPLIT; ++part) sum += scratch[k * THREADS + part * PART_THREADS + owner];
-                store(first + k, owner, sum);
-            }
+    if (SPLIT == 1) return;
+    sync_shared();
+    for (int pass = 0; pass < CEIL_DIV(SUMS, SPLIT); ++pass) {
+        int k = pass * SPLIT + own_part();
+        if (SUMS % SPLIT == 0 || k < SUMS) {
+            VECTOR sum = scratch[k * THREADS + owner];
+            for (int part = 1; part < SPLIT; ++part) sum += scratch[k * THREADS + part * PART_THREADS + owner];
+            store(k, owner, sum);
         }
     }
 }

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.errors import DeviceError, UnsupportedError, require
 from ..core.types import round_up
-from .context import Context
+from .context import STAGING_BYTES, Context
 
 _STORAGE_BUFFER = 0x90D2
 _READ, _WRITE, _PERSISTENT_COHERENT, _CLIENT_STORAGE = 0x1, 0x2, 0xC0, 0x200
@@ -45,11 +45,15 @@ class Buffer:
         """A new array of bytes."""
         self._check_range(offset, size)
         data = np.empty(size, np.uint8)
-        with self.context:
-            self.context.wait()
-            if size:
-                self._gl.read_into(data, size, offset)
-            self.context.check("read a buffer")
+        with self.context as context:
+            # Reading maps a buffer, and NVIDIA's driver then moves it to host memory for good, where kernels run
+            # thirty times slower. So only a copy is ever mapped.
+            for start in range(0, size, STAGING_BYTES):
+                part = data[start : start + STAGING_BYTES]
+                context.gl.copy_buffer(context.staging, self._gl, part.size, offset + start)
+                context.wait()
+                context.staging.read_into(part, part.size)
+            context.wait()
         return data
 
     def binder(self, slot: int, offset: int, size: int) -> Callable[[], None]:

@@ -13,6 +13,8 @@ from .api import RENDERER, VERSION, Api
 from .limits import Device, profile_limits
 from .native import NativeContext
 
+STAGING_BYTES = 1 << 22
+
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software")
 _ERRORS = {
     0x500: "the driver rejected a call (GL_INVALID_ENUM)",
@@ -72,6 +74,7 @@ class Context:
             self.api = Api(native.load_opengl_function, native.es)
             self.device = _describe(self.api)
             self.gl = moderngl.create_context(require=310, standalone=True, context=native)  # type: ignore[arg-type]
+            self.staging = self.gl.buffer(reserve=STAGING_BYTES)  # what `Buffer.read` goes through
             for _ in range(16):  # ModernGL probes desktop-only state, which leaves errors behind on ES
                 self.api.glGetError()
         if profile:

@@ -85,7 +85,7 @@ class Product(NamedTuple):
             **value_types(dtype),
             **window_defines(sliding, size, output),
             **{name.upper(): value for name, value in tile._asdict().items()},
-            **{"BATCH": batch, "GROUPS": groups, "INPUTS": inputs, "OUTPUTS": outputs, "SCRATCH": tile.scratch(device)},
+            **{"BATCH": batch, "GROUPS": groups, "INPUTS": inputs, "OUTPUTS": outputs, "SCRATCH": tile.scratch},
             "SEPARABLE": int(front is not None),
             "WEIGHTS_BY_INPUT": by_input,
             "SRC_ALONG_SUM": _distance(src, src_shape, 2, 4) < _distance(src, src_shape, 3, 1),

@@ -67,10 +67,10 @@ class Tile(NamedTuple):
         """An estimate, per invocation."""
         return 4 * self.sums + 4 * self.pixels + 4 * (self.staged // self.threads) + 32
 
-    def scratch(self, device: Device) -> Any:
-        """The vectors of shared memory: for staging, and then for adding up the parts in as few rounds as fit."""
-        rounds = ceil_div(self.sums, np.maximum(device.limits.shared_bytes // 16 // self.threads, 1))
-        return np.maximum(np.where(self.split > 1, ceil_div(self.sums, rounds) * self.threads, 1), self.staged)
+    @property
+    def scratch(self) -> Any:
+        """The vectors of shared memory: for staging, and then for adding up the parts."""
+        return np.maximum(np.where(self.split > 1, self.sums * self.threads, 1), self.staged)
 
     def groups(self, work: Work) -> Any:
         return work.groups * ceil_div(work.pixels, self.width) * ceil_div(work.out_slices, self.height)
@@ -123,7 +123,7 @@ def _fitting(device: Device) -> np.ndarray:
     possible = (grid.threads <= max_threads(device)) & ((grid.depth == 0) | (grid.tap_split == 1)) & (grid.sums > 0)
     table = np.array([np.take(choices, index) for choices, index in zip(_CHOICES, possible.nonzero())])
     tile = Tile(*table)
-    fits = (16 * tile.scratch(device) <= device.limits.shared_bytes) & (tile.staged <= 12 * tile.threads)
+    fits = (16 * tile.scratch <= device.limits.shared_bytes) & (tile.staged <= 12 * tile.threads)
     return table[:, fits & (tile.registers <= 232) & (tile.registers * tile.threads <= 65536)]
 
 
