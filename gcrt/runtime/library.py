@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..core.errors import InvalidArgumentError, printable, require
 from .kernel import GCKernel
-from .source import Defines, Source, assemble, read_text
+from .source import Defines, ShaderFile, Source, assemble, read_text
 
 
 @cache
@@ -17,11 +17,13 @@ def builtin_folder() -> Path:
     return Path(str(resources.files("gcrt.shaders")))
 
 
-_read_builtin = cache(read_text)
+@cache
+def _builtin_file(name: str) -> ShaderFile:
+    return ShaderFile(builtin_folder() / f"{name}.comp", read=cache(read_text))
 
 
 def builtin_source(name: str, defines: Defines, tail: str) -> Source:
-    return assemble(builtin_folder() / f"{name}.comp", defines, tail, read=_read_builtin)
+    return _builtin_file(name).source(defines, tail)
 
 
 class GCKernelLibrary:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from ..core.errors import InvalidArgumentError, ShaderError, printable, require
 
 Defines = Mapping[str, Any]
 GENERATED = "<generated>"
+_Line = tuple[str, tuple[str, int]]  # its text, file and number
 
 _INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
 _VERSION = re.compile(r"\s*#\s*version\b")
@@ -58,6 +59,38 @@ def read_text(path: Path) -> str:
         raise InvalidArgumentError(f"cannot read the shader {printable(str(path))}: {error.strerror}") from None
 
 
+class ShaderFile:
+    """The file at `path` with each #include expanded once, from which any number of sources can be made.
+
+    An include is looked up beside the file that asks for it, then in `folders`.
+    """
+
+    def __init__(self, path: Path, folders: Sequence[Path] = (), read: Callable[[Path], str] = read_text) -> None:
+        self._path, self._folders, self._read, self._included = path, folders, read, {path}
+        lines = list(self._expand(str(path), read(path), path.parent, self._included))
+        after_version = next((i + 1 for i, (line, _) in enumerate(lines) if _VERSION.match(line)), 0)
+        self._head, self._body = _joined(lines[:after_version]), _joined(lines[after_version:])
+
+    def source(self, defines: Defines | None = None, tail: str = "") -> Source:
+        """With `defines` after the #version line, and `tail` appended."""
+        macros = _joined((_define(*item), (GENERATED, 0)) for item in sorted((defines or {}).items()))
+        end = _joined(self._expand(GENERATED, tail, self._path.parent, set(self._included)) if tail else ())
+        parts = (self._head, macros, self._body, end)
+        return Source("".join(part.text for part in parts), sum((part.origins for part in parts), ()))
+
+    def _expand(self, name: str, text: str, folder: Path, included: set[Path]) -> Iterator[_Line]:
+        for number, line in enumerate(text.split("\n"), 1):
+            if "include" not in line or not (match := _INCLUDE.match(line)):
+                yield line, (name, number)
+                continue
+            found = next((f / match[1] for f in (folder, *self._folders) if (f / match[1]).is_file()), None)
+            if found is None:
+                raise ShaderError(f"{printable(name)}:{number}: cannot find the include {match[1]!r}", name, number)
+            if (found := found.resolve()) not in included:
+                included.add(found)
+                yield from self._expand(str(found), self._read(found), found.parent, included)
+
+
 def assemble(
     path: Path,
     defines: Defines | None = None,
@@ -65,30 +98,11 @@ def assemble(
     folders: Sequence[Path] = (),
     read: Callable[[Path], str] = read_text,
 ) -> Source:
-    """The file at `path`, with `defines` after its #version line, each #include expanded once, and `tail` appended.
+    return ShaderFile(path, folders, read).source(defines, tail)
 
-    An include is looked up beside the file that asks for it, then in `folders`.
-    """
-    lines: list[tuple[str, tuple[str, int]]] = []
-    included = {path}
 
-    def add(name: str, text: str, folder: Path) -> None:
-        for number, line in enumerate(text.split("\n"), 1):
-            if not (match := _INCLUDE.match(line)):
-                lines.append((line, (name, number)))
-                continue
-            found = next((f / match[1] for f in (folder, *folders) if (f / match[1]).is_file()), None)
-            if found is None:
-                raise ShaderError(f"{printable(name)}:{number}: cannot find the include {match[1]!r}", name, number)
-            if (found := found.resolve()) not in included:
-                included.add(found)
-                add(str(found), read(found), found.parent)
-
-    add(str(path), read(path), path.parent)
-    after_version = next((i + 1 for i, (line, _) in enumerate(lines) if _VERSION.match(line)), 0)
-    lines[after_version:after_version] = [(_define(*item), (GENERATED, 0)) for item in sorted((defines or {}).items())]
-    if tail:
-        add(GENERATED, tail, path.parent)
+def _joined(lines: Iterable[_Line]) -> Source:
+    lines = list(lines)
     text = "".join(line + "\n" for line, _ in lines)
     # GLSL is ASCII, and some drivers reject anything else even in a comment.
     return Source(text.encode("ascii", "replace").decode(), tuple(origin for _, origin in lines))
