@@ -11,6 +11,7 @@ import numpy as np
 
 from .core.errors import InvalidArgumentError
 from .core.types import Shape, Spec
+from .gl.context import claim_driver
 from .graph.backends.gc import GCExecutable, SharedConstants
 from .graph.config import GraphConfig
 from .graph.feeds import Feed, checked_feed
@@ -120,10 +121,15 @@ class Model:
         return tuple([x.shape for x in feeds]), tuple([np.asarray(feeds[i]).tobytes() for i in self._shaping])
 
     def _plan(self, feeds: Sequence[Feed | TensorDescription]) -> GCExecutable:
+        key = self._key(feeds)
+        try:  # without the lock, which a thread that compiles holds for long
+            self._plans.move_to_end(key)
+            return self._plans[key]
+        except KeyError:
+            pass
+        claim_driver()  # in a forked child the lock may never be released
         with self._lock:
-            key = self._key(feeds)
-            if plan := self._plans.get(key):
-                self._plans.move_to_end(key)
+            if plan := self._plans.get(self._key(feeds)):
                 return plan
             graph = self._build(feeds)
             one_plan = self._static and not self._shaping  # then hashing the weights to share them is wasted time

@@ -17,7 +17,7 @@ from ..model import load
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_images
 
-_CHECKED_SAMPLES = 16  # of the calibration samples, when no others are given
+_CHECKED_SAMPLES = 8  # of the calibration samples, when no others are given
 
 
 @click.command("quantize")

@@ -111,6 +111,7 @@ class FloatModel:
                 self.add_weight(f"{conv.input[1]}_folded", weights * factor.reshape(-1, *(1,) * (weights.ndim - 1))),
                 self.add_weight(f"{conv.input[1]}_bias", (sum(bias) - mean) * factor + shift),
             ]
+            conv.name = conv.name or conv.output[0]
             conv.output[0], norm.output[0] = norm.output[0], self.new_name("unused")
             del norm.input[:]
 

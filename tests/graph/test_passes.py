@@ -65,6 +65,14 @@ def test_batch_norm_enters_the_weights_and_the_rest_rides_on_the_store():
     assert str(net.node("conv").op) == "Conv+add+tanh"
 
 
+def test_both_sides_of_a_residual_sum_ride_on_the_store():
+    net = Net()
+    x = net.input()
+    skip = net.add("skip", MUL, x, noise(8, 1, 1))
+    net.add_output(net.add("residual", ADD, net.conv("second", net.conv("first", x)), skip))
+    assert net.after(fuse, Limits()) == ["first", "skip + second + residual"]
+
+
 @pytest.mark.parametrize(
     ("pad", "folds"),
     [

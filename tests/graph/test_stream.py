@@ -222,6 +222,19 @@ def test_a_third_backend_may_mix_the_other_two(registry):
     assert configured == ["convolution1", "activation1"]
 
 
+def test_a_stream_on_a_second_context_frees_its_memory_when_dropped(registry, es31_min):
+    registry.add_backend("second", backend := g.GCDeviceBackend(es31_min))
+    stream = start() << g.ActivationLayer(RELU) << g.OutputLayer()
+    tensor = backend.create_tensor(stream.graph().inputs()[0])
+    tensor.write(-X)
+    backend.create_memory_manager().populate(backend.backend_allocator(), 1)
+    stream.finalize("second")
+    assert_close(stream.run(tensor)[0], np.maximum(-X, 0))
+    held = es31_min.context.count()["bytes"]
+    del stream
+    assert es31_min.context.count()["bytes"] < held
+
+
 def test_no_target_stands_in_for_another(registry):
     class Absent(g.ReferenceDeviceBackend):
         def is_backend_supported(self):

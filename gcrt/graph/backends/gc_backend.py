@@ -1,10 +1,14 @@
 """The GPU as a target of graphs."""
 
+import numpy as np
+
 from ...core.errors import DeviceError, GCError, Status
-from ...runtime.memory import GCBufferAllocator
+from ...core.types import storage_type
+from ...runtime.memory import GCBufferAllocator, MemoryManagerOnDemand
 from ...runtime.scheduler import GCScheduler
+from ...runtime.tensor import GCTensor
 from ..config import GraphConfig
-from ..graph import Graph, Node, constant
+from ..graph import Graph, Node, Tensor, constant
 from ..lowering import lower
 from .backend import IDeviceBackend, NodeFunction
 from .gc import GCExecutable
@@ -26,6 +30,14 @@ class GCDeviceBackend(IDeviceBackend):
 
     def backend_allocator(self) -> GCBufferAllocator:
         return GCBufferAllocator(self.scheduler)
+
+    def create_memory_manager(self) -> MemoryManagerOnDemand:
+        """For GC functions that run beside a graph. The graph's own memory is planned by offset."""
+        return MemoryManagerOnDemand()
+
+    def create_tensor(self, tensor: Tensor) -> GCTensor:
+        """A device tensor that can feed the graph's input `tensor`."""
+        return GCTensor.from_numpy(np.zeros(tensor.shape, storage_type(tensor.dtype)), ctx=self.scheduler)
 
     def validate_node(self, node: Node) -> Status:
         try:

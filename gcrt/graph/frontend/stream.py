@@ -55,9 +55,14 @@ class ILayer(ABC):
         """Add the layer's nodes through `b`, and return the stream's new end."""
 
 
-class IStream:
-    def __init__(self, root: "Stream", tail: Tail | None, hints: StreamHints) -> None:
-        self.root, self._tail, self._hints = root, tail, hints
+class IStream(ABC):
+    def __init__(self, tail: Tail | None, hints: StreamHints) -> None:
+        self._tail, self._hints = tail, hints
+
+    @property
+    @abstractmethod
+    def root(self) -> "Stream":
+        """The stream that owns the graph."""
 
     def __lshift__(self: AnyStream, item: Any) -> AnyStream:
         if type(item) in _HINTS:
@@ -103,17 +108,26 @@ class SubStream(IStream):
 
     def __init__(self, parent: IStream) -> None:
         require_kind(parent, IStream, "a sub-stream's parent")
-        super().__init__(parent.root, parent._tail, replace(parent.hints()))
+        super().__init__(parent._tail, replace(parent.hints()))
+        self._root = parent.root
+
+    @property
+    def root(self) -> "Stream":
+        return self._root
 
 
 class Stream(IStream):
     def __init__(self, id: int = 0, name: str = "") -> None:
-        super().__init__(self, None, StreamHints())
+        super().__init__(None, StreamHints())
         self.sources: list[Accessor] = []  # one for each input of the graph
         self.sinks: list[Callable[[np.ndarray], object] | None] = []  # one for each output
         self._graph = Graph(id, name)
         self._unnamed: Counter[str] = Counter()
         self._executable: Executable | None = None
+
+    @property
+    def root(self) -> "Stream":
+        return self
 
     def graph(self) -> Graph:
         return self._graph

@@ -11,7 +11,7 @@ from ...gl.limits import Limits
 from ..graph import Graph, Node, Tensor, constant
 from ..ops import Conv, Fused, Op, Pad, Pointwise
 
-_MAX_TERMS = 64  # keeps shaders small, whatever the length of a chain
+_MAX_OPERATIONS = 64  # keeps shaders small, whatever the length of a chain
 
 Merged = tuple[Op, list[Tensor]]
 Rule = Callable[[Node, Node], Merged | None]
@@ -74,7 +74,24 @@ def splice_formula(producer: Node, consumer: Node) -> Merged | None:
     return Pointwise(formula) if base is None else Fused(base, arity, formula), producer.inputs[:arity] + extras
 
 
-RULES: list[Rule] = [pad_in_convolution, fold_into_weights, splice_formula]
+def splice_operand(producer: Node, consumer: Node) -> Merged | None:
+    """A pointwise producer that only another node's fused formula reads becomes part of that formula."""
+    op, result = consumer.op, producer.outputs[0]
+    if not (isinstance(producer.op, Pointwise) and isinstance(op, Fused) and result.shape == consumer.outputs[0].shape):
+        return None
+    own, extras = consumer.inputs[: op.arity], consumer.inputs[op.arity :]
+    if result in own:
+        return None
+    merged = list(dict.fromkeys([*(t for t in extras if t is not result), *producer.inputs]))
+    value = producer.op.formula.renumbered(lambda index: 1 + merged.index(producer.inputs[index]))
+    terms = {
+        index: value if t is result else Formula.input(1 + merged.index(t), t.dtype)
+        for index, t in enumerate(extras, 1)
+    }
+    return replace(op, formula=op.formula.substitute(terms)), own + merged
+
+
+RULES: list[Rule] = [pad_in_convolution, fold_into_weights, splice_formula, splice_operand]
 
 
 def blocks_needed(op: Op, inputs: list[Tensor]) -> int:
@@ -98,7 +115,7 @@ def fuse(graph: Graph, limits: Limits) -> None:
             return "its result has other consumers"
         if (blocks := blocks_needed(op, inputs)) > min(limits.blocks, limits.bindings):
             return f"the fused kernel would need {blocks} storage blocks"
-        if isinstance(op, Pointwise | Fused) and len(op.formula.terms()) > _MAX_TERMS:
+        if isinstance(op, Pointwise | Fused) and sum(bool(term.args) for term in op.formula.terms()) > _MAX_OPERATIONS:
             return "the fused formula would be too long"
         return None
 
