@@ -141,6 +141,11 @@ def test_unary_operator_on_every_byte(name, dtype, scale, offset, table):
     assert_matches_litert(single(name, every_byte(dtype), out=result(dtype, scale, offset), options=table))
 
 
+@pytest.mark.parametrize(("name", "steps"), [("LOG", 0), ("SQRT", 0), ("RSQRT", 1)])
+def test_functions_of_positive_numbers(name, steps):
+    assert_matches_litert(single(name, every_byte(np.int8, offset=-128), out=result(np.int8, 0.013, -60)), steps=steps)
+
+
 def assert_reference_matches_litert(net):
     np.testing.assert_array_equal(reference_run(net)[0], litert_run(net.finish(), net.feeds)[0])
 

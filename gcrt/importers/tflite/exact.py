@@ -115,9 +115,16 @@ def _tabulate(b: TFLiteBuilder, x: Tensor, function: Callable[[Formula], Formula
     return b.tabulate(x, out.saturate(fixed_point.whole_steps(steps, "away")).evaluate)
 
 
-@exact("COS", "ELU", "EXP", "LOG", "LOGISTIC", "RSQRT", "SIN", "SQRT", "TANH")
+@exact("ELU", "EXP", "LOG", "LOGISTIC", "RSQRT", "TANH")
 def transcendental(b: TFLiteBuilder, x: Tensor) -> Tensor:
     return _tabulate(b, x, UNARY[b.operator.type])
+
+
+@exact("SQRT")
+def square_root(b: TFLiteBuilder, x: Tensor) -> Tensor:
+    """LiteRT truncates this one."""
+    root = b.encoding().dequantize(Formula.input(0, x.dtype)).apply("sqrt")
+    return b.tabulate(x, b.result_encoding().quantize(root, "zero").evaluate)
 
 
 @exact("GELU")
