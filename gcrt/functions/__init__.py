@@ -1,6 +1,7 @@
 """ACL's GC functions: each checks its arguments, configures kernels, and dispatches them."""
 
 from .arithmetic import GCAbsoluteDifference, GCActivationLayer, GCArithmeticAddition, GCPixelWiseMultiplication
+from .concatenation import GCConcatenateLayer, GCDepthConcatenateLayer
 from .convolution import (
     GCConvolutionLayer,
     GCConvolutionLayerReshapeWeights,
@@ -12,8 +13,6 @@ from .dropout import GCDropoutLayer
 from .function import IGCSimpleFunction
 from .matrices import GCGEMM, GCFullyConnectedLayer, GCGEMMLowpMatrixMultiplyCore
 from .movement import (
-    GCConcatenateLayer,
-    GCDepthConcatenateLayer,
     GCFillBorder,
     GCFullyConnectedLayerReshapeWeights,
     GCGEMMInterleave4x4,

@@ -9,6 +9,8 @@ import gcrt
 from gcrt import DataLayout, GCSubTensor, GCTensor, TensorInfo
 
 FLOATS = [np.float32, np.float16]
+# Each type and each placement at least once, in three shaders' time.
+VARIANTS = [(np.float32, "dense"), (np.float16, "strided"), (np.float32, "padded")]
 
 
 def poison(shape, dtype):
@@ -88,15 +90,12 @@ def check(function_class, *arguments, want, dtype=None, place="dense", layout=Da
     got = output.take()
     if quantization and want.dtype.kind == "f":  # unrounded codes: either neighbour will do at a near tie
         limits = np.iinfo(got.dtype)
-        assert abs(got - want.clip(limits.min, limits.max)).max() <= 0.5 + SLACK
+        assert abs(got - want.clip(limits.min, limits.max)).max() <= 0.501
     else:
         assert_close(got, want.astype(got.dtype))
     for guarded, array in inputs:
         assert guarded.take().tobytes() == array.tobytes()
     return function
-
-
-SLACK = 1e-3
 
 
 def described(value):
@@ -142,7 +141,3 @@ def integers(dtype, *shape, seed=0):
 
 def nhwc(array):
     return np.moveaxis(array, -3, -1)
-
-
-# Each type and each placement at least once, in three shaders' time.
-VARIANTS = [(np.float32, "dense"), (np.float16, "strided"), (np.float32, "padded")]

@@ -257,10 +257,8 @@ class TestScale:
         ],
     )
     def test_agrees_with_onnxruntime(self, policy, mode, sampling, corners):
-        x, kind = (
-            noise(1, 2, 2, 7),
-            {"mode": "linear"} if policy == "BILINEAR" else {"nearest_mode": "round_prefer_ceil"},
-        )
+        x = noise(1, 2, 2, 7)
+        kind = {"mode": "linear"} if policy == "BILINEAR" else {"nearest_mode": "round_prefer_ceil"}
         resize = node("Resize", "x,,,size", coordinate_transformation_mode=mode, **kind)
         (want,) = onnxruntime_run(onnx_model([resize], {"x": x}, {"size": [1, 2, 5, 5]}), {"x": x})
         info = gcrt.ScaleKernelInfo(

@@ -1,3 +1,4 @@
+import gc
 import threading
 from itertools import combinations, pairwise
 
@@ -19,6 +20,7 @@ def manager():
 
 
 def device_bytes():
+    gc.collect()  # what other tests have left must not go between two readings
     scheduler = gcrt.GCScheduler.get()
     scheduler.sync()
     return scheduler.context.count()["bytes"]
@@ -101,12 +103,10 @@ def test_functions_share_their_scratch_memory(nested, manager):
 
 def test_acls_example_of_layers_with_one_manager(manager):
     x, w = noise(3, 8), noise(5, 8)
-    layer, softmax, logits, output = (
-        gcrt.GCFullyConnectedLayer(manager),
-        gcrt.GCSoftmaxLayer(manager),
-        GCTensor(),
-        GCTensor(),
-    )
+    layer = gcrt.GCFullyConnectedLayer(manager)
+    softmax = gcrt.GCSoftmaxLayer(manager)
+    logits = GCTensor()
+    output = GCTensor()
     layer.configure(GCTensor.from_numpy(x), GCTensor.from_numpy(w), None, logits)
     softmax.configure(logits, output)
     manager.populate(GCBufferAllocator(), 2)

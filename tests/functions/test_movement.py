@@ -65,10 +65,8 @@ def test_transpose_in_place():
 @pytest.mark.parametrize("shape", [(1, 1), (2, 6, 17)])
 def test_gemm_reshapes(shape, dtype, place):
     x, (*stack, height, width), w = values(dtype, *shape), shape, 16 // np.dtype(dtype).itemsize
-    interleaved, transposed = (
-        np.zeros((*stack, -(-height // 4), 4 * width)),
-        np.zeros((*stack, -(-width // w), height * w)),
-    )
+    interleaved = np.zeros((*stack, -(-height // 4), 4 * width))
+    transposed = np.zeros((*stack, -(-width // w), height * w))
     for r, c in np.ndindex(height, width):
         interleaved[..., r // 4, 4 * c + r % 4] = transposed[..., c // w, r * w + c % w] = x[..., r, c]
     check(gcrt.GCGEMMInterleave4x4, x, OUT, want=interleaved, place=place)

@@ -203,10 +203,8 @@ def test_depthwise_convolution_and_fully_connected(per_channel, dtype, zero, pla
 
 @signed_and_unsigned
 def test_gemmlowp_sums_exactly_in_int32(dtype, zero, place):
-    a, b = (
-        Codes(np.full((2, 3, 2051), np.iinfo(dtype).max, dtype), 0.5, zero),
-        Codes(abs(integers(np.int8, 2051, 5) // 2), 0.25, -100),
-    )
+    a = Codes(np.full((2, 3, 2051), np.iinfo(dtype).max, dtype), 0.5, zero)
+    b = Codes(abs(integers(np.int8, 2051, 5) // 2), 0.25, -100)
     c = integers(np.int16, 5).astype(np.int32)
     want = (a.array.astype(int) - zero) @ (b.array.astype(int) + 100) + c
     assert want.min() > 2**24  # beyond what float32 holds
