@@ -97,8 +97,7 @@ class Model:
             self._importer = None
             self._plans.clear()
         if on_device:
-            with self.scheduler.context:  # entering releases what was dropped
-                pass
+            self.scheduler.context.collect()
 
     def _open_importer(self) -> Importer:
         if self._importer is None:

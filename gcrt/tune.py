@@ -32,11 +32,15 @@ class Contest:
     best: Tile
     untried: list[Tile]
     occurrences: int = 0
+    turns: int = 0
     seconds: float = 0.0  # of `best`
     rejected: list[Tile] = field(default_factory=list)  # tiles that did not compile, or gave another result
 
     def next_tile(self) -> Tile:
-        """High in the rule's ranking, and close to the best so far."""
+        """High in the rule's ranking and, every other time, close to the best so far."""
+        self.turns += 1
+        if self.turns % 2 == 0:
+            return self.untried.pop(0)
 
         def remoteness(rank: int) -> float:
             return (rank + 8) * 3 ** sum(a != b for a, b in zip(self.untried[rank], self.best))

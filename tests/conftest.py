@@ -1,5 +1,6 @@
 import os
 import tempfile
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -21,3 +22,9 @@ os.environ["XDG_CACHE_HOME"] = test_cache.name
 def es31_min():
     """A scheduler on a second context, held to the limits that ES 3.1 guarantees."""
     return gcrt.GCScheduler(open_context(profile="es31-min"))
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """The folder of the demo's network."""
+    return Path(__file__).parent.parent / "examples" / "digits"

@@ -105,6 +105,18 @@ class MappedBuffer(Buffer):
             context.check(f"map {size:,} bytes")
             self.bytes = np.frombuffer(memoryview((ctypes.c_uint8 * self.size).from_address(address)), np.uint8)
 
+    def write(self, data: np.ndarray, offset: int = 0) -> None:
+        with self.context:
+            self._check_range(offset, data.nbytes)
+            self.context.wait()
+            self.bytes[offset : offset + data.nbytes] = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+
+    def read(self, offset: int, size: int) -> np.ndarray:
+        with self.context:
+            self._check_range(offset, size)
+            self.context.wait()
+            return self.bytes[offset : offset + size].copy()
+
     @staticmethod
     def available(context: Context) -> bool:
         return ("GL_EXT_buffer_storage" if context.es else "GL_ARB_buffer_storage") in context.device.extensions

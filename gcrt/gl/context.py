@@ -4,14 +4,13 @@ import os
 import threading
 import weakref
 from collections import Counter, deque
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from ..core.errors import DeviceError
 from .api import RENDERER, VERSION, Api
 from .limits import Device, profile_limits
-from .native import NativeContext
+from .native import NativeContext, Undo
 
 STAGING_BYTES = 1 << 22
 
@@ -65,7 +64,7 @@ class Context:
         self.live: Counter[str] = Counter()  # GL objects by kind, and "bytes" of buffers
         self._native = native
         self._lock = threading.RLock()
-        self._entries: list[tuple[Context | None, Callable[[], object] | None]] = []
+        self._entries: list[tuple[Context | None, Undo]] = []
         self._garbage: deque[tuple[Any, Counter[str]]] = deque()
         self._dead: str | None = None
         self._release = weakref.finalize(self, _release_native, native, os.getpid())
@@ -86,25 +85,28 @@ class Context:
 
     def __enter__(self) -> "Context":
         claim_driver()
+        outer = getattr(_thread, "context", None)
+        undo: Undo = []
         self._lock.acquire()
         try:
+            self._entries.append((outer, undo))
             if self._dead:
                 raise DeviceError(self._dead)
-            outer = getattr(_thread, "context", None)
-            self._entries.append((outer, None if outer is self else self._native.bind()))
+            if outer is not self:
+                self._native.bind(undo)
+            _thread.context = self
+            if self._garbage:
+                self._collect()
+            return self
         except BaseException:
-            self._lock.release()
+            self.__exit__()
             raise
-        _thread.context = self
-        if self._garbage:
-            self._collect()
-        return self
 
     def __exit__(self, *error: object) -> None:
         try:
-            _thread.context, restore = self._entries.pop()
-            if restore:
-                restore()
+            _thread.context, undo = self._entries.pop()
+            while undo:
+                undo.pop()()
         finally:
             self._lock.release()
 
@@ -135,6 +137,11 @@ class Context:
         """Live "buffers", their "bytes", and "programs"."""
         with self:
             return self.live.copy()
+
+    def collect(self) -> None:
+        """Release now what was dropped. A lost or closed context has nothing left to release."""
+        if not self._dead:
+            self.count()
 
     def close(self) -> None:
         """Destroy the context with all its objects."""

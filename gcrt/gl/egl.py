@@ -6,7 +6,8 @@ from functools import cache, partial
 from typing import Any
 
 from ..core.errors import DeviceError
-from .native import NativeContext, load_library
+from . import glx
+from .native import NativeContext, Undo, load_library
 
 _NONE, _DRAW, _READ = 0x3038, 0x3059, 0x305A
 _ES_API = 0x30A0
@@ -78,15 +79,18 @@ def _remember_current(display: int | None) -> Callable[[], object]:
 class EglContext(NativeContext):
     def __init__(self, display: int, handle: int, es: bool) -> None:
         self._display, self._handle, self.es = display, handle, es
+        self._make_current = partial(_egl().eglMakeCurrent, display, None, None, handle)
 
     def load_opengl_function(self, name: str) -> int:
         return _egl().eglGetProcAddress(name.encode()) or 0
 
-    def bind(self) -> Callable[[], object]:
-        restore = _remember_current(self._display)
-        if not _egl().eglMakeCurrent(self._display, None, None, self._handle):
-            raise _failure("make the context current")
-        return restore
+    def bind(self, undo: Undo) -> None:
+        undo.append(_remember_current(self._display))
+        if not self._make_current():
+            if restore_glx := glx.release_current():
+                undo.insert(0, restore_glx)
+            if not self._make_current():
+                raise _failure("make the context current")
 
     def release(self) -> None:
         _egl().eglDestroyContext(self._display, self._handle)  # never eglTerminate: others share the display
@@ -123,6 +127,7 @@ def _open_desktop(index: int) -> EglContext:
 
     egl = _egl()
     api, had_context, restore = egl.eglQueryAPI(), egl.eglGetCurrentContext(), _remember_current(None)
+    restore_glx = glx.release_current()
     try:
         # glcontext leaves its new context current, which is how we learn its handles.
         glcontext.get_backend_by_name("egl")(
@@ -137,6 +142,8 @@ def _open_desktop(index: int) -> EglContext:
     finally:
         restore()
         egl.eglBindAPI(api)
+        if restore_glx:
+            restore_glx()
 
 
 Opener = tuple[str, Callable[[], NativeContext]]

@@ -6,6 +6,8 @@ from ctypes import CDLL
 
 from ..core.errors import DeviceError
 
+Undo = list[Callable[[], object]]
+
 
 class NativeContext(ABC):
     """A driver's context. It also serves as ModernGL's function loader."""
@@ -16,8 +18,12 @@ class NativeContext(ABC):
     def load_opengl_function(self, name: str) -> int: ...
 
     @abstractmethod
-    def bind(self) -> Callable[[], object]:
-        """Make this context current on the calling thread; the result puts back what was current before."""
+    def bind(self, undo: Undo) -> None:
+        """Make this context current on the calling thread.
+
+        The calls added to `undo`, made last first, put back what was current before. They are added ahead of the
+        change, so that Ctrl-C cannot come between.
+        """
 
     @abstractmethod
     def release(self) -> None: ...

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from ..core.errors import DeviceError
-from .native import NativeContext, load_library
+from .native import NativeContext, Undo, load_library
 
 _UNSIGNED_BYTE = 0x1401
 _CORE_4_3 = (0x33, 0x34, 0x36, 4, 0x37, 3, 0)
@@ -35,14 +35,14 @@ class OsMesaContext(NativeContext):
     def load_opengl_function(self, name: str) -> int:
         return _osmesa().OSMesaGetProcAddress(name.encode()) or 0
 
-    def bind(self) -> Callable[[], object]:
+    def bind(self, undo: Undo) -> None:
         osmesa = _osmesa()
         previous, pixels, width, height = osmesa.OSMesaGetCurrentContext(), c_void_p(), c_int(), c_int()
         if previous:
             osmesa.OSMesaGetColorBuffer(previous, byref(width), byref(height), byref(c_int()), byref(pixels))
+        undo.append(partial(osmesa.OSMesaMakeCurrent, previous, pixels, _UNSIGNED_BYTE, width, height))
         if not osmesa.OSMesaMakeCurrent(self._handle, self._pixel, _UNSIGNED_BYTE, 1, 1):
             raise DeviceError("cannot make the OSMesa context current")
-        return partial(osmesa.OSMesaMakeCurrent, previous, pixels, _UNSIGNED_BYTE, width, height)
 
     def release(self) -> None:
         _osmesa().OSMesaDestroyContext(self._handle)

@@ -106,25 +106,25 @@ class Tiles(Sequence[Tile]):
 
 
 _CHOICES = Tile(
-    pixels=(1, 2, 4, 7, 8),
+    pixels=(1, 2, 4, 8),
     slices=(1, 2, 4),
-    pixel_threads=(1, 2, 4, 7, 8, 16, 32, 64),
-    slice_threads=(1, 2, 4, 8, 16, 32),
+    pixel_threads=(1, 2, 4, 8, 16, 32),
+    slice_threads=(1, 2, 4, 8, 16),
     input_split=(1, 2, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256),
     tap_split=(1, 3, 9, 32, 128),
-    depth=(0, 1, 2, 4, 8),
+    depth=(0, 2, 4, 8),
 )
 
 
 @cache
 def _fitting(device: Device) -> np.ndarray:
     """The tiles within the device's limits, one per column."""
-    grid = Tile(*np.meshgrid(*(np.array(choices, np.int32) for choices in _CHOICES), indexing="ij", sparse=True))
-    possible = (grid.threads <= max_threads(device)) & ((grid.depth == 0) | (grid.tap_split == 1)) & (grid.sums > 0)
-    table = np.array([np.take(choices, index) for choices, index in zip(_CHOICES, possible.nonzero())])
+    table = np.array(np.meshgrid(*_CHOICES, indexing="ij", copy=False), np.int32).reshape(len(_CHOICES), -1)
+    table = table[:, Tile(*table).threads <= max_threads(device)]
     tile = Tile(*table)
-    fits = (16 * tile.scratch <= device.limits.shared_bytes) & (tile.staged <= 12 * tile.threads)
-    return table[:, fits & (tile.registers <= 232) & (tile.registers * tile.threads <= 65536)]
+    fits = (16 * tile.scratch <= device.limits.shared_bytes) & (tile.registers * tile.threads <= 65536)
+    stages_well = (tile.tap_split == 1) & (tile.threads % 32 == 0) & (tile.staged <= 12 * tile.threads)
+    return table[:, fits & (tile.sums <= 16) & ((tile.depth == 0) | stages_well)]
 
 
 @lru_cache(maxsize=256)

@@ -13,6 +13,7 @@ Call = Callable[[], object]
 Range = tuple[Buffer, int, int]  # first byte, and one past the last
 
 _STORAGE_BARRIER = 0x2000
+_FLUSH_AFTER = (3, 12, 48)  # dispatches; drivers hold work back, and the GPU could start while the host still talks
 _TRACKED_RANGES = 64  # past this, a barrier is cheaper than more comparisons
 
 
@@ -58,6 +59,7 @@ def record(context: Context, steps: Iterable[Step]) -> list[Call]:
     barrier = partial(context.gl.memory_barrier, _STORAGE_BARRIER)
     calls: list[Call] = []
     bound: dict[int, Range] = {}
+    dispatches = 0
     for step in place_barriers(steps):
         if step is None:
             calls.append(barrier)
@@ -67,5 +69,7 @@ def record(context: Context, steps: Iterable[Step]) -> list[Call]:
                 bound[slot] = span
                 calls.append(bind)
         calls += step.calls
+        if (dispatches := dispatches + 1) in _FLUSH_AFTER:
+            calls.append(context.api.glFlush)
     calls.append(context.gl.memory_barrier)
     return calls

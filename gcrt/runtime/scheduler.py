@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-import numpy as np
-
 from ..core.errors import GCError, InvalidArgumentError, blame, require
-from ..gl.buffer import Buffer
+from ..gl.buffer import Buffer, MappedBuffer
 from ..gl.context import Context, claim_driver
 from ..gl.discovery import open_context
 from ..gl.limits import Device
@@ -55,7 +53,8 @@ class GCScheduler:
     def _adopt(self, context: Context) -> None:
         context.device.tiles.update(load_tiles(context.device))
         self.programs = ProgramCache(context)
-        self.fault_word = Buffer(context, 16, np.zeros(4, np.uint32))
+        self.fault_word = (MappedBuffer if MappedBuffer.available(context) else Buffer)(context, 16)
+        self.fault_word.clear()
         self._context = context
 
     @property
@@ -120,10 +119,10 @@ class GCScheduler:
             return
         with self.context as context:
             steps = [self._queue.popleft() for _ in range(len(self._queue))]
-            self.play(steps, record(context, steps))
+            faults = {step.kernel.fault.message: None for step in steps if step.kernel.fault}
+            if self.play(steps, record(context, steps), bool(faults)):
+                raise InvalidArgumentError("; or ".join(faults))
             context.check("run a kernel")
-            if any(step.kernel.fault for step in steps) and self.take_fault():
-                raise InvalidArgumentError("; or ".join({s.kernel.fault.message: 0 for s in steps if s.kernel.fault}))
 
     def sync(self) -> None:
         """Wait until every kernel so far has finished."""
@@ -135,8 +134,8 @@ class GCScheduler:
         """Orders earlier work before later work. Never needed: the scheduler places barriers itself."""
         self.flush()
 
-    def play(self, steps: Sequence[Step], calls: list[Call]) -> None:
-        """Inside the context, make the `calls` that were recorded for `steps`."""
+    def play(self, steps: Sequence[Step], calls: list[Call], can_fault: bool, then: Sequence[Call] = ()) -> bool:
+        """Inside the context, make the `calls` that were recorded for `steps`. Returns whether a kernel faulted."""
         try:
             if self.observer is None:
                 for call in calls:
@@ -145,7 +144,10 @@ class GCScheduler:
                 for step in steps:
                     self.observer(step)
                     self.play_one(step)
-        except BaseException:  # Ctrl-C: what was dispatched must not race with what comes next
+            for call in then:
+                call()
+            return can_fault and self.take_fault()
+        except BaseException:  # Ctrl-C: what was dispatched must neither race with nor be blamed on what comes next
             self.context.gl.memory_barrier()
             self.take_fault()
             raise
@@ -158,7 +160,7 @@ class GCScheduler:
         """Whether a kernel has set the fault word since the last call."""
         faulted = bool(self.fault_word.read(0, 4).any())
         if faulted:
-            self.fault_word.write(np.zeros(1, np.uint32))
+            self.fault_word.clear()
         return faulted
 
     def find_fault(self, steps: Sequence[Step]) -> GCError:

@@ -7,12 +7,11 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ...core.errors import UnsupportedError
-from ...core.types import I32, convert
+from ...core.types import convert
 from ...gl.buffer import Buffer
 from ...kernels.pointwise import copy
 from ...runtime.commands import record
 from ...runtime.scheduler import GCScheduler
-from ...runtime.storage import View
 from ...runtime.tensor import GCTensor
 from ..config import GraphConfig
 from ..graph import Graph
@@ -48,15 +47,11 @@ class GCExecutable(Executable):
         self._can_fault = any(kernel.fault for kernel in lowered.kernels)
         with scheduler.context as context:
             scheduler.compile(lowered.kernels)
-            fault = View.scratch((1,), I32)
-            self._inputs = Transfer(context, lowered.inputs)
-            self._outputs = Transfer(context, [*lowered.outputs, fault] if self._can_fault else lowered.outputs)
+            self._inputs, self._outputs = Transfer(scheduler, lowered.inputs), Transfer(scheduler, lowered.outputs)
             self._place(lowered, config, constants)
             self.steps = [scheduler.resolve(kernel) for kernel in lowered.kernels]
             self._upload, self._calls = self._inputs.to_device(), record(context, self.steps)
             self._download = self._outputs.to_host()
-            if self._can_fault:
-                self._download.insert(0, self._outputs.buffer.copier(fault.storage.offset, scheduler.fault_word, 0, 4))
 
     def _place(self, lowered: Lowered, config: GraphConfig, constants: SharedConstants | None) -> None:
         context = self.scheduler.context
@@ -90,11 +85,8 @@ class GCExecutable(Executable):
                     value.require_ready(name)
                     for kernel in copy(context.device, value.view(), view):
                         scheduler.dispatch(kernel)
-            scheduler.play(self.steps, self._calls)
-            for call in self._download:
-                call()
+            if scheduler.play(self.steps, self._calls, self._can_fault, then=self._download):
+                raise scheduler.find_fault(self.steps)
             context.wait()
             results = self._outputs.read()
-            if self._can_fault and results.pop():
-                raise scheduler.find_fault(self.steps)
         return [result.astype(dtype, copy=False) for result, dtype in zip(results, self._output_types)]

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.types import round_up
+from ...core.types import I32, round_up
 from ...gl.buffer import Buffer, MappedBuffer
-from ...gl.context import Context
-from ...runtime.commands import Call
+from ...kernels.pointwise import copy
+from ...runtime.commands import Call, record
+from ...runtime.scheduler import GCScheduler
 from ...runtime.storage import ALIGNMENT, View
+
+_SHADER_COPY_BYTES = 1 << 20  # up to here, a dispatch is quicker than handing over to the GPU's copy engine
 
 
 class Transfer:
@@ -17,8 +20,8 @@ class Transfer:
     Where the driver has persistent mapping, a host buffer mirrors it, and one copy on the GPU moves them all.
     """
 
-    def __init__(self, context: Context, views: Sequence[View]) -> None:
-        self.views = list(views)
+    def __init__(self, scheduler: GCScheduler, views: Sequence[View]) -> None:
+        self._scheduler, self.views, context = scheduler, list(views), scheduler.context
         self.buffer = Buffer(context, sum(round_up(view.storage.size, ALIGNMENT) for view in views))
         offset = 0
         for view in views:
@@ -31,7 +34,16 @@ class Transfer:
         return [self.buffer.copier(0, self._mirror, 0, self.buffer.size)] if self._mirror else []
 
     def to_host(self) -> list[Call]:
-        return [self._mirror.copier(0, self.buffer, 0, self.buffer.size)] if self._mirror else []
+        scheduler, size = self._scheduler, self.buffer.size
+        if not self._mirror:
+            return []
+        if size > _SHADER_COPY_BYTES or scheduler.device.software:
+            return [self._mirror.copier(0, self.buffer, 0, size)]
+        source, target = (View.scratch((size // I32.itemsize,), I32) for _ in range(2))
+        source.storage.place(self.buffer)
+        target.storage.place(self._mirror)
+        self._steps = [scheduler.resolve(kernel) for kernel in copy(scheduler.device, source, target)]
+        return record(scheduler.context, self._steps)
 
     def write(self, index: int, array: np.ndarray) -> None:
         """Inside the context, before `to_device`."""
