@@ -40,7 +40,11 @@ class FloatModel:
         self.inputs = [info for info in proto.graph.input if info.name not in self.weights]
         self.outputs = list(proto.graph.output)
         require(not any(node.op_type in _QUANTIZED for node in self.nodes), "the model is already quantized")
-        self._names = {*self.weights, *(info.name for info in self.inputs), *chain(*map(_mentioned, self.nodes))}
+        self._names = {
+            *self.weights,
+            *(info.name for info in self.inputs),
+        }
+        self._names.update(name for node in self.nodes for name in chain(_read_by(node), node.output))
         self._compute_weights()
         self._fold_batch_norms()
 
@@ -152,17 +156,10 @@ def _read(source: ModelSource) -> onnx.ModelProto:
         ) from None
 
 
-def _nested(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    yield node
-    for graph in (a.g for a in node.attribute if a.HasField("g")):
-        for inner in graph.node:
-            yield from _nested(inner)
-
-
 def _read_by(node: onnx.NodeProto) -> Iterator[str]:
-    """The branches and bodies of a node read names of the graph around them too."""
-    return (name for inner in _nested(node) for name in inner.input)
-
-
-def _mentioned(node: onnx.NodeProto) -> Iterator[str]:
-    return (name for inner in _nested(node) for name in (*inner.input, *inner.output))
+    """The branches and bodies of a node read names of the graph around them too; their own names come along."""
+    yield from node.input
+    for graph in (a.g for a in node.attribute if a.HasField("g")):
+        yield from (info.name for info in graph.output)
+        for inner in graph.node:
+            yield from chain(_read_by(inner), inner.output)

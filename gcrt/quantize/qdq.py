@@ -16,6 +16,7 @@ from .float_model import PRODUCTS, FloatModel, attribute
 _SELECTING = ("Flatten", "MaxPool", "Reshape", "Squeeze", "Transpose", "Unsqueeze")  # their values are their input's
 _JOINING = ("Add", "AveragePool", "Concat", "GlobalAveragePool", "MaxPool")  # runtimes have 8-bit kernels for these
 _MAX_BIAS = 1 << 29  # in steps; it leaves room in an int32 for the sum
+_MIN_EMBEDDING = 32  # rows and columns; a smaller table saves little, and may hold coordinates
 _SMALLEST_SCALE = 1e-15  # the product of two is still a normal float32
 
 
@@ -72,6 +73,8 @@ class _Writer:
         node.CopyFrom(original)
         if (axis := _weight_axis(self.model, node)) is not None:
             self.quantize_weights(node, axis)
+        elif _is_embedding(self.model, node):
+            node.input[0] = self.constant(node.input[0], self.weight_scales(node.input[0], 0), 0, np.int8)
         node.input[:] = [self.activation(name) if name in self.activations else name for name in node.input]
         self.nodes.append(node)
         if node.op_type in ("Relu", "Clip"):
@@ -117,22 +120,24 @@ class _Writer:
         return self.made[key]
 
     def quantize_weights(self, node: NodeProto, axis: int) -> None:
-        weights, input_scale = self.model.weights[node.input[1]], self.encoding(node.input[0])[0]
-        reach = np.abs(weights).max(tuple(i for i in range(weights.ndim) if i != axis))
-        scales = np.maximum(reach / np.float32(127), np.float32(_SMALLEST_SCALE))
+        scales, input_scale = self.weight_scales(node.input[1], axis), self.encoding(node.input[0])[0]
         bias = self.model.weights.get(node.input[2]) if len(node.input) > 2 else None
-        require(
-            np.isfinite(reach).all() and (bias is None or np.isfinite(bias).all()),
-            f"the weights of {node.name or node.output[0]!r} hold NaN or infinity; export the model again",
-        )
-        if (
-            bias is not None
-            and bias.shape == scales.shape
-            and attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
-        ):
+        plain_sum = attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
+        if plain_sum and bias is not None and bias.shape == scales.shape and np.isfinite(bias).all():
             scales = np.maximum(scales, np.abs(bias) / (input_scale * _MAX_BIAS))  # a channel that is nearly all bias
             node.input[2] = self.constant(node.input[2], input_scale * scales, 0, np.int32)
         node.input[1] = self.constant(node.input[1], scales, axis, np.int8)
+
+    def weight_scales(self, name: str, axis: int) -> np.ndarray:
+        weights = self.model.weights[name]
+        reach = np.abs(weights).max(tuple(i for i in range(weights.ndim) if i != axis))
+        require(np.isfinite(reach).all(), f"the weights {name!r} hold NaN or infinity; export the model again")
+        return np.maximum(reach / np.float32(127), np.float32(_SMALLEST_SCALE))
+
+
+def _is_embedding(model: FloatModel, node: NodeProto) -> bool:
+    table = model.weights.get(node.input[0]) if node.op_type == "Gather" and not attribute(node, "axis", 0) else None
+    return table is not None and table.dtype == F32 and table.ndim == 2 and min(table.shape) >= _MIN_EMBEDDING
 
 
 def _weight_axis(model: FloatModel, node: NodeProto) -> int | None:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.errors import blame, require
+from ..core.errors import InvalidArgumentError, blame, require
 from ..core.files import read_arrays
+from ..core.types import Shape
 from ..importers.images import ImageOptions, read_image
 from ..importers.importer import TensorDescription
 
@@ -57,16 +58,13 @@ class Samples:
             if not isinstance(data, dict):
                 require(len(names) == 1, f"the model has the inputs {names}; give a .npz with an array for each")
                 return self._split([read_image(file, self._inputs[0], self._images) if data is None else data])
-            if all(name in data for name in names):
-                return self._split([data[name] for name in names])
-            if len(names) == 1:  # any names will do, and labels beside the inputs do no harm
+            if len(names) == 1 and names[0] not in data:  # any names will do, and labels beside them do no harm
                 fitting = [array for array in data.values() if _items(array, self._inputs[0]) is not None]
                 return [feeds for array in fitting or data.values() for feeds in self._split([array])]
-            require(
-                len(data) == len(names) and all(f"arr_{i}" in data for i in range(len(names))),
-                f"the arrays are named {list(data)}, but the model's inputs are {names}",
-            )
-            return self._split([data[f"arr_{i}"] for i in range(len(names))])
+            for keys in (names, *([f"{prefix}_{i}" for i in range(len(names))] for prefix in ("arr", "input"))):
+                if all(key in data for key in keys):
+                    return self._split([data[key] for key in keys])
+            raise InvalidArgumentError(f"the arrays are named {list(data)}, but the model's inputs are {names}")
 
     def _split(self, arrays: list[np.ndarray]) -> list[Feeds]:
         columns = {}
@@ -75,8 +73,11 @@ class Samples:
             require(items is not None, f"an array of shape {array.shape} holds no samples for the input {info}")
             columns[info.name] = items or []
         counts = {name: len(items) for name, items in columns.items()}
-        require(len(set(counts.values())) == 1, f"the inputs have different numbers of samples: {counts}")
-        return [dict(zip(columns, row)) for row in zip(*columns.values())]
+        if len(set(counts.values())) == 1:
+            return [dict(zip(columns, row)) for row in zip(*columns.values())]
+        as_they_are = all(_fits(array.shape, info) for array, info in zip(arrays, self._inputs))
+        require(as_they_are, f"the inputs have different numbers of samples: {counts}")
+        return [dict(zip(columns, arrays))]  # a dynamic first axis that is no batch
 
 
 def _items(array: np.ndarray, info: TensorDescription) -> list[np.ndarray] | None:
@@ -90,10 +91,9 @@ def _items(array: np.ndarray, info: TensorDescription) -> list[np.ndarray] | Non
         items = [array[start : start + batch] for start in range(0, len(array) - batch + 1, max(batch, 1))]
     else:
         items = [array[None] if array.ndim < len(info.shape) else array]
-    shape = np.shape(items[0]) if items else None
-    fits = (
-        shape is not None
-        and len(shape) == len(info.shape)
-        and all(not isinstance(n, int) or n == m for n, m in zip(info.shape, shape))
-    )
-    return items if fits else None
+    return items if items and _fits(np.shape(items[0]), info) else None
+
+
+def _fits(shape: Shape, info: TensorDescription) -> bool:
+    declared = shape if info.shape is None else info.shape
+    return len(shape) == len(declared) and all(not isinstance(n, int) or n == m for n, m in zip(declared, shape))

@@ -87,6 +87,15 @@ def test_a_clip_stays_only_where_saturation_cannot_replace_it(low, high, stays):
     assert relative_error(onnxruntime_run(data, feeds)[0], onnxruntime_run(original, feeds)[0]) < 0.03
 
 
+def test_an_embedding_table_shrinks_too():
+    feeds, weights = {"ids": np.arange(0, 500, 50)}, {"table": noise(500, 64), "w": noise(64, 8)}
+    original = onnx_model([node("Gather", "table,ids", "a"), node("MatMul", "a,w")], feeds, weights)
+    data, (want,) = quantize_model(original, [feeds]), onnxruntime_run(original, feeds)
+    assert len(data) < 0.28 * len(original)
+    for got in (*onnxruntime_run(data, feeds), gcrt.load(data).run(feeds)["y"]):
+        assert relative_error(got, want) < 0.03
+
+
 def test_a_folder_of_images_as_people_keep_them(quantize, tmp_path):
     (folder := tmp_path / "photos" / "cats").mkdir(parents=True)
     for sample, name in zip(SAMPLES, ("a.png", "B.JPG", "../c.jpeg")):
@@ -142,6 +151,7 @@ def test_external_weights_are_read_and_never_replaced(quantize):
         ([("batch", 4)], {"images": (6, 4), "labels": (6,)}, 6),
         ([(1, 4)], {"arr_0": (1, 4), "arr_1": (1, 4), "arr_2": (4,)}, 3),
         ([(1, 4), (2, 3)], {"x1": (5, 2, 3), "x0": (5, 4)}, 5),
+        ([("batch", 4), (1, 3)], {"input_0": (5, 1, 4), "input_1": (5, 3)}, 5),
         ([(1, 4), ()], {"arr_0": (5, 4), "arr_1": (5,)}, 5),
     ],
 )
