@@ -341,6 +341,12 @@ def test_an_embedding_table_stays_8_bit(scale):
     assert weight_bytes(assert_matches_litert(net), net) < 2 * 500 * 32
 
 
+def test_old_hybrid_models_declare_signed_weights_as_uint8():
+    weights = Q(integers(8, 16).clip(-127).view(np.uint8), 0.01)
+    net = single("FULLY_CONNECTED", noise(3, 16), weights, noise(8), options=options("FullyConnected"))
+    assert_matches_litert(net, tolerance=0.02)  # LiteRT also quantizes the input
+
+
 def test_4_bit_weights():
     net, x = Net(), feature_map(3, 10)
     weights, bias = parameters(x, (6, 10))

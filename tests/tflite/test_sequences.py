@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 from helpers import assert_close, noise
-from tflite_nets import RELU, TANH, Net, assert_matches_litert, litert_run, options
+from tflite_nets import RELU, TANH, Net, Q, assert_matches_litert, litert_run, options
 
 import gcrt
 
@@ -65,6 +65,14 @@ def test_bidirectional_lstm(merge):
     inputs = [sequence(net, merge), *lstm_weights(0), *lstm_weights(10), *states(net, *[UNITS] * 4), *[None] * 9]
     net.op("BIDIRECTIONAL_SEQUENCE_LSTM", *inputs, out=[np.float32] * (2 - merge), options=table)
     assert_matches_litert(net)
+
+
+def test_hybrid_lstm():
+    net, table = Net(), options("UnidirectionalSequenceLSTM", fusedActivationFunction=TANH)
+    layer = lstm_weights(0)
+    layer[:8] = [Q(np.rint(weights * 50).astype(np.int8), 0.02) for weights in layer[:8]]
+    net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", sequence(net, False), *layer, *states(net, UNITS, UNITS), options=table)
+    assert_matches_litert(net, tolerance=0.02)  # LiteRT also quantizes the input and the state
 
 
 def rnn_inputs(net, seed):

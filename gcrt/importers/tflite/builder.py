@@ -10,7 +10,7 @@ from tflite import ActivationFunctionType as Activation
 from ...core.errors import InvalidArgumentError, UnsupportedError, blame, require
 from ...core.fixed_point import Encoding
 from ...core.formula import Formula
-from ...core.types import Spec
+from ...core.types import I32, Spec
 from ...graph.builder import Builder, InputReader
 from ...graph.graph import Tensor, constant
 from ...graph.ops.quantized import Lookup
@@ -29,6 +29,7 @@ CLIPS = {
     Activation.RELU_N1_TO_1: (-1, 1),
     Activation.RELU6: (0, 6),
 }
+_HYBRIDS = ("CONV_2D", "FULLY_CONNECTED", "EMBEDDING_LOOKUP", "_LSTM", "_RNN")  # may mix floats with 8-bit weights
 
 
 class Padded(NamedTuple):
@@ -45,7 +46,7 @@ def clip(x: Formula, low: float, high: float) -> Formula:
 
 
 def is_exact(operator: Operator) -> bool:
-    """Whether the operator runs on 8-bit integers from end to end."""
+    """Whether the operator runs on 8-bit integers from end to end. Biases, shapes and axes are wider integers."""
     entries = [*operator.outputs, *(e for e in operator.inputs if e and (e.dtype.kind != "i" or e.dtype.itemsize < 4))]
     all_8_bit = all(entry.is_quantized and entry.dtype.itemsize == 1 for entry in entries)
     return operator.type in EXACT and all_8_bit and len(entries) > len(operator.outputs)
@@ -106,6 +107,9 @@ class TFLiteBuilder(Builder):
         entry = self.entry(index)
         if entry.scale is None or x.dtype.kind == "f":
             return x
+        hybrid = self.operator.type.endswith(_HYBRIDS) and any(y.dtype.kind == "f" for y in self.operator.outputs)
+        if hybrid and x.dtype == np.uint8:  # the first converter declared its signed weights as uint8
+            return dequantize(self, self.cast(x, np.dtype(np.int8)), constant(entry.scale), constant(0, I32))
         return dequantize(self, x, constant(entry.scale), constant(entry.zero))
 
     def _look_up(self, scope: dict[Entry, Tensor], entry: Entry) -> Tensor:
@@ -147,7 +151,8 @@ class TFLiteBuilder(Builder):
             given = value if isinstance(value, tuple) else [value]
             require(not needed or None not in given, f"the node lacks its input {name!r}")
         require(self.operator.outputs, "the node has no output")
-        results = translator(self, *inputs, **options)
+        with np.errstate(all="ignore"):  # absurd scales and ranges become infinite, and are refused as that
+            results = translator(self, *inputs, **options)
         return results if isinstance(results, list) else [results]
 
     def _finished(self, x: Tensor, entry: Entry) -> Tensor:

@@ -40,7 +40,7 @@ class _Settings(NamedTuple):
                 with suppress(KeyError):
                     given[name] = getattr(table[name], getters[kind])
             return cls(**given)
-        except (struct.error, IndexError, KeyError, TypeError, ValueError, OverflowError) as error:
+        except (struct.error, AssertionError, LookupError, TypeError, ValueError, OverflowError) as error:
             raise InvalidArgumentError(f"the custom options are damaged: {error}") from None
 
 

@@ -23,13 +23,13 @@ _DAMAGED = "the TFLite file is damaged or cut short; download or export it again
 _NUMPY_TYPES = ("float16", "float32", "int8", "uint8", "int16", "uint16", "int32", "int64", "bool")
 
 
-def names_of(enumeration: type) -> dict[int, str]:
+def _names_of(enumeration: type) -> dict[int, str]:
     return {code: name for name, code in vars(enumeration).items() if name[0].isupper()}
 
 
-_OPERATORS = names_of(tflite.BuiltinOperator)
-_TYPES = {code: name.lower() for code, name in names_of(tflite.TensorType).items()}
-_OPTIONS = (names_of(tflite.BuiltinOptions), names_of(tflite.BuiltinOptions2))
+_OPERATORS = _names_of(tflite.BuiltinOperator)
+_TYPES = {code: name.lower() for code, name in _names_of(tflite.TensorType).items()}
+_OPTIONS = (_names_of(tflite.BuiltinOptions), _names_of(tflite.BuiltinOptions2))
 
 
 @dataclass(eq=False)
@@ -70,7 +70,7 @@ class Subgraph:
     operators: list[Operator]
 
 
-def dtype_of(code: int) -> np.dtype | None:
+def _dtype_of(code: int) -> np.dtype | None:
     return np.dtype(_TYPES[code]) if _TYPES.get(code) in _NUMPY_TYPES else None
 
 
@@ -133,8 +133,8 @@ class _Reader:
             inputs = [None if index == -1 else entry(index) for index in self._vector(operator, "Inputs").tolist()]
             outputs = [entry(index) for index in self._vector(operator, "Outputs").tolist()]
             operators.append(Operator(self._types[operator.OpcodeIndex()], inputs, outputs, self._options(operator)))
-        ends = ([entry(index) for index in self._vector(table, field).tolist()] for field in ("Inputs", "Outputs"))
-        return Subgraph(next(ends), next(ends), operators)
+        taken, given = (list(map(entry, self._vector(table, field).tolist())) for field in ("Inputs", "Outputs"))
+        return Subgraph(taken, given, operators)
 
     def _options(self, operator: tflite.Operator) -> dict[str, Any]:
         options: dict[str, Any] = {}
@@ -158,7 +158,7 @@ class _Reader:
             shape, signature = (tuple(self._vector(table, field).tolist()) for field in ("Shape", "ShapeSignature"))
             require(len(shape) <= MAX_RANK, f"the rank {len(shape)} is past the limit of {MAX_RANK}")
             signature = signature if len(signature) == len(shape) else shape
-            kind, dtype = _TYPES.get(table.Type(), f"number {table.Type()}"), dtype_of(table.Type())
+            kind, dtype = _TYPES.get(table.Type(), f"number {table.Type()}"), _dtype_of(table.Type())
             entry = Entry(name, shape, tuple(n if m >= 0 else None for n, m in zip(shape, signature)), dtype or F32)
             entry.is_variable = table.IsVariable()
             raw = self._buffer(table.Buffer())

@@ -52,8 +52,7 @@ def zeros_like(b: TFLiteBuilder, x: Tensor) -> Tensor:
 def arange(b: TFLiteBuilder, start: Tensor, limit: Tensor, step: Tensor) -> Tensor:
     first, end, delta = map(b.scalar, (start, limit, step))
     number = np.float32 if start.dtype == F32 else np.float64
-    with np.errstate(all="ignore"):
-        steps = (number(end) - number(first)) / number(delta)
+    steps = (number(end) - number(first)) / number(delta)
     require(0 <= steps < math.inf, f"steps of {delta} never lead from {first} to {end}")
     return constant(first + sampling.outputs(math.ceil(steps)) * delta, start.dtype)
 
