@@ -12,6 +12,7 @@ from ..core.files import read_arrays
 from ..gl.context import Context
 from ..gl.discovery import open_context
 from ..gl.limits import PROFILES
+from ..runtime.scheduler import GCScheduler
 from ..validate import Finding, Launch, Validator
 from ..validate.builtin import check_builtin
 from ..validate.report import FORMATS
@@ -49,6 +50,7 @@ def command(
     A PATH is a shader, or a folder to search. With none, gcrt's own shaders are checked, which takes minutes.
     Any finding gives exit 1.
     """
+    context = _context() if driver else None
     if paths:
         launch = Launch(
             _groups(groups) if groups is not None else None,
@@ -56,12 +58,12 @@ def command(
             _pairs("--uniform", uniforms),
         )
         macros = _pairs("-D", [text if "=" in text else f"{text}=1" for text in defines])
-        validator = Validator(profile, macros, launch, _context() if driver else None)
+        validator = Validator(profile, macros, launch, context)
         findings = validator.check(paths)
         checked = _count(validator.checked, "shader")
     else:
         require(not (defines or groups or buffers or uniforms), "-D, --groups, --buffer and --uniform need a PATH")
-        results = list(check_builtin(profile, _context() if driver else None))
+        results = check_builtin(profile, GCScheduler(context) if context else None)
         findings = _first_of_each([finding for result in results for finding in result])
         checked = f"{len(results)} cases of gcrt's kernels"
     if report := FORMATS[style](findings):

@@ -1,13 +1,16 @@
 """Checks gcrt's own shaders: every operator's examples, in every precision and layout and with several tiles."""
 
+import os
 import random
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.errors import ShaderError
 from ..core.types import convert, storage_type
-from ..gl.context import Context
+from ..gl.buffer import Buffer
 from ..gl.limits import Device, profile_limits
 from ..graph.config import GraphConfig
 from ..graph.examples import example_graphs
@@ -15,12 +18,11 @@ from ..graph.graph import Graph, Tensor
 from ..graph.lowering import lower
 from ..kernels.operand import Operand
 from ..runtime.kernel import Choice, GCKernel
+from ..runtime.scheduler import GCScheduler
 from ..runtime.storage import Storage, View
-from .dispatch import check_kernel
+from .dispatch import check_kernel, exceeded_limits
 from .findings import Finding
-from .launch import Bound, Launch
-from .limits import check_limits
-from .shader import compile_findings, driver_findings, load_module
+from .launch import Bound
 
 _TILES_TRIED = 12  # of each choice, in search of its other shaders
 _TILES_KEPT = 2  # of each shader among those
@@ -58,7 +60,26 @@ class Case:
             outcome = check_kernel(kernel, bound)
             findings += outcome.findings
             memory = {storage: outcome.words.get(id(words), words) for storage, words in memory.items()}
-        return findings, [view.layout.take(memory[view.storage].view(view.dtype)) for view in self.outputs]
+        return findings, self._results(memory)
+
+    def run_on(self, scheduler: GCScheduler) -> list[np.ndarray]:
+        """The outputs that the driver computes."""
+        with scheduler.context as context:
+            buffers = {
+                storage: Buffer(context, words.nbytes, words) for storage, words in self.initial_memory().items()
+            }
+            try:
+                for storage, buffer in buffers.items():
+                    storage.place(buffer)
+                for kernel in self.kernels:
+                    scheduler.dispatch(kernel)
+                return self._results({storage: buffer.read(0, storage.size) for storage, buffer in buffers.items()})
+            finally:
+                for storage in buffers:
+                    storage.place(None)
+
+    def _results(self, memory: dict[Storage, np.ndarray]) -> list[np.ndarray]:
+        return [view.layout.take(memory[view.storage].view(view.dtype)) for view in self.outputs]
 
 
 def cases(graph: Graph, inputs: list[np.ndarray], profile: str = "es31-min") -> Iterator[Case]:
@@ -115,21 +136,41 @@ def _sliced(graph: Graph, inputs: list[np.ndarray], device: Device) -> Case:
     return Case(f"{graph.name()} sliced", kernels, [(views[t], array) for t, array in feeds.items()], targets)
 
 
-def check_case(case: Case, profile: str, context: Context | None = None) -> list[Finding]:
-    """Every check, on every kernel of the case. Each message names the case."""
-    findings = []
+def check_case(case: Case, profile: str, scheduler: GCScheduler | None = None) -> list[Finding]:
+    """With a `scheduler`, its driver must also compute what the checked run does. Each message names the case."""
+    findings, outputs = case.run()
     for kernel in case.kernels:
-        source = kernel.source
-        findings += compile_findings(source) or check_limits(
-            load_module(source), source, profile, Launch(kernel.groups)
-        )
-        if context and "GL_KHR_shader_subgroup" not in source.text:
-            findings += driver_findings(source, context)
-    return [replace(f, message=f"{f.message} (in {case.name})") for f in findings or case.run()[0]]
+        findings += exceeded_limits(kernel.source, profile)
+    uses_subgroups = any("GL_KHR_shader_subgroup" in kernel.source.text for kernel in case.kernels)
+    if scheduler and not findings and not uses_subgroups:
+        findings = _against_driver(case, outputs, scheduler)
+    return [replace(finding, message=f"{finding.message} (in {case.name})") for finding in findings]
 
 
-def check_builtin(profile: str = "es31-min", context: Context | None = None) -> Iterator[list[Finding]]:
-    """The findings of each case in turn."""
-    for graph, inputs in example_graphs():
-        for case in cases(graph, inputs, profile):
-            yield check_case(case, profile, context)
+def _against_driver(case: Case, outputs: list[np.ndarray], scheduler: GCScheduler) -> list[Finding]:
+    try:
+        theirs = case.run_on(scheduler)
+    except ShaderError as error:
+        return [Finding(error.file or case.name, error.line or 1, "error", "driver", " ".join(str(error).split()))]
+    if all(map(_agree, outputs, theirs)):
+        return []
+    message = f"{scheduler.device.name} and the checked run compute different results"
+    return [Finding.at(case.kernels[-1].source, 1, "driver", message)]
+
+
+def _agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Integers exactly; floats up to rounding, relative to the largest."""
+    if ours.dtype.kind != "f":
+        return np.array_equal(ours, theirs)
+    largest = float(np.abs(ours[np.isfinite(ours)]).max(initial=0))
+    return np.allclose(ours, theirs, 0, largest * (2e-3 if ours.itemsize == 2 else 2e-5), equal_nan=True)
+
+
+def check_builtin(profile: str = "es31-min", scheduler: GCScheduler | None = None) -> list[list[Finding]]:
+    """The findings of each case."""
+    every = [case for graph, inputs in example_graphs() for case in cases(graph, inputs, profile)]
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # most of the time is glslang's and the driver's
+    try:
+        return list(pool.map(lambda case: check_case(case, profile, scheduler), every))
+    finally:
+        pool.shutdown(cancel_futures=True)

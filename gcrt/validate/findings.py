@@ -6,7 +6,7 @@ from ..runtime.source import Source
 
 RULES = {
     "compile": "The shader is not valid GLSL ES.",
-    "driver": "This machine's driver rejects the shader.",
+    "driver": "This machine's driver rejects the shader, or gets other results from one of gcrt's kernels.",
     "local-size": "The shader declares no local size.",
     "invocations": "A work group has more invocations than the profile allows.",
     "group-size": "A work group is longer on one axis than the profile allows.",
