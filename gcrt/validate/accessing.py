@@ -1,6 +1,7 @@
 """Turns the instructions that touch memory into steps: indexing, loads, stores, atomics and images."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .computing import Computing, Step
-from .memory import Pointer, Range, Site, both, exchange
+from .memory import Pointer, Range, Role, Site, both, exchange
 from .races import Order
 from .spirv import Instruction
 from .state import Mask, Sighting
@@ -64,13 +65,22 @@ class Accessing:
         name = "an array" if name == "indexable" else name  # glslang's copy of a constant array
         return self.chains.get(pointer) or (self.module.types[pointer].item, name, None)
 
+    def line(self, at: Instruction) -> int:
+        """Where the pointer that `at` takes is written. glslang gives an assignment the last line of its right side."""
+        chain = at if at.name == "AccessChain" else self.module.definitions.get(at.operands[0])
+        indices = chain.operands[1:] if chain and chain.name == "AccessChain" else ()
+        return min((self.module.definitions[k].line for k in indices if k in self.module.definitions), default=at.line)
+
     def in_range(self, index: Value, count: int, name: str, line: int) -> tuple[Any, Mask]:
         """The index as one int or one for each lane, and the lanes that may use it."""
         state, (data, poison, basis) = self.state, index
         if poison is None and data.size == 1 and 0 <= (number := data.item()) < count:
             return number, None
-        numbers = np.broadcast_to(data[0].view(np.uint32), state.width).astype(np.int64)
+        numbers = data[0].view(np.uint32).astype(np.int64)
+        numbers = numbers if len(numbers) == state.width else numbers.repeat(state.width)
         valid = numbers < count
+        if poison is None and np.count_nonzero(valid) == state.width:
+            return numbers, None
         outside = ~valid
         if poison is not None:
             state.decide(poison, line, "an index")
@@ -83,7 +93,7 @@ class Accessing:
             state.report(
                 Sighting("out-of-range", line, name, "", message + state.callers(line), basis | state.lane_basis(lane))
             )
-        return (numbers, None) if poison is None and valid.all() else (numbers * valid, valid)
+        return numbers * valid, valid
 
     def chain(self, at: Instruction) -> Step:
         registers, constants = self.registers, self.module.constants
@@ -103,12 +113,12 @@ class Accessing:
             else:
                 moves.append((index, held, fixed, name))
             held = held.item
-        self.chains[at.result] = held, name, member
+        self.chains[at.result], line = (held, name, member), self.line(at)
 
         def step() -> None:
             pointer, size = registers[base], None
             if bound:
-                which = 0 if instance is None else self.in_range(registers[instance], instances, name, at.line)[0]
+                which = 0 if instance is None else self.in_range(registers[instance], instances, name, line)[0]
                 chosen: Range = pointer[which if isinstance(which, int) else self.first_active(which)]
                 if not indices:
                     registers[at.result] = [chosen]
@@ -117,7 +127,7 @@ class Accessing:
             holder, offset, valid, basis = pointer
             for index, array, start, array_name in moves:
                 count = array.count or _fitting(array, start, size)
-                number, fine = self.in_range(registers[index], count, array_name, at.line)
+                number, fine = self.in_range(registers[index], count, array_name, line)
                 offset, valid, basis = offset + number * array.stride, both(valid, fine), basis | registers[index][2]
             registers[at.result] = holder, offset + fixed, valid, basis
 
@@ -156,7 +166,7 @@ class Accessing:
         if at.type.kind == "image":
             return self.computing.simple(lambda at, image: image)(at._replace(operands=(source,)))
         held, name, member = self.target(source)
-        site = Site(held, at.line, name)
+        site = Site(held, self.line(at), name)
         if self.module.root(source) in self.module.variables:
             tolerant = result in self.peeks or bool(member and member.volatile)
             site = site._replace(role=self.role(at, member), tolerant=tolerant, needed=self.needed(at))
@@ -171,14 +181,33 @@ class Accessing:
 
         return narrowing_step if member and member.mediump and held.kind != "array" else step
 
-    def role(self, load: Instruction, member: Member | None) -> str:
+    def role(self, load: Instruction, member: Member | None) -> Role:
         """What an integer is likely to be, should it have to be invented."""
-        users = self.module.users.get(load.result, [])
-        if member and member.type.kind != "array" and users and all(user.name == "INotEqual" for user in users):
-            return "flag"  # how a bool in a block is read
         variable = self.module.variables[self.module.root(load.operands[0])]
-        in_header = member in variable.block.members and member is not None and member.type.kind != "array"
-        return "size" if variable.space == "uniform" or in_header else "data"
+        in_header = member is not None and member in variable.block.members and member.type.kind != "array"
+        if variable.space != "uniform" and not in_header:
+            return "data"
+        return self.selectors.get(self.fixed_path(load)) or "size"
+
+    def fixed_path(self, load: Instruction) -> tuple[int, ...]:
+        chain = self.module.definitions.get(load.operands[0])
+        return chain.operands if chain else ()
+
+    @cached_property
+    def selectors(self) -> dict[tuple[int, ...], tuple[int, ...]]:
+        """For what is only ever compared with constants, as a bool or a mode is: values that take each way."""
+        module, uses = self.module, defaultdict(list)
+        for load in module.instructions():
+            if load.name == "Load" and load.type.dtype.kind in "iu" and self.fixed_path(load):
+                uses[self.fixed_path(load)] += module.users.get(load.result, [])
+        found = {}
+        for path, users in uses.items():
+            cases = [case for at in users if at.name == "Switch" for case in at.operands[2::2]]
+            tests = [at for at in users if at.name != "Switch"]
+            if all(at.name in ("IEqual", "INotEqual") and at.operands[1] in module.constants for at in tests):
+                compared = [int(module.constants[at.operands[1]][0, 0]) for at in tests]
+                found[path] = tuple(dict.fromkeys(cases + compared + [max(compared) + 1] if compared else cases))
+        return found
 
     def needed(self, load: Instruction) -> list[int] | None:
         """glslang loads a whole vector for a swizzle of it."""
@@ -207,7 +236,7 @@ class Accessing:
     def store(self, at: Instruction) -> Step:
         registers, (target, source) = self.registers, at.operands[:2]
         held, name, member = self.target(target)
-        site = Site(held, at.line, name)
+        site = Site(held, self.line(at), name)
 
         def step() -> None:
             pointer = registers[target]

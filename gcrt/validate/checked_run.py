@@ -1,6 +1,8 @@
 """The checked run: interpret a shader on the CPU and report what it does wrong."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -8,17 +10,16 @@ import numpy as np
 from ..core.errors import UnsupportedError, require
 from ..runtime.source import Source
 from .findings import Finding
-from .interpreter import MAX_STEPS, Interpreter, OutOfSteps
+from .interpreter import Interpreter, Lacking, OutOfSteps
 from .invent import ROUND, SMALL, WIDE, Trial, judge
 from .launch import MAX_BUFFER_WORDS, Launch, bind
 from .races import GROUP_BITS, Order
 from .spirv import Module
 from .state import Sighting, State
-from .values import GROUPS, INVENTED
+from .values import GROUPS, INVENTED, LOOSE
 
 DEFAULT_GROUPS = (2, 1, 1)
 MAX_INVOCATIONS = 1 << 26
-_LATER_TRIAL_STEPS = 100_000
 
 
 @dataclass
@@ -34,35 +35,33 @@ def checked_run(module: Module, source: Source, launch: Launch) -> Outcome:
         f"{prod(groups):,} groups of {module.invocations:,} invocations are beyond the checked run's limit of "
         f"{1 << GROUP_BITS:,} groups and {MAX_INVOCATIONS:,} invocations; check a smaller launch",
     )
-    extent = max(count * size for count, size in zip(groups, module.local_size))
-    trials: list[Trial] = []
-    outcome = Outcome([])
     try:
         if faults := _check_buffers(module, launch):
             return Outcome([_finding(source, launch, fault) for fault in faults])
-        for style in (SMALL, ROUND, WIDE):
-            trial, state = Trial(style, extent), State(source, module.local_size, groups)
-            order = Order(state)
-            interpreter = Interpreter(module, state, order, trial.size)
-            if lacking := interpreter.unsupported():
-                names = {at.name: at.line for at in reversed(lacking)}
-                return Outcome(
-                    [unsupported(source, line, f"this instruction ({name})") for name, line in names.items()]
-                )
-            ranges, copies = bind(module, launch, trial, state, order)
-            try:
-                interpreter.run(ranges, _LATER_TRIAL_STEPS if trials else MAX_STEPS)
-            except OutOfSteps:
-                trial.finished = False
-            trial.sightings = state.sightings
-            trials.append(trial)
-            outcome.words = outcome.words or {key: memory.words for key, memory in copies.items()}
-            if not trial.used:
-                break
+        run = partial(_run_trial, module, source, launch)
+        trials = [run(SMALL, lambda basis: not basis & LOOSE)]
+        if trials[0].used:
+            trials += [run(style, lambda basis: False) for style in (ROUND, WIDE)]
+        if not any(trial.finished for trial in trials) and not trials[0].saw("step-limit"):
+            trials[0] = run(SMALL, lambda basis: True)  # long whatever the data, so see it through
     except UnsupportedError as error:
-        return Outcome([unsupported(source, 1, str(error))])
-    outcome.findings = [_finding(source, launch, sighting) for sighting in _distinct(list(judge(trials)))]
-    return outcome
+        return Outcome([unsupported(source, error.line if isinstance(error, Lacking) else 1, str(error))])
+    findings = [_finding(source, launch, sighting) for sighting in _distinct(list(judge(trials)))]
+    return Outcome(findings, trials[0].results)
+
+
+def _run_trial(module: Module, source: Source, launch: Launch, style: int, patient: Callable[[int], bool]) -> Trial:
+    state = State(source, module.local_size, launch.groups or DEFAULT_GROUPS)
+    trial = Trial(style, max(count * size for count, size in zip(state.groups, state.local_size)), state.sightings)
+    order = Order(state)
+    interpreter = Interpreter(module, state, order, trial.size)
+    ranges, copies = bind(module, launch, trial, state, order)
+    try:
+        interpreter.run(ranges, patient)
+    except OutOfSteps:
+        trial.finished = False
+    trial.results = {key: memory.words for key, memory in copies.items()}
+    return trial
 
 
 def unsupported(source: Source, line: int, what: str) -> Finding:
@@ -86,12 +85,9 @@ def _check_buffers(module: Module, launch: Launch) -> list[Sighting]:
 
 def _distinct(sightings: list[Sighting]) -> list[Sighting]:
     """One for each rule, subject and pair of lines: the one that rests on least."""
-    endless = any(sighting.rule == "step-limit" for sighting in sightings)
     chosen: dict[tuple, Sighting] = {}
     for sighting in sorted(sightings, key=lambda sighting: sighting.basis.bit_count()):
         other = int(sighting.detail.split()[1]) if sighting.detail else sighting.line
-        if endless and sighting.rule == "loop-cap":
-            continue
         chosen.setdefault((sighting.rule, sighting.subject, frozenset((sighting.line, other))), sighting)
     return sorted(chosen.values(), key=lambda sighting: sighting.line)
 

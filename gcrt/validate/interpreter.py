@@ -24,6 +24,7 @@ from .values import GROUPS, LOOSE, Value, choose
 
 MAX_PASSES = 2 * LOOP_CAP  # of one invocation's loops
 MAX_STEPS = 10_000_000  # instructions, for one batch of work groups
+_BRIEF_STEPS = 100_000
 _BATCH_LANES, _BATCH_WORDS = 4096, 1 << 24
 _UNROLLED_TRIPS = 32  # a constant loop this short is unrolled, and costs nothing against the cap
 _WORKGROUP_SCOPE = 2
@@ -32,6 +33,12 @@ _FLOW = {"Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unre
 
 class OutOfSteps(Exception):
     """The run was given up."""
+
+
+class Lacking(UnsupportedError):
+    def __init__(self, instruction: Instruction) -> None:
+        super().__init__(f"this instruction ({instruction.name})")
+        self.line = instruction.line
 
 
 @dataclass(eq=False)
@@ -68,22 +75,24 @@ class Interpreter:
         for block in self.blocks.values():
             if block.loop:
                 self.blocks[block.loop.operands[0]].merges = block
+        for at in module.instructions():  # also those that this launch would not reach
+            if not self.knows(at):
+                raise Lacking(at)
 
-    def unsupported(self) -> list[Instruction]:
-        def known(at: Instruction) -> bool:
-            if at.name == "ControlBarrier":
-                return self.module.constants[at.operands[0]].item() == _WORKGROUP_SCOPE
-            if at.name.startswith("Subgroup") and len(at.operands) > 3:  # in clusters
-                return False
-            return at.name in self.decoders or at.name in _FLOW
+    def knows(self, at: Instruction) -> bool:
+        if at.name == "ControlBarrier":
+            return self.module.constants[at.operands[0]].item() == _WORKGROUP_SCOPE
+        in_clusters = at.name.startswith("Subgroup") and len(at.operands) > 3
+        return (at.name in self.decoders or at.name in _FLOW) and not in_clusters
 
-        return [at for at in self.module.instructions() if not known(at)]
+    def run(self, ranges: dict[int, list[Range]], patient: Callable[[int], bool]) -> None:
+        """Every work group of the launch. `ranges` has what each block and image is bound to.
 
-    def run(self, ranges: dict[int, list[Range]], max_steps: int = MAX_STEPS) -> None:
-        """Every work group of the launch. `ranges` has what each block and image is bound to."""
+        A long run is given up early unless `patient` holds for the basis of its loops.
+        """
         state, total, per_batch = self.state, prod(self.state.groups), self.groups_per_batch()
         self.registers.update(ranges)
-        self.max_steps = max_steps
+        self.patient = patient
         for first in range(0, total, per_batch):
             state.begin(first, min(per_batch, total - first))
             self.steps = self.loop_basis = 0
@@ -277,11 +286,13 @@ class Interpreter:
         if self.most_passes > LOOP_CAP and not any(key[0] == "loop-cap" for key in state.sightings):
             lane = int(self.passes.argmax())
             message = (
-                f"in this loop {state.lane_name(lane)} passes the cap of {LOOP_CAP:,} loop passes in all, where "
+                f"in this loop {state.lane_name(lane)} passes the cap of {LOOP_CAP} loop passes in all, where "
                 "llvmpipe before Mesa 25 silently stops looping; share the work among more invocations"
             )
             state.report(Sighting("loop-cap", line, "", "", message, self.loop_basis | state.lane_basis(lane)))
-        if self.steps > self.max_steps or self.most_passes > MAX_PASSES:
+        if self.steps > _BRIEF_STEPS and not self.patient(self.loop_basis):
+            raise OutOfSteps
+        if self.steps > MAX_STEPS or self.most_passes > MAX_PASSES:
             lane = 0 if mask is None else int(mask.argmax())
             message = (
                 f"this loop is endless or too long: {state.lane_name(lane)} is still in it after {self.most_passes:,} "

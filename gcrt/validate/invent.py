@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .memory import Role
 from .state import Sighting
 from .values import INVENTED, LOOSE, SCATTERED
 
@@ -18,34 +19,43 @@ SMALL, ROUND, WIDE = range(3)
 
 @dataclass
 class Trial:
-    """
-    | style | sizes                       | integer data   | floats  | flags |
-    | SMALL | 4, which ends within a group | 0 to 7         | 0 to 1  | true  |
-    | ROUND | the launch's longest side   | all different  | 0 to 1  | false |
-    | WIDE  | 4 to 8 times that           | any bits       | -8 to 8 | true  |
+    """One run's made-up values.
+
+    SMALL: sizes of 4, which end inside a group; integers from 0 to 7; floats from 0 to 1.
+    ROUND: sizes that the launch covers exactly; integers that all differ; floats from 0 to 1.
+    WIDE: sizes 4 to 8 times as large; integers of any bits; floats from -8 to 8.
     """
 
     style: int
     extent: int  # invocations along the longest axis of the launch
+    sightings: dict[tuple[str, int, str, str], Sighting]
     used: bool = False  # whether anything had to be invented
     finished: bool = True
-    sightings: dict[tuple, Sighting] = field(default_factory=dict)
+    results: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def saw(self, rule: str) -> bool:
+        return any(sighting.rule == rule for sighting in self.sightings.values())
 
     def size(self) -> int:
         self.used = True
         return (4, self.extent, 4 * self.extent)[self.style]
 
-    def words(self, addresses: np.ndarray, kinds: np.ndarray, role: str) -> np.ndarray:
+    def words(self, addresses: np.ndarray, kinds: np.ndarray, role: Role) -> np.ndarray:
         """The same for one address every time."""
         size, noise = self.size(), _hash(addresses + (self.style << 28))
         fraction = 0.05 + 0.9 * noise / 2.0**32
         if role == "data":
             integers = (np.minimum(noise >> 29, addresses), addresses + 1, noise)[self.style]
             floats = 16 * fraction - 8 if self.style == WIDE else fraction
-        else:  # parameters rise in the order of their declaration, as the ends of a range do
-            rise = np.minimum(addresses, 4) * self.extent * (self.style == WIDE)
-            integers = {"size": size + rise, "flag": self.style != ROUND, "counter": 0}[role]
-            floats = (self.style + 1) * (1 + addresses) / (8 + addresses)
+            return np.where(kinds == "f", floats.astype(np.float32).view(np.uint32), integers).astype(np.uint32)
+        if isinstance(role, tuple):
+            return np.full(len(addresses), role[self.style % len(role)]).astype(np.uint32)
+        wide = self.style == WIDE
+        if role == "counter":  # each counts from 0, or through a range of its own
+            return (addresses << 12).astype(np.uint32) * wide
+        # Parameters rise in the order of their declaration, as the ends of a range do.
+        integers = size + np.minimum(addresses, 4) * self.extent * wide
+        floats = (self.style + 1) * (1 + addresses) / (8.3 + addresses)
         return np.where(kinds == "f", floats.astype(np.float32).view(np.uint32), integers).astype(np.uint32)
 
 
@@ -63,9 +73,7 @@ def judge(trials: list[Trial]) -> Iterator[Sighting]:
         seen = [trial for trial in trials if key in trial.sightings]
         best = min((trial.sightings[key] for trial in seen), key=lambda sighting: sighting.basis.bit_count())
         missed = [trial for trial in trials if key not in trial.sightings]
-        if best.rule in ("loop-cap", "step-limit"):  # later trials are cut short, so they can only acquit
-            if key not in trials[0].sightings:
-                continue
+        if best.rule in ("loop-cap", "step-limit"):  # a trial that was cut short does not acquit
             missed = [trial for trial in missed if trial.finished]
         if best.basis & LOOSE and missed and not any(_plain_race(best, trial) for trial in seen):
             continue

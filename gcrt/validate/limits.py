@@ -11,6 +11,8 @@ from .glslang import preprocess
 from .launch import Launch
 from .spirv import Module, Variable
 
+_UNIFORM_BLOCKS, _UNIFORM_BLOCK_BYTES = 12, 16384  # what ES 3.1 guarantees, for every profile
+
 
 def _declaration(source: Source, pattern: str) -> tuple[int, str] | None:
     """The line of the first match, and the statement up to it. SPIR-V has no lines for declarations."""
@@ -44,7 +46,7 @@ class _Checker:
     def against(
         self, rule: str, line: Callable[[], int], need: int, what: str, limit: Callable[[Limits], int]
     ) -> Iterator[Finding]:
-        """`what` has a {} for the need."""
+        """`what` has a {} for the need. `line` is a function, as finding it takes the preprocessor."""
         if need > (allowed := limit(PROFILES[self.profile])):
             fitting = [name for name, limits in PROFILES.items() if need <= limit(limits)]
             others = f"it would fit {' and '.join(fitting)}" if fitting else "no profile would fit"
@@ -87,25 +89,36 @@ class _Checker:
         slots = [(v.binding + k, v, k) for v in self.module.declared("buffer") for k in range(v.instances)]
         slots.sort(key=lambda slot: slot[0])
         limits = PROFILES[self.profile]
-
-        def line_of(variable: Variable) -> Callable[[], int]:
-            return lambda: _block_declaration(self.source, variable)[0]
-
         if len(slots) > limits.blocks:
-            line, what = line_of(slots[limits.blocks][1]), "the shader has {} storage blocks"
+            line, what = self.line_of(slots[limits.blocks][1]), "the shader has {} storage blocks"
             yield from self.against("block-count", line, len(slots), what, lambda limits: limits.blocks)
         elif slots:
             binding, variable, _ = slots[-1]
             what = f"block {variable.block.name} at binding {binding} needs {{}} storage bindings"
-            yield from self.against("binding-range", line_of(variable), binding + 1, what, lambda at: at.bindings)
+            yield from self.against("binding-range", self.line_of(variable), binding + 1, what, lambda at: at.bindings)
         for _, variable, instance in slots:
             size = 4 * (launch.size(variable, instance) or variable.block.span)
             what = f"block {variable.block.name} has {{}} bytes"
-            yield from self.against("block-size", line_of(variable), size, what, lambda limits: limits.block_bytes)
+            yield from self.against("block-size", self.line_of(variable), size, what, lambda limits: limits.block_bytes)
+
+    @property
+    def uniform_blocks(self) -> list[Variable]:
+        return [variable for variable in self.module.declared("uniform") if not variable.loose]
+
+    def uniforms(self) -> Iterator[Finding]:
+        count, what = sum(variable.instances for variable in self.uniform_blocks), "the shader has {} uniform blocks"
+        for variable in self.uniform_blocks[-1:]:
+            yield from self.against("block-count", self.line_of(variable), count, what, lambda _: _UNIFORM_BLOCKS)
+        for variable in self.uniform_blocks:
+            size, what = 4 * variable.block.span, f"the uniform block {variable.block.name} has {{}} bytes"
+            yield from self.against("block-size", self.line_of(variable), size, what, lambda _: _UNIFORM_BLOCK_BYTES)
+
+    def line_of(self, block: Variable) -> Callable[[], int]:
+        return lambda: _block_declaration(self.source, block)[0]
 
     def clashes(self) -> Iterator[Finding]:
         taken: dict[tuple[str, int], Variable] = {}
-        for variable in self.module.declared("buffer", "uniform"):
+        for variable in (*self.module.declared("buffer"), *self.uniform_blocks):
             for binding in range(variable.binding, variable.binding + variable.instances):
                 first = taken.setdefault((variable.space, binding), variable)
                 if first is not variable:
@@ -127,4 +140,10 @@ def missing_local_size(source: Source, line: int) -> Finding:
 
 def check_limits(module: Module, source: Source, profile: str, launch: Launch) -> list[Finding]:
     checker = _Checker(module, source, profile)
-    return [*checker.work_groups(launch), *checker.shared_memory(), *checker.storage_blocks(launch), *checker.clashes()]
+    return [
+        *checker.work_groups(launch),
+        *checker.shared_memory(),
+        *checker.storage_blocks(launch),
+        *checker.uniforms(),
+        *checker.clashes(),
+    ]

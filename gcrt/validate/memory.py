@@ -12,7 +12,8 @@ from .values import INVENTED, LOOSE, NEVER_WRITTEN, SCATTERED, Value, bits, choo
 
 # Holder, offset in words (one for all lanes, or one each), the lanes whose indices were in range, and their basis.
 Pointer = tuple[Any, Any, Mask, int]
-Inventor = Callable[[np.ndarray, np.ndarray, str], np.ndarray]  # words from their addresses, kinds and role
+Role = str | tuple[int, ...]  # of an integer: "data", "size", "counter", or the values among which it selects
+Inventor = Callable[[np.ndarray, np.ndarray, Role], np.ndarray]  # words from their addresses and kinds
 
 _UNSET = np.full((1, 1), NEVER_WRITTEN, np.int32)
 
@@ -23,7 +24,7 @@ class Site(NamedTuple):
     type: Type
     line: int
     name: str
-    role: str = "data"  # what to invent for it: "data", "size", "flag" or "counter"
+    role: Role = "data"  # should the value have to be invented
     tolerant: bool = False  # see Access
     needed: list[int] | None = None  # the scalars that the shader goes on to use, if not all
 
@@ -109,11 +110,12 @@ class Memory:
     def _reach(self, pointer: Pointer, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The lanes that take part, and their words with a row for each scalar."""
         state, (_, offset, valid, _) = self.state, pointer
-        if self._invent:  # an array of invented length may be indexed beyond what is kept of it
-            valid = both(valid, np.broadcast_to(offset + offsets.max() < len(self.words), state.width))
-        mask = both(state.mask, valid)
-        lanes = state.lane if mask is None else np.flatnonzero(mask)
-        return lanes, (np.full(len(lanes), offset) if isinstance(offset, int) else offset[lanes]) + offsets
+        words = np.full(state.width, offset) + offsets if isinstance(offset, int) else offset + offsets
+        if self._invent and np.count_nonzero(beyond := words >= len(self.words)):  # an invented length has no end
+            valid = both(valid, ~np.logical_or.reduce(beyond))
+        if (mask := both(state.mask, valid)) is None:
+            return state.lane, words
+        return (lanes := mask.nonzero()[0]), words.take(lanes, 1)
 
     def _touch(
         self, kind: str, pointer: Pointer, site: Site, lanes: np.ndarray, words: np.ndarray, *more: Any
@@ -127,7 +129,8 @@ class Memory:
         """Invent what is missing of `words`, and return their basis."""
         if self._invent is None or self._known is None:
             return self._basis
-        if (missing := ~self._known[words]).any():
+        if np.count_nonzero(known := self._known[words]) < words.size:
+            missing = ~known
             kinds = np.broadcast_to(site.type.kinds, words.shape)[missing]
             self.words[words[missing]] = self._invent(words[missing], kinds, site.role)
             self._known[words] = True
@@ -153,7 +156,7 @@ class Memory:
         new = self._of_lanes(bits(value[0]), lanes, words)
         access = self._touch(WRITE, pointer, site, lanes, words, (self.words[words] != new).ravel())
         self.words[words.ravel()] = new.ravel()
-        if self._shadow and (lost := self.words[words] != new).any():
+        if self._shadow and np.count_nonzero(lost := self.words[words] != new):
             self._shadow.collide(access, words.ravel(), np.tile(lanes, len(words)), lost.ravel())
         self._basis |= value[2] | pointer[3] | self.state.control
         if self._known is not None:
@@ -167,6 +170,10 @@ class Memory:
         """An atomic operation, lane after lane. Returns what each lane found."""
         state, dtype = self.state, site.type.dtype
         lanes, words = self._reach(pointer, site.type.offsets)
+        if len(operands) == 2 and self._known is not None:  # a compare-and-swap: invent the "empty" that it expects
+            unknown = ~self._known[words]
+            self.words[words[unknown]] = self._of_lanes(bits(operands[1][0]), lanes, words)[unknown]
+            self._known[words] = True
         basis = self._fill(words, site, True) | pointer[3]
         self._touch(ATOMIC, pointer, site, lanes, words)
         poisons = [poison for _, poison, _ in operands]

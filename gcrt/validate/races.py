@@ -34,7 +34,8 @@ class Order:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self.accesses: list[Access | None] = [None]  # by time
+        self.accesses: list[Access | None] = [None]  # by time; None is a barrier, a fence or an acquisition
+        self.last_sync = 0
         count = int(np.prod(state.groups))
         self.barrier = np.zeros(count, np.int64)
         self.fence = {space: np.zeros(count, np.int64) for space in _FENCE_BITS}
@@ -43,6 +44,8 @@ class Order:
         self.locked = np.zeros(count, np.int64)  # ... and which swaps, as a lock does
 
     def tick(self, access: Access | None = None) -> int:
+        if access is None:
+            self.last_sync = len(self.accesses)
         self.accesses.append(access)
         return (len(self.accesses) - 1) << _TIME_SHIFT
 
@@ -80,10 +83,18 @@ class Shadow:
     def __init__(self, state: State, order: Order, space: str, size: int, where: Callable[[int], str]) -> None:
         self._state, self._order, self._space, self._size, self._where = state, order, space, size, where
         self._records: dict[str, list[np.ndarray]] = {}
+        self._pattern: tuple = ()  # of the latest access
+        self._repeated: set[Access] = set()  # the accesses in a row that had it
 
     def touch(self, access: Access, words: np.ndarray, lanes: np.ndarray, changes: np.ndarray | None = None) -> None:
         """`lanes` access `words`, pair by pair. A write that `changes` nothing does not race with other writes."""
         state, order = self._state, self._order
+        pattern = order.last_sync, state.first_group, words.tobytes(), lanes.tobytes()
+        if pattern != self._pattern:
+            self._pattern, self._repeated = pattern, set()
+        elif access in self._repeated:  # a loop that works on the same words again can show nothing new
+            return
+        self._repeated.add(access)
         groups = state.group[lanes]
         now = order.tick(access) | groups << LOCAL_BITS | state.local_index[lanes]
         barrier = order.barrier[groups]

@@ -167,7 +167,7 @@ class _Reader:
         if name == "Line":
             self.line = words[1]
         elif name == "Variable":
-            self.add_variable(*words[:3])
+            self.add_variable(*words)
         elif self.function:
             self.add_code(self.function, name, words)
         elif name == "Function":
@@ -239,7 +239,9 @@ class _Reader:
             data = np.array([[words[0] if name == "Constant" else name == "ConstantTrue"]], UINT)
         constants[result], self.module.types[result] = typed(data, held.dtype), held
 
-    def add_variable(self, pointer: int, result: int, storage: int) -> None:
+    def add_variable(self, pointer: int, result: int, storage: int, initial: int | None = None) -> None:
+        if initial is not None:
+            raise UnsupportedError("a SPIR-V variable with an initializer")
         if storage not in _SPACES:
             raise UnsupportedError(f"the SPIR-V storage class {storage}")
         notes, name = self.decorations[result,], self.module.names.get(result, "")

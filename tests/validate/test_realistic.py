@@ -59,6 +59,8 @@ SLIPS = [
     ("colour", "vec4(result.rgb, 1.0)", "result", "uninitialised", "result *="),
     ("colour", "imageStore(target, p,", "imageStore(target, p / 2,", "buffer-race", "imageStore"),
     ("fractal", "((32u - by) & 31u)", "(32u - by)", "undefined-result", "uint rotate"),
+    ("hash_table", "term = float(key); ", "", "uninitialised", "total +="),
+    ("hash_table", "memoryBarrierBuffer();", "", "buffer-race", "total +="),
     ("top_k", "k > 0 && sorted", "k >= 0 && sorted", "out-of-range", "k >= 0"),
     ("uniform_branches", "barrier();  // all have looked", "", "shared-race", "again = false"),
 ]

@@ -39,6 +39,8 @@ FAULTS = [
     ("shared-memory", shader("", "shared float small[4];\nshared vec3 big[«1024|1023»];  // here")),
     ("block-count", shader("", f"{blocks([1, 2, 3])}\n«{blocks([4])}|»  // here")),
     ("block-size", shader("", "layout(binding = 1) buffer Big { vec4 big[«9000000|8000000»]; };  // here")),
+    ("block-size", shader("", "layout(std140, binding = 0) uniform U { float u[«1025|1024»]; };  // here")),
+    ("block-count", shader("", "layout(binding = 0) uniform U { float u; } many[«13|12»];  // here")),
     ("binding-range", shader("", "layout(binding = «4|3») buffer Far { float far; };  // here")),
     ("binding-clash", shader("", "«|layout(binding = 1)» buffer Other { float other; };  // here")),
     (
@@ -72,6 +74,7 @@ FAULTS = [
         "out-of-range",
         shader("v[i] = w[«i - 1u|i + 99999999u»];  // here", "layout(binding = 1) buffer W { float w[]; };"),
     ),
+    ("out-of-range", shader("s[t«+ 1u|»] =  // here\nv[i] +\nv[i];", "shared float s[16];")),
     ("uninitialised", shader("float x; if (t > 0u) x = 1.0; «|else x = 0.0;»\nv[i] = x;  // here")),
     ("uninitialised", shader("vec3 x; x.xy = vec2(1.0);\nv[i] = length(x«|.xy»);  // here")),
     ("uninitialised", shader("S a; a.x = 1.0; S b = a;  // here\nv[i] = b.«y|x»;", "struct S { float x, y; };")),
@@ -104,7 +107,8 @@ FAULTS = [
 def test_fault_and_its_twin(validate, rule, text):
     faulty, corrected = (re.sub(r"«(.*?)\|(.*?)»", side, text) for side in (r"\1", r"\2"))
     line = next(number for number, code in enumerate(text.splitlines(), 1) if "// here" in code)
-    assert [(f.rule, f.line, f.severity) for f in validate(faulty)] == [(rule, line, "error")]
+    rules = ["loop-cap", rule] if rule == "step-limit" else [rule]
+    assert [(f.rule, f.line, f.severity) for f in validate(faulty)] == [(each, line, "error") for each in rules]
     assert validate(corrected) == []
 
 
