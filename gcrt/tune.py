@@ -117,7 +117,8 @@ class Tuner:
                     kernel = part.steps[-1].kernel
                     assert isinstance(kernel, BuiltinKernel)
                     saved = [_read(view) for view in kernel.results]
-                    got = self._results(challengers[part], kernel.results, saved)
+                    spoiled = [_spoiled(view, memory, part.steps) for view, memory in zip(kernel.results, saved)]
+                    got = self._results(challengers[part], kernel.results, spoiled)
                     if not all(map(_agree, got, self._results(part.steps, kernel.results, saved))):
                         wrong.append(part)
                 else:
@@ -142,6 +143,15 @@ class Tuner:
 def _read(view: View) -> np.ndarray:
     assert view.storage.buffer
     return view.storage.buffer.read(view.storage.offset, view.storage.size)
+
+
+def _spoiled(view: View, memory: np.ndarray, steps: list[Step]) -> np.ndarray:
+    """`memory` without the last run's results, which a tile that writes nothing would pass off as its own."""
+    memory, (first, end) = memory.copy(), view.bytes()
+    read = (b for step in steps for b in step.kernel.bindings if b.storage is view.storage and not b.writes)
+    if not any(binding.offset < end and first < binding.offset + binding.size for binding in read):
+        view.layout.put(memory.view(f"i{view.dtype.itemsize}"), np.full(view.shape, -1, np.int8))
+    return memory
 
 
 def _agree(got: np.ndarray, want: np.ndarray) -> bool:

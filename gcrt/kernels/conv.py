@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.formula import Formula
 from ..core.layout import Layout
 from ..core.sliding import Sliding
 from ..core.types import Shape, round_up
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
-from ..runtime.storage import View
+from ..runtime.storage import Storage, View
 from .depthwise import depthwise
-from .launch import MAX_PASSES, beyond_block_limit
+from .launch import MAX_PASSES
 from .operand import Operand
+from .pointwise import pointwise
 from .product import Product, Sizes
 
 
@@ -31,8 +31,16 @@ def convolution(
     if not dst.view.layout.size:
         return []
     batch, outputs, inputs = src.shape[0], dst.shape[1], weights.shape[1]
-    if any(operand.oversize(device) for operand in (src, weights, dst)):
-        return _in_halves(device, src, weights, dst, sliding, groups)
+    if batch > 1 and (src.oversize(device) or dst.oversize(device)):
+        halves = zip(src.halves(0), dst.halves(0))
+        return [k for x, y in halves for k in convolution(device, x, weights, y, sliding, groups)]
+    if (src.oversize(device) or dst.oversize(device)) and (
+        bands := _in_bands(device, src, weights, dst, sliding, groups)
+    ):
+        return bands
+    if groups == 1 and outputs > 1 and (weights.oversize(device) or dst.oversize(device)):
+        halves = zip(weights.halves(0), dst.halves(1))
+        return [k for w, y in halves for k in convolution(device, src, w, y, sliding)]
     if inputs == 1 and groups > 1 and sliding.taps <= MAX_PASSES // 8:
         return depthwise(device, src, weights, dst, sliding)
     weights = weights.transpose((0, *range(2, len(weights.shape)), 1))
@@ -40,54 +48,24 @@ def convolution(
     return Product(src, weights, dst, sizes, sliding).kernels(device)
 
 
-def _in_halves(
+def _in_bands(
     device: Device, src: Operand, weights: Operand, dst: Operand, sliding: Sliding, groups: int
 ) -> list[GCKernel]:
-    """Cut along the first axis that shortens an operand which one binding cannot span."""
-    (batch, channels, *size), outputs = src.shape, dst.shape[1]
-    large_src, large_weights, large_dst = (operand.oversize(device) for operand in (src, weights, dst))
-
-    def spread(operand: Operand, axis: int) -> bool:
-        """Whether the operand is oversize, and longer along this axis than along its first spatial one."""
-        view = operand.oversize(device)
-        reach = [abs(each.at(each.extent - 1)) for each in view.layout.axes()] if view else [0] * 3
-        return reach[axis] > reach[2]
-
-    if batch > 1 and (spread(src, 0) or spread(dst, 0)):
-        parts = [(x, weights, y, sliding, groups) for x, y in zip(src.halves(0), dst.halves(0))]
-    elif groups > 1 and (large_weights or spread(src, 1) or spread(dst, 1)):
-        first = round_up(groups // 2, 4) if groups > 4 else groups // 2
-        if any(n > 4 and first * n // groups % 4 for n in (channels, outputs)):  # the cut would go through a slice
-            raise beyond_block_limit(device, "a convolution")
-        parts = []
-        for start, count in ((0, first), (first, groups - first)):
-            x = src.slice(1, start * channels // groups, count * channels // groups)
-            span = start * outputs // groups, count * outputs // groups
-            parts.append((x, weights.slice(0, *span), dst.slice(1, *span), sliding, count))
-    elif outputs > 1 and (large_weights or spread(dst, 1)):
-        parts = [(src, w, y, sliding, 1) for w, y in zip(weights.halves(0), dst.halves(1))]
-    elif channels > 1 and (large_weights or spread(src, 1)):
-        # The last channels that fit one binding add the others' sums, from scratch memory, ahead of dst's formula.
-        x1, w1, dtype = src, weights, src.loaded_type
-        while x1.shape[1] > 1 and (w1.oversize(device) or spread(x1, 1)):
-            x1, w1 = x1.halves(1)[1], w1.halves(1)[1]
-        x0, w0 = (operand.slice(1, 0, channels - x1.shape[1]) for operand in (src, weights))
-        sums = View.scratch(dst.shape, dtype, 1 if outputs > 2 else None)
-        total = dst.before_store(Formula.input(0, dtype) + Formula.input(1, dtype), sums)
-        parts = [(x0, w0, Operand(sums), sliding, 1), (x1, w1, total, sliding, 1)]
-    elif dst.shape[2] > 1 and (large_src or large_dst):
-        parts, row = [], 0
-        for y in dst.halves(2):
-            top = row * sliding.stride[0] - sliding.before[0]
-            end = top + (y.shape[2] - 1) * sliding.stride[0] + sliding.reach[0]
-            start = min(max(top, 0), size[0] - 1)
-            x = src.slice(2, start, max(min(end, size[0]) - start, 1))
-            before, after = (start - top, *sliding.before[1:]), (end - start - x.shape[2], *sliding.after[1:])
-            parts.append((x, weights, y, replace(sliding, before=before, after=after), groups))
-            row += y.shape[2]
-    else:
-        raise beyond_block_limit(device, "a convolution")
-    return [kernel for part in parts for kernel in convolution(device, *part)]
+    """One image beyond the block limit, a band of rows at a time through scratch memory; nothing if no band fits."""
+    limit, dtype, stride, reach = device.limits.block_bytes, src.loaded_type, sliding.stride[0], sliding.reach[0]
+    rows_in, rows_out = (limit // (4 * round_up(o.shape[1], 4) * math.prod(o.shape[3:])) for o in (src, dst))
+    step, height, kernels = min((rows_in - reach) // stride + 1, rows_out), src.shape[2], []
+    x_memory, y_memory = Storage(limit), Storage(limit)
+    for row in range(0, dst.shape[2], step) if step > 0 else ():
+        result, top = dst.slice(2, row, min(step, dst.shape[2] - row)), row * stride - sliding.before[0]
+        first = min(max(top, 0), height - 1)
+        source = src.slice(2, first, max(min(top + (result.shape[2] - 1) * stride + reach, height) - first, 1))
+        x = Operand(View(x_memory, Layout.dense(source.shape, sliced=1), dtype))
+        y = Operand(View(y_memory, Layout.dense(result.shape, sliced=1), dtype))
+        shifted = replace(sliding, before=(first - top, *sliding.before[1:]))
+        kernels += pointwise(device, source, x) + convolution(device, x, weights, y, shifted, groups)
+        kernels += pointwise(device, y, result)
+    return kernels
 
 
 def matmul(device: Device, a: Operand, b: Operand, dst: Operand) -> list[GCKernel]:

@@ -61,8 +61,11 @@ def launch(
         raise UnsupportedError(
             f"{shader} needs {len(bindings) + bool(messages)} storage blocks; the device has {slots}"
         )
-    if max(binding.size for binding in bindings) > limits.block_bytes:
-        raise beyond_block_limit(device, shader)
+    if (largest := max(binding.size for binding in bindings)) > limits.block_bytes:
+        raise UnsupportedError(
+            f"{shader} needs a tensor of {largest:,} bytes in one piece, beyond the device's block limit of "
+            f"{limits.block_bytes:,}; use a smaller input or batch"
+        )
     flag = Fault(slots - 1, "; or ".join(messages)) if messages else None  # the last slot, so that it can stay bound
     if flag:
         lines.append(f"layout(std430, binding = {flag.slot}) buffer Faults {{ uint faulted; }};")
@@ -84,13 +87,6 @@ def launch(
         replace(kernel, groups=(min(per_part, groups - first), 1, 1), uniforms={"first_group": first})
         for first in range(0, groups, per_part)
     ]
-
-
-def beyond_block_limit(device: Device, what: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"{what} needs a tensor in one piece that is beyond the device's block limit of "
-        f"{device.limits.block_bytes:,} bytes; use a smaller input or batch"
-    )
 
 
 def choose(

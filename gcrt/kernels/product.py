@@ -15,7 +15,8 @@ from .depthwise import Depthwise
 from .indexing import holds_quads
 from .launch import choose, launch, value_types
 from .operand import Operand
-from .product_tiles import Tile, Work, ranked_tiles
+from .product_costs import ranked_tiles
+from .product_tiles import Tile, Work
 from .window import window_defines
 
 

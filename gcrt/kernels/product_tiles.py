@@ -1,7 +1,7 @@
-"""The ways in which shaders/product.glsl can share out a convolution, and the rule that picks one."""
+"""The ways in which shaders/product.glsl can share out a convolution."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -127,9 +127,8 @@ def _fitting(device: Device) -> np.ndarray:
     return table[:, fits & (tile.sums <= 16) & ((tile.depth == 0) | stages_well)]
 
 
-@lru_cache(maxsize=256)
-def ranked_tiles(device: Device, work: Work) -> Tiles:
-    """Every eligible tile, the cheapest by estimate first."""
+def eligible_tiles(device: Device, work: Work) -> np.ndarray:
+    """The tiles, one per column, that keep most invocations busy and none for too long."""
     table = _fitting(device)
     tile = Tile(*table)
     steps = np.where(tile.depth, work.taps * work.in_slices, work.in_slices)
@@ -144,37 +143,4 @@ def ranked_tiles(device: Device, work: Work) -> Tiles:
         raise UnsupportedError(
             f"a sum of {4 * work.in_slices * work.taps:,} products per output is too long for this device"
         )
-    cost = (_software_cost if device.software else _gpu_cost)(device, work, Tile(*table))
-    return Tiles(table.T[np.argsort(cost, kind="stable")].astype(np.int16))
-
-
-def _gpu_cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
-    """Cycles."""
-    passes, warps, staged = tile.passes(work), ceil_div(tile.threads, 32), tile.depth > 0
-    groups = ceil_div(tile.groups(work), device.cores)
-    resident = np.clip(65536 // (tile.registers * warps * 32), 1, np.minimum(64 // warps, 16))
-    waves = ceil_div(groups, resident)
-    loads = tile.pixels + 4 * tile.slices
-    fetched = (tile.width * (1 + work.depthwise_taps) + 4 * tile.height) * tile.split / tile.threads
-    step = 16 * tile.sums + np.where(staged, loads + 12 * fetched, 4 * loads + 12 * tile.pixels * work.depthwise_taps)
-    finish = 60 + np.where(tile.split > 1, 6 * tile.sums + 40 * ceil_div(tile.sums, tile.split), 30 * tile.sums)
-    issue = ceil_div(groups * warps, 4) * (passes * step + finish)
-    scatter = np.where(staged, 1, 1 + 2 / tile.pixel_threads)
-    cache_ = groups * warps * passes * (2.5 * loads * scatter + staged * 8 * fetched)
-    memory = groups * passes * tile.split * (tile.width / work.taps**0.5 + 4 * tile.height) * 16 / 32
-    trips = np.where(staged, passes / np.maximum(tile.depth, 1), passes)
-    latency = waves * (trips * 500 + passes * step + 10 * tile.split + 1000)
-    return (issue**2.0 + cache_**2.0 + memory**2.0 + latency**2.0) ** 0.5
-
-
-def _software_cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
-    """Seconds on llvmpipe, where loads dominate and compiling a large tile can take longer than running it."""
-    batches = tile.groups(work) * ceil_div(tile.threads, 8)
-    finish = tile.sums * np.where(tile.split == 1, 2, 12) + 2
-    per_batch = tile.passes(work) * (tile.pixels + 4 * tile.slices + 0.2 * tile.sums) + finish
-    compiling = 0.01 * (tile.sums + tile.pixels + tile.slices + 2 * (tile.split > 1))
-    return ((batches * per_batch + 20 * tile.groups(work)) * 2e-8 + compiling) * np.where(tile.depth, 3, 1)
-
-
-def worth_merging(device: Device, work: Work) -> bool:
-    return not device.software and work.depthwise_taps <= 25
+    return table.astype(np.int64)

@@ -9,7 +9,7 @@ from ..runtime.kernel import GCKernel
 from ..runtime.storage import Storage
 from .depthwise import Depthwise
 from .product import Product
-from .product_tiles import worth_merging
+from .product_costs import worth_merging
 
 
 def merge_separable(device: Device, kernels: Sequence[GCKernel], kept: Collection[Storage]) -> list[GCKernel]:

@@ -1,0 +1,112 @@
+"""The rule that picks a convolution's tile: an estimate of each one's time, from the shapes and the device alone."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.types import ceil_div
+from ..gl.limits import Device
+from .product_tiles import Tile, Tiles, Work, eligible_tiles
+
+
+class Cycles(NamedTuple):
+    """What things cost on a GPU. tools/fit_tiles.py fits these to measured times."""
+
+    dispatch: float = 9640
+    cold_weight: float = 0.022  # per 4x4 block
+    cold_instruction: float = 5.8
+    # Of a core's four schedulers, per warp
+    shared_load: float = 3.0
+    direct_load: float = 5.0
+    stage_source: float = 15
+    stage_weights: float = 25
+    window: float = 20
+    depthwise_tap: float = 12
+    store: float = 92
+    meet: float = 43
+    # Of a core's one path to its cache and shared memory, per warp
+    read_source: float = 4.0
+    read_weights: float = 1.2
+    scattered: float = 12
+    staging: float = 13
+    read_tap: float = 6
+    # Of the path between a core and memory, per vector
+    memory: float = 0.09
+    # Of one group's chain of waits
+    start: float = 760
+    staged_trip: float = 590
+    direct_trip: float = 930
+    depthwise_trip: float = 400
+    instruction: float = 1.4
+    part: float = 29
+
+
+@lru_cache(maxsize=256)
+def ranked_tiles(device: Device, work: Work) -> Tiles:
+    """Every eligible tile: the cheapest first, and then the two kernels in turn, so that a search meets both."""
+    table = eligible_tiles(device, work)
+    table = table[:, np.argsort(_cost(device, work, Tile(*table)), kind="stable")]
+    staged = Tile(*table).depth > 0
+    place_in_kernel = np.where(staged, np.cumsum(staged), np.cumsum(~staged))
+    return Tiles(table.T[np.argsort(place_in_kernel, kind="stable")].astype(np.int16))
+
+
+def worth_merging(device: Device, work: Work) -> bool:
+    """Whether a depthwise convolution is better computed inside the product that follows it than ahead of it."""
+    if device.software:
+        return False
+    plain = work._replace(depthwise_taps=0)
+    merged, apart = (_cost(device, each, ranked_tiles(device, each)[0]) for each in (work, plain))
+    taps = work.pixels * work.in_slices * work.depthwise_taps
+    return bool(merged < apart + 12000 + 0.25 * taps / device.cores)  # cycles of the depthwise kernel
+
+
+def _cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
+    if device.software:
+        return software_seconds(work, tile)
+    # A compiler may unroll the direct kernel's whole sum, which for a large tile takes seconds.
+    return gpu_cycles(Cycles(), device.cores, work, tile) * np.where((tile.depth == 0) & (tile.sums > 4), 2, 1)
+
+
+def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
+    """A fixed part, and a soft maximum of four bounds on the busiest core."""
+    passes, warps, staged = tile.passes(work), ceil_div(tile.threads, 32), tile.depth > 0
+    depth, taps = np.maximum(tile.depth, 1), work.depthwise_taps
+    groups = ceil_div(tile.groups(work), cores)
+    resident = np.clip(65536 // (tile.registers * warps * 32), 1, np.minimum(64 // warps, 16))
+
+    # The vectors that an invocation uses in one step, and those that it fetches from memory.
+    used, rows = tile.pixels + 4 * tile.slices, 4 * tile.slices
+    sources = np.where(staged, ceil_div(tile.width * tile.split * depth, tile.threads) / depth, tile.pixels)
+    weights = ceil_div(4 * tile.height * tile.split * depth, tile.threads) / depth
+    meeting = tile.sums * (tile.split > 1)
+
+    loading = c.shared_load * used + c.stage_source * sources + c.stage_weights * weights
+    step = 16 * tile.sums + np.where(staged, loading, c.direct_load * used)
+    step += sources * (c.window * (work.taps + taps > 1) + c.depthwise_tap * taps)
+    finish = c.store * ceil_div(tile.sums, tile.split) + c.meet * meeting
+    issue = ceil_div(groups * warps, 4) * (passes * step + finish)
+
+    reads = c.read_source * tile.pixels + c.read_weights * rows + c.read_tap * sources * taps
+    reads += np.where(staged, c.staging * (sources + weights), c.scattered * used / np.minimum(tile.pixel_threads, 8))
+    cache = groups * warps * (passes * reads + 8 * meeting)
+
+    distinct = tile.width * ((1 + taps) / work.taps) ** 0.5 + 4 * tile.height + taps  # neighbouring taps overlap
+    memory = c.memory * groups * passes * tile.split * distinct
+
+    trips = np.where(staged, c.staged_trip / depth, c.direct_trip) + c.depthwise_trip * sources * ceil_div(taps, 9)
+    waits = ceil_div(groups, resident) * (c.start + passes * (trips + c.instruction * step) + c.part * tile.split)
+
+    code = step * np.where(staged, depth, np.minimum(passes, 4)) + finish
+    fixed = c.dispatch + c.cold_weight * work.groups * work.out_slices * work.in_slices * work.taps
+    return fixed + c.cold_instruction * code + np.cbrt(issue**3 + cache**3 + memory**3 + waits**3)
+
+
+def software_seconds(work: Work, tile: Tile) -> np.ndarray:
+    """On llvmpipe, where loads dominate and compiling a large tile can take longer than running it."""
+    batches = tile.groups(work) * ceil_div(tile.threads, 8)
+    finish = tile.sums * np.where(tile.split == 1, 2, 12) + 2
+    per_batch = tile.passes(work) * (tile.pixels + 4 * tile.slices + 0.2 * tile.sums) + finish
+    compiling = 0.01 * (tile.sums + tile.pixels + tile.slices + 2 * (tile.split > 1))
+    return ((batches * per_batch + 20 * tile.groups(work)) * 2e-8 + compiling) * np.where(tile.depth, 3, 1)

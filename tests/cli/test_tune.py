@@ -1,0 +1,68 @@
+import json
+import math
+from dataclasses import replace
+
+import pytest
+from click.testing import CliRunner
+from helpers import assert_matches_onnxruntime, node, noise, onnx_model
+
+import gcrt
+from gcrt.cli import main
+from gcrt.gl.discovery import open_context
+from gcrt.runtime.tile_cache import cache_file, load_tiles, save_tiles
+from gcrt.tune import Tuner
+
+NETWORK = [node("Conv", "x,w")], {"x": noise(1, 8, 6, 6)}, {"w": noise(8, 8, 3, 3)}
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+def fresh_scheduler():
+    return gcrt.GCScheduler(open_context(profile="es31-min"))
+
+
+def choice_on(scheduler):
+    return assert_matches_onnxruntime(*NETWORK, scheduler=scheduler).plan(NETWORK[1]).steps[0].kernel.choice
+
+
+def test_command_stores_winners_that_a_later_load_uses(tmp_path):
+    (tmp_path / "net.onnx").write_bytes(onnx_model(*NETWORK))
+    result = CliRunner().invoke(main, ["tune", str(tmp_path / "net.onnx"), "--seconds", "0.5", "--limits", "es31-min"])
+    assert result.exit_code == 0 and "rejected" not in result.stdout, result.output
+    scheduler = fresh_scheduler()
+    choice = choice_on(scheduler)
+    assert load_tiles(scheduler.device) == {choice.problem: choice.tile}
+
+    other = choice.candidates()[5]
+    save_tiles(scheduler.device, {choice.problem: other})
+    assert choice_on(fresh_scheduler()).tile == other
+
+
+def test_faster_tile_with_a_wrong_result_is_rejected():
+    model = gcrt.load(onnx_model(*NETWORK))
+    tuner = Tuner(model.plan(NETWORK[1]), lambda: model.run(NETWORK[1]))
+    (contest,) = tuner.contests.values()
+    honest = contest.choice
+    contest.choice = honest._replace(build=lambda tile: [replace(k, groups=(0, 1, 1)) for k in honest.build(tile)])
+    tuner.round(math.inf)
+    assert len(contest.rejected) == 1 and contest.best == honest.tile
+
+
+@pytest.mark.parametrize(
+    "damage", ["", "[1]", '{"PROBLEM": 3}', '{"PROBLEM": [1, 2]}', '{"PROBLEM": [1e999]}', "\0\xff"]
+)
+def test_damaged_cache_is_ignored(damage):
+    scheduler = fresh_scheduler()
+    default = choice_on(scheduler)
+    save_tiles(scheduler.device, {})
+    cache_file(scheduler.device).write_text(damage.replace('"PROBLEM"', json.dumps(default.problem)))
+    assert choice_on(fresh_scheduler()).tile == default.tile
+
+
+def test_cache_of_another_driver_is_not_read():
+    device = fresh_scheduler().device
+    save_tiles(replace(device, version="an older driver"), {"problem": (1, 2)})
+    assert load_tiles(device) == {}
