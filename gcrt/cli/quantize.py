@@ -17,6 +17,7 @@ from ..model import load
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_images
 
+_GOOD_COSINE = 0.98
 _CHECKED_SAMPLES = 8  # of the calibration samples, when no others are given
 
 
@@ -27,6 +28,7 @@ _CHECKED_SAMPLES = 8  # of the calibration samples, when no others are given
 @click.option(
     "--check", "check_path", metavar="SAMPLES", help="Measure the error on these, not on calibration samples."
 )
+@click.option("--keep-float32", metavar="NODE", multiple=True, help="A node that is not quantized.")
 @with_images
 @on_device
 def command(
@@ -34,6 +36,7 @@ def command(
     samples_path: str,
     output: str,
     check_path: str | None,
+    keep_float32: tuple[str, ...],
     images: ImageOptions,
     scheduler: GCScheduler,
 ) -> None:
@@ -50,7 +53,9 @@ def command(
         checks = Samples(check_path, original.inputs, images) if check_path else samples
         model_files = [Path(model_path), *weight_files(model_path)]
         refuse_overwrite(output, [*model_files, *samples.files, *checks.files])
-        data = quantize_model(model_path, _progress(samples, len(samples), "calibrating"), scheduler)
+        data = quantize_model(
+            model_path, _progress(samples, len(samples), "calibrating"), keep_float32=keep_float32, scheduler=scheduler
+        )
         count = len(checks) if check_path else min(len(checks), _CHECKED_SAMPLES)
         with load(data, scheduler=scheduler) as quantized:
             found = agreement(quantized, original, _progress(checks, count, "comparing  "))
@@ -65,6 +70,12 @@ def command(
         click.echo(
             f"  {printable(name)}: cosine {np.mean(cosines):.4f} (worst {np.min(cosines):.4f}), "
             f"relative L2 error {np.mean(errors):.4f} (worst {np.max(errors):.4f})"
+        )
+    if not all(np.mean(cosines) >= _GOOD_COSINE for cosines, _ in found.values()):
+        click.echo(
+            "warning: the model loses much in 8 bits. Check that the samples are like its real inputs, leave sensitive "
+            "nodes (often the first) out with --keep-float32, or use --precision f16 on the float model instead",
+            err=True,
         )
 
 

@@ -1,4 +1,4 @@
-"""Every operator's examples as one-node graphs, for tests and the validator."""
+"""Every operator's examples as small graphs, for tests and the validator."""
 
 import importlib
 import inspect
@@ -10,10 +10,11 @@ import numpy as np
 from ..core.types import Spec
 from . import ops
 from .graph import Graph, constant
+from .ops.op import sample
 
 
 def example_graphs() -> Iterator[tuple[Graph, list[np.ndarray]]]:
-    """Each graph with values for its inputs."""
+    """Each graph, of one node, with values for its inputs."""
     for kind in _operators():
         for number, (op, arrays, constants) in enumerate(kind.examples()):
             graph = Graph(number, f"{kind.__name__}-{number}")
@@ -24,6 +25,16 @@ def example_graphs() -> Iterator[tuple[Graph, list[np.ndarray]]]:
             for output in graph.add_node(graph.name(), op, *inputs):
                 graph.add_output(output)
             yield graph, [array for i, array in enumerate(arrays) if i not in constants]
+
+
+def separable_example() -> tuple[Graph, list[np.ndarray]]:
+    """A depthwise and a 1x1 convolution, which lowering merges into one kernel on a GPU."""
+    graph, array = Graph(0, "Separable"), sample(2, 6, 5, 4)
+    x = graph.add_input("x", Spec(array.shape, array.dtype))
+    depthwise = ops.Conv.of((3, 3), groups=6, pads=(1, 1, 1, 1))
+    (x,) = graph.add_node("depthwise", depthwise, x, constant(sample(6, 1, 3, 3)), constant(sample(6)))
+    graph.add_output(*graph.add_node("pointwise", ops.Conv.of((1, 1)), x, constant(sample(9, 6, 1, 1))))
+    return graph, [array]
 
 
 def _operators() -> Iterator[type[ops.Op]]:

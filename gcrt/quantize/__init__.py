@@ -1,6 +1,6 @@
 """Post-training quantization: from a float32 ONNX model and some inputs to a standard int8 QDQ model."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +18,18 @@ from .samples import Samples
 __all__ = ["Agreement", "Samples", "agreement", "quantize_model"]
 
 
-def quantize_model(source: ModelSource, samples: Iterable[Any], scheduler: GCScheduler | None = None) -> bytes:
-    """The bytes of the QDQ model. Each sample is what `Model.run` takes; they run once each, on the GPU."""
-    model = FloatModel(source)
+def quantize_model(
+    source: ModelSource,
+    samples: Iterable[Any],
+    *,
+    keep_float32: Collection[str] = (),
+    scheduler: GCScheduler | None = None,
+) -> bytes:
+    """The bytes of the QDQ model. Each sample is what `Model.run` takes; they run once each, on the GPU.
+
+    The nodes named in `keep_float32` keep their float weights, and read their inputs unquantized.
+    """
+    model = FloatModel(source, keep_float32)
     activations = choose_activations(model)
     return write_qdq(
         model, activations, calibrate(model, list(dict.fromkeys(activations.values())), samples, scheduler)

@@ -2,7 +2,8 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from graphlib import TopologicalSorter
 from itertools import chain, count
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ from onnx import helper, inliner, numpy_helper, version_converter
 from ..core.errors import UnsupportedError, require
 from ..core.types import F32
 from ..graph.backends.reference import ReferenceExecutable
+from ..graph.passes.precision import require_known_nodes
 from ..importers.formats import ModelSource, open_model
 from ..importers.onnx import OnnxImporter
 
@@ -33,9 +35,9 @@ _Infos = Sequence[onnx.ValueInfoProto]
 
 
 class FloatModel:
-    def __init__(self, source: ModelSource) -> None:
+    def __init__(self, source: ModelSource, keep_float32: Collection[str] = ()) -> None:
         self._proto = proto = _read(source)
-        self.nodes = list(proto.graph.node)
+        self.nodes = _in_order(proto.graph.node)
         self.weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
         self.inputs = [info for info in proto.graph.input if info.name not in self.weights]
         self.outputs = list(proto.graph.output)
@@ -45,6 +47,8 @@ class FloatModel:
             *(info.name for info in self.inputs),
         }
         self._names.update(name for node in self.nodes for name in chain(_read_by(node), node.output))
+        self.kept = set(keep_float32)
+        require_known_nodes(self.kept, [node_name(node) for node in self.nodes])
         self._compute_weights()
         self._fold_batch_norms()
 
@@ -115,9 +119,13 @@ class FloatModel:
                 self.add_weight(f"{conv.input[1]}_folded", weights * factor.reshape(-1, *(1,) * (weights.ndim - 1))),
                 self.add_weight(f"{conv.input[1]}_bias", (sum(bias) - mean) * factor + shift),
             ]
-            conv.name = conv.name or conv.output[0]
+            conv.name = node_name(conv)
             conv.output[0], norm.output[0] = norm.output[0], self.new_name("unused")
             del norm.input[:]
+
+
+def node_name(node: onnx.NodeProto) -> str:
+    return node.name or node.output[0]
 
 
 def attribute(node: onnx.NodeProto, name: str, default: Any) -> Any:
@@ -154,6 +162,15 @@ def _read(source: ModelSource) -> onnx.ModelProto:
         raise UnsupportedError(
             f"cannot bring the model to opset {OPSET} ({error}); export it again with opset {OPSET} or later"
         ) from None
+
+
+def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """Graph editors leave nodes out of order. The file's own order stays where it is sound."""
+    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    needs = {i: {producers[name] for name in _read_by(node) if name in producers} - {i} for i, node in enumerate(nodes)}
+    if all(max(earlier, default=-1) < index for index, earlier in needs.items()):
+        return list(nodes)
+    return [nodes[index] for index in TopologicalSorter(needs).static_order()]
 
 
 def _read_by(node: onnx.NodeProto) -> Iterator[str]:

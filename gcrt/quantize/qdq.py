@@ -11,7 +11,7 @@ from onnx import NodeProto, helper
 from ..core.errors import require
 from ..core.types import F32
 from .calibration import Range
-from .float_model import PRODUCTS, FloatModel, attribute
+from .float_model import PRODUCTS, FloatModel, attribute, node_name
 
 _SELECTING = ("Flatten", "MaxPool", "Reshape", "Squeeze", "Transpose", "Unsqueeze")  # their values are their input's
 _JOINING = ("Add", "AveragePool", "Concat", "GlobalAveragePool", "MaxPool")  # runtimes have 8-bit kernels for these
@@ -71,6 +71,9 @@ class _Writer:
     def add(self, original: NodeProto) -> None:
         node = NodeProto()
         node.CopyFrom(original)
+        if node_name(node) in self.model.kept:
+            self.nodes.append(node)
+            return
         if (axis := _weight_axis(self.model, node)) is not None:
             self.quantize_weights(node, axis)
         elif _is_embedding(self.model, node):
@@ -144,6 +147,8 @@ def _weight_axis(model: FloatModel, node: NodeProto) -> int | None:
     """The axis of the output channels, in a product of an activation and float32 weights."""
     weights = model.weights.get(node.input[1]) if node.op_type in PRODUCTS else None
     if weights is None or weights.dtype != F32 or not weights.size or node.input[0] in model.weights:
+        return None
+    if node_name(node) in model.kept:
         return None
     if node.op_type == "MatMul":
         return 1 if weights.ndim == 2 else None

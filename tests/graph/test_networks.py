@@ -7,6 +7,7 @@ import pytest
 from helpers import node, noise, onnx_model, onnxruntime_run, relative_error
 
 from gcrt import graph as g
+from gcrt.graph.ops import Pointwise
 
 
 @pytest.fixture(autouse=True)
@@ -93,4 +94,4 @@ def test_mobilenet_v1():
         normalized(f"Conv2d_{block}_pointwise")
     twin.add("GlobalAveragePool").layer("Conv", "Logits").add("Flatten")
     twin.check(stream, x)
-    assert len(stream.executable().steps) <= 30  # every batch norm and activation rides on a convolution
+    assert not any(isinstance(n.op, Pointwise) for n in stream.graph().nodes())  # they all ride on convolutions

@@ -1,6 +1,7 @@
 """Every operator's examples, on the GPU against its NumPy reference, through every layout and many tiles."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from gcrt.core.types import F16, F32, storage_type
 from gcrt.gl.buffer import Buffer
 from gcrt.graph.backends.gc import GCExecutable
 from gcrt.graph.backends.reference import ReferenceExecutable
-from gcrt.graph.examples import example_graphs
+from gcrt.graph.examples import example_graphs, separable_example
 from gcrt.graph.lowering import lower
 from gcrt.kernels.operand import Operand
 from gcrt.runtime.storage import View
@@ -43,6 +44,13 @@ def test_example_with_other_tiles(graph, inputs, monkeypatch):
         for tile in {max(drawn, key=np.prod), *drawn[: TILES_PER_KERNEL - 1]} - {choice.tile}:
             monkeypatch.setitem(scheduler.device.tiles, choice.problem, tile)
             check(graph, inputs, scheduler)
+
+
+def test_the_separable_example_is_one_kernel_on_a_gpu(es31_min, monkeypatch):
+    monkeypatch.setattr(es31_min.context, "device", replace(es31_min.device, software=False))
+    graph, inputs = separable_example()
+    assert [kernel.label for kernel in lower(graph, es31_min.device).kernels] == ["depthwise + pointwise"]
+    check(graph, inputs, es31_min)
 
 
 def run_on_sliced_tensors(graph, inputs, halves=()):

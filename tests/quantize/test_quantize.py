@@ -96,6 +96,20 @@ def test_an_embedding_table_shrinks_too():
         assert relative_error(got, want) < 0.03
 
 
+def test_a_large_loss_is_announced_and_a_kept_node_cures_it(quantize, tmp_path):
+    """One feature is 10,000 times the others, and weighs nothing. The nodes are also out of order."""
+    samples, w = noise(6, 8) * np.float32([1e4, *[1] * 7]), noise(8, 8, seed=1) * np.float32([[0], *[[1]] * 7])
+    nodes = [node("MatMul", "a,v"), node("MatMul", "x,w", "a", name="first")]
+    (tmp_path / "model.onnx").write_bytes(onnx_model(nodes, {"x": (1, 8)}, {"w": w, "v": noise(8, 4)}))
+    np.save("wide.npy", samples)
+    arguments = ("model.onnx", "wide.npy", "-o", "out.onnx")
+    assert "--keep-float32" in quantize(*arguments).stderr
+    assert "no such node" in quantize(*arguments, "--keep-float32", "frist").stderr
+    result = quantize(*arguments, "--keep-float32", "first")
+    assert (result.exit_code, "--keep-float32" in result.stderr) == (0, False)
+    assert relative_error(gcrt.load("out.onnx").run(samples[:1])["y"], samples[:1] @ w @ noise(8, 4)) < 0.03
+
+
 def test_a_folder_of_images_as_people_keep_them(quantize, tmp_path):
     (folder := tmp_path / "photos" / "cats").mkdir(parents=True)
     for sample, name in zip(SAMPLES, ("a.png", "B.JPG", "../c.jpeg")):

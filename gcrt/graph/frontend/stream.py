@@ -55,14 +55,14 @@ class ILayer(ABC):
         """Add the layer's nodes through `b`, and return the stream's new end."""
 
 
-class IStream(ABC):
+class IStream:
     def __init__(self, tail: Tail | None, hints: StreamHints) -> None:
         self._tail, self._hints = tail, hints
 
     @property
-    @abstractmethod
     def root(self) -> "Stream":
         """The stream that owns the graph."""
+        raise NotImplementedError
 
     def __lshift__(self: AnyStream, item: Any) -> AnyStream:
         if type(item) in _HINTS:

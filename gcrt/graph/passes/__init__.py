@@ -12,7 +12,7 @@ from .quantized import use_integer_kernels
 
 def optimize(graph: Graph, limits: Limits, config: GraphConfig) -> Graph:
     """A copy of `graph` after every pass."""
-    require_known_nodes(graph, config.keep_float32)
+    require_known_nodes(config.keep_float32, {name for node in graph.nodes() for name in node.sources})
     graph = graph.copy()
     remove_unused(graph)
     use_integer_kernels(graph)

@@ -16,8 +16,7 @@ from .fusion import blocks_needed
 _HALF = np.finfo(F16)
 
 
-def require_known_nodes(graph: Graph, names: Collection[str]) -> None:
-    known = {name for node in graph.nodes() for name in node.sources} if names else set()
+def require_known_nodes(names: Collection[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
             nearest = difflib.get_close_matches(str(name), known, cutoff=0)
