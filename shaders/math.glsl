@@ -14,9 +14,21 @@ int maximum(int a, int b) { return max(a, b); }
 float square_root(float x) { return x < 0.0 ? NAN : sqrt(x); }
 float exponential(float x) { return isnan(x) ? x : exp(x); }
 
+// A whole quotient is exact, so that a floor or a cast after it is too. Drivers multiply by a rounded reciprocal.
+float divide(float a, float b) {
+    float near = a / b, whole = roundEven(near);
+    return whole * b == a ? whole : near;
+}
+
+// log(1 + x) for a small x.
+float log_series(float x) {
+    float s = x / (2.0 + x), t = s * s;
+    return 2.0 * s * (1.0 + t * (1.0 / 3.0 + t * (1.0 / 5.0 + t / 7.0)));
+}
+
 float logarithm(float x) {
     if (isnan(x) || x < 0.0) return NAN;
-    return x == 0.0 ? -INFINITY : isinf(x) ? x : log(x);
+    return x == 0.0 ? -INFINITY : isinf(x) ? x : abs(x - 1.0) < 0.25 ? log_series(x - 1.0) : log(x);
 }
 
 // exp(x) - 1 and log(1 + x), by their series where the plain forms cancel.
@@ -25,10 +37,7 @@ float exp_m1(float x) {
     return exponential(x) - 1.0;
 }
 
-float log_1p(float x) {
-    float s = x / (2.0 + x), t = s * s;
-    return abs(x) < 0.25 ? 2.0 * s * (1.0 + t * (1.0 / 3.0 + t * (1.0 / 5.0 + t / 7.0))) : logarithm(1.0 + x);
-}
+float log_1p(float x) { return abs(x) < 0.25 ? log_series(x) : logarithm(1.0 + x); }
 
 float hyperbolic_tangent(float x) {
     float e = exp_m1(-2.0 * abs(x));

@@ -6,12 +6,16 @@ one or more NAME*.io.npz with input_0... and output_0... An output is right when
 - floats: |y - ref| <= 1e-4 |ref| + 1e-5 sqrt(n), in the L2 norm over n elements;
 - integers: no element is more than 1 away;
 - a hybrid model, whose reference quantizes activations on the fly: no element is more than 0.03 away.
+
+An ONNX model with dynamic sizes also runs with each of them doubled or tripled, against onnxruntime, and then must
+repeat its first result bit for bit.
 """
 
 import argparse
 import json
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +33,23 @@ def misfit(got: np.ndarray, want: np.ndarray, hybrid: bool) -> float:
     return np.linalg.norm(error) / (1e-4 * np.linalg.norm(want.astype(np.float64)) + 1e-5 * np.sqrt(max(want.size, 1)))
 
 
+def other_sizes(path: Path, model: gcrt.Model, feeds: dict[str, np.ndarray]) -> Iterator[float]:
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(4)
+    session, first = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), model.run(feeds)
+    for info in model.inputs:
+        for axis in (axis for axis, size in enumerate(info.shape or ()) if not isinstance(size, int)):
+            x = feeds[info.name]
+            larger = feeds | {info.name: np.concatenate([x, np.flip(x), x][: 2 if axis else 3], axis)}
+            try:
+                expected = session.run(None, larger)
+            except Exception:  # the file declares a size dynamic that its network cannot vary
+                continue
+            yield from (misfit(got, want, False) for got, want in zip(model.run(larger).values(), expected))
+    yield 0 if all(map(np.array_equal, first.values(), model.run(feeds).values())) else np.inf
+
+
 def check(path: Path, entry: dict) -> tuple[bool, str]:
     misfits, hybrid = [], "hybrid" in path.stem
     with gcrt.load(path) as model:
@@ -41,6 +62,8 @@ def check(path: Path, entry: dict) -> tuple[bool, str]:
             misfits += [misfit(got, arrays[f"output_{i}"], hybrid) for i, got in enumerate(results.values())]
         if not misfits:
             return False, "there is no .io.npz for it"
+        if path.suffix == ".onnx" and not all(info.is_static for info in model.inputs):
+            misfits += other_sizes(path, model, feeds)
         start = time.perf_counter()
         model.run(feeds)
         elapsed, worst = time.perf_counter() - start, np.max(misfits)

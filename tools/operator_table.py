@@ -30,7 +30,8 @@ else. [models.md](models.md) has the types and limits that hold for all of them.
 
 ## ONNX
 
-{len(onnx_importer.TRANSLATORS)} operators of the standard domain, in every version since opset {OLDEST_OPSET}.
+{len(onnx_importer.TRANSLATORS)} operators, in every version since opset {OLDEST_OPSET}.
+A model may also define functions in terms of them.
 
 {table(onnx_importer.TRANSLATORS)}
 ## TFLite

@@ -72,10 +72,10 @@ ELEMENTWISE: dict[str, Row] = {
     "add": _both(np.add, "{0} + {1}", int64="checked_add({0}, {1})"),
     "sub": _both(np.subtract, "{0} - {1}", int64="checked_subtract({0}, {1})"),
     "mul": _both(np.multiply, "{0} * {1}", int64="checked_multiply({0}, {1})"),
-    "div": _division(_divide, "{0} / {1}", "divide({0}, {1})", int64="checked_divide({0}, {1})"),
+    "div": _division(_divide, "divide({0}, {1})", "divide({0}, {1})", int64="checked_divide({0}, {1})"),
     "floor_div": _division(
         _floor_divide,
-        "floor({0} / {1})",
+        "floor(divide({0}, {1}))",
         "divide({0}, {1}) - int(floor_mod({0}, {1}) != truncated_mod({0}, {1}))",
         int64="checked_divide({0}, {1}) - int(floor_mod({0}, {1}) != truncated_mod({0}, {1}))",
         include="modulo.glsl",

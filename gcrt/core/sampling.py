@@ -34,7 +34,7 @@ class Taps(NamedTuple):
 
 def outputs(count: int, dtype: type = np.float64) -> np.ndarray:
     """0, 1, ... count - 1, from which a table starts."""
-    _require_small(count)
+    require_small(count)
     return np.arange(count, dtype=dtype)
 
 
@@ -61,7 +61,7 @@ def cubic(positions: np.ndarray, size: int, stretch: float = 1.0, clamp: bool = 
 def area(size: int, count: int) -> Taps:
     """Each of `count` outputs is the mean of its equal share of the input, with parts of elements weighed."""
     width = math.ceil(size / count) + (size % count != 0)
-    _require_small(count * width)
+    require_small(count * width)
     starts = np.arange(count)[:, None] * size  # in 1 / count of an element
     indices = starts // count + np.arange(width)
     overlap = np.minimum((indices + 1) * count, starts + size) - np.maximum(indices * count, starts)
@@ -87,7 +87,7 @@ def _filtered(
     positions: np.ndarray, size: int, weight: Callable[..., np.ndarray], radius: int, stretch: float, clamp: bool
 ) -> Taps:
     reach = math.ceil(radius * stretch)
-    _require_small(len(positions) * 2 * reach)
+    require_small(len(positions) * 2 * reach)
     positions = positions.astype(np.float64)[:, None]
     indices = np.floor(positions) + np.arange(1 - reach, reach + 1)
     weights = weight(abs(indices - positions) / stretch) * (clamp | ((indices >= 0) & (indices < size)))
@@ -95,6 +95,6 @@ def _filtered(
     return Taps(np.clip(indices, 0, size - 1).astype(np.int32), weights / np.where(total == 0, 1, total))
 
 
-def _require_small(entries: int) -> None:
+def require_small(entries: int) -> None:
     if entries > MAX_TABLE:
         raise UnsupportedError(f"a table of {entries:,} indices is too large; the limit is {MAX_TABLE:,}")

@@ -124,7 +124,7 @@ def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combinat
 def max_pool_places(b: Builder, x: Tensor, sliding: Sliding) -> Tensor:
     """For each output of a max pool over x (N, C, *size), the row-major int64 index of its first maximum in `size`."""
     size, output = x.shape[2:], sliding.output(x.shape[2:])
-    sampling.outputs(math.prod(output) * sliding.taps + math.prod(size), np.int8)  # refuses an absurd table
+    sampling.require_small(math.prod(output) * sliding.taps + math.prod(size))
     pixels, table = np.arange(math.prod(size)).reshape(size), np.full((*output, *sliding.window), -1)
     for tap, reads, writes in sliding.overlaps(size, output):
         table[(*writes[1:], *tap[1:])] = pixels[reads]

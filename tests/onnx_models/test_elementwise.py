@@ -13,7 +13,7 @@ FLOATS = np.concatenate([SIZES, -SIZES, [np.nan, np.inf, -np.inf]]).astype(np.fl
 erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
 FUNCTIONS = {
     **{name: getattr(np, name.lower()) for name in ("Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "Exp", "Sqrt")},
-    **{name: getattr(np, name.lower()) for name in ("Sign", "Floor", "Ceil", "Round", "Reciprocal")},
+    **{name: getattr(np, name.lower()) for name in ("Sign", "Floor", "Ceil", "Round", "Reciprocal", "Log")},
     **{f"A{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "Erf": erf,
     "Softplus": lambda x: np.logaddexp(0, x),
@@ -56,6 +56,14 @@ def test_integer_division(dtype):
     np.testing.assert_array_equal(run("Div", a=a, b=b), np.trunc(a / b))
     np.testing.assert_array_equal(run("Mod", a=a, b=b), a % b)
     np.testing.assert_array_equal(run("fmod", a=a, b=b), np.fmod(a, b))
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_whole_quotients_of_floats_are_exact(constant):
+    whole = np.arange(-999, 1000, dtype=np.float32)
+    for divisor in np.float32([41, 91]):
+        inputs, weights = ({}, {"b": divisor}) if constant else ({"b": np.array(divisor)}, None)
+        np.testing.assert_array_equal(run("Div", weights=weights, a=whole * divisor, **inputs), whole)
 
 
 def test_division_by_zero_is_an_error():

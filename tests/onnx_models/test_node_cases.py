@@ -13,6 +13,7 @@ from gcrt.importers.onnx import TRANSLATORS
 
 TYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(code)) for code in ("f4", "f2", "?", "i1", "u1", "i4", "i8")}
 REFUSED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
+CORRECTED_IN_1_24 = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
 
 
 def model_of(case):
@@ -57,6 +58,8 @@ def test_node_case(case, es31_min):
         with pytest.raises(UnsupportedError, match="runtimes disagree"):
             onnx_backend.prepare(model_of(case), scheduler=es31_min)
         return
+    if case.name in CORRECTED_IN_1_24 and np.lib.NumpyVersion(onnx.__version__) < "1.24.0":
+        pytest.skip("before onnx 1.24 this case contradicts the specification and onnxruntime")
     prepared = onnx_backend.prepare(model_of(case), scheduler=es31_min)
     for inputs, outputs in data_of(case):
         for got, want in zip(prepared.run(list(map(as_array, inputs))), map(as_array, outputs), strict=True):

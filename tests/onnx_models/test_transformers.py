@@ -54,6 +54,10 @@ def test_one_dispatch(name):
     assert only.startswith(shader)
 
 
+def test_a_formula_rides_on_a_reduction():
+    assert run("a = Tanh x; q = Mul a,a; m = ReduceMean q; y = Sqrt m", noise(2, 5, 24)) == ["reduce"]
+
+
 def test_a_lookalike_is_left_alone():
     assert "normalize" not in run(LAYER_NORM.replace("d,two", "x,two"), noise(2, 5, 24))
 
@@ -77,7 +81,8 @@ def test_epsilon_does_not_wreck_layer_norm(nodes, precision):
 def test_an_attention_block_needs_no_copies():
     def heads(name, order):
         return [
-            node("MatMul", f"x,w{name}", f"{name}1"),
+            node("MatMul", f"x,w{name}", f"{name}0"),
+            node("Identity", "k0", "k1") if name == "k" else node("Add", f"b{name},{name}0", f"{name}1"),
             node("Reshape", f"{name}1,split", f"{name}2"),
             node("Transpose", f"{name}2", name, perm=order),
         ]
@@ -90,7 +95,8 @@ def test_an_attention_block_needs_no_copies():
     ]
     weights = {f"w{name}": noise(24, 24, seed=i) / 4 for i, name in enumerate(["q", "k", "v", ""])}
     weights |= {"split": np.array([2, 7, 3, 8]), "join": np.array([2, 7, 24]), "eight": np.float32(8)}
+    weights |= {"bq": noise(24), "bv": noise(24, seed=1)}
     inputs = {"x": noise(2, 7, 24), "mask": noise(2, 1, 1, 7)}
     steps = assert_matches_onnxruntime(nodes, inputs, weights).plan(inputs).steps
-    assert len(steps) <= 7
+    assert len(steps) <= 5
     assert "pointwise" not in [step.kernel.shader for step in steps]

@@ -8,6 +8,7 @@ from .fusion import fuse
 from .patterns import recognize_patterns
 from .precision import require_known_nodes
 from .quantized import use_integer_kernels
+from .siblings import merge_sibling_products
 
 
 def optimize(graph: Graph, limits: Limits, config: GraphConfig) -> Graph:
@@ -19,6 +20,7 @@ def optimize(graph: Graph, limits: Limits, config: GraphConfig) -> Graph:
     fold_constants(graph)
     if config.use_fusion:
         recognize_patterns(graph)
+        merge_sibling_products(graph)
         remove_unused(graph)
         fuse(graph, limits)
     return graph

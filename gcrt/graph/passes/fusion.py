@@ -9,7 +9,7 @@ import numpy as np
 from ...core.formula import Formula
 from ...gl.limits import Limits
 from ..graph import Graph, Node, Tensor, constant
-from ..ops import Conv, Fused, Op, Pad, Pointwise
+from ..ops import Conv, Fused, Op, Pad, Pointwise, Reduce
 
 _MAX_OPERATIONS = 64  # keeps shaders small, whatever the length of a chain
 
@@ -91,7 +91,17 @@ def splice_operand(producer: Node, consumer: Node) -> Merged | None:
     return replace(op, formula=op.formula.substitute(terms)), own + merged
 
 
-RULES: list[Rule] = [pad_in_convolution, fold_into_weights, splice_formula, splice_operand]
+def formula_before_reduction(producer: Node, consumer: Node) -> Merged | None:
+    """A formula of one tensor, such as its square, is worked out as a reduction loads it."""
+    first, op = producer.op, consumer.op
+    if not (isinstance(first, Pointwise) and isinstance(op, Reduce) and op.term is None):
+        return None
+    if len(producer.inputs) > 1 or first.formula.faults():
+        return None
+    return replace(op, term=first.formula), producer.inputs
+
+
+RULES: list[Rule] = [pad_in_convolution, fold_into_weights, splice_formula, splice_operand, formula_before_reduction]
 
 
 def blocks_needed(op: Op, inputs: list[Tensor]) -> int:
