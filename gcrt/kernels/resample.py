@@ -44,6 +44,11 @@ def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps
     if max(widths) > 8 * MAX_PASSES:
         raise UnsupportedError(f"one output would sum {max(widths):,} inputs along an axis; resize in two steps")
 
+    if large := dst.oversize(device) or src.oversize(device):
+        reach = [abs(axis.at(axis.extent - 1)) for axis in large.layout.axes()]
+        if (axis := reach.index(max(reach))) in taps and dst.shape[axis] > 1 and axis != src.view.layout.sliced:
+            return _in_halves(device, src, dst, taps, fill, axis)
+
     # The lanes run along the untouched axis that is sliced, else along the one that lies closest together.
     layout = dst.view.layout
     others = [axis for axis in range(len(src.shape)) if axis not in taps]
@@ -75,3 +80,18 @@ def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps
     ]
     groups = ceil_div(batch * ceil_div(channels, 4) * math.prod(output), _THREADS)
     return launch(device, "resample", defines, ports, groups, _THREADS, 2 * layout.size * math.prod(widths))
+
+
+def _in_halves(
+    device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps], fill: float, axis: int
+) -> list[GCKernel]:
+    """Each half of dst along a resampled axis, from just the inputs that it reads."""
+    kernels, start = [], 0
+    for half in dst.halves(axis):
+        rows = slice(start, start := start + half.shape[axis])
+        indices, weights = taps[axis].indices[rows], taps[axis].weights
+        last = max(int(indices.max()), 0)
+        first = int(indices.min(where=indices >= 0, initial=last))
+        part = Taps(np.where(indices < 0, indices, indices - first), None if weights is None else weights[rows])
+        kernels += resample(device, src.slice(axis, first, last + 1 - first), half, {**taps, axis: part}, fill)
+    return kernels
