@@ -7,7 +7,7 @@ from dataclasses import replace
 import acl_reference as reference
 import numpy as np
 import pytest
-from functions.harness import OUT, act, check, run
+from functions.harness import OUT, act, check, empty, nhwc, run
 from helpers import assert_close, noise, relative_error
 
 import gcrt
@@ -82,7 +82,7 @@ def test_the_chain_has_a_barrier_between_every_two_kernels():
     chain, scheduler = Chain(9), gcrt.GCScheduler.get()
     chain.run(noise(8, 9, 9))
     steps = [scheduler.resolve(kernel) for function in chain.functions for kernel in function.kernels]
-    assert [step is None for step in place_barriers(steps)] == [False, True] * 9 + [False]
+    assert [step is None for step in place_barriers(steps)] == [False, True] * (len(steps) - 1) + [False]
 
 
 def test_threads_run_their_own_chains():
@@ -106,7 +106,7 @@ def test_weights_are_packed_again_only_after_a_write(monkeypatch):
         patch.setattr(gcrt.GCScheduler.get(), "observer", steps.append)
         layer.run()
         layer.run()
-    assert len(steps) == 2
+    assert len(steps) == 2 * len(layer.kernels)
 
     def through_a_view():
         with gcrt.GCSubTensor(weights, (1, 6), (2, 0)).mapped() as row:
@@ -170,8 +170,8 @@ def test_every_kernel_variant(family, monkeypatch):
     tiles = choice.candidates()
     if len(tiles) > 16:
         by_shader = {}
-        for index in random.Random(family).sample(range(len(tiles)), min(len(tiles), 200)):
-            by_shader.setdefault(bool(tiles[index].depth), []).append(tiles[index])
+        for index in random.Random(family).sample(range(len(tiles)), min(len(tiles), 100)):
+            by_shader.setdefault(choice.build(tiles[index])[-1].shader, []).append(tiles[index])
         tiles = [tile for sample in by_shader.values() for tile in sample[: 12 if on_hardware() else 3]]
     for tile in tiles:
         monkeypatch.setitem(gcrt.GCScheduler.get().device.tiles, choice.problem, tile)
@@ -192,6 +192,22 @@ def tiny():
 def test_tensors_past_the_block_limit_are_split(family, tiny):
     function_class, arguments, want = families((5, 3, 8, 9))[family]
     assert len(check(function_class, *arguments, want=want, ctx=tiny).kernels) > 1
+
+
+@pytest.mark.parametrize(("layout", "groups"), [(DataLayout.NCHW, 3), (DataLayout.NHWC, 1)])
+def test_one_image_past_the_block_limit_is_convolved_in_bands(layout, groups, tiny):
+    x, filters, biases = noise(3, 40, 9), noise(6, 3 // groups, 3, 3), noise(6)
+    want = reference.convolution(x, filters, biases, (1, 2), (1, 1, 2, 30))
+    x, filters, want = map(nhwc, (x, filters, want)) if layout is DataLayout.NHWC else (x, filters, want)
+    settings = {"num_groups": groups, "want": want, "layout": layout, "ctx": tiny}
+    check(gcrt.GCConvolutionLayer, x, filters, biases, OUT, PadStrideInfo(1, 2, 1, 1, 2, 30), **settings)
+
+
+@pytest.mark.parametrize("policy", gcrt.InterpolationPolicy)
+def test_one_plane_past_the_block_limit_is_scaled_in_parts(policy, tiny):
+    x, whole, info = noise(40, 30), empty((50, 31)), gcrt.ScaleKernelInfo(policy, gcrt.BorderMode.CONSTANT, 2)
+    run(gcrt.GCScale, x, whole, info)
+    check(gcrt.GCScale, x, OUT, info, want=whole.numpy(), ctx=tiny)
 
 
 def test_a_mask_past_the_block_limit_is_the_same_mask(tiny):
