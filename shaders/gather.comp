@@ -17,13 +17,12 @@ void main() {
     int quad = remainder(i, QUADS), k = remainder(quotient(i, QUADS), COUNT);
     int outer = remainder(quotient(i, QUADS * COUNT), OUTER), n = quotient(i, QUADS * COUNT * OUTER);
     int index = 0;
+    bool valid = true;
     for (int part = 0; part < DEPTH; ++part) {
         int at = load_index(n, k, part), extent = extents[part];
-        if (at < -extent || at >= extent) {
-            fault();
-            return;
-        }
+        valid = valid && at >= -extent && at < extent;
         index = index * extent + (at < 0 ? at + extent : at);
     }
-    if (index >= FIRST && index < FIRST + HELD) store_dst(n, outer, k, quad, load_src(n, outer, index - FIRST, quad));
+    if (!valid) fault();
+    else if (index >= FIRST && index < FIRST + HELD) store_dst(n, outer, k, quad, load_src(n, outer, index - FIRST, quad));
 }

@@ -43,9 +43,8 @@ void main() {
         }
         // Tested as integers, so that no NaN or infinity can form an address outside the map.
         ivec3 pixel = ivec3(clamp(TAPS == 4 ? padded(at) : at, vec3(-1.0), SIZE));
-        if (all(lessThan(uvec3(pixel), uvec3(IN_SIZE)))) {
-            sum += share * load_src(n, slice, (pixel.z * IN_SIZE.y + pixel.y) * IN_SIZE.x + pixel.x);
-        }
+        bool real = all(lessThan(uvec3(pixel), uvec3(IN_SIZE)));
+        sum += only_if(real, share * load_src(n, slice, real ? (pixel.z * IN_SIZE.y + pixel.y) * IN_SIZE.x + pixel.x : 0));
     }
     store_dst(n, slice, point, sum);
 }

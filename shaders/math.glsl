@@ -1,4 +1,5 @@
 // Scalar functions that behave as NumPy's do where GLSL leaves the result to the driver: NaN, infinities, negative bases.
+// The common ones have a single return: NVIDIA compiles several into a loop.
 
 #define NAN uintBitsToFloat(0x7fc00000u)
 #define INFINITY uintBitsToFloat(0x7f800000u)
@@ -27,14 +28,14 @@ float log_series(float x) {
 }
 
 float logarithm(float x) {
-    if (isnan(x) || x < 0.0) return NAN;
-    return x == 0.0 ? -INFINITY : isinf(x) ? x : abs(x - 1.0) < 0.25 ? log_series(x - 1.0) : log(x);
+    float usual = abs(x - 1.0) < 0.25 ? log_series(x - 1.0) : log(x);
+    return isnan(x) || x < 0.0 ? NAN : x == 0.0 ? -INFINITY : isinf(x) ? x : usual;
 }
 
 // exp(x) - 1 and log(1 + x), by their series where the plain forms cancel.
 float exp_m1(float x) {
-    if (abs(x) < 0.25) return x * (1.0 + x * (1.0 / 2.0 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * (1.0 / 120.0 + x / 720.0)))));
-    return exponential(x) - 1.0;
+    float series = x * (1.0 + x * (1.0 / 2.0 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * (1.0 / 120.0 + x / 720.0)))));
+    return abs(x) < 0.25 ? series : exponential(x) - 1.0;
 }
 
 float log_1p(float x) { return abs(x) < 0.25 ? log_series(x) : logarithm(1.0 + x); }
@@ -45,23 +46,19 @@ float hyperbolic_tangent(float x) {
 }
 
 float power(float x, float y) {
-    if (y == 0.0 || x == 1.0) return 1.0;
-    if (y == 1.0) return x;
-    if (y == 2.0) return x * x;
-    if (y == 3.0) return x * x * x;
-    if (isnan(x) || isnan(y) || (x < 0.0 && !isinf(x) && y != floor(y))) return NAN;
+    bool undefined = x != 1.0 && (isnan(x) || isnan(y) || (x < 0.0 && !isinf(x) && y != floor(y)));
     float base = abs(x);
     float size = base == 1.0 ? 1.0 : base == 0.0 || isinf(base) ? ((base == 0.0) == (y < 0.0) ? INFINITY : 0.0) : pow(base, y);
-    return floatBitsToInt(x) < 0 && fract(0.5 * y) == 0.5 ? -size : size;
+    float general = undefined ? NAN : floatBitsToInt(x) < 0 && fract(0.5 * y) == 0.5 ? -size : size;
+    return y == 0.0 ? 1.0 : y == 1.0 ? x : y == 2.0 ? x * x : y == 3.0 ? x * x * x : general;
 }
 
 // The nearest half, ties to even. Compilers remove a plain unpackHalf2x16(packHalf2x16(x)).
 float round_to_half(float x) {
-    if (isnan(x)) return x;
-    if (abs(x) >= 65520.0) return x < 0.0 ? -INFINITY : INFINITY;
-    if (abs(x) < 6.103515625e-5) return roundEven(x * 16777216.0) / 16777216.0;
     uint bits = floatBitsToUint(x);
-    return uintBitsToFloat((bits + 0xfffu + ((bits >> 13) & 1u)) & 0xffffe000u);
+    float normal = uintBitsToFloat((bits + 0xfffu + ((bits >> 13) & 1u)) & 0xffffe000u);
+    float finite = abs(x) < 6.103515625e-5 ? roundEven(x * 16777216.0) / 16777216.0 : normal;
+    return isnan(x) ? x : abs(x) >= 65520.0 ? (x < 0.0 ? -INFINITY : INFINITY) : finite;
 }
 
 // int64 tensors are held in 32 bits. Their arithmetic faults where it would wrap.

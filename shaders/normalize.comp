@@ -3,25 +3,34 @@
 // element is taken out before any sum, so a large offset costs no digits and a constant row gives exact zeros.
 // An invocation owns every SPLIT-th element of one row.
 #include "kernel.glsl"
-#include "rows.glsl"
+#include "row_batches.glsl"
 
-float load_src(int row, int column);
 void store_dst(int row, int column, float value);
 
 float combine(float a, float b, int operation) { return a + b; }
 
 void main() {
-    int row = min(own_row(), ROWS - 1), first = own_row() < ROWS ? own_part() : LENGTH;
-    float pivot = 0.0, mean = 0.0, squares = 0.0;
+    int row = min(own_row(), ROWS - 1);
+    float pivot = CENTRE ? load_src(row, 0) : 0.0, mean = 0.0, squares = 0.0;
     if (CENTRE) {
-        pivot = load_src(row, 0);
-        for (int i = first; i < LENGTH; i += SPLIT) mean += load_src(row, i) - pivot;
+        for (int batch = 0; batch < BATCHES; ++batch) {
+            hold(row, batch);
+            for (int k = 0; k < AT_ONCE; ++k) mean += in_row(batch, k) ? held[k] - pivot : 0.0;
+        }
         mean = across_row(mean, 0) / float(LENGTH);
     }
-    for (int i = first; i < LENGTH; i += SPLIT) {
-        float deviation = load_src(row, i) - pivot - mean;
-        squares += deviation * deviation;
+    for (int batch = 0; batch < BATCHES; ++batch) {
+        if (BATCHES > 1 || !CENTRE) hold(row, batch);
+        for (int k = 0; k < AT_ONCE; ++k) {
+            float deviation = in_row(batch, k) ? held[k] - pivot - mean : 0.0;
+            squares += deviation * deviation;
+        }
     }
     float factor = inversesqrt(across_row(squares, 0) / float(LENGTH) + EPSILON);
-    for (int i = first; i < LENGTH; i += SPLIT) store_dst(row, i, (load_src(row, i) - pivot - mean) * factor);
+    for (int batch = 0; batch < BATCHES && own_row() < ROWS; ++batch) {
+        if (BATCHES > 1) hold(row, batch);
+        for (int k = 0; k < AT_ONCE; ++k) {
+            if (in_row(batch, k)) store_dst(row, own_column(batch, k), (held[k] - pivot - mean) * factor);
+        }
+    }
 }

@@ -9,6 +9,7 @@ void store_dst(int n, int slice, int pixel, VECTOR value);
 
 const int OUTPUTS = THREADS / SPLIT;
 const int COUNT = CEIL_DIV(CHANNELS, 4) * BATCH * OUT_AREA;
+const int STEPS = CEIL_DIV(TAPS, SPLIT), BATCHES = CEIL_DIV(STEPS, 9), AT_ONCE = CEIL_DIV(STEPS, BATCHES);
 
 shared VECTOR partial[SPLIT > 1 ? THREADS : 1];
 
@@ -29,11 +30,17 @@ void main() {
     int slice = quotient(i, BATCH * OUT_AREA), n = remainder(quotient(i, OUT_AREA), BATCH), pixel = remainder(i, OUT_AREA);
     ivec3 origin = window_origin(pixel);
 
+    // Taps are loaded in batches and without branches, so that a 3x3 window waits for memory once.
     VECTOR result = VECTOR(IDENTITY);
-    for (int tap_step = 0; tap_step < CEIL_DIV(TAPS, SPLIT); ++tap_step) {
-        int tap = SPLIT == 1 ? tap_step : tap_step * SPLIT + part;
-        ivec3 at = origin + tap_offset(tap);
-        result = combine(result, tap < TAPS && inside(at) ? load_src(n, slice, input_pixel(at)) : VECTOR(IDENTITY));
+    for (int batch = 0; batch < BATCHES; ++batch) {
+        VECTOR values[AT_ONCE];
+        for (int k = 0; k < AT_ONCE; ++k) {
+            int tap = (batch * AT_ONCE + k) * SPLIT + (SPLIT == 1 ? 0 : part);
+            ivec3 at = origin + tap_offset(tap);
+            bool real = (BATCHES * AT_ONCE * SPLIT == TAPS || tap < TAPS) && inside(at);
+            values[k] = mix(VECTOR(IDENTITY), load_src(n, slice, real ? input_pixel(at) : 0), bvec4(real));
+        }
+        for (int k = 0; k < AT_ONCE; ++k) result = combine(result, values[k]);
     }
     if (SPLIT > 1) {
         partial[t] = result;

@@ -15,6 +15,7 @@ uniform int steps;
 
 const int UNITS = THREADS / SPLIT;
 const int SLABS = CEIL_DIV(HIDDEN, UNITS);
+const int TERMS = CEIL_DIV(HIDDEN, SPLIT), BATCHES = CEIL_DIV(TERMS, 16), AT_ONCE = CEIL_DIV(TERMS, BATCHES);
 const bool GRU = GATES == 3, LSTM = GATES == 4;
 
 shared float hidden[RESET_FIRST ? 2 * HIDDEN : HIDDEN];  // then the same times the reset gate
@@ -29,9 +30,12 @@ float squash(float x0) { return SQUASH; }
 vec4 product(int unit, int first) {
     int t = thread_index();
     vec4 sum = vec4(0.0);
-    for (int i = 0; i < CEIL_DIV(HIDDEN, SPLIT); ++i) {
-        int k = i * SPLIT + quotient(t, UNITS);
-        if (HIDDEN % SPLIT == 0 || k < HIDDEN) sum += load_weights(k, unit, 0) * hidden[first + k];
+    for (int batch = 0; batch < BATCHES; ++batch) {
+        for (int i = 0; i < AT_ONCE; ++i) {  // unrolled and without branches, so that its loads are in flight together
+            int k = (batch * AT_ONCE + i) * SPLIT + quotient(t, UNITS);
+            bool real = BATCHES * AT_ONCE * SPLIT == HIDDEN || k < HIDDEN;
+            sum += only_if(real, load_weights(real ? k : 0, unit, 0) * hidden[first + (real ? k : 0)]);
+        }
     }
     if (SPLIT > 1) partial[t] = sum;
     sync_shared();

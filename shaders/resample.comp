@@ -33,9 +33,9 @@ void main() {
         if (TAPS.y > 0) weight *= load_weight(entry.y);
         if (TAPS.z > 0) weight *= load_weight(entry.z);
         bool outside = FILLS && (at.x | at.y | at.z) < 0;
-        VECTOR value = outside ? VECTOR(FILL) : load_src(n, slice, (at.z * IN_SIZE.y + at.y) * IN_SIZE.x + at.x);
-        if (WEIGHTED == 0) result = value;
-        else if (weight != SCALAR(0)) result += weight * value;
+        VECTOR value = load_src(n, slice, outside ? 0 : (at.z * IN_SIZE.y + at.y) * IN_SIZE.x + at.x);
+        value = mix(value, VECTOR(FILL), bvec4(outside));
+        result = WEIGHTED == 0 ? value : result + weight * only_if(weight != SCALAR(0), value);
     }
     store_dst(n, slice, pixel, result);
 }

@@ -39,7 +39,7 @@ def pool(
         idle = 1 if device.software else 256 * device.cores // vectors
         best = max(min(idle, sliding.taps // 16), 1)
         splits = [
-            n for n in powers_of_two(min(max_threads(device), sliding.taps)) if sliding.taps <= 8 * MAX_PASSES * n
+            n for n in powers_of_two(min(max_threads(device), sliding.taps)) if sliding.taps <= 4 * MAX_PASSES * n
         ]
         if not splits:
             raise UnsupportedError(f"a pooling window of {sliding.window} is too large for this device")

@@ -50,8 +50,8 @@ def reduce(
         target = dst if pieces == 1 else Operand(View.scratch((pieces, rows.count), dtype))
         defines = {
             **value_types(dtype),
-            **rows.defines(tile),
-            **{"PIECES": pieces, "OPERATION": _OPERATIONS[kind], "IDENTITY": identity(kind, src), "CHECKED": checked},
+            **rows.defines(tile, pieces),
+            **{"OPERATION": _OPERATIONS[kind], "IDENTITY": identity(kind, src), "CHECKED": checked},
         }
         ports = [
             Load("src", src.transpose(rows.order), (rows.count, rows.length)),

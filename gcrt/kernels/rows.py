@@ -46,8 +46,9 @@ class Rows:
         splits.sort(key=lambda n: abs(math.log(n / best)))
         return [Tile(n, min(max(n * (4 if self.adjacent else 1), 128), widest)) for n in splits]
 
-    def defines(self, tile: Tile) -> dict[str, Any]:
-        return {"ROWS": self.count, "LENGTH": self.length, "SPLIT": tile.split, "ROWS_ADJACENT": self.adjacent}
+    def defines(self, tile: Tile, pieces: int = 1) -> dict[str, Any]:
+        shape = {"ROWS": self.count, "LENGTH": self.length, "ROWS_ADJACENT": self.adjacent}
+        return {**shape, "SPLIT": tile.split, "PIECES": pieces}
 
     def groups(self, tile: Tile, pieces: int = 1) -> int:
         return ceil_div(self.count * pieces * tile.split, tile.threads)
