@@ -54,7 +54,7 @@ class Accessing:
             **dict.fromkeys(ATOMICS, self.atomic),
             **dict.fromkeys(_IMAGE_READS, self.read_image),
             "ImageWrite": self.write_image,
-            "ImageTexelPointer": simple(lambda at, image, place, sample: self.texel(at, image, place)),  # type: ignore[arg-type, return-value]
+            "ImageTexelPointer": simple(lambda at, image, place, sample: self.texel(at, image, place)),
             "Image": simple(lambda at, image: image),
             **dict.fromkeys(("ImageQuerySize", "ImageQuerySizeLod"), simple(lambda at, *_: self.invented_size(at))),
         }
@@ -196,7 +196,8 @@ class Accessing:
     @cached_property
     def selectors(self) -> dict[tuple[int, ...], tuple[int, ...]]:
         """For what is only ever compared with constants, as a bool or a mode is: values that take each way."""
-        module, uses = self.module, defaultdict(list)
+        module = self.module
+        uses: dict[tuple[int, ...], list[Instruction]] = defaultdict(list)
         for load in module.instructions():
             if load.name == "Load" and load.type.dtype.kind in "iu" and self.fixed_path(load):
                 uses[self.fixed_path(load)] += module.users.get(load.result, [])

@@ -1,5 +1,6 @@
 """Checks gcrt's own shaders: every operator's examples, in every precision and layout and with several tiles."""
 
+import math
 import os
 import random
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from ..core.types import convert, storage_type
 from ..gl.buffer import Buffer
 from ..gl.limits import Device, profile_limits
 from ..graph.config import GraphConfig
-from ..graph.examples import example_graphs
+from ..graph.examples import example_graphs, separable_example
 from ..graph.graph import Graph, Tensor
 from ..graph.lowering import lower
 from ..kernels.operand import Operand
@@ -24,8 +25,7 @@ from .dispatch import check_kernel, exceeded_limits
 from .findings import Finding
 from .launch import Bound
 
-_TILES_TRIED = 12  # of each choice, in search of its other shaders
-_TILES_KEPT = 2  # of each shader among those
+_TILES_TRIED = 24  # of each choice
 _FAST_PATHS = frozenset(f"GL_KHR_shader_subgroup{part}" for part in ("", "_basic", "_arithmetic", "_shuffle"))
 
 
@@ -82,14 +82,15 @@ class Case:
         return [view.layout.take(memory[view.storage].view(view.dtype)) for view in self.outputs]
 
 
-def cases(graph: Graph, inputs: list[np.ndarray], profile: str = "es31-min") -> Iterator[Case]:
-    """The variants of one example, each with kernels that no earlier one had."""
+def cases(profile: str = "es31-min") -> Iterator[Case]:
+    """The variants of every example, each with a kernel that no earlier one had."""
     seen: set[str] = set()
-    for case in _variants(graph, inputs, Device(limits=profile_limits(profile))):
-        texts = {kernel.source.text for kernel in case.kernels}
-        if texts - seen:
-            seen |= texts
-            yield case
+    for graph, inputs in (*example_graphs(), separable_example()):
+        for case in _variants(graph, inputs, Device(limits=profile_limits(profile))):
+            texts = {kernel.source.text for kernel in case.kernels}
+            if texts - seen:
+                seen |= texts
+                yield case
 
 
 def _variants(graph: Graph, inputs: list[np.ndarray], device: Device) -> Iterator[Case]:
@@ -99,7 +100,8 @@ def _variants(graph: Graph, inputs: list[np.ndarray], device: Device) -> Iterato
         return Case(name, result.kernels, list(zip(result.inputs, inputs)), result.outputs)
 
     yield (plain := lowered("", device))
-    yield _sliced(graph, inputs, device)
+    if len(graph.nodes()) == 1:
+        yield _sliced(graph, inputs, device)
     yield lowered("f16", device, GraphConfig(precision="f16"))
     yield lowered("for a software renderer", replace(device, software=True))
     yield lowered("for a large GPU", replace(device, cores=128, extensions=_FAST_PATHS))
@@ -109,13 +111,14 @@ def _variants(graph: Graph, inputs: list[np.ndarray], device: Device) -> Iterato
 
 
 def _other_tiles(choice: Choice) -> Iterator[tuple[int, ...]]:
+    """For each shader that the choice can lead to: any tile, and a large one."""
     candidates = choice.candidates()
     drawn = random.Random(choice.problem).sample(range(len(candidates)), min(_TILES_TRIED, len(candidates)))
     by_shaders: dict[frozenset[str], list[tuple[int, ...]]] = {}
-    for tile in (candidates[index] for index in (len(candidates) - 1, *drawn)):
+    for tile in (candidates[index] for index in drawn):
         by_shaders.setdefault(frozenset(kernel.shader for kernel in choice.build(tile)), []).append(tile)
     for tiles in by_shaders.values():
-        yield from tiles[:_TILES_KEPT]
+        yield from (tiles[0], max(tiles, key=lambda tile: math.prod(max(side, 1) for side in tile)))
 
 
 def _sliced(graph: Graph, inputs: list[np.ndarray], device: Device) -> Case:
@@ -168,9 +171,8 @@ def _agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 def check_builtin(profile: str = "es31-min", scheduler: GCScheduler | None = None) -> list[list[Finding]]:
     """The findings of each case."""
-    every = [case for graph, inputs in example_graphs() for case in cases(graph, inputs, profile)]
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # most of the time is glslang's and the driver's
     try:
-        return list(pool.map(lambda case: check_case(case, profile, scheduler), every))
+        return list(pool.map(lambda case: check_case(case, profile, scheduler), cases(profile)))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -34,7 +34,7 @@ class Computing:
             "CompositeInsert": self.insert,
         }
 
-    def simple(self, function: Callable[..., Value]) -> Callable[[Instruction], Step]:
+    def simple(self, function: Callable[..., Any]) -> Callable[[Instruction], Step]:
         """The decoder for a `function` of the instruction and its operands' values."""
         registers = self.registers
 
@@ -115,7 +115,8 @@ class Computing:
     def missing_value(self, at: Instruction) -> Value:
         zeros = np.zeros((at.type.scalars, 1), at.type.dtype)
         message = "the function ends without a return, so its result is uninitialised"
-        return self.spoil((zeros, None, 0), self.state.active(np.ones((1, 1), bool)), "uninitialised", at, message, 0)  # type: ignore[arg-type]
+        lanes = np.ones((1, 1), bool) if self.state.mask is None else self.state.mask[None]
+        return self.spoil((zeros, None, 0), lanes, "uninitialised", at, message, 0)
 
     def shuffle(self, at: Instruction) -> Step:
         registers, (first, second, *chosen) = self.registers, at.operands

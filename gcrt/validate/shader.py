@@ -110,13 +110,15 @@ class Validator:
 
     def _refuse_unknown_names(self) -> None:
         accepted = [accepted_names(module) for module in self._modules if module]
-        for k, (kind, given) in enumerate(
-            {"block": [*self.launch.buffers], "uniform": [*self.launch.uniforms]}.items()
-        ):
-            known = {name for names in accepted for name in names[k]}
-            if unknown := [name for name in given if name not in known]:
-                listed = ", ".join(sorted({str(name) for name in known if "[" not in str(name)})) or "none"
-                raise InvalidArgumentError(f"there is no {kind} {unknown[0]!r}; the names are: {listed}")
+        _refuse_unknown("block", self.launch.buffers, {name for blocks, _ in accepted for name in blocks})
+        _refuse_unknown("uniform", self.launch.uniforms, {name for _, uniforms in accepted for name in uniforms})
+
+
+def _refuse_unknown(kind: str, given: Iterable[object], known: set[object]) -> None:
+    for name in given:
+        if name not in known:
+            listed = ", ".join(sorted({str(each) for each in known if "[" not in str(each)})) or "none"
+            raise InvalidArgumentError(f"there is no {kind} {name!r}; the names are: {listed}")
 
 
 def find_shaders(paths: Iterable[str | PathLike[str]]) -> list[Path]:

@@ -8,7 +8,6 @@ import pytest
 from click.testing import CliRunner
 
 from gcrt.cli import main
-from gcrt.graph.examples import example_graphs
 from gcrt.validate import builtin
 
 SHADER = """#version 310 es
@@ -139,6 +138,7 @@ def test_the_driver_has_a_say(run, tmp_path):
 
 
 def test_with_no_path_it_checks_gcrts_kernels(run, monkeypatch):
-    monkeypatch.setattr(builtin, "example_graphs", lambda: [next(example_graphs())])
+    first = next(builtin.cases())
+    monkeypatch.setattr(builtin, "cases", lambda profile: [first])
     result = run()
     assert (result.exit_code, "cases of gcrt's kernels: no findings" in result.stderr) == (0, True)

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import gcrt
-from gcrt.graph.examples import example_graphs
 from gcrt.runtime.library import builtin_folder
 from gcrt.validate.builtin import cases, check_case
 from gcrt.validate.dispatch import check_step
@@ -21,10 +20,9 @@ SHADERS = sorted({path.stem for path in builtin_folder().glob("*.comp")} - FUNCT
 @pytest.fixture(scope="module")
 def cases_of():
     by_shader = defaultdict(list)
-    for graph, inputs in example_graphs():
-        for case in cases(graph, inputs):
-            for shader in {kernel.shader for kernel in case.kernels}:
-                by_shader[shader].append(case)
+    for case in cases():
+        for shader in {kernel.shader for kernel in case.kernels}:
+            by_shader[shader].append(case)
     return by_shader
 
 
@@ -34,6 +32,12 @@ def test_clean_and_equal_to_the_driver(shader, cases_of, es31_min):
     assert found, f"no operator's example reaches {shader}.comp"
     for index in {0, len(found) // 2, len(found) - 1}:
         assert check_case(found[index], "es31-min", es31_min) == []
+
+
+def test_a_depthwise_merged_into_the_next_convolution(cases_of, es31_min):
+    case = next(case for case in cases_of["conv"] + cases_of["conv_staged"] if case.name == "Separable")
+    assert len(case.kernels) == 1
+    assert check_case(case, "es31-min", es31_min) == []
 
 
 def test_dropout_is_clean(monkeypatch):
