@@ -48,6 +48,7 @@ class Builder:
         """An empty tensor is a constant, so no kernel ever meets one."""
         inputs = tuple(map(_settled, inputs))
         outputs = self.graph.add_node(self.name, op, *inputs)
+        self._budget.credit(inputs)
         for tensor in outputs:
             require_reasonable(tensor.spec)
         if not any(tensor.spec.size for tensor in outputs):

@@ -32,11 +32,13 @@ class HostBudget:
         self._left = HOST_ELEMENTS
         self._weights: set[Tensor] = set()
 
-    def charge(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        for tensor in inputs:
+    def credit(self, tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors:
             if tensor.value is not None and tensor not in self._weights:
                 self._weights.add(tensor)
                 self._left += ELEMENTS_PER_WEIGHT * tensor.spec.size
+
+    def charge(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         size = sum(tensor.spec.size for tensor in outputs)
         cost = max(size, *(tensor.spec.size for tensor in inputs)) + size * _terms(op, inputs) // 64
         self.spend(cost, f"working out a constant of shape {outputs[0].shape}")
@@ -46,7 +48,7 @@ class HostBudget:
         if self._left < 0:
             raise UnsupportedError(
                 f"{job} is too large a job for the host: the limit for a model is "
-                f"{HOST_ELEMENTS:,} elements, plus {ELEMENTS_PER_WEIGHT} for each weight in the file"
+                f"{HOST_ELEMENTS:,} elements, plus {ELEMENTS_PER_WEIGHT} for each weight met so far"
             )
 
 

@@ -38,6 +38,7 @@ FORMS = {
     ),
     "RMS norm": (f"q = Pow x,two; {DEVIATION}; r = Div one,s; n = Mul x,r; y = Mul g,n", "normalize"),
     "softmax": ("m = ReduceMax x; d = Sub x,m; e = Exp d; s = ReduceSum e,last; y = Div e,s", "softmax"),
+    "log softmax": ("m = ReduceMax x; d = Sub x,m; e = Exp d; s = ReduceSum e,last; l = Log s; y = Sub d,l", "softmax"),
     "GELU": ("p = MatMul x,w; d = Div p,root2; e = Erf d; a = Add e,one; m = Mul p,a; y = Mul m,half", "conv"),
     "GELU by tanh": (
         "p = MatMul x,w; h = Mul p,half; q = Pow p,three; r = Mul q,k; s = Add p,r; t = Mul s,c; u = Tanh t;"

@@ -28,7 +28,8 @@ def _deviation(x: Pattern) -> Pattern:
 _MEAN = ("reduce mean", "x")
 _CENTRED = ("sub", "x", _MEAN)
 _FACTOR = ("mul", ("div", 1, _deviation(_CENTRED)), "scale")
-_EXPONENTIAL = [("exp", ("sub", "x", ("reduce max", "x"))), ("exp", "x")]
+_SHIFTED = ("sub", "x", ("reduce max", "x"))
+_EXPONENTIAL = [("exp", _SHIFTED), ("exp", "x")]
 
 _PATTERNS = [
     (_over(_CENTRED, _deviation(_CENTRED)), lambda found: Normalize(found["axes"], found["epsilon"])),
@@ -38,6 +39,7 @@ _PATTERNS = [
         lambda found: Normalize(found["axes"], found["epsilon"]),
     ),
     *((_over(e, ("reduce sum", e)), lambda found: Softmax(found["axes"])) for e in _EXPONENTIAL),
+    (("sub", _SHIFTED, ("log", ("reduce sum", ("exp", _SHIFTED)))), lambda found: Softmax(found["axes"], log=True)),
 ]
 
 

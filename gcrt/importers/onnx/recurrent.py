@@ -14,7 +14,8 @@ from .registry import OnnxBuilder, translates
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _USUAL = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
-_FUNCTIONS: dict[str, Any] = {name.lower(): function for name, function in ACTIVATIONS.items()} | {
+_FUNCTIONS: dict[str, Any] = {
+    **{name.lower(): function for name, function in ACTIVATIONS.items()},
     "affine": lambda x, alpha=1.0, beta=0.0: x * alpha + beta,
     "scaledtanh": lambda x, alpha=1.0, beta=1.0: (x * beta).apply("tanh") * alpha,
     "sigmoid": lambda x: x.apply("sigmoid"),
