@@ -81,8 +81,9 @@ int checked_multiply(int a, int b) {
 }
 
 int checked_int(float x) {
-    if (isnan(x) || x < -2147483648.0 || x >= 2147483648.0) fault();
-    return int(x);
+    bool beyond = isnan(x) || x < -2147483648.0 || x >= 2147483648.0;
+    if (beyond) fault();
+    return int(beyond ? 0.0 : x);
 }
 
 // Towards zero, whatever the signs.
