@@ -11,7 +11,7 @@ import numpy as np
 
 from .core.errors import InvalidArgumentError
 from .core.types import Shape, Spec
-from .gl.context import claim_driver
+from .gl.fork import claim_driver
 from .graph.backends.gc import GCExecutable, SharedConstants
 from .graph.config import GraphConfig
 from .graph.feeds import Feed, checked_feed

@@ -68,10 +68,7 @@ float area_sine(float x) {
     return with_sign_of(a > 1e4 ? logarithm(a) + 0.6931471805599453 : log_1p(a + a * a / (1.0 + sqrt(1.0 + a * a))), x);
 }
 
-float area_cosine(float x) {
-    if (x < 1.0) return NAN;
-    return x > 1e4 ? logarithm(x) + 0.6931471805599453 : log_1p(x - 1.0 + sqrt((x - 1.0) * (x + 1.0)));
-}
+float area_cosine(float x) { return x < 1.0 ? NAN : 2.0 * area_sine(sqrt(0.5 * (x - 1.0))); }
 
 float area_tangent(float x) {
     float a = abs(x);

@@ -3,12 +3,16 @@
 import os
 import threading
 import weakref
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from operator import methodcaller
 from typing import Any
 
 from ..core.errors import DeviceError
 from .api import RENDERER, VERSION, Api
+from .fork import claim_driver
 from .limits import Device, profile_limits
 from .native import NativeContext, Undo
 
@@ -25,20 +29,14 @@ _ERRORS = {
 _CONTEXT_LOST = 0x507
 _NVIDIA_MULTIPROCESSORS = 0x933B
 
-_thread = threading.local()  # .context: the Context that is current on this thread
-_driver_pid: int | None = None  # the process that first used the driver
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.context: Context | None = None  # the one that is current
+        self.undo: Undo = []  # of every entry so far, each begun by None
 
 
-def claim_driver() -> None:
-    """A forked child hangs in the driver as soon as it touches it, so refuse first."""
-    global _driver_pid
-    if _driver_pid is None:
-        _driver_pid = os.getpid()
-    elif _driver_pid != os.getpid():
-        raise DeviceError(
-            "this process was forked after gcrt opened the GPU, and GL drivers do not survive fork; "
-            "start workers with multiprocessing.get_context('spawn')"
-        )
+_thread = _Thread()
 
 
 def _describe(api: Api) -> Device:
@@ -64,7 +62,6 @@ class Context:
         self.live: Counter[str] = Counter()  # GL objects by kind, and "bytes" of buffers
         self._native = native
         self._lock = threading.RLock()
-        self._entries: list[tuple[Context | None, Undo]] = []
         self._garbage: deque[tuple[Any, Counter[str]]] = deque()
         self._dead: str | None = None
         self._release = weakref.finalize(self, _release_native, native, os.getpid())
@@ -85,16 +82,21 @@ class Context:
 
     def __enter__(self) -> "Context":
         claim_driver()
-        outer = getattr(_thread, "context", None)
-        undo: Undo = []
-        self._lock.acquire()
+        outer, undo = _thread.context, _thread.undo
         try:
-            self._entries.append((outer, undo))
+            undo.append(None)
+            if outer is not self:
+                with self._lock:  # Ctrl-C may end this wait; the second hold cannot fail, so its release is always due
+                    try:
+                        self._lock.acquire()
+                    finally:
+                        undo.append(self._lock.release)
             if self._dead:
                 raise DeviceError(self._dead)
             if outer is not self:
                 self._native.bind(undo)
-            _thread.context = self
+                undo.append(partial(setattr, _thread, "context", outer))
+                _thread.context = self
             if self._garbage:
                 self._collect()
             return self
@@ -102,13 +104,15 @@ class Context:
             self.__exit__()
             raise
 
-    def __exit__(self, *error: object) -> None:
-        try:
-            _thread.context, undo = self._entries.pop()
-            while undo:
-                undo.pop()()
-        finally:
-            self._lock.release()
+    @property
+    def __exit__(self) -> Callable[..., Any]:
+        """Makes the undo calls of the latest entry.
+
+        Ctrl-C can strike any Python function before its first line, which here would lock other threads out for good.
+        So this one is put together from built-ins: `format` ignores spare arguments, and its look-up makes the calls.
+        """
+        calls = map(methodcaller("__call__"), iter(_thread.undo.pop, None))
+        return partial("{0[0]!s:.0}".format, defaultdict(partial(list, calls)))
 
     def check(self, action: str) -> None:
         """Raise if any GL call since the last check failed."""

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 from ..core.errors import DeviceError, require
 from . import egl, osmesa
-from .context import Context, claim_driver
+from .context import Context
+from .fork import claim_driver
 from .limits import profile_limits
 
 # Each kind's sources of devices, in the order tried. The first source that yields a device is used.

@@ -88,7 +88,7 @@ class EglContext(NativeContext):
         undo.append(_remember_current(self._display))
         if not self._make_current():
             if restore_glx := glx.release_current():
-                undo.insert(0, restore_glx)
+                undo.insert(-1, restore_glx)
             if not self._make_current():
                 raise _failure("make the context current")
 

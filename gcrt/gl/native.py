@@ -6,7 +6,7 @@ from ctypes import CDLL
 
 from ..core.errors import DeviceError
 
-Undo = list[Callable[[], object]]
+Undo = list[Callable[[], object] | None]
 
 
 class NativeContext(ABC):
@@ -21,8 +21,8 @@ class NativeContext(ABC):
     def bind(self, undo: Undo) -> None:
         """Make this context current on the calling thread.
 
-        The calls added to `undo`, made last first, put back what was current before. They are added ahead of the
-        change, so that Ctrl-C cannot come between.
+        The calls added to `undo`, made last first, put back what was current before. So that Ctrl-C cannot come
+        between, they are added ahead of the change, and run no Python code.
         """
 
     @abstractmethod

@@ -8,8 +8,9 @@ from typing import ClassVar
 
 from ..core.errors import GCError, InvalidArgumentError, blame, require
 from ..gl.buffer import Buffer, MappedBuffer
-from ..gl.context import Context, claim_driver
+from ..gl.context import Context
 from ..gl.discovery import open_context
+from ..gl.fork import claim_driver
 from ..gl.limits import Device
 from .commands import Call, Range, Step, record
 from .kernel import GCKernel

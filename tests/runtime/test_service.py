@@ -120,7 +120,7 @@ def test_interrupted_runs_leave_the_model_usable_on_any_thread(network):
     wanted = model.run(image(0))["scores"]
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
-        for _ in range(30):
+        for _ in range(1000):
             x = image(1)
             with pytest.raises(KeyboardInterrupt):
                 signal.setitimer(signal.ITIMER_REAL, seeded.uniform(1e-4, 2e-3))

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,10 +81,10 @@ def project(tmp_path):
 
     def run(*options):
         environment = {k: v for k, v in os.environ.items() if k != "GCRT_PROFILE" and not k.startswith("PYTEST")}
-        environment["PYTHONPATH"] = str(Path(gcrt.__file__).parents[1])
         command = [sys.executable, "-m", "pytest", "-v", "-p", "no:hypothesispytest", *options]
-        output = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
-        assert " passed" in output, output
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        output = result.stdout
+        assert " passed" in output, output + result.stderr
         return set(re.findall(r"^(?:FAILED|ERROR) \S+::test_(\w+)", output, re.MULTILINE)), output
 
     return run

@@ -71,7 +71,8 @@ void main() {
     own.inner[0].on = own.inner[1].on = t > 4u;
     tight.items[t] = own;
     tight.ids[t] = gl_GlobalInvocationID + 100u * gl_NumWorkGroups;
-    wide.items[t].m[t & 1u] = own.inner[1].v.zyx;
+    if (t % 2u == 0u) wide.items[t].m[0] = own.inner[1].v.zyx;
+    else wide.items[t].m[1][t % 3u] = own.inner[1].v.z;
 }
 """
 

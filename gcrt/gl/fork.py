@@ -1,0 +1,29 @@
+"""GL drivers do not survive fork, so a child process keeps away from its parent's."""
+
+import os
+from ctypes import CDLL
+
+from ..core.errors import DeviceError
+
+_driver_pid: int | None = None  # the process that first used the driver
+
+
+def claim_driver() -> None:
+    """A forked child hangs in the driver as soon as it touches it, so refuse first."""
+    global _driver_pid
+    if _driver_pid is None:
+        _driver_pid = os.getpid()
+        os.register_at_fork(after_in_child=_skip_driver_teardown)
+    elif _driver_pid != os.getpid():
+        raise DeviceError(
+            "this process was forked after gcrt opened the GPU, and GL drivers do not survive fork; "
+            "start workers with multiprocessing.get_context('spawn')"
+        )
+
+
+def _skip_driver_teardown() -> None:
+    """NVIDIA's exit handlers would free the parent's GPU resources. Leave ahead of them, once files are flushed."""
+    libc = CDLL(None)
+    if hasattr(libc, "on_exit"):  # glibc, which that driver needs
+        libc.on_exit(libc._exit, None)
+        libc.on_exit(libc.fcloseall, None)
