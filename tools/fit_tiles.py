@@ -40,7 +40,7 @@ def layers(count: int) -> list[Layer]:
     channels = [3, 16, 24, 32, 48, 64, 96, 128, 144, 192, 256, 384, 512, 576, 768, 960, 1024, 1536, 2048]
     sizes, kinds = [1, 4, 7, 7, 10, 14, 14, 20, 28, 28, 40, 56, 56, 80, 112, 224], [1, 1, 1, 3, 3, 7, -3, -3, -5]
     while len(found) < count:
-        batch = int(random.choice([1] * 6 + [4, 32]))
+        batch = int(random.choice([1] * 7 + [4, 32, 32]))
         scale = 10 ** random.uniform(5.5 if batch == 1 else 7, 8.6)  # products per image
         for _ in range(1000):
             size, inputs, outputs, kind = (int(random.choice(each)) for each in (sizes, channels, channels[1:], kinds))
@@ -92,12 +92,11 @@ def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
         return scheduler.resolve(kernel)
 
     pipe.send(scheduler.device)
-    while True:
-        jobs, deadline = pipe.recv()
+    for jobs, deadline in iter(pipe.recv, None):
         steps = [step_of(*job) for job in jobs if time.time() < deadline]
         pipe.send(None)
         warm = pipe.recv()  # this process's turn
-        while time.time() < warm:
+        while time.time() < warm:  # for the clock, and because a process's first dispatches each take 3 µs longer
             time_steps(scheduler, steps)
         seconds = np.zeros((7, len(steps)))
         for row in seconds if steps else ():
@@ -163,13 +162,15 @@ def main(log: Path, rounds: int, seconds: float, count: int, megahertz: float) -
         for pipe in pipes:
             pipe.recv()
         for pipe in pipes:
-            pipe.send(time.time() + 0.5 * (pipe is pipes[0]))
+            pipe.send(time.time() + 0.5)
             samples += pipe.recv()
         log.write_text(json.dumps({"layers": shapes, "works": works, "samples": samples}))
         costs, regret = fit(samples, works, device.cores)
         click.echo(
             f"{len(samples)} timings; the pick takes {regret.mean():.3f}× the best, {regret.max():.2f}× at worst"
         )
+    for pipe in pipes:
+        pipe.send(None)
     click.echo(costs)
 
 

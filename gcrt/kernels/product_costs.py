@@ -9,37 +9,40 @@ from ..core.types import ceil_div
 from ..gl.limits import Device
 from .product_tiles import Tile, Tiles, Work, eligible_tiles
 
+_CORE_REGISTERS, _CORE_SHARED_BYTES = 1 << 16, 48 << 10
+
 
 class Cycles(NamedTuple):
     """What things cost on a GPU. tools/fit_tiles.py fits these to measured times."""
 
-    dispatch: float = 9640
-    cold_weight: float = 0.022  # per 4x4 block
-    cold_instruction: float = 5.8
+    dispatch: float = 10500
+    cold_weight: float = 0.0287  # per 4x4 block
+    cold_instruction: float = 5.47
     # Of a core's four schedulers, per warp
-    shared_load: float = 3.0
-    direct_load: float = 5.0
-    stage_source: float = 15
-    stage_weights: float = 25
-    window: float = 20
-    depthwise_tap: float = 12
-    store: float = 92
-    meet: float = 43
+    shared_load: float = 1.89
+    direct_load: float = 5.68
+    stage_source: float = 31.6
+    stage_weights: float = 27.1
+    window: float = 19.8
+    depthwise_tap: float = 24.5
+    store: float = 97.9
+    meet: float = 18.5
+    stall: float = 0.301  # the share of time lost at barriers, with no other group on the core to fill it
     # Of a core's one path to its cache and shared memory, per warp
-    read_source: float = 4.0
-    read_weights: float = 1.2
-    scattered: float = 12
-    staging: float = 13
-    read_tap: float = 6
+    read_source: float = 4.36
+    read_weights: float = 1.78
+    scattered: float = 16.1
+    staging: float = 8.73
+    read_tap: float = 14.4
     # Of the path between a core and memory, per vector
-    memory: float = 0.09
+    memory: float = 0.114
     # Of one group's chain of waits
-    start: float = 760
-    staged_trip: float = 590
-    direct_trip: float = 930
-    depthwise_trip: float = 400
-    instruction: float = 1.4
-    part: float = 29
+    start: float = 1780
+    staged_trip: float = 769
+    direct_trip: float = 762
+    depthwise_trip: float = 1090
+    instruction: float = 0.395
+    part: float = 14.2
 
 
 @lru_cache(maxsize=256)
@@ -74,7 +77,8 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     passes, warps, staged = tile.passes(work), ceil_div(tile.threads, 32), tile.depth > 0
     depth, taps = np.maximum(tile.depth, 1), work.depthwise_taps
     groups = ceil_div(tile.groups(work), cores)
-    resident = np.clip(65536 // (tile.registers * warps * 32), 1, np.minimum(64 // warps, 16))
+    room = np.minimum(_CORE_REGISTERS // (tile.registers * warps * 32), _CORE_SHARED_BYTES // (16 * tile.scratch))
+    resident = np.clip(room, 1, np.minimum(64 // warps, 16))  # groups on one core at a time
 
     # The vectors that an invocation uses in one step, and those that it fetches from memory.
     used, rows = tile.pixels + 4 * tile.slices, 4 * tile.slices
@@ -86,7 +90,7 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     step = 16 * tile.sums + np.where(staged, loading, c.direct_load * used)
     step += sources * (c.window * (work.taps + taps > 1) + c.depthwise_tap * taps)
     finish = c.store * ceil_div(tile.sums, tile.split) + c.meet * meeting
-    issue = ceil_div(groups * warps, 4) * (passes * step + finish)
+    issue = ceil_div(groups * warps, 4) * (passes * step + finish) * (1 + c.stall / np.minimum(resident, groups))
 
     reads = c.read_source * tile.pixels + c.read_weights * rows + c.read_tap * sources * taps
     reads += np.where(staged, c.staging * (sources + weights), c.scattered * used / np.minimum(tile.pixel_threads, 8))

@@ -1,7 +1,7 @@
 """Time gcrt beside other GPU runtimes, check every output, and print the table of docs/performance.md.
 
 Needs torch, torchvision, transformers, onnxruntime, onnxruntime-ep-webgpu, ncnn, pnnx, ai-edge-litert, nvidia-ml-py,
-matplotlib, and the Vulkan loader. A runtime that does not start is listed as failed.
+matplotlib, and the Vulkan loader. Exits with 1 if a runtime does not start, or if a result of gcrt's is wrong.
 """
 
 import json
@@ -52,7 +52,7 @@ def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Pa
         single = {w.name for w in workloads if w.kind != "kernel" and w.shape[:1] in ((), (1,))}
         title = f"Batch 1 on {device.name.split('/')[0]}"
         report.chart([r for r in results if r["workload"] in single], title, out / "performance.svg")
-    sys.exit(not all(map(report.is_right, results)))
+    sys.exit(any("failed" in r or (r["runtime"] == "gcrt" and not report.is_right(r)) for r in results))
 
 
 def load_times(folder: Path, scratch: Path) -> list[dict]:

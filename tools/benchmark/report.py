@@ -28,7 +28,7 @@ def table(results: list[dict]) -> str:
         else:
             ratio = f"{r['ms'] / ours[r['workload']]:.2f}" if r["workload"] in ours and not mine else ""
             error = f"{r['error']:.0e}" if r["error"] else "0"
-            cells += [f"{r['ms']:.4g}", ratio, error + " (wrong)" * (not is_right(r)), str(r.get("mhz") or "")]
+            cells += [f"{r['ms']:.4g}", ratio, error + " (too large)" * (not is_right(r)), str(r.get("mhz") or "")]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
@@ -40,7 +40,7 @@ def chart(results: list[dict], title: str, path: Path) -> None:
     _, axes = plt.subplots(figsize=(8, 0.24 * len(results) + 1.2), layout="constrained")
     row, ticks = 0.0, {}
     for workload in dict.fromkeys(r["workload"] for r in results):
-        group = [r for r in results if r["workload"] == workload and is_right(r)]
+        group = [r for r in results if r["workload"] == workload and "failed" not in r]
         ticks[row + (len(group) - 1) / 2] = workload
         for r in group:
             bars = axes.barh(row, r["ms"], 0.9, color=_COLOURS[r["runtime"]])
