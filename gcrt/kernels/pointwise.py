@@ -56,13 +56,15 @@ def copy(device: Device, src: View, dst: View) -> list[GCKernel]:
 
 
 def _tiles(device: Device, count: int) -> list[Tile]:
-    """One vector each while that leaves cores idle; beyond that, two full groups per core stream through the data."""
+    """One vector each while that leaves cores idle; beyond that, groups stream through the data.
+
+    There are few enough of those to run all at once: a second wave halves the bandwidth.
+    """
     widest = max_threads(device)
-    small = Tile(min(128, widest), 1, 1)
-    streaming = Tile(widest, 4, min(ceil_div(count, 4 * widest * 2 * device.cores), MAX_PASSES // 16))
-    medium = Tile(widest, 1, 1)
+    small, medium = Tile(min(128, widest), 1, 1), Tile(widest, 1, 1)
+    streaming = Tile(min(512, widest), 4, min(ceil_div(count, 4 * 512 * device.cores), MAX_PASSES // 16))
     if device.software or count <= 512 * device.cores:
         return list(dict.fromkeys([small, medium, streaming]))
     return list(
-        dict.fromkeys([streaming, medium, small] if count > 4 * widest * device.cores else [medium, streaming, small])
+        dict.fromkeys([streaming, medium, small] if count > 2 * widest * device.cores else [medium, streaming, small])
     )

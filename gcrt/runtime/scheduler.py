@@ -121,7 +121,7 @@ class GCScheduler:
         with self.context as context:
             steps = [self._queue.popleft() for _ in range(len(self._queue))]
             faults = {step.kernel.fault.message: None for step in steps if step.kernel.fault}
-            if self.play(steps, record(context, steps), bool(faults)):
+            if self.play(steps, record(context, steps), bool(faults), then=[context.api.glFlush]):
                 raise InvalidArgumentError("; or ".join(faults))
             context.check("run a kernel")
 

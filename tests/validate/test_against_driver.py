@@ -61,18 +61,19 @@ LAYOUTS = """#version 310 es
 layout(local_size_x = 4, local_size_y = 2, local_size_z = 2) in;
 struct Inner { vec3 v; float f[2]; bool on; };
 struct Outer { mat2x3 m; Inner inner[2]; ivec2 i; };
-layout(std140, row_major, binding = 0) buffer Wide { float head; Outer items[]; } wide;
+// No struct here is row-major: NVIDIA's compiler would make it so in both blocks.
+layout(std140, binding = 0) buffer Wide { float head; layout(row_major) mat2x3 rows[32]; Outer items[]; } wide;
 layout(std430, binding = 1) buffer Tight { uvec3 ids[32]; Outer items[]; } tight;
 void main() {
     uint t = gl_WorkGroupID.y * 16u + gl_LocalInvocationIndex;
     Outer own = wide.items[t];
-    own.inner[t & 1u].f[1] += own.m[t & 1u][t % 3u] + wide.items[t].m[1][t % 3u];
+    own.inner[t & 1u].f[1] += own.m[t & 1u][t % 3u] + wide.rows[t][1][t % 3u];
     own.i = ivec2(wide.items.length(), own.inner[0] == own.inner[1]);
     own.inner[0].on = own.inner[1].on = t > 4u;
     tight.items[t] = own;
     tight.ids[t] = gl_GlobalInvocationID + 100u * gl_NumWorkGroups;
-    if (t % 2u == 0u) wide.items[t].m[0] = own.inner[1].v.zyx;
-    else wide.items[t].m[1][t % 3u] = own.inner[1].v.z;
+    wide.items[t].m[t & 1u] = own.inner[1].v.zyx;
+    wide.rows[t] = wide.rows[t] + own.m;
 }
 """
 
@@ -85,8 +86,10 @@ shared int arrived;
 
 int walk(int n, out int steps, inout int list[3]) {
     ++calls;
-    for (steps = 0; n != 1; ++steps) {
-        if (steps == 20) return -n;
+    steps = 0;
+    for (int turn = 1; n != 1; ++turn) {  // not ++steps, which NVIDIA's driver still runs after the return
+        if (turn > 20) return -n;
+        steps = turn;
         switch (n % 6) {
             case 0: list[0]++;
             default: list[1]++; break;
@@ -146,7 +149,7 @@ def test_built_in_functions(tmp_path, vector, dtype, listed):
 
 
 def test_structs_and_matrices_in_both_layouts(tmp_path):
-    wide = np.random.default_rng(0).integers(1, 99, 4 + 32 * 48).astype("f4")
+    wide = np.random.default_rng(0).integers(1, 99, 4 + 32 * (12 + 44)).astype("f4")
     ours, drivers = both_ways(tmp_path, LAYOUTS, {0: wide, 1: np.zeros(128 + 32 * 28, "u4")}, (1, 2, 1))
     np.testing.assert_array_equal(ours[0], drivers[0])
     np.testing.assert_array_equal(ours[1] != 0, drivers[1] != 0)
