@@ -27,6 +27,8 @@ def fill_border(device: Device, planes: View, border: BorderSize, mode: BorderMo
             side = area.slice(axis, start, count).view
             if mode is BorderMode.CONSTANT:
                 kernels += fill(device, side, value)
-            elif mode is BorderMode.REPLICATE and extent > before + after:
-                kernels += copy(device, area.slice(axis, edge, 1).view.broadcast_to(side.shape), side)
+            elif mode is BorderMode.REPLICATE and count and extent > before + after:
+                line = area.slice(axis, edge, 1).view
+                aside = View.scratch(line.shape, line.dtype)  # narrow elements of the edge share words with the side
+                kernels += copy(device, line, aside) + copy(device, aside.broadcast_to(side.shape), side)
     return kernels
