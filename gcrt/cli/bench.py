@@ -19,7 +19,7 @@ from .options import on_device, with_config, with_images
 _MAX_PROFILE_ROUNDS = 25
 
 
-@click.command("bench")
+@click.command("bench", short_help="Time a model, in all or dispatch by dispatch.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
 @click.option(

@@ -13,7 +13,7 @@ from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_config, with_images
 
 
-@click.command("compare")
+@click.command("compare", short_help="Find the first node whose result is wrong.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
 @click.option("--all", "show_all", is_flag=True, help="List every node, not only those that differ.")

@@ -21,7 +21,7 @@ class _NeedsValues(Exception):
     pass
 
 
-@click.command("info")
+@click.command("info", short_help="List the devices, or describe a model.")
 @click.argument("model_path", metavar="[MODEL]", required=False)
 @device_choice
 def command(model_path: str | None, device: str | None, context: str | None, limits: str | None) -> None:

@@ -21,7 +21,7 @@ _GOOD_COSINE = 0.98
 _CHECKED_SAMPLES = 8  # of the calibration samples, when no others are given
 
 
-@click.command("quantize")
+@click.command("quantize", short_help="Turn a float ONNX model into an int8 one.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("samples_path", metavar="SAMPLES")
 @click.option("-o", "--output", metavar="OUT.onnx", required=True, help="Where the quantized model goes.")

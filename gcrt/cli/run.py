@@ -15,7 +15,7 @@ from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_config, with_images
 
 
-@click.command("run")
+@click.command("run", short_help="Run a model on images or arrays.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("inputs", metavar="INPUT...", nargs=-1)
 @click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs.")

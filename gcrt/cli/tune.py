@@ -17,7 +17,7 @@ from ..tune import Tuner
 from .options import on_device, seconds_option, with_config, with_images
 
 
-@click.command("tune")
+@click.command("tune", short_help="Search for a model's fastest tiles on this GPU.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
 @seconds_option(60, "The time budget of the search.")

@@ -18,7 +18,7 @@ from ..validate.builtin import check_builtin
 from ..validate.report import FORMATS
 
 
-@click.command()
+@click.command("validate", short_help="Find races and limit violations in compute shaders.")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("-D", "--define", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
 @click.option(

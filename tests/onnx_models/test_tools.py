@@ -17,6 +17,8 @@ from gcrt import onnx_backend
 from gcrt.cli import main
 from gcrt.compare import compare
 from gcrt.graph import ops
+from gcrt.kernels.launch import launch
+from gcrt.runtime.library import builtin_folder
 
 X = noise(1, 3, 8, 8)
 NETWORK = [
@@ -50,6 +52,18 @@ def test_compare_names_the_broken_kernel_and_no_other(path, tmp_path, monkeypatc
     assert result.exit_code == 1
     assert result.stdout.endswith("1 of 4 nodes differ; the first is pool\n")
     assert [verdict.node for verdict in compare(gcrt.load(path), X) if not verdict.agrees] == ["pool"]
+
+
+def test_a_kernel_that_does_not_compile_names_its_node_file_and_line(path, monkeypatch):
+    monkeypatch.setattr(
+        "gcrt.kernels.pool.launch", lambda device, shader, _, *a, **k: launch(device, shader, {}, *a, **k)
+    )
+    with pytest.raises(gcrt.ShaderError, match=r"^pool: ") as caught:
+        gcrt.load(path)
+    file, line = Path(caught.value.file), caught.value.line
+    assert file.parent == builtin_folder()
+    assert f"{file.name}:{line}" in str(caught.value)
+    assert file.read_text().splitlines()[line - 1].strip() in str(caught.value)
 
 
 def test_compare_accepts_nan_that_numpy_has_too():
