@@ -17,6 +17,7 @@ void main() {
                 for (int k = 0; k < 4; ++k) rows[k] = weight_row(s * SLICE_THREADS + own_slice(), tap, in_slice, k);
                 accumulate(s, rows, x);
             }
+            after_steps(tap_step * CEIL_DIV(IN_SLICES, INPUT_SPLIT) + in_step + 1);
         }
     }
     store_sums();

@@ -74,6 +74,7 @@ void main() {
                 accumulate(s, rows, x);
             }
         }
+        after_steps((chunk + 1) * DEPTH);
         sync_shared();
     }
     store_sums();

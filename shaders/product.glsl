@@ -63,10 +63,20 @@ VECTOR weight_row(int slice, int tap, int in_slice, int k) {
     return only_if(real, load_weights(own_group(), real ? o : 0, tap, real ? i : 0));
 }
 
-VECTOR sums[SUMS];
+// Rounding errors grow with the length of a sum, so a long one is added up IN_BLOCKS.
+const int BLOCK_STEPS = 64;
+VECTOR sums[SUMS], earlier_blocks[SUMS];
 
 void clear_sums() {
-    for (int k = 0; k < SUMS; ++k) sums[k] = VECTOR(0);
+    for (int k = 0; k < SUMS; ++k) sums[k] = earlier_blocks[k] = VECTOR(0);
+}
+
+void after_steps(int count) {
+    if (!IN_BLOCKS || remainder(count, BLOCK_STEPS) != 0) return;
+    for (int k = 0; k < SUMS; ++k) {
+        earlier_blocks[k] += sums[k];
+        sums[k] = VECTOR(0);
+    }
 }
 
 void accumulate(int s, VECTOR rows[4], VECTOR x[PIXELS]) {
@@ -90,6 +100,7 @@ void store(int k, int owner, VECTOR value) {
 void store_sums() {
     int t = thread_index(), owner = remainder(t, PART_THREADS);
     for (int k = 0; k < SUMS; ++k) {
+        if (IN_BLOCKS) sums[k] += earlier_blocks[k];
         if (SPLIT == 1) store(k, t, sums[k]);
         else scratch[k * THREADS + t] = sums[k];
     }

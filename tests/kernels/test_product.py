@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_matches_onnxruntime, node, noise
+from helpers import assert_matches_onnxruntime, node, noise, onnx_model, relative_error
 
 import gcrt
 from gcrt.gl.discovery import open_context
@@ -49,6 +49,19 @@ def test_padded_strided_convolution_over_several_chunks(as_gpu):
 def test_matrix_product_in_either_order(as_gpu, transpose_a, transpose_b):
     inputs = {"a": noise(*(36, 52)[:: -1 if transpose_a else 1]), "b": noise(*(52, 44)[:: -1 if transpose_b else 1])}
     with_tiles(as_gpu, 1, [node("Gemm", "a,b", transA=transpose_a, transB=transpose_b)], inputs, {})
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_rounding_errors_of_a_long_unsplit_sum_stay_small(as_gpu, staged):
+    inputs = {"a": noise(16, 8192), "b": noise(8192, 64, seed=1)}
+    network = onnx_model([node("MatMul", "a,b")], inputs)
+    choice = gcrt.load(network, scheduler=as_gpu).plan(inputs).steps[0].kernel.choice
+    unsplit = (tile for tile in choice.candidates() if tile.split == 1 and tile.sums <= 8)
+    as_gpu.device.tiles[choice.problem] = next(tile for tile in unsplit if bool(tile.depth) == staged)
+    (got,) = gcrt.load(network, scheduler=as_gpu).run(inputs).values()
+    assert (
+        relative_error(got, inputs["a"].astype(np.float64) @ inputs["b"]) < 5e-7
+    )  # one running sum is at 1e-6 or more
 
 
 def separable(channels, multiplier=1, stride=1):

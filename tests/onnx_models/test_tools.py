@@ -61,7 +61,7 @@ def test_a_kernel_that_does_not_compile_names_its_node_file_and_line(path, monke
     with pytest.raises(gcrt.ShaderError, match=r"^pool: ") as caught:
         gcrt.load(path)
     file, line = Path(caught.value.file), caught.value.line
-    assert file.parent == builtin_folder()
+    assert file.parent.samefile(builtin_folder())
     assert f"{file.name}:{line}" in str(caught.value)
     assert file.read_text().splitlines()[line - 1].strip() in str(caught.value)
 
