@@ -11,8 +11,6 @@ from ..runtime.storage import Storage
 from ..runtime.tensor import GCTensor
 from .plan import Plan, storages
 
-_EAGER_TRAFFIC = 1 << 22  # bytes; larger work starts at once, so that it overlaps the host's
-
 Build = Callable[[Plan], None]
 
 
@@ -47,6 +45,7 @@ class Configured:
         """Check the tensors, allocate what is missing, and fix the steps anew if anything has moved."""
         epoch = Storage.epoch
         with self._scheduler.context as context:
+            self._scheduler.flush()  # queued steps keep the memory of dropped tensors alive
             with blame(self._name):
                 self._check_tensors()
             if self._geometry != [tensor.info().geometry for tensor in self._tensors]:
@@ -93,7 +92,7 @@ class Configured:
         self._own = [storage for storage in self._bound if storage not in given]
         self._watched = [storage for storage in storages(plan.setup) if storage in given]
         # A kernel that can fault starts at once, so that run() raises and not some later call.
-        self._eager = sum(k.traffic for k in kernels) > _EAGER_TRAFFIC or any(k.fault for k in kernels)
+        self._eager = any(kernel.fault for kernel in kernels)
         self._geometry = [tensor.info().geometry for tensor in self._tensors]
         self._resolved = self._versions = None
 

@@ -15,7 +15,6 @@ _DEVICE_PLATFORM, _SURFACELESS_PLATFORM = 0x313F, 0x31DD
 _ES3_WITHOUT_SURFACE = (0x3033, 0, 0x3040, 0x40)
 _VERSION_3_1 = (0x3098, 3, 0x30FB, 1)
 _ROBUST = (0x30BF, 1, 0x3138, 0x31BF)  # stray accesses stay in their buffer, and a GPU reset is reported
-_NO_FLUSH_ON_RELEASE = (0x2097, 0)  # halves the cost of entering and leaving the context
 
 _ERRORS = {
     0x3001: "the driver did not start",
@@ -115,7 +114,8 @@ def _open_es(platform: int, device: int | None) -> EglContext:
     api = egl.eglQueryAPI()
     egl.eglBindAPI(_ES_API)
     try:
-        for wishes in (_ROBUST + _NO_FLUSH_ON_RELEASE, _ROBUST, _ROBUST[:2], ()):
+        # EGL_CONTEXT_RELEASE_BEHAVIOR_NONE would make leaving cheaper, but NVIDIA's driver then crashes among threads.
+        for wishes in (_ROBUST, _ROBUST[:2], ()):
             if handle := egl.eglCreateContext(display, config, None, _attributes(*_VERSION_3_1, *wishes)):
                 return EglContext(display, handle, es=True)
         raise _failure("create an OpenGL ES 3.1 context")

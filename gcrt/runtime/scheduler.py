@@ -21,7 +21,7 @@ _QUEUE_LENGTH = 128
 
 
 class GCScheduler:
-    """Entering a context costs several dispatches' time, so small kernels queue until something needs their result."""
+    """Entering a context costs several dispatches' time, so kernels queue until something needs their result."""
 
     _default: ClassVar["GCScheduler"]
     observer: Callable[[Step], None] | None = None  # sees each step, with its buffers ready, before it runs
@@ -121,7 +121,7 @@ class GCScheduler:
         with self.context as context:
             steps = [self._queue.popleft() for _ in range(len(self._queue))]
             faults = {step.kernel.fault.message: None for step in steps if step.kernel.fault}
-            if self.play(steps, record(context, steps), bool(faults), then=[context.api.glFlush]):
+            if self.play(steps, record(context, steps), bool(faults)):
                 raise InvalidArgumentError("; or ".join(faults))
             context.check("run a kernel")
 

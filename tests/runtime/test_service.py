@@ -14,6 +14,7 @@ import pytest
 from helpers import assert_close, node, noise, onnx_model, onnxruntime_run
 
 import gcrt
+from gcrt.gl.buffer import Buffer
 from gcrt.gl.discovery import open_context
 
 
@@ -147,6 +148,22 @@ def test_two_contexts_keep_their_objects_apart():
         del a
     first.context.close()
     assert b.numpy() == 1
+
+
+def test_contexts_come_and_go_while_short_lived_threads_use_others():
+    contexts, seeded, data = [open_context() for _ in range(3)], random.Random(0), np.arange(64, dtype=np.uint8)
+
+    def use():
+        np.testing.assert_array_equal(Buffer(seeded.choice(contexts), data.size, data).read(0, data.size), data)
+
+    def replace_one():
+        contexts.pop(seeded.randrange(3)).close()
+        contexts.append(open_context())
+
+    for turn in range(100):
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(use if turn % 20 else replace_one).result()
+        use()
 
 
 def fail_next_check(monkeypatch, context, code):

@@ -24,7 +24,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.command(help=__doc__)
 @click.option("--models", type=_FOLDER, help="The folder with the public models; without it they are left out.")
 @click.option("--only", metavar="TEXT", multiple=True, help="Only the workloads whose names contain this.")
-@click.option("--seconds", default=1.0, show_default=True, help="To warm up, and again to measure.")
+@click.option("--seconds", default=1.0, show_default=True, help="To measure, after twice as long to warm up.")
 @click.option("--exports", type=_FOLDER, help="Keep the exported models here, and reuse them.")
 @click.option("--out", type=_FOLDER, help="Write results.json and performance.svg here.")
 def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Path | None, out: Path | None) -> None:

@@ -51,10 +51,10 @@ def _serve(pipe: Connection, workload: Workload, runtime: str, folder: Path, sha
     pipe.send(facts)
     seconds, times, clocks = pipe.recv(), [], []
     read_clock = _clock_reader()
-    for _ in range(2):  # the first round brings the GPU's clock up
+    for length in (2 * seconds, seconds):  # the first round brings the GPU's clock up
         times, clocks = [], []
         for _ in range(5):
-            end = time.perf_counter() + seconds / 5
+            end = time.perf_counter() + length / 5
             while time.perf_counter() < end:
                 times.append(sample())
             clocks.append(read_clock())
