@@ -56,6 +56,10 @@ class Buffer:
             context.wait()
         return data
 
+    def first_byte(self) -> int:
+        """Inside the context. It waits for the GPU."""
+        return int(self.read(0, 4)[0])
+
     def binder(self, slot: int, offset: int, size: int) -> Callable[[], None]:
         """A call that binds this range, for use inside the context."""
         limits = self.context.device.limits
@@ -116,6 +120,10 @@ class MappedBuffer(Buffer):
             self._check_range(offset, size)
             self.context.wait()
             return self.bytes[offset : offset + size].copy()
+
+    def first_byte(self) -> int:
+        self.context.wait()
+        return self.bytes.item(0)
 
     @staticmethod
     def available(context: Context) -> bool:

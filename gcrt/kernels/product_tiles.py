@@ -124,7 +124,8 @@ def _fitting(device: Device) -> np.ndarray:
     tile = Tile(*table)
     fits = (16 * tile.scratch <= device.limits.shared_bytes) & (tile.registers * tile.threads <= 65536)
     stages_well = (tile.tap_split == 1) & (tile.threads % 32 == 0) & (tile.staged <= 12 * tile.threads)
-    return table[:, fits & (tile.sums <= 16) & ((tile.depth == 0) | stages_well)]
+    few_sums = (tile.sums <= 8) | (tile.slices == 2)  # 8x2 is the one larger tile that is reliably fast
+    return table[:, fits & few_sums & ((tile.depth == 0) | stages_well)]
 
 
 def eligible_tiles(device: Device, work: Work) -> np.ndarray:

@@ -158,8 +158,8 @@ class GCScheduler:
             call()
 
     def take_fault(self) -> bool:
-        """Whether a kernel has set the fault word since the last call."""
-        faulted = bool(self.fault_word.read(0, 4).any())
+        """Inside the context: wait, and tell whether a kernel has set the fault word since the last call."""
+        faulted = bool(self.fault_word.first_byte())
         if faulted:
             self.fault_word.clear()
         return faulted

@@ -87,6 +87,7 @@ class GCExecutable(Executable):
                         scheduler.dispatch(kernel)
             if scheduler.play(self.steps, self._calls, self._can_fault, then=self._download):
                 raise scheduler.find_fault(self.steps)
-            context.wait()
+            if not self._can_fault:  # looking for a fault has waited already
+                context.wait()
             results = self._outputs.read()
         return [result.astype(dtype, copy=False) for result, dtype in zip(results, self._output_types)]
