@@ -40,5 +40,5 @@ def separable_example() -> tuple[Graph, list[np.ndarray]]:
 def _operators() -> Iterator[type[ops.Op]]:
     for info in pkgutil.iter_modules(ops.__path__, f"{ops.__name__}."):
         for _, kind in inspect.getmembers(importlib.import_module(info.name), inspect.isclass):
-            if issubclass(kind, ops.Op) and kind.__module__ == info.name and not inspect.isabstract(kind):
+            if kind.__module__ == info.name and issubclass(kind, ops.Op) and not inspect.isabstract(kind):
                 yield kind

@@ -57,7 +57,10 @@ def test_layer_norm_of_constant_offset_and_wide_rows(spread, spelled_out):
             *(node("Sqrt", "e", "deviation"), node("Div", "d,deviation")),
         ]
     weights = {"offset": np.float32(1000), "epsilon": np.float32(1e-5), "ones": np.ones(64, np.float32)}
-    got, want = run_both([node("Add", "x,offset", "a"), *nodes], {"x": spread * noise(3, 64)}, weights)
+    x = spread * noise(3, 64)
+    got, _ = run_both([node("Add", "x,offset", "a"), *nodes], {"x": x}, weights)
+    rows = (x + weights["offset"]).astype(np.float64)
+    want = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + 1e-5)
     np.testing.assert_allclose(got, want, atol=3e-3)
 
 

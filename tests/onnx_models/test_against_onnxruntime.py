@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from helpers import assert_close, node, noise, onnx_model, onnxruntime_run
 
@@ -243,6 +244,8 @@ def assert_same(results, data, inputs):
 
 @pytest.mark.parametrize("make", MAKERS, ids=lambda make: make.__name__)
 def test_reference(make):
+    if make in (pool, normalize) and np.lib.NumpyVersion(onnxruntime.__version__) < "1.24.0":  # as on Python 3.10
+        pytest.skip("this onnxruntime miscounts the padding of 3-D averages, and loses digits in layer norm")
     for seed in range(ON_THE_HOST):
         data, inputs = make(random.Random(seed))
         graph = gcrt.Model(open_model(data), gcrt.graph.GraphConfig()).graph(inputs)
