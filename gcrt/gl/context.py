@@ -39,6 +39,13 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+class _MethodMaker(property):
+    """A property whose value is the bound method. `ExitStack` calls it through the class."""
+
+    def __call__(self, instance: object, *arguments: object) -> Any:
+        return self.__get__(instance)(*arguments)
+
+
 def _describe(api: Api) -> Device:
     name = api.string(RENDERER)
     software = any(word in name.lower() for word in _SOFTWARE)
@@ -104,7 +111,7 @@ class Context:
             self.__exit__()
             raise
 
-    @property
+    @_MethodMaker
     def __exit__(self) -> Callable[..., Any]:
         """Makes the undo calls of the latest entry.
 

@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -136,6 +137,15 @@ def test_interrupted_runs_leave_the_model_usable_on_any_thread(network):
     other.start()
     other.join(30)
     np.testing.assert_array_equal(results, [wanted])
+
+
+def test_context_is_left_through_an_exit_stack():
+    context = gcrt.GCScheduler.get().context
+    with pytest.raises(ZeroDivisionError), ExitStack() as stack:
+        stack.enter_context(context)
+        raise ZeroDivisionError
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(context.count).result(30)["buffers"] > 0
 
 
 def test_two_contexts_keep_their_objects_apart():
