@@ -10,7 +10,7 @@ from ..core.files import refuse_overwrite, write_whole
 from ..gl.limits import MIB
 from ..graph.config import GraphConfig
 from ..graph.profile import Timing, time_steps, trace
-from ..importers.files import read_inputs, sample_inputs
+from ..importers.files import inputs_or_noise, possible_paths
 from ..importers.images import ImageOptions
 from ..model import load
 from ..runtime.scheduler import GCScheduler
@@ -51,10 +51,10 @@ def command(
     Without an INPUT it runs on seeded noise.
     """
     for path in filter(None, (trace_path, dot_path)):
-        refuse_overwrite(path, [model_path, *inputs, *(argument.split("=", 1)[-1] for argument in inputs)])
+        refuse_overwrite(path, [model_path, *possible_paths(inputs)])
     start, held = time.perf_counter(), scheduler.context.count()["bytes"]
     with load(model_path, config=config, scheduler=scheduler) as model:
-        feeds = read_inputs(inputs, model.inputs, images) if inputs else sample_inputs(model.inputs)
+        feeds = inputs_or_noise(inputs, model.inputs, images)
         model.run(feeds)
         plan = model.plan(feeds)
         click.echo(f"device   {scheduler.device.name}")

@@ -5,7 +5,7 @@ import click
 from ..compare import compare
 from ..core.errors import printable
 from ..graph.config import GraphConfig
-from ..importers.files import read_inputs, sample_inputs
+from ..importers.files import inputs_or_noise
 from ..importers.formats import open_model
 from ..importers.images import ImageOptions
 from ..model import Model
@@ -39,7 +39,7 @@ def command(
     Without an INPUT it runs on seeded noise.
     """
     model = Model(open_model(model_path), config, scheduler)
-    feeds = read_inputs(inputs, model.inputs, images) if inputs else sample_inputs(model.inputs)
+    feeds = inputs_or_noise(inputs, model.inputs, images)
     verdicts = []
     for verdict in compare(model, feeds, tolerance):
         verdicts.append(verdict)

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.errors import printable, require
 from ..core.files import refuse_overwrite, write_arrays
 from ..graph.config import GraphConfig
-from ..importers.files import read_inputs, read_labels
+from ..importers.files import possible_paths, read_inputs, read_labels
 from ..importers.images import ImageOptions
 from ..model import load
 from ..runtime.scheduler import GCScheduler
@@ -39,7 +39,7 @@ def command(
     An INPUT is an image, a .npy, a .npz, or NAME=FILE.
     """
     if output:
-        refuse_overwrite(output, [model_path, labels_path or "", *inputs, *(a.split("=", 1)[-1] for a in inputs)])
+        refuse_overwrite(output, [model_path, labels_path or "", *possible_paths(inputs)])
     labels = read_labels(labels_path) if labels_path else None
     with load(model_path, config=config, scheduler=scheduler) as model:
         feeds = read_inputs(inputs, model.inputs, images)

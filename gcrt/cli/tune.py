@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from ..graph.config import GraphConfig
-from ..importers.files import read_inputs, sample_inputs
+from ..importers.files import inputs_or_noise
 from ..importers.images import ImageOptions
 from ..model import Model, load
 from ..runtime.scheduler import GCScheduler
@@ -37,7 +37,7 @@ def command(
     Without an INPUT it runs on seeded noise. A second run carries on from the first one's winners.
     """
     with load(model_path, config=config, scheduler=scheduler) as model:
-        feeds = read_inputs(inputs, model.inputs, images) if inputs else sample_inputs(model.inputs)
+        feeds = inputs_or_noise(inputs, model.inputs, images)
         tuner = Tuner(model.plan(feeds), lambda: model.run(feeds))
         save_tiles(scheduler.device, {})  # an unwritable cache should fail before the search
         deadline = time.monotonic() + seconds

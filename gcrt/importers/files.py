@@ -42,6 +42,17 @@ def read_inputs(
     return feeds
 
 
+def inputs_or_noise(
+    arguments: Sequence[str], wanted: Sequence[TensorDescription], images: ImageOptions
+) -> dict[str, np.ndarray]:
+    return read_inputs(arguments, wanted, images) if arguments else sample_inputs(wanted)
+
+
+def possible_paths(arguments: Sequence[str]) -> list[str]:
+    """The files that `read_inputs` may open: each argument whole, and as NAME=FILE."""
+    return [*arguments, *(argument.split("=", 1)[-1] for argument in arguments)]
+
+
 def _from_archive(arrays: dict[str, np.ndarray], next_name: str, names: list[str]) -> dict[str, np.ndarray]:
     """By name; else by position, as arr_0... or input_0...; else a lone array."""
     for keys in (names, *([f"{prefix}_{i}" for i in range(len(names))] for prefix in ("arr", "input"))):

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..core.types import ceil_div
 from ..gl.limits import Device
-from .product_tiles import Tile, Tiles, Work, eligible_tiles
+from .product_tiles import CORE_REGISTERS, Tile, Tiles, Work, eligible_tiles
 
-_CORE_REGISTERS, _CORE_SHARED_BYTES = 1 << 16, 48 << 10
+_CORE_SHARED_BYTES = 48 << 10
 
 
 class Cycles(NamedTuple):
@@ -77,7 +77,7 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     passes, warps, staged = tile.passes(work), ceil_div(tile.threads, 32), tile.depth > 0
     depth, taps = np.maximum(tile.depth, 1), work.depthwise_taps
     groups = ceil_div(tile.groups(work), cores)
-    room = np.minimum(_CORE_REGISTERS // (tile.registers * warps * 32), _CORE_SHARED_BYTES // (16 * tile.scratch))
+    room = np.minimum(CORE_REGISTERS // (tile.registers * warps * 32), _CORE_SHARED_BYTES // (16 * tile.scratch))
     resident = np.clip(room, 1, np.minimum(64 // warps, 16))  # groups on one core at a time
 
     # The vectors that an invocation uses in one step, and those that it fetches from memory.

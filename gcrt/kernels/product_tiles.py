@@ -11,6 +11,8 @@ from ..core.types import ceil_div
 from ..gl.limits import Device
 from .launch import MAX_PASSES, max_threads
 
+CORE_REGISTERS = 1 << 16
+
 
 class Work(NamedTuple):
     """The sizes of a convolution that bear on its tile. Channels are in slices of four, per group."""
@@ -122,7 +124,7 @@ def _fitting(device: Device) -> np.ndarray:
     table = np.array(np.meshgrid(*_CHOICES, indexing="ij", copy=False), np.int32).reshape(len(_CHOICES), -1)
     table = table[:, Tile(*table).threads <= max_threads(device)]
     tile = Tile(*table)
-    fits = (16 * tile.scratch <= device.limits.shared_bytes) & (tile.registers * tile.threads <= 65536)
+    fits = (16 * tile.scratch <= device.limits.shared_bytes) & (tile.registers * tile.threads <= CORE_REGISTERS)
     stages_well = (tile.tap_split == 1) & (tile.threads % 32 == 0) & (tile.staged <= 12 * tile.threads)
     few_sums = (tile.sums <= 8) | (tile.slices == 2)  # 8x2 is the one larger tile that is reliably fast
     return table[:, fits & few_sums & ((tile.depth == 0) | stages_well)]
