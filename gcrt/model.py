@@ -58,7 +58,7 @@ class Model:
 
     def __init__(self, importer: Importer, config: GraphConfig, scheduler: GCScheduler | None = None) -> None:
         importer.require_supported()
-        self.inputs, self.outputs = importer.inputs, importer.outputs
+        self.inputs, self.outputs, self.weight_files = importer.inputs, importer.outputs, importer.weight_files
         self._importer: Importer | None = importer
         self.config, self.scheduler = config, scheduler or GCScheduler.get()
         self._lock = threading.Lock()

@@ -50,10 +50,10 @@ def command(
 
     Without an INPUT it runs on seeded noise.
     """
-    for path in filter(None, (trace_path, dot_path)):
-        refuse_overwrite(path, [model_path, *possible_paths(inputs)])
     start, held = time.perf_counter(), scheduler.context.count()["bytes"]
     with load(model_path, config=config, scheduler=scheduler) as model:
+        for path in filter(None, (trace_path, dot_path)):
+            refuse_overwrite(path, [model_path, *model.weight_files, *possible_paths(inputs)])
         feeds = inputs_or_noise(inputs, model.inputs, images)
         model.run(feeds)
         plan = model.plan(feeds)

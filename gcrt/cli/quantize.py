@@ -45,13 +45,12 @@ def command(
     SAMPLES is a folder of images, or a .npz or .npy of inputs. Give images the --mean and --std used in training.
     """
     from ..quantize import Samples, agreement, quantize_model
-    from ..quantize.float_model import weight_files
 
     require(Path(output).parent.is_dir(), f"cannot write {output}: there is no such folder")
     with load(model_path, scheduler=scheduler) as original:
         samples = Samples(samples_path, original.inputs, images)
         checks = Samples(check_path, original.inputs, images) if check_path else samples
-        model_files = [Path(model_path), *weight_files(model_path)]
+        model_files = [Path(model_path), *original.weight_files]
         refuse_overwrite(output, [*model_files, *samples.files, *checks.files])
         data = quantize_model(
             model_path, _progress(samples, len(samples), "calibrating"), keep_float32=keep_float32, scheduler=scheduler

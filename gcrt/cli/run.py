@@ -38,10 +38,10 @@ def command(
 
     An INPUT is an image, a .npy, a .npz, or NAME=FILE.
     """
-    if output:
-        refuse_overwrite(output, [model_path, labels_path or "", *possible_paths(inputs)])
     labels = read_labels(labels_path) if labels_path else None
     with load(model_path, config=config, scheduler=scheduler) as model:
+        if output:
+            refuse_overwrite(output, [model_path, *model.weight_files, labels_path or "", *possible_paths(inputs)])
         feeds = read_inputs(inputs, model.inputs, images)
         model.run(feeds)  # drivers finish compiling on first use
         start = time.perf_counter()

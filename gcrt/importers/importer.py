@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class TensorDescription:
 class Importer(ABC):
     inputs: list[TensorDescription]
     outputs: list[TensorDescription]
+    weight_files: Sequence[Path] = ()  # beside the model's own
 
     @abstractmethod
     def unsupported(self) -> Iterable[tuple[str, str]]:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from graphlib import TopologicalSorter
 from itertools import chain, count
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -130,13 +129,6 @@ def node_name(node: onnx.NodeProto) -> str:
 
 def attribute(node: onnx.NodeProto, name: str, default: Any) -> Any:
     return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
-
-
-def weight_files(path: str | Path) -> set[Path]:
-    """The files beside a model that hold its weights."""
-    _onnx_importer(path)
-    tensors = onnx.load(path, format="protobuf", load_external_data=False).graph.initializer
-    return {Path(path).parent / e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
 
 
 def _onnx_importer(source: ModelSource) -> OnnxImporter:

@@ -3,6 +3,8 @@
 import json
 from dataclasses import replace
 
+import numpy as np
+import onnx
 import pytest
 from click.testing import CliRunner
 from helpers import node, noise, onnx_model
@@ -38,6 +40,17 @@ def test_profile_trace_and_drawing(bench, tmp_path):
 def test_a_trace_never_replaces_the_model(bench, tmp_path):
     assert bench("--trace", "model.onnx").exit_code == 2
     assert (tmp_path / "model.onnx").read_bytes() == DATA
+
+
+@pytest.mark.parametrize("command", [("bench", "--trace"), ("run", "-o")], ids=lambda command: command[0])
+def test_an_output_never_replaces_external_weights(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(onnx.load_from_string(DATA), "split.onnx", save_as_external_data=True, location="weights.npz")
+    np.save("x.npy", X)
+    weights = (tmp_path / "weights.npz").read_bytes()
+    result = CliRunner().invoke(main, [*command, "weights.npz", "split.onnx", "x.npy"])
+    assert (result.exit_code, "is also an input" in result.stderr) == (2, True)
+    assert (tmp_path / "weights.npz").read_bytes() == weights
 
 
 def test_timing_without_timer_queries(monkeypatch):

@@ -31,7 +31,9 @@ class OnnxImporter(Importer):
         opsets = [entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS]
         require(model.graph.output and model.opset_import, _NO_MODEL)
         self.opset = max(opsets, default=OLDEST_OPSET)
-        self._body = Reader(model, path).graph(model.graph, {}).require_closed()
+        reader = Reader(model, path)
+        self._body = reader.graph(model.graph, {}).require_closed()
+        self.weight_files = reader.weights.files
         inputs = [info for info in model.graph.input if text(info.name) not in self._body.weights]
         self.inputs, self.outputs = list(map(_describe, inputs)), list(map(_describe, model.graph.output))
         require(len({info.name for info in self.inputs}) == len(inputs), "two of the model's inputs have one name")

@@ -94,7 +94,7 @@ def _require_shallow(depth: int) -> None:
 
 class Reader:
     def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
-        self._weights = Weights(path)
+        self.weights = Weights(path)
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._costs: dict[tuple, int] = {}
         if self._cost_of_calls(model.graph.node, 0) > MAX_CALLED_NODES:
@@ -115,8 +115,8 @@ class Reader:
 
     def graph(self, graph: onnx.GraphProto, bound: Mapping[str, Any], depth: int = 0) -> Body:
         """`bound` holds the attributes of the function call that the graph is in."""
-        weights = {text(tensor.name): self._weights.dense(tensor) for tensor in graph.initializer}
-        weights |= {text(tensor.values.name): self._weights.sparse(tensor) for tensor in graph.sparse_initializer}
+        weights = {text(tensor.name): self.weights.dense(tensor) for tensor in graph.initializer}
+        weights |= {text(tensor.values.name): self.weights.sparse(tensor) for tensor in graph.sparse_initializer}
         inputs, outputs = ([text(info.name) for info in infos] for infos in (graph.input, graph.output))
         return Body(inputs, weights, self._steps(graph.node, bound, depth), outputs)
 
@@ -146,9 +146,9 @@ class Reader:
             if isinstance(value, list):
                 return [item if isinstance(item, onnx.GraphProto) else plain(item) for item in value]
             if isinstance(value, onnx.TensorProto):
-                return self._weights.dense(value)
+                return self.weights.dense(value)
             if isinstance(value, onnx.SparseTensorProto):
-                return self._weights.sparse(value)
+                return self.weights.sparse(value)
             return self.graph(value, bound, depth + 1) if isinstance(value, onnx.GraphProto) else text(value)
 
         values = {}

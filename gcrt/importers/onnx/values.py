@@ -34,6 +34,11 @@ class Weights:
         self._unread: dict[Path, int] = {}  # bytes of each file, so that overlapping pieces cannot multiply it
         self._sparse_elements = 0
 
+    @property
+    def files(self) -> list[Path]:
+        """Those beside the model that were read so far."""
+        return list(self._unread)
+
     def dense(self, tensor: onnx.TensorProto) -> np.ndarray:
         with blame(f"the weights {text(tensor.name)!r}"):
             if tensor.data_type == onnx.TensorProto.STRING:
