@@ -9,7 +9,6 @@ import numpy as np
 
 from .core.errors import blame
 from .core.types import F16, convert
-from .gl.buffer import Buffer
 from .graph.config import GraphConfig
 from .graph.graph import Node, Tensor
 from .graph.lowering import Lowered, lower
@@ -44,7 +43,7 @@ def compare(model: Model, inputs: Any = None, tolerance: float | None = None) ->
     _run(lowered, [inputs[info.name] if isinstance(inputs, Mapping) else inputs for info in model.inputs], scheduler)
 
     def read(tensor: Tensor) -> np.ndarray:
-        return _read(lowered.views[tensor]).astype(tensor.dtype) if tensor.value is None else tensor.value
+        return _read(lowered.views[tensor]).astype(tensor.dtype) if tensor.value is None else np.asarray(tensor.value)
 
     for node in graph.nodes():
         expected = node.evaluate([read(tensor) for tensor in node.inputs])
@@ -59,12 +58,10 @@ def _run(lowered: Lowered, inputs: list[Any], scheduler: GCScheduler) -> None:
     """Every storage gets a buffer of its own, so that every result is still there afterwards."""
     storages = [view.storage for view in lowered.views.values()]
     storages += [binding.storage for kernel in lowered.kernels for binding in kernel.bindings]
-    data = {storage: np.zeros(storage.size, np.uint8) if storage.data is None else storage.data for storage in storages}
-    for view, value in zip(lowered.inputs, inputs):
-        view.layout.put(data[view.storage].view(view.dtype), convert(value, view.dtype, "an input"))
     with scheduler.context as context:
-        for storage, contents in data.items():
-            storage.place(Buffer(context, storage.size, contents) if storage.size else None)
+        buffers = {storage: storage.allocate(context) for storage in dict.fromkeys(storages)}
+        for view, value in zip(lowered.inputs, inputs):
+            buffers[view.storage].write(convert(value, view.dtype, "an input"))
         for kernel in lowered.kernels:
             with blame(kernel.label):
                 scheduler.dispatch(kernel)

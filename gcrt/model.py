@@ -12,6 +12,7 @@ import numpy as np
 from .core.errors import InvalidArgumentError
 from .core.types import Shape, Spec
 from .gl.fork import claim_driver
+from .gl.heap import return_freed_memory
 from .graph.backends.gc import GCExecutable, SharedConstants
 from .graph.config import GraphConfig
 from .graph.feeds import Feed, checked_feed
@@ -49,6 +50,7 @@ def load(
         keep_float32=keep_float32 or config.keep_float32,
     )
     model = Model(open_model(source), config, scheduler)
+    return_freed_memory()  # the parser's
     model._compile_if_static()
     return model
 
@@ -98,6 +100,7 @@ class Model:
             self._plans.clear()
         if on_device:
             self.scheduler.context.collect()
+        return_freed_memory()
 
     def _open_importer(self) -> Importer:
         if self._importer is None:

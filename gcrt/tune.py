@@ -8,7 +8,6 @@ from itertools import groupby
 import numpy as np
 
 from .core.errors import ShaderError, UnsupportedError
-from .gl.buffer import Buffer
 from .graph.backends.gc import GCExecutable
 from .graph.profile import time_steps
 from .kernels.launch import BuiltinKernel
@@ -104,7 +103,7 @@ class Tuner:
     def _build(self, contest: Contest, tile: Tile) -> list[Step]:
         kernels = contest.choice.build(tile)
         for storage in (b.storage for kernel in kernels for b in kernel.bindings if b.storage.buffer is None):
-            storage.place(Buffer(self._scheduler.context, storage.size, storage.data))
+            storage.allocate(self._scheduler.context)
         return [self._scheduler.resolve(kernel) for kernel in kernels]
 
     def _wrong(self, challengers: dict[Contest, list[Step]]) -> list[Contest]:

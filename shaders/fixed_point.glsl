@@ -3,8 +3,8 @@
 // a * b / 2^31, to the nearest with ties upwards.
 int fraction_product(int a, int b) {
     int high, low;
-    // The max() also keeps Mesa 22 from turning (x * c) * d, for constants c and d, into x * (c * d) in 32 bits.
-    imulExtended(max(a, -0x7fffffff), b, high, low);
+    // Mesa 22 folds the product of two constants to 0, and turns (x * c) * d into x * (c * d) in 32 bits.
+    imulExtended(opaque(a, 1), b, high, low);
     return (high << 1) + int(((uint(low) >> 30) + 1u) >> 1);
 }
 
@@ -14,23 +14,29 @@ int rounding_shift(int x, int bits) {
     return (x >> bits) + int((x & mask) > (mask >> 1) + int(x < 0));
 }
 
+// x, held where shifting it left cannot wrap. What is held back would saturate any narrower result.
+int shiftable(int x, int shift) {
+    int limit = 0x7fffffff >> max(shift, 0);
+    return clamp(x, -limit, limit);
+}
+
 // x * multiplier * 2^(shift - 31), rounded twice.
 int rescale(int x, int multiplier, int shift) {
-    return rounding_shift(fraction_product(x << max(shift, 0), multiplier), max(-shift, 0));
+    return rounding_shift(fraction_product(shiftable(x, shift) << max(shift, 0), multiplier), max(-shift, 0));
 }
 
 // The same rounded once, with ties away from zero. The multiplier is not negative.
 int rescale_once(int x, int multiplier, int shift) {
     uint high, low;
-    umulExtended(uint(abs(x)), uint(multiplier), high, low);
+    umulExtended(uint(opaque(abs(shiftable(x, shift)), 1)), uint(multiplier), high, low);
     uint halves = shift < -1 ? high >> (-2 - shift) : (high << (2 + shift)) | (low >> (30 - shift));
     return sign(x) * int((halves + 1u) >> 1);
 }
 
-// The 24-bit significand and the biased exponent of a finite float that is not zero.
+// The 24-bit significand and the biased exponent of a finite float. Zero gives those of the smallest subnormal.
 ivec2 significand_and_exponent(int bits) {
     int exponent = (bits >> 23) & 0xff, fraction = bits & 0x7fffff, lead = 23 - findMSB(fraction | 1);
-    return exponent > 0 ? ivec2(fraction | 0x800000, exponent) : ivec2(fraction << lead, 1 - lead);
+    return exponent > 0 ? ivec2(fraction | 0x800000, exponent) : ivec2(max(fraction, 1) << lead, 1 - lead);
 }
 
 // IEEE's a / b, except that a subnormal result is zero. GLSL's own may be 2.5 ulp off, so it serves as an estimate, which
@@ -38,7 +44,6 @@ ivec2 significand_and_exponent(int bits) {
 float exact_quotient(float a, float b) {
     int a_bits = floatBitsToInt(a), b_bits = floatBitsToInt(b);
     int a_size = a_bits & 0x7fffffff, b_size = b_bits & 0x7fffffff;
-    if (min(a_size, b_size) == 0 || max(a_size, b_size) >= 0x7f800000) return a_size == 0 && b_size != 0 ? a : a / b;
     ivec2 x = significand_and_exponent(a_bits), y = significand_and_exponent(b_bits);
     if (x.x < y.x) x = ivec2(x.x << 1, x.y - 1);
     int q = int(float(x.x) / float(y.x) * 8388608.0) - 16;
@@ -46,16 +51,16 @@ float exact_quotient(float a, float b) {
     q += int((2u * rest + uint(y.x)) / uint(2 * y.x));  // to the nearest; a quotient is never a tie
     int exponent = x.y - y.y + 127;
     int size = exponent < 1 ? 0 : exponent > 254 ? 0x7f800000 : ((exponent - 1) << 23) + q;
-    return intBitsToFloat(size | ((a_bits ^ b_bits) & ~0x7fffffff));
+    if (a_size == 0 || isinf(b)) size = 0;
+    if (b_size == 0 || isinf(a)) size = 0x7f800000;
+    bool undefined = isnan(a) || isnan(b) || (a_size == b_size && (a_size == 0 || isinf(a)));
+    return undefined ? NAN : intBitsToFloat(size | ((a_bits ^ b_bits) & ~0x7fffffff));
 }
 
-// x as a whole number within +-2^30, rounded to even (0), away from zero (1) or towards zero (2). NaN is a fault, and 0.
+// x as a whole number that an int holds, rounded to even (0), away from zero (1) or towards zero (2). NaN is a fault, and 0.
 float whole_steps(float x, float rounding) {
-    if (isnan(x)) {
-        fault();
-        return 0.0;
-    }
-    float size = min(abs(x), 1073741824.0), whole = floor(size);
+    if (isnan(x)) fault();
+    float size = isnan(x) ? 0.0 : min(abs(x), 2147483520.0), whole = floor(size);
     if (rounding == 0.0) whole = roundEven(size);
     if (rounding == 1.0 && size - whole >= 0.5) whole += 1.0;
     return x < 0.0 ? -whole : whole;

@@ -21,6 +21,10 @@ int thread_index() { return int(gl_LocalInvocationID.x); }
 int quotient(int a, int b) { return int(uint(a) / uint(b)); }
 int remainder(int a, int b) { return int(uint(a) % uint(b)); }
 
+// An index counted from the other end. NVIDIA's compiler gets a small index times a negative stride wrong, and the max()
+// keeps it from finding one.
+int backwards(int index, int extent) { return max(extent - 1 - index, 0); }
+
 // For a load that may be out of range: load from a safe place, and drop the value. A branch around each load would make
 // the GPU wait for them one by one.
 vec4 only_if(bool wanted, vec4 value) { return mix(vec4(0.0), value, bvec4(wanted)); }

@@ -7,6 +7,14 @@
 // Makes the run raise the kernel's fault message.
 void fault();
 
+// x, as a value of which the compiler knows nothing: it cannot tell that kernels are dispatched along x alone. Values
+// under different disguises do not even look equal. Core ES 3.1 has no `precise` to keep arithmetic as it is written.
+int opaque(int x, int disguise) { return x + disguise * int(gl_WorkGroupID.z); }
+float opaque(float x, int disguise) { return intBitsToFloat(opaque(floatBitsToInt(x), disguise)); }
+
+// The value, negated if x has its sign bit set, as -0 does.
+float with_sign_of(float value, float x) { return uintBitsToFloat(floatBitsToUint(value) ^ (floatBitsToUint(x) & 0x80000000u)); }
+
 float minimum(float a, float b) { return isnan(a) ? a : isnan(b) ? b : min(a, b); }
 float maximum(float a, float b) { return isnan(a) ? a : isnan(b) ? b : max(a, b); }
 int minimum(int a, int b) { return min(a, b); }
@@ -15,9 +23,11 @@ int maximum(int a, int b) { return max(a, b); }
 float square_root(float x) { return x < 0.0 ? NAN : sqrt(x); }
 float exponential(float x) { return isnan(x) ? x : exp(x); }
 
-// A whole quotient is exact, so that a floor or a cast after it is too. Drivers multiply by a rounded reciprocal.
+// Drivers multiply by a rounded reciprocal, which for the largest divisors is zero. A whole quotient is made exact, so
+// that a floor or a cast after it is too.
 float divide(float a, float b) {
-    float near = a / b, whole = roundEven(near);
+    float scale = abs(b) > 1e37 ? 0.125 : 1.0;
+    float near = opaque(a * scale, 1) / (b * scale), whole = roundEven(near);
     return whole * b == a ? whole : near;
 }
 
@@ -42,7 +52,7 @@ float log_1p(float x) { return abs(x) < 0.25 ? log_series(x) : logarithm(1.0 + x
 
 float hyperbolic_tangent(float x) {
     float e = exp_m1(-2.0 * abs(x));
-    return (x < 0.0 ? e : -e) / (2.0 + e);
+    return with_sign_of(abs(e) / (2.0 + e), x);
 }
 
 float power(float x, float y) {

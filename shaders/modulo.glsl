@@ -11,7 +11,7 @@ float truncated_mod(float a, float b) {
     int x_exponent = max(int(x >> 23), 1), y_exponent = max(int(y >> 23), 1);
     uint divisor = y - (uint(y_exponent - 1) << 23), rest = (x - (uint(x_exponent - 1) << 23)) % divisor;
     for (int bits = x_exponent - y_exponent; bits > 0; bits -= 8) rest = (rest << min(bits, 8)) % divisor;
-    float size = float(rest) / 8388608.0 * uintBitsToFloat(uint(y_exponent) << 23);
+    float size = opaque(float(rest) / 8388608.0, 1) * uintBitsToFloat(uint(y_exponent) << 23);
     return uintBitsToFloat(floatBitsToUint(size) | (floatBitsToUint(a) & 0x80000000u));
 }
 

@@ -8,6 +8,7 @@
 void store_dst(int row, int column, float value);
 
 float combine(float a, float b, int operation) { return a + b; }
+float less_pivot(int k, float pivot) { return opaque(held[k] - pivot, 1); }  // or the mean would be added to the pivot
 
 void main() {
     int row = min(own_row(), ROWS - 1);
@@ -15,14 +16,14 @@ void main() {
     if (CENTRE) {
         for (int batch = 0; batch < BATCHES; ++batch) {
             hold(row, batch);
-            for (int k = 0; k < AT_ONCE; ++k) mean += in_row(batch, k) ? held[k] - pivot : 0.0;
+            for (int k = 0; k < AT_ONCE; ++k) mean += in_row(batch, k) ? less_pivot(k, pivot) : 0.0;
         }
         mean = across_row(mean, 0) / float(LENGTH);
     }
     for (int batch = 0; batch < BATCHES; ++batch) {
         if (BATCHES > 1 || !CENTRE) hold(row, batch);
         for (int k = 0; k < AT_ONCE; ++k) {
-            float deviation = in_row(batch, k) ? held[k] - pivot - mean : 0.0;
+            float deviation = in_row(batch, k) ? less_pivot(k, pivot) - mean : 0.0;
             squares += deviation * deviation;
         }
     }
@@ -30,7 +31,7 @@ void main() {
     for (int batch = 0; batch < BATCHES && own_row() < ROWS; ++batch) {
         if (BATCHES > 1) hold(row, batch);
         for (int k = 0; k < AT_ONCE; ++k) {
-            if (in_row(batch, k)) store_dst(row, own_column(batch, k), (held[k] - pivot - mean) * factor);
+            if (in_row(batch, k)) store_dst(row, own_column(batch, k), (less_pivot(k, pivot) - mean) * factor);
         }
     }
 }

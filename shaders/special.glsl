@@ -2,8 +2,6 @@
 
 const float HALF_PI = 1.5707963267948966;
 
-float with_sign_of(float size, float x) { return x < 0.0 ? -size : size; }
-
 // 32 bits of 1 / (2 pi). Bit 32 is the first after the binary point.
 uint turn_bits(int first) {
     const uint WORDS[7] = uint[](0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
@@ -13,13 +11,12 @@ uint turn_bits(int first) {
 
 // The angle is reduced in integers: that is exact for every float, and no compiler can reorder it.
 vec2 sine_cosine(float x) {
-    if (isnan(x) || isinf(x)) return vec2(NAN);
     float angle = abs(x);
     uint quadrant = 0u;
     if (angle > 0.5 * HALF_PI) {
         uint bits = floatBitsToUint(angle), significand = (bits & 0x7fffffu) | 0x800000u, high, low;
         int first = int(bits >> 23) - 150 + 32;
-        umulExtended(significand, turn_bits(first + 32), high, low);
+        umulExtended(uint(opaque(int(significand), 1)), turn_bits(first + 32), high, low);
         high += significand * turn_bits(first);  // high and low are now the fraction of a turn
         quadrant = (high + 0x20000000u) >> 30;
         angle = (float(int(high - (quadrant << 30))) + float(low) / 4294967296.0) * (HALF_PI / 1073741824.0);
@@ -28,7 +25,7 @@ vec2 sine_cosine(float x) {
     float s = angle * (1.0 + t * (-1.0 / 6.0 + t * (1.0 / 120.0 + t * (-1.0 / 5040.0 + t / 362880.0))));
     float c = 1.0 + t * (-1.0 / 2.0 + t * (1.0 / 24.0 + t * (-1.0 / 720.0 + t / 40320.0)));
     vec2 result = ((quadrant & 1u) == 0u ? vec2(s, c) : vec2(c, -s)) * (quadrant < 2u ? 1.0 : -1.0);
-    return vec2(with_sign_of(result.x, x), result.y);
+    return isnan(x) || isinf(x) ? vec2(NAN) : vec2(with_sign_of(result.x, x), result.y);
 }
 
 float tangent(float x) {
@@ -38,23 +35,25 @@ float tangent(float x) {
 
 // The angle of the point (x, y), where neither is negative.
 float first_quadrant_angle(float y, float x) {
-    if (isnan(x) || isnan(y)) return NAN;
-    float ratio = min(x, y) / max(x, y);
+    float ratio = x == y ? float(x > 0.0) : divide(min(x, y), max(x, y));
     bool far = ratio > 0.41421356;
     float s = far ? (ratio - 1.0) / (ratio + 1.0) : ratio, t = s * s, series = 0.0;
     for (int k = 8; k >= 0; --k) series = 1.0 / float(2 * k + 1) - t * series;
     float angle = s * series + (far ? 0.5 * HALF_PI : 0.0);
-    return y > x ? HALF_PI - angle : angle;
+    return isnan(x) || isnan(y) ? NAN : y > x ? HALF_PI - angle : angle;
 }
 
 float other_leg(float x) { return square_root((1.0 - x) * (1.0 + x)); }
 float arc_tangent(float x) { return with_sign_of(first_quadrant_angle(abs(x), 1.0), x); }
 float arc_sine(float x) { return with_sign_of(first_quadrant_angle(abs(x), other_leg(x)), x); }
 
-float arc_cosine(float x) {
-    float angle = first_quadrant_angle(other_leg(x), abs(x));
-    return x < 0.0 ? 2.0 * HALF_PI - angle : angle;
+// The angle of the point (x, y). A zero counts with its sign.
+float arc_tangent(float y, float x) {
+    float angle = first_quadrant_angle(abs(y), abs(x));
+    return with_sign_of(floatBitsToInt(x) < 0 ? 2.0 * HALF_PI - angle : angle, y);
 }
+
+float arc_cosine(float x) { return arc_tangent(other_leg(x), x); }
 
 float hyperbolic_cosine(float x) {
     float e = exponential(abs(x) - 0.6931471805599453);  // halved first, so that it overflows only with the result

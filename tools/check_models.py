@@ -4,11 +4,12 @@ FOLDER holds manifest.json, a list of {"file": ..., "input_names": ..., "output_
 one or more NAME*.io.npz with input_0... and output_0... An output is right when its shape and type match and
 
 - floats: |y - ref| <= 1e-4 |ref| + 1e-5 sqrt(n), in the L2 norm over n elements;
-- integers: no element is more than 1 away;
-- a hybrid model, whose reference quantizes activations on the fly: no element is more than 0.03 away.
+- integers: every element is equal;
+- a hybrid model, whose layers have float inputs and 8-bit weights: no element is more than 0.03 away, as the reference
+  quantizes those inputs on the fly.
 
 An ONNX model with dynamic sizes also runs with each of them doubled or tripled, against onnxruntime, and then must
-repeat its first result bit for bit.
+repeat its first result bit for bit. A size that onnxruntime refuses is reported, and gcrt must refuse it too.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from pathlib import Path
 import numpy as np
 
 import gcrt
+from gcrt.importers.tflite.reader import read_subgraphs
 
 
 def misfit(got: np.ndarray, want: np.ndarray, hybrid: bool) -> float:
@@ -28,13 +30,36 @@ def misfit(got: np.ndarray, want: np.ndarray, hybrid: bool) -> float:
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return np.inf
     error = got.astype(np.float64) - want
-    if hybrid or want.dtype.kind != "f":
-        return np.abs(error).max(initial=0) / (0.03 if hybrid else 1)
+    if want.dtype.kind != "f":
+        return np.inf if error.any() else 0
+    if hybrid:
+        return np.abs(error).max(initial=0) / 0.03
     return np.linalg.norm(error) / (1e-4 * np.linalg.norm(want.astype(np.float64)) + 1e-5 * np.sqrt(max(want.size, 1)))
+
+
+def is_hybrid(path: Path) -> bool:
+    data = path.read_bytes()
+    operators = (
+        [step for subgraph in read_subgraphs(data) for step in subgraph.operators] if data[4:8] == b"TFL3" else []
+    )
+    for operator in operators:
+        inputs = [entry for entry in operator.inputs if entry]
+        if any(entry.dtype.kind == "f" for entry in inputs) and any(entry.is_quantized for entry in inputs):
+            return True
+    return False
+
+
+def refuses(model: gcrt.Model, feeds: dict[str, np.ndarray]) -> bool:
+    try:
+        model.run(feeds)
+    except gcrt.InvalidArgumentError:
+        return True
+    return False
 
 
 def other_sizes(path: Path, model: gcrt.Model, feeds: dict[str, np.ndarray]) -> Iterator[float]:
     import onnxruntime
+    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
     onnxruntime.set_default_logger_severity(4)
     session, first = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), model.run(feeds)
@@ -44,14 +69,16 @@ def other_sizes(path: Path, model: gcrt.Model, feeds: dict[str, np.ndarray]) -> 
             larger = feeds | {info.name: np.concatenate([x, np.flip(x), x][: 2 if axis else 3], axis)}
             try:
                 expected = session.run(None, larger)
-            except Exception:  # the file declares a size dynamic that its network cannot vary
+            except (Fail, InvalidArgument, RuntimeException):  # the network cannot vary a size that it calls dynamic
+                print(f"note {path.name}: onnxruntime refuses {info.name} of shape {larger[info.name].shape}")
+                yield 0 if refuses(model, larger) else np.inf
                 continue
             yield from (misfit(got, want, False) for got, want in zip(model.run(larger).values(), expected))
     yield 0 if all(map(np.array_equal, first.values(), model.run(feeds).values())) else np.inf
 
 
 def check(path: Path, entry: dict) -> tuple[bool, str]:
-    misfits, hybrid = [], "hybrid" in path.stem
+    misfits, hybrid = [], is_hybrid(path)
     with gcrt.load(path) as model:
         for recording in sorted(path.parent.glob(f"{path.stem}.*io.npz")):
             arrays = np.load(recording)

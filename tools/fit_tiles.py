@@ -83,7 +83,7 @@ def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
         device = replace(scheduler.device, tiles={})
         (kernel,) = product_of(device, shapes[index]).kernels(device)[0].choice.build(tile)
         for _, storage, _, _, writes in kernel.bindings:
-            if storage.data is None:
+            if storage.contents is None:
                 storage.place(results if writes else sources)
             else:
                 offset *= offset + storage.size <= weights.size

@@ -1,7 +1,11 @@
 """The `gcrt` command. Exit 0: fine. Exit 1: a check found something. Exit 2: bad usage, bad input or no device."""
 
 import importlib
+import os
+import sys
+import traceback
 import warnings
+from pathlib import Path
 from typing import Any
 
 import click
@@ -24,9 +28,34 @@ class _Commands(click.Group):
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: click.echo(f"warning: {message}", err=True)
                 return super().invoke(ctx)
-        except GCError as error:
-            click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            click.echo("error: " + "\n".join(map(printable, _explain(error).split("\n"))), err=True)
+            _discard_unwritable_output()
             ctx.exit(2)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, GCError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "the host is out of memory; close other programs, or use a smaller model or input"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'cannot write the results'}: {error.strerror}"
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"gcrt failed in a way that it did not foresee ({type(error).__name__} at {Path(place.filename).name}:"
+        f"{place.lineno}: {error}); please report this, with the command and its files"
+    )
+
+
+def _discard_unwritable_output() -> None:
+    """Or Python would try to write it again as it exits, and fail aloud."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

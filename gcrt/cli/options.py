@@ -76,23 +76,18 @@ def numbers(text: str) -> tuple[float, ...]:
 def with_images(command: Command) -> Command:
     """Adds the options for image inputs. The command gets `images`, an `ImageOptions`."""
 
-    @click.option(
-        "--scale", type=float, default=1.0, show_default=True, help="Image inputs: the value of a white pixel."
-    )
-    @click.option("--mean", type=numbers, default="0", metavar="M[,M,M]", help="Subtracted after scaling, per channel.")
-    @click.option("--std", type=numbers, default="1", metavar="S[,S,S]", help="Then divided by, per channel.")
+    @click.option("--scale", type=float, help="Image inputs: the value of a white pixel.  [default: the model's, or 1]")
+    @click.option("--mean", type=numbers, metavar="M[,M,M]", help="Subtracted after scaling, per channel.")
+    @click.option("--std", type=numbers, metavar="S[,S,S]", help="Then divided by, per channel.")
     @click.option(
         "--channels",
         type=click.Choice(["rgb", "bgr"], False),
-        default="rgb",
-        show_default=True,
-        help="The model's channel order.",
+        help="The model's channel order.  [default: the model's, or rgb]",
     )
     @click.option("--crop", is_flag=True, help="Crop the centre to the model's proportions instead of stretching.")
     @functools.wraps(command)
-    def wrapper(
-        scale: float, mean: tuple[float, ...], std: tuple[float, ...], channels: str, crop: bool, **arguments: Any
-    ) -> Any:
-        return command(images=ImageOptions(scale, mean, std, channels == "bgr", crop), **arguments)
+    def wrapper(scale: Any, mean: Any, std: Any, channels: str | None, crop: bool, **arguments: Any) -> Any:
+        bgr = None if channels is None else channels == "bgr"
+        return command(images=ImageOptions(scale, mean, std, bgr, crop), **arguments)
 
     return wrapper

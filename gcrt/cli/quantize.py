@@ -18,6 +18,7 @@ from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_images
 
 _GOOD_COSINE = 0.98
+_GOOD_ERROR = 0.1  # relative; a cosine is blind to a wrong size, and is 1 for any single number of the right sign
 _CHECKED_SAMPLES = 8  # of the calibration samples, when no others are given
 
 
@@ -70,7 +71,9 @@ def command(
             f"  {printable(name)}: cosine {np.mean(cosines):.4f} (worst {np.min(cosines):.4f}), "
             f"relative L2 error {np.mean(errors):.4f} (worst {np.max(errors):.4f})"
         )
-    if not all(np.mean(cosines) >= _GOOD_COSINE for cosines, _ in found.values()):
+    if not all(
+        np.mean(cosines) >= _GOOD_COSINE and np.mean(errors) <= _GOOD_ERROR for cosines, errors in found.values()
+    ):
         click.echo(
             "warning: the model loses much in 8 bits. Check that the samples are like its real inputs, leave sensitive "
             "nodes (often the first) out with --keep-float32, or use --precision f16 on the float model instead",

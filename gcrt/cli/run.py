@@ -1,6 +1,7 @@
 """`gcrt run`"""
 
 import time
+from collections.abc import Iterable
 
 import click
 import numpy as np
@@ -10,9 +11,12 @@ from ..core.files import refuse_overwrite, write_arrays
 from ..graph.config import GraphConfig
 from ..importers.files import possible_paths, read_inputs, read_labels
 from ..importers.images import ImageOptions
+from ..importers.importer import TensorDescription
 from ..model import load
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_config, with_images
+
+_TOP = 5
 
 
 @click.command("run", short_help="Run a model on images or arrays.")
@@ -20,7 +24,7 @@ from .options import on_device, with_config, with_images
 @click.argument("inputs", metavar="INPUT...", nargs=-1)
 @click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs.")
 @click.option("--labels", "labels_path", metavar="FILE", help="Class names, one per line.")
-@click.option("--top", type=click.IntRange(1), default=5, show_default=True, help="How many classes to print.")
+@click.option("--top", type=click.IntRange(1), help=f"How many classes to print.  [default: {_TOP}]")
 @with_config
 @with_images
 @on_device
@@ -29,7 +33,7 @@ def command(
     inputs: tuple[str, ...],
     output: str | None,
     labels_path: str | None,
-    top: int,
+    top: int | None,
     config: GraphConfig,
     images: ImageOptions,
     scheduler: GCScheduler,
@@ -42,34 +46,66 @@ def command(
     with load(model_path, config=config, scheduler=scheduler) as model:
         if output:
             refuse_overwrite(output, [model_path, *model.weight_files, labels_path or "", *possible_paths(inputs)])
-        feeds = read_inputs(inputs, model.inputs, images)
+        feeds = read_inputs(inputs, model.inputs, images, report=lambda line: click.echo(printable(line), err=True))
         model.run(feeds)  # drivers finish compiling on first use
         start = time.perf_counter()
         results = model.run(feeds)
         elapsed = time.perf_counter() - start
     if output:
         write_arrays(output, results)
+    values = {info.name: _real_values(results[info.name], info) for info in model.outputs}
+    vectors = [name for name, array in results.items() if _is_vector(array)]
     if labels is not None:
-        sizes = [array.size for array in results.values() if _is_scores(array)]
+        sizes = [results[name].size for name in vectors]
         require(
             len(labels) in sizes, f"{labels_path} has {len(labels)} labels, but the model's class counts are {sizes}"
         )
-    for name, array in results.items():
-        click.echo(f"{printable(name)}: {array.dtype}{list(array.shape)}{_summary(array)}")
-        if _is_scores(array):
-            scores = array.reshape(-1).astype(np.float64)
-            for index in np.argsort(-scores, kind="stable")[:top]:
-                label = f"  {printable(labels[index])}" if labels and len(labels) == scores.size else ""
-                click.echo(f"  {scores[index]:10.4f}  class {index}{label}")
+        scores = [name for name in vectors if results[name].size == len(labels)]
+    elif top:
+        scores = vectors
+    else:
+        scores = [name for name in vectors if _can_be_classes(values[name], feeds.values(), len(results))]
+
+    for info in model.outputs:
+        array, note = results[info.name], ", dequantized:" if _is_dequantized(info) else ""
+        click.echo(f"{printable(info.name)}: {array.dtype}{list(array.shape)}{note}{_summary(values[info.name])}")
+        if info.name in scores:
+            _print_classes(values[info.name].reshape(-1), top or _TOP, labels)
     click.echo(f"{1000 * elapsed:.2f} ms on {scheduler.device.name}")
 
 
-def _is_scores(array: np.ndarray) -> bool:
+def _is_dequantized(info: TensorDescription) -> bool:
+    return info.quantization is not None and len(info.quantization.scale()) == 1
+
+
+def _real_values(array: np.ndarray, info: TensorDescription) -> np.ndarray:
+    values = array.astype(np.float64)
+    if info.quantization is None or not _is_dequantized(info):
+        return values
+    uniform = info.quantization.uniform()
+    return (values - uniform.offset) * uniform.scale
+
+
+def _is_vector(array: np.ndarray) -> bool:
     return array.size > 1 and array.size in array.shape and array.dtype.name not in ("bool", "int32", "int64")
 
 
-def _summary(array: np.ndarray) -> str:
-    if not array.size:
+def _can_be_classes(vector: np.ndarray, inputs: Iterable[np.ndarray], output_count: int) -> bool:
+    """Probabilities can. So can a model's only output, unless it is a list of points or its input over again."""
+    if vector.min() >= 0 and abs(vector.sum() - 1) < 0.05:
+        return True
+    is_column = vector.ndim in (2, 3) and vector.shape[-1] == 1
+    return output_count == 1 and not is_column and all(vector.shape != x.shape for x in inputs)
+
+
+def _print_classes(scores: np.ndarray, count: int, labels: list[str] | None) -> None:
+    for index in np.argsort(-scores, kind="stable")[:count]:
+        label = f"  {printable(labels[index])}" if labels else ""
+        click.echo(f"  {scores[index]:10.4f}  class {index}{label}")
+
+
+def _summary(values: np.ndarray) -> str:
+    if not values.size:
         return ""
-    values = array.astype(np.float64)
-    return f"  min {values.min():.6g}  mean {values.mean():.6g}  max {values.max():.6g}"
+    with np.errstate(invalid="ignore"):
+        return f"  min {values.min():.6g}  mean {values.mean():.6g}  max {values.max():.6g}"

@@ -103,6 +103,7 @@ ELEMENTWISE: dict[str, Row] = {
     "asin": _special(np.arcsin, "arc_sine({0})"),
     "acos": _special(np.arccos, "arc_cosine({0})"),
     "atan": _special(np.arctan, "arc_tangent({0})"),
+    "atan2": _special(np.arctan2, "arc_tangent({0}, {1})"),
     "sinh": _special(np.sinh, "hyperbolic_sine({0})"),
     "cosh": _special(np.cosh, "hyperbolic_cosine({0})"),
     "tanh": Row(np.tanh, "hyperbolic_tangent({0})"),
@@ -131,5 +132,6 @@ ELEMENTWISE: dict[str, Row] = {
     "and": Row(np.bitwise_and, ints="{0} & {1}"),
     "or": Row(np.bitwise_or, ints="{0} | {1}"),
     "xor": Row(np.bitwise_xor, ints="{0} ^ {1}"),
+    "shift_right": Row(np.right_shift, ints="{0} >> {1}"),
     "select": _both(lambda a, b, condition: np.where(condition, a, b), "{2} != 0 ? {0} : {1}"),
 }

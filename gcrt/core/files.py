@@ -3,11 +3,9 @@
 import os
 import secrets
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import BinaryIO
 
 import numpy as np
@@ -16,14 +14,16 @@ from .errors import InvalidArgumentError, require
 
 
 def read_arrays(path: str | Path) -> np.ndarray | dict[str, np.ndarray]:
-    """A .npy file's array, or a .npz file's arrays. Nothing is unpickled."""
+    """A .npy file's array, or a .npz file's arrays without its other members. Nothing is unpickled."""
     try:
         with open(path, "rb") as file:
             data = np.load(file, allow_pickle=False)
-            return data if isinstance(data, np.ndarray) else dict(data)
+            if isinstance(data, np.ndarray):
+                return data
+            return {name: member for name, member in data.items() if isinstance(member, np.ndarray)}
     except OSError as error:
         raise InvalidArgumentError(f"cannot read the arrays: {error.strerror or error}") from None
-    except (ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error):
+    except Exception:  # NumPy, zipfile and each decompressor have errors of their own for a damaged file
         raise InvalidArgumentError(
             "this is not a whole .npy or .npz file of numbers; write it with numpy.save"
         ) from None
@@ -39,7 +39,7 @@ def refuse_overwrite(output: str | Path, sources: Sequence[str | Path]) -> None:
 def write_whole(path: str | Path) -> Iterator[BinaryIO]:
     """A file that takes `path`'s place only once it is complete."""
     target = Path(os.path.realpath(path))
-    require(target.is_file() or not target.exists(), f"cannot write {path}: it is not a regular file")
+    require(os.path.isfile(target) or not os.path.exists(target), f"cannot write {path}: it is not a regular file")
     draft = target.with_name(f".gcrt-{secrets.token_hex(6)}.part")
     try:
         with open(draft, "xb") as file:

@@ -10,11 +10,14 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from .elementwise import ELEMENTWISE, Row
-from .errors import UnsupportedError, require
+from .errors import require
 from .formula import Formula
-from .types import F32, I32
+from .types import F32, I32, I64
 
 Rounding = Literal["even", "away", "zero"]  # to the nearest with ties to even or away from zero; or towards zero
+
+_LARGEST_WHOLE = 2.0**31 - 128  # the largest float32 that an int32 holds
+_LARGEST_FACTOR = 2.0**28
 
 
 def fraction_product(a: Any, b: Any) -> np.ndarray:
@@ -28,16 +31,23 @@ def rounding_shift(x: Any, bits: Any) -> np.ndarray:
     return np.sign(x) * ((abs(x) + (1 << bits >> 1)) >> bits)
 
 
+def _shiftable(x: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """x, held where shifting it left cannot pass 32 bits."""
+    limit = np.iinfo(I32).max >> np.maximum(shift, 0)
+    return np.clip(x, -limit, limit).astype(np.int64)
+
+
 def _rescale(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    return rounding_shift(fraction_product(x << np.maximum(shift, 0), multiplier), np.maximum(-shift, 0))
+    shifted = _shiftable(x, shift) << np.maximum(shift, 0)
+    return rounding_shift(fraction_product(shifted, multiplier), np.maximum(-shift, 0))
 
 
 def _rescale_once(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    return rounding_shift(x.astype(np.int64) * multiplier, 31 - shift)
+    return rounding_shift(_shiftable(x, shift) * multiplier, 31 - shift)
 
 
 def _whole_steps(x: np.ndarray, rounding: np.ndarray) -> np.ndarray:
-    x = np.clip(np.nan_to_num(x.astype(np.float64)), -(2.0**30), 2.0**30)
+    x = np.clip(np.nan_to_num(x.astype(np.float64)), -_LARGEST_WHOLE, _LARGEST_WHOLE)
     return np.where(rounding == 0, np.rint(x), np.trunc(x + np.copysign(0.5 * (rounding == 1), x)))
 
 
@@ -51,10 +61,12 @@ ELEMENTWISE.update(
 
 
 def multiplier_and_shift(factor: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The int32 `multiplier` and `shift` with `factor = multiplier * 2^(shift - 31)`, for a number or an array."""
-    factor = np.asarray(factor, np.float64)
-    if not (abs(factor) < 2.0**29).all():
-        raise UnsupportedError(f"the scales call for a factor of {abs(factor).max():g}, too large for 32-bit integers")
+    """The int32 `multiplier` and `shift` with `factor = multiplier * 2^(shift - 31)`, for a number or an array.
+
+    A huge factor, as from a tensor that was always zero in calibration, is cut to one that still saturates everything.
+    """
+    require(not np.isnan(factor).any(), "the scales give a factor that is not a number")
+    factor = np.clip(np.asarray(factor, np.float64), -_LARGEST_FACTOR, _LARGEST_FACTOR)
     fraction, shift = np.frexp(factor)
     multiplier = np.trunc(fraction * 2.0**31 + np.copysign(0.5, fraction))
     carry = multiplier == 2.0**31
@@ -80,7 +92,22 @@ def whole_steps(x: Formula, rounding: Rounding) -> Formula:
 def saturate(steps: Formula, zero: Formula | int, dtype: np.dtype, bounds: tuple[int, int] | None = None) -> Formula:
     """int32 `steps` plus the zero point, held within `bounds` or else the range of `dtype`."""
     low, high = bounds or (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return (steps + (zero.cast(I32) if isinstance(zero, Formula) else zero)).clip(low, high).cast(dtype)
+    if isinstance(zero, Formula):  # only narrow types come with such zero points
+        offset = zero.cast(I32)
+        return (steps.clip(-offset + low, -offset + high) + offset).cast(dtype)
+    widest = np.iinfo(I32)
+    held = steps.clip(max(low - zero, widest.min), min(high - zero, widest.max))
+    return (held + zero).cast(dtype)
+
+
+def saturating_cast(x: Formula, dtype: np.dtype) -> Formula:
+    """A float32, rounded towards zero, as the nearest integer that `dtype` holds. NaN gives the largest."""
+    if dtype == I64:  # beyond 32 bits it is an error, as everywhere
+        return x.cast(dtype)
+    limits = np.iinfo(dtype)
+    is_below_top = x.apply("less", limits.max)
+    within = x.apply("max", limits.min).apply("select", 0, is_below_top)
+    return within.cast(dtype).apply("select", limits.max, is_below_top)
 
 
 def quantize(x: Formula, scale: Formula | float, zero: Formula | int, dtype: np.dtype, rounding: Rounding) -> Formula:
@@ -90,7 +117,11 @@ def quantize(x: Formula, scale: Formula | float, zero: Formula | int, dtype: np.
 
 
 def dequantize(q: Formula, scale: Formula | float, zero: Formula | int) -> Formula:
-    return centered(q, zero).cast(F32) * (scale.cast(F32) if isinstance(scale, Formula) else scale)
+    if q.dtype.itemsize < 4:
+        steps = centered(q, zero).cast(F32)
+    else:  # neither the value nor the difference need fit an int32
+        steps = q.cast(F32) - (zero.cast(F32) if isinstance(zero, Formula) else zero)
+    return steps * (scale.cast(F32) if isinstance(scale, Formula) else scale)
 
 
 def rounded_mean(total: Formula, count: Formula | int) -> Formula:

@@ -73,15 +73,14 @@ class Formula:
     def terms(self) -> list["Formula"]:
         """Every distinct term, arguments first and this one last."""
         seen: dict[Formula, None] = {}
-
-        def visit(term: Formula) -> None:
-            if term not in seen:
-                for arg in term.args:
-                    visit(arg)
-                seen[term] = None
-
-        visit(self)
+        self._visit(seen)
         return list(seen)
+
+    def _visit(self, seen: dict["Formula", None]) -> None:
+        if self not in seen:
+            for arg in self.args:
+                arg._visit(seen)
+            seen[self] = None
 
     def inputs(self) -> dict[int, np.dtype]:
         return {int(term.value): term.dtype for term in self.terms() if term.op == "input"}

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from ..core.errors import blame, require
-from ..gl.buffer import Buffer
 from ..runtime.commands import Step
 from ..runtime.memory import MemoryGroup, MemoryManagerOnDemand
 from ..runtime.scheduler import GCScheduler
@@ -35,7 +34,7 @@ class Configured:
 
         self.group, self._pooled = MemoryGroup(memory_manager), []
         if memory_manager:
-            self._pooled = [s for s in self._own if s.data is None and s is not self.plan.parameters]
+            self._pooled = [s for s in self._own if s.contents is None and s is not self.plan.parameters]
             for storage in self._pooled:
                 self.group.start_memory(storage)
             for storage in self._pooled:
@@ -52,7 +51,7 @@ class Configured:
                 self._make_plan()
             for storage in self._own:
                 if storage.buffer is None:
-                    storage.place(Buffer(context, storage.size, storage.data))
+                    storage.allocate(context)
             state = (
                 [(storage.buffer, storage.offset) for storage in self._bound],
                 [dict(kernel.uniforms) for kernel in self._kernels],

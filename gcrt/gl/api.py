@@ -8,6 +8,7 @@ from .limits import Limits
 
 RENDERER, VERSION = 0x1F01, 0x1F02
 _WORK_GROUP_SIZE, _STORAGE_BLOCK, _ACTIVE_RESOURCES, _BUFFER_BINDING = 0x8267, 0x92E6, 0x92F5, 0x9302
+_Triple = c_int * 3
 
 # name: (result, *arguments). A trailing * marks a function that ES has only with the suffix EXT.
 _SIGNATURES: dict[str, tuple] = {
@@ -72,7 +73,7 @@ class Api:
         )
 
     def local_size(self, program: int) -> tuple[int, int, int]:
-        size = (c_int * 3)()
+        size = _Triple()
         self.glGetProgramiv(program, _WORK_GROUP_SIZE, size)
         return size[0], size[1], size[2]
 

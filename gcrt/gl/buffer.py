@@ -1,6 +1,7 @@
 """Storage buffers. Every method checks what GL would get wrong in silence."""
 
 import ctypes
+import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -13,6 +14,7 @@ from .context import STAGING_BYTES, Context
 _STORAGE_BUFFER = 0x90D2
 _READ, _WRITE, _PERSISTENT_COHERENT, _CLIENT_STORAGE = 0x1, 0x2, 0xC0, 0x200
 MAX_BUFFER_BYTES = (1 << 32) - 16  # drivers and ModernGL truncate larger sizes
+_Memory = ctypes.c_uint8 * min(MAX_BUFFER_BYTES, sys.maxsize)  # one type for all sizes: each type is a reference cycle
 
 
 class Buffer:
@@ -107,7 +109,7 @@ class MappedBuffer(Buffer):
             context.api.glBufferStorage(_STORAGE_BUFFER, self.size, None, access | _CLIENT_STORAGE)
             address = context.api.glMapBufferRange(_STORAGE_BUFFER, 0, self.size, access)
             context.check(f"map {size:,} bytes")
-            self.bytes = np.frombuffer(memoryview((ctypes.c_uint8 * self.size).from_address(address)), np.uint8)
+            self.bytes = np.frombuffer(memoryview(_Memory.from_address(address)), np.uint8, self.size)
 
     def write(self, data: np.ndarray, offset: int = 0) -> None:
         with self.context:

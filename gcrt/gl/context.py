@@ -8,13 +8,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from operator import methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import DeviceError
 from .api import RENDERER, VERSION, Api
 from .fork import claim_driver
 from .limits import Device, profile_limits
 from .native import NativeContext, Undo
+from .neighbours import shield_later_imports
+
+if TYPE_CHECKING:
+    import moderngl
 
 STAGING_BYTES = 1 << 22
 
@@ -56,6 +60,18 @@ def _describe(api: Api) -> Device:
     return Device(name, api.string(VERSION), api.limits(), software, cores, budget, api.extensions())
 
 
+def _wrap(native: NativeContext) -> "moderngl.Context":
+    """ModernGL makes each new context the process's default, but that belongs to the host program."""
+    import moderngl
+
+    store: Any = moderngl._store  # type: ignore[attr-defined]
+    hosts = store.default_context
+    try:
+        return moderngl.create_context(require=310, standalone=True, context=native)  # type: ignore[arg-type]
+    finally:
+        store.default_context = hosts
+
+
 class Context:
     """GL calls are legal only inside `with context:`, which locks out other threads and restores the host's context.
 
@@ -63,8 +79,6 @@ class Context:
     """
 
     def __init__(self, native: NativeContext, kind: str, profile: str | None = None) -> None:
-        import moderngl
-
         self.kind, self.profile = kind, profile
         self.live: Counter[str] = Counter()  # GL objects by kind, and "bytes" of buffers
         self._native = native
@@ -76,10 +90,11 @@ class Context:
         with self:
             self.api = Api(native.load_opengl_function, native.es)
             self.device = _describe(self.api)
-            self.gl = moderngl.create_context(require=310, standalone=True, context=native)  # type: ignore[arg-type]
+            self.gl = _wrap(native)
             self.staging = self.gl.buffer(reserve=STAGING_BYTES)  # what `Buffer.read` goes through
             for _ in range(16):  # ModernGL probes desktop-only state, which leaves errors behind on ES
                 self.api.glGetError()
+        shield_later_imports()
         if profile:
             self.device = replace(self.device, limits=self.device.limits.within(profile_limits(profile)))
 

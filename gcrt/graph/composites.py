@@ -1,15 +1,15 @@
 """Layers that are written in terms of other operators. Whatever concerns only weights folds on the host."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..core import sampling
-from ..core.errors import require
+from ..core.errors import UnsupportedError, require
+from ..core.formula import Formula
 from ..core.sliding import Sliding
-from ..core.types import I32, I64, ceil_div
+from ..core.types import BOOL, I32, I64, normalize_axis
 from . import ops
 from .builder import Builder
 from .graph import Tensor, constant
@@ -35,63 +35,40 @@ def space_to_depth(b: Builder, x: Tensor, block: Sequence[int], groups: int = 1)
     return b.reshape(x, (batch, channels * math.prod(block), *size))
 
 
-def conv_transpose(
-    b: Builder,
-    x: Tensor,
-    weights: Tensor,
-    bias: Tensor | None,
-    sliding: Sliding,
-    groups: int = 1,
-    convolve: Callable[..., Tensor] | None = None,
-) -> Tensor:
-    """x (N, C, *size) and weights (C, O / groups, *window). The padding of `sliding` is cut off the full result, or
-    added to it where negative.
+def integer_mean(b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The mean along `axes`, which stay, rounded towards zero.
 
-    The outputs that lie alike within a stride use the same taps. So one plain convolution computes each such phase as
-    further channels, with no work on zeros, and `depth_to_space` interleaves them. `convolve` adds that convolution,
-    in place of `b.add`.
+    Its sum may pass 32 bits. So the elements are cut into digits so short that the sum of each digit fits, and those
+    sums go through a long division.
     """
-    rank, stride = len(sliding.window), sliding.stride
-    require(
-        x.rank == rank + 2 and weights.shape[2:] == sliding.window and weights.shape[0] == x.shape[1],
-        f"weights {weights.shape} with the window {sliding.window} do not fit the input {x.shape}",
-    )
-    require(groups >= 1 and x.shape[1] % groups == 0, f"{x.shape[1]} channels do not make {groups} groups")
-    inputs, outputs, phases = x.shape[1] // groups, weights.shape[1], math.prod(stride)
+    count = math.prod(x.shape[axis] for axis in {normalize_axis(axis, x.rank) for axis in axes})
+    digit_bits = 30 - (count - 1).bit_length()
+    if digit_bits < 1:
+        raise UnsupportedError(f"a mean of {count:,} integers is past the limit of 2^29; cast them to float32 first")
+    if count <= 1 or not x.spec.size or b.is_constant(x):
+        return b.reduce("mean", x, axes)
+    base = 1 << digit_bits
+    highest, *lower = reversed(range(0, min(8 * x.dtype.itemsize, 32), digit_bits))
 
-    # Along each axis, tap t of phase p is the weight at p + stride * t, and reads the input t steps back.
-    dilation = [d if s == 1 else 1 for d, s in zip(sliding.dilation, stride)]
-    tables, window, leading, trailing, crop = {}, [], [], [], {}
-    for i, (n, k, s, reach) in enumerate(zip(x.shape[2:], sliding.window, stride, sliding.reach)):
-        spacing = sliding.dilation[i] // dilation[i]
-        window.append(ceil_div((k - 1) * spacing + 1, s))
-        at = sampling.outputs(window[i] * s, np.int64).reshape(window[i], s)[::-1].T.ravel()
-        tables[2 + i] = sampling.nearest(at // spacing, k).filled((at % spacing != 0) | (at // spacing >= k))
-        start, end = sliding.before[i], (n - 1) * s + reach - sliding.after[i]
-        require(start < end, f"the padding {sliding.before}, {sliding.after} leaves no output for the input {x.shape}")
-        back = (window[i] - 1) * dilation[i]
-        first = min(start // s, back)
-        leading.append(back - first)
-        trailing.append(max(ceil_div(end, s) - n, 0))
-        crop[2 + i] = slice(start - first * s, end - first * s)
+    def digit_sum(place: int) -> Tensor:
+        def digit(element: Formula) -> Formula:
+            upper = element.cast(I32).apply("shift_right", place)
+            return upper if place == highest else upper.apply("and", base - 1)  # the highest digit keeps the sign
 
-    weights = b.resample(weights, tables)
-    weights = b.reshape(weights, (groups, inputs, outputs, *(n for pair in zip(stride, window) for n in pair)))
-    weights = b.transpose(weights, (0, *range(3, 3 + 2 * rank, 2), 2, 1, *range(4, 3 + 2 * rank, 2)))
-    operands = [x, b.reshape(weights, (groups * phases * outputs, inputs, *window))]
-    if bias:
-        bias = b.expand(b.reshape(bias, (groups, 1, outputs)), (groups, phases, outputs))
-        operands.append(b.reshape(bias, [groups * phases * outputs]))
-    conv = ops.Conv(Sliding.of(window, dilation=dilation, pads=leading + trailing), groups)
-    return b.slice(depth_to_space(b, (convolve or b.add)(conv, *operands), stride, groups), crop)
+        return b.reduce("sum", x, axes, term=digit)
 
+    dividend = digit_sum(highest)
+    quotient = b.map(lambda dividend: dividend.apply("floor_div", count), dividend)
+    for place in lower:
+        dividend = b.map(lambda last, total: last.apply("mod", count) * base + total, dividend, digit_sum(place))
+        quotient = b.map(lambda so_far, dividend: so_far * base + dividend / count, quotient, dividend)
 
-def transposed_to(sliding: Sliding, size: Sequence[int], output: Sequence[int], lower: bool = False) -> Sliding:
-    """`sliding`, padded so that `conv_transpose` makes `output` of `size`. An odd unit is first if `lower`."""
-    require(len(output) == len(size) == len(sliding.window), f"{list(output)} is not one size for each of {list(size)}")
-    total = [(n - 1) * s + reach - wanted for n, s, reach, wanted in zip(size, sliding.stride, sliding.reach, output)]
-    before = tuple((max(t, 0) + lower) // 2 for t in total)
-    return replace(sliding, before=before, after=tuple(t - first for t, first in zip(total, before)))
+    def towards_zero(floor: Formula, dividend: Formula) -> Formula:
+        is_inexact = dividend.apply("mod", count).cast(BOOL)
+        rounds_up = floor.apply("less", 0).apply("and", is_inexact)
+        return (floor + rounds_up.cast(I32)).cast(x.dtype)
+
+    return b.map(towards_zero, quotient, dividend)
 
 
 def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combination: str | None = None) -> Tensor:

@@ -1,11 +1,13 @@
 """The graph that every front end builds and every backend runs."""
 
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.deferred import Deferred, Values
 from ..core.errors import blame, printable, require
 from ..core.types import Shape, Spec
 from .dot import to_dot
@@ -17,8 +19,17 @@ class Tensor:
     name: str
     shape: Shape
     dtype: np.dtype
-    value: np.ndarray | None = field(default=None, repr=False)  # set for a constant
-    producer: "Node | None" = field(default=None, repr=False)
+    value: Values | None = field(default=None, repr=False)  # set for a constant; only the passes defer one
+    _producer: "weakref.ref[Node] | None" = field(default=None, repr=False)
+
+    @property
+    def producer(self) -> "Node | None":
+        """The graph owns its nodes. A strong link would be a cycle, and keep the weights until a full collection."""
+        return self._producer() if self._producer else None
+
+    @producer.setter
+    def producer(self, node: "Node | None") -> None:
+        self._producer = weakref.ref(node) if node else None
 
     @property
     def spec(self) -> Spec:
@@ -51,10 +62,10 @@ class Node:
         earlier.sources.update(self.sources)
         self.sources = earlier.sources
 
-    def evaluate(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def evaluate(self, arrays: Sequence[Values]) -> list[np.ndarray]:
         """The node's results by its NumPy reference."""
         with np.errstate(all="ignore"), blame(self.name):
-            results = self.op.reference(*arrays)
+            results = self.op.reference(*map(np.asarray, arrays))
             results = results if isinstance(results, list) else [results]
             return [np.asarray(r).astype(t.dtype, copy=False).reshape(t.shape) for r, t in zip(results, self.outputs)]
 
@@ -161,7 +172,7 @@ class Graph:
 
 
 def constant(value: Any, dtype: np.dtype | None = None, name: str = "constant") -> Tensor:
-    array = np.asarray(value, dtype)
+    array = value if isinstance(value, Deferred) else np.asarray(value, dtype)
     return Tensor(name, array.shape, array.dtype, array)
 
 
@@ -173,7 +184,7 @@ def evaluate(tensor: Tensor, known: dict[Tensor, np.ndarray], read_input: Callab
         if top in known:
             continue
         if top.value is not None:
-            known[top] = top.value
+            known[top] = np.asarray(top.value)
         elif top.producer is None:
             known[top] = read_input(top)
         elif missing := [t for t in top.producer.inputs if t not in known]:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.deferred import Values, derive
 from ..core.errors import blame
+from ..core.formula import Formula
 from ..core.types import F16, F32, convert, storage_type
 from ..gl.limits import Device
 from ..kernels.operand import Operand
@@ -100,5 +102,10 @@ class _Lowering:
     def stored_type(self, tensor: Tensor) -> np.dtype:
         return F16 if tensor in self.halves else storage_type(tensor.dtype)
 
-    def stored_values(self, tensor: Tensor) -> np.ndarray:
+    def stored_values(self, tensor: Tensor) -> Values:
+        assert tensor.value is not None
+        if tensor in self.halves:
+            return derive(Formula.input().cast(F16), [tensor.value])
+        if tensor.dtype == self.stored_type(tensor):
+            return tensor.value
         return convert(tensor.value, self.stored_type(tensor), f"the constant {tensor.name!r}")

@@ -27,7 +27,7 @@ def lifetimes(lowered: Lowered, config: GraphConfig) -> dict[Storage, range]:
     lives: dict[Storage, range] = {}
     for step, kernel in enumerate(lowered.kernels):
         for storage in (binding.storage for binding in kernel.bindings):
-            if storage.data is not None or storage.buffer is not None:
+            if storage.contents is not None or storage.buffer is not None:
                 continue
             if config.use_transition_memory_manager if storage in tensors else config.use_function_memory_manager:
                 lives[storage] = range(lives[storage].start if storage in lives else step, step + 1)

@@ -1,21 +1,27 @@
 """Users' input files and label files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, blame, require
 from ..core.files import read_arrays
-from .images import ImageOptions, read_image
+from .images import ImageOptions, describe_preparation, read_image
 from .importer import TensorDescription
 
 
 def read_inputs(
-    arguments: Sequence[str], wanted: Sequence[TensorDescription], images: ImageOptions
+    arguments: Sequence[str],
+    wanted: Sequence[TensorDescription],
+    images: ImageOptions,
+    report: Callable[[str], object] | None = None,
 ) -> dict[str, np.ndarray]:
-    """Each argument is NAME=FILE, or a file for the next input that has none. A .npz may hold several inputs."""
+    """Each argument is NAME=FILE, or a file for the next input that has none.
+
+    A .npz may hold several inputs, of which those count that have no file yet. `report` hears how images are prepared.
+    """
     infos = {info.name: info for info in wanted}
     listed = "; ".join(map(str, wanted)) or "none"
     named = [next(((n, a[len(n) + 1 :]) for n in infos if a.startswith(f"{n}=")), (None, a)) for a in arguments]
@@ -29,12 +35,14 @@ def read_inputs(
             name = given or next((n for n in infos if n not in feeds), None)
             if name is None or name in feeds:
                 raise InvalidArgumentError(f"one file too many; the model takes: {listed}")
-            data = (
-                read_arrays(path) if path.lower().endswith((".npy", ".npz")) else read_image(path, infos[name], images)
-            )
-            feeds |= (
-                _from_archive(data, name, [name] if given else list(infos)) if isinstance(data, dict) else {name: data}
-            )
+            if not path.lower().endswith((".npy", ".npz")):
+                feeds[name] = read_image(path, infos[name], images)
+                if report:
+                    report(f"{path} as {name}: {describe_preparation(infos[name], images)}")
+            elif isinstance(data := read_arrays(path), dict):
+                feeds = _from_archive(data, name, [name] if given else list(infos)) | feeds
+            else:
+                feeds[name] = data
     require(
         len(feeds) == len(infos),
         f"no file was given for {[n for n in infos if n not in feeds]}; the model takes: {listed}",

@@ -1,5 +1,7 @@
 """Opening a model file of any format."""
 
+from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -12,18 +14,23 @@ ModelSource = str | PathLike[str] | bytes
 def open_model(source: ModelSource) -> Importer:
     """The format is told by the content, not by the file's name."""
     if isinstance(source, bytes | bytearray | memoryview):
-        return _parse(bytes(source), None)
+        return _parse(bytes(source), None)()
     require(isinstance(source, str | PathLike), f"a model is a path or bytes, not {type(source).__name__}")
     path = Path(source)
     with blame(str(path)):
-        try:
-            data = path.read_bytes()
-        except OSError as error:
-            raise InvalidArgumentError(f"cannot read the model: {error.strerror}") from None
-        return _parse(data, path)
+        make_importer = _parse(_read(path), path)
+        return make_importer()
 
 
-def _parse(data: bytes, path: Path | None) -> Importer:
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InvalidArgumentError(f"cannot read the model: {error.strerror}") from None
+
+
+def _parse(data: bytes, path: Path | None) -> Callable[[], Importer]:
+    """In two steps, so that an ONNX file's bytes are gone before its weights are copied out of the parsed form."""
     require(data, "the file is empty; download the model again")
     require(
         not data.startswith(b"version https://git-lfs"), "this is a Git LFS pointer, not a model; run `git lfs pull`"
@@ -31,7 +38,7 @@ def _parse(data: bytes, path: Path | None) -> Importer:
     if data[4:8] == b"TFL3":
         from .tflite import TFLiteImporter
 
-        return TFLiteImporter(data)
-    from .onnx import OnnxImporter
+        return partial(TFLiteImporter, data)
+    from .onnx import OnnxImporter, parse_model
 
-    return OnnxImporter(data, path)
+    return partial(OnnxImporter, parse_model(data), path)

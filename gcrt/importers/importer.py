@@ -3,15 +3,25 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import UnsupportedError, printable
+from ..core.quantization import QuantizationInfo
 from ..core.types import Spec
 from ..graph.builder import InputReader
 from ..graph.graph import Graph
+
+
+@dataclass(frozen=True)
+class PixelConvention:
+    """What a file's metadata says of an image input: it takes `(pixel - mean) / std`, for pixels from 0 to 255."""
+
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] = (1.0,)
+    bgr: bool = False
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,8 @@ class TensorDescription:
     name: str
     shape: tuple[int | str | None, ...] | None
     dtype: np.dtype
+    quantization: QuantizationInfo | None = None  # where the file says what its integers stand for
+    pixels: PixelConvention = field(default=PixelConvention(), repr=False)
 
     @property
     def is_static(self) -> bool:
@@ -29,6 +41,24 @@ class TensorDescription:
     def __str__(self) -> str:
         sizes = "..." if self.shape is None else ", ".join("?" if n is None else str(n) for n in self.shape)
         return printable(f"{self.name}: {self.dtype}[{sizes}]")
+
+
+def with_distinct_names(descriptions: Sequence[TensorDescription]) -> list[TensorDescription]:
+    """Results are found by name, so a name that is used again becomes NAME_1, NAME_2 and so on."""
+    taken = {info.name for info in descriptions}
+    last_suffix: dict[str, int] = {}
+    distinct = []
+    for info in descriptions:
+        name = info.name
+        if name not in last_suffix:
+            last_suffix[name] = 0
+        else:
+            while name in taken:
+                last_suffix[info.name] += 1
+                name = f"{info.name}_{last_suffix[info.name]}"
+            taken.add(name)
+        distinct.append(replace(info, name=name))
+    return distinct
 
 
 class Importer(ABC):

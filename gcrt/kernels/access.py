@@ -1,6 +1,11 @@
-"""The bodies of a kernel's `load_*` and `store_*` prototypes."""
+"""The bodies of a kernel's `load_*` and `store_*` prototypes.
+
+No load stands behind a branch: some drivers' compilers hang or crash on that. A lane past the end of its axis repeats
+a real one instead, and is dropped afterwards.
+"""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +15,8 @@ from .blocks import Array
 from .formulas import scalar_type, vector_type
 from .indexing import element_index, holds_quads, quad_index, repeats_lanes
 from .operand import Operand
+
+_LANE_NAMES = "xyzw"
 
 
 class Port:
@@ -21,65 +28,96 @@ class Port:
 
     def __init__(self, name: str, operand: Operand, shape: Shape, lanes: int | None, writes: bool) -> None:
         assert math.prod(shape) == operand.view.layout.size, (name, shape, operand.shape)
-        self.name, self.operand, self.shape, self.lanes = name, operand, shape, lanes
-        self.arrays = [
-            Array(view, lanes is not None and holds_quads(view.layout, shape, lanes), writes and i == 0)
-            for i, view in enumerate(operand.views)
-        ]
+        self.name = name
+        self.operand = operand
+        self.shape = shape
+        self.lanes = lanes
+        self.arrays: list[Array] = []
+        for view in operand.views:
+            quads = lanes is not None and holds_quads(view.layout, shape, lanes)
+            is_target = writes and not self.arrays
+            self.arrays.append(Array(view, quads, is_target))
+
         self._coordinates = [f"c{dim}" for dim in range(len(shape))]
+        extent = 4 if lanes is None else shape[lanes]
+        self._full_vectors = extent // 4
+        self._last_lanes = extent % 4 or 4  # the real lanes of the last vector
 
     def glsl(self) -> list[str]:
         """Call after `blocks.declare` has placed `arrays`."""
         raise NotImplementedError
 
-    def _index(self, array: Array, lane: int = 0) -> str:
-        if self.lanes is None:
-            return element_index(array.view.layout, self.shape, self._coordinates, array.base)
-        if array.quads:
-            return quad_index(array.view.layout, self.shape, self.lanes, self._coordinates, array.base)
-        coordinates = [f"(4 * {c} + {lane})" if dim == self.lanes else c for dim, c in enumerate(self._coordinates)]
-        return element_index(array.view.layout, self.shape, coordinates, array.base)
-
-    def _lane_exists(self, lane: int) -> str | None:
-        """The condition for a lane that the last vector lacks; None for a lane that is always there."""
-        assert self.lanes is not None
-        whole, rest = divmod(self.shape[self.lanes], 4)
-        return None if not rest or lane < rest else f"c{self.lanes} < {whole}" if whole else "false"
-
-    def _compute(self, arrays: list[Array], given: np.dtype | None) -> tuple[list[str], list[str], np.dtype]:
-        """The formula's function, statements that set `result` from any `given` value and `arrays`, and its type."""
-        formula, statements = self.operand.formula, []
-        types = [*([] if given is None else [given]), *(array.view.dtype for array in arrays)]
-        lanes = range(1 if self.lanes is None else 4)
-        arguments = [] if given is None else [["value" if self.lanes is None else f"value.{'xyzw'[k]}" for k in lanes]]
-        for i, array in enumerate(arrays):
-            if array.quads:
-                statements.append(f"{vector_type(array.view.dtype)} v{i} = {array.read(self._index(array))};")
-                arguments.append([f"v{i}.{c}" for c in "xyzw"])
-            elif self.lanes is not None and repeats_lanes(array.view.layout, self.shape, self.lanes):
-                statements.append(f"{scalar_type(array.view.dtype)} v{i} = {array.read(self._index(array))};")
-                arguments.append([f"v{i}"] * 4)
-            else:
-                arguments.append([array.read(self._index(array, lane)) for lane in lanes])
-
-        dtype, name = formula.dtype if formula else types[0], f"{self.name}_formula"
-        values = [f"{name}({', '.join(lane)})" if formula else lane[0] for lane in zip(*arguments)]
-        if self.lanes is not None:
-            zero = f"{scalar_type(dtype)}(0)"
-            tests = map(self._lane_exists, lanes)
-            values = [
-                v if not test else zero if test == "false" else f"{test} ? {v} : {zero}"
-                for v, test in zip(values, tests)
-            ]
-        statements.append(f"{self._type(dtype)} result = {self._type(dtype)}({', '.join(values)});")
-        return formulas.function(name, formula, types) if formula else [], statements, dtype
-
     def _type(self, dtype: np.dtype) -> str:
         return scalar_type(dtype) if self.lanes is None else vector_type(dtype)
 
+    def _is_full(self) -> str:
+        """GLSL: whether the vector at the coordinates has four real lanes."""
+        return f"c{self.lanes} < {self._full_vectors}" if self._full_vectors else "false"
+
+    def _real_lanes_or(self, vector: str, substitute: str) -> str:
+        """GLSL for `vector`, with the lanes of `substitute` in place of those past the end."""
+        if self._last_lanes == 4:
+            return vector
+        is_real = ["true" if lane < self._last_lanes else self._is_full() for lane in range(4)]
+        return f"mix({substitute}, {vector}, bvec4({', '.join(is_real)}))"
+
+    def _index(self, array: Array, lane: int = 0) -> str:
+        """GLSL for the place of the whole vector if the array holds vectors, else of one element."""
+        layout = array.view.layout
+        coordinates = list(self._coordinates)
+        if self.lanes is None:
+            return element_index(layout, self.shape, coordinates, array.base)
+        if array.quads:
+            return quad_index(layout, self.shape, self.lanes, coordinates, array.base)
+        position = f"(4 * c{self.lanes} + {lane})"
+        if lane >= self._last_lanes:
+            position = f"min({position}, {self.shape[self.lanes] - 1})"
+        coordinates[self.lanes] = position
+        return element_index(layout, self.shape, coordinates, array.base)
+
+    def _read(self, array: Array) -> str:
+        """GLSL for the array's element, or vector, at the coordinates."""
+        first = array.read(self._index(array))
+        if self.lanes is None or array.quads:
+            return first
+        vector = vector_type(array.view.dtype)
+        if repeats_lanes(array.view.layout, self.shape, self.lanes):
+            return f"{vector}({first})"
+        elements = [array.read(self._index(array, lane)) for lane in range(4)]
+        return f"{vector}({', '.join(elements)})"
+
+    def _compute(self, arrays: list[Array], given: np.dtype | None) -> tuple[list[str], list[str], np.dtype]:
+        """The formula's function, statements that set `result` from any `given` value and `arrays`, and its type."""
+        sources = [(array.view.dtype, self._read(array)) for array in arrays]
+        if given is not None:
+            sources.insert(0, (given, "value"))
+        types = [dtype for dtype, _ in sources]
+        names = [f"v{index}" for index in range(len(sources))]
+        statements = [f"{self._type(dtype)} {name} = {glsl};" for name, (dtype, glsl) in zip(names, sources)]
+
+        formula = self.operand.formula
+        if formula is None:
+            return [], [*statements, f"{self._type(types[0])} result = v0;"], types[0]
+
+        if self._last_lanes < 4:  # what lies past the end is anything, and must not make the formula fault
+            statements += [f"{name} = {self._real_lanes_or(name, f'{name}.xxxx')};" for name in names]
+        function = f"{self.name}_formula"
+        calls = []
+        for lane in [""] if self.lanes is None else [f".{lane}" for lane in _LANE_NAMES]:
+            arguments = ", ".join(name + lane for name in names)
+            calls.append(f"{function}({arguments})")
+        result_type = self._type(formula.dtype)
+        statements.append(f"{result_type} result = {result_type}({', '.join(calls)});")
+        is_stored = any(array.writes for array in self.arrays)
+        return formulas.function(function, formula, types, is_stored), statements, formula.dtype
+
+    def _zero_past_end(self, dtype: np.dtype) -> str:
+        return self._real_lanes_or("result", f"{self._type(dtype)}(0)")
+
     def _function(self, result: str, name: str, extra: list[str], statements: list[str]) -> list[str]:
-        parameters = ", ".join([*(f"int {c}" for c in self._coordinates), *extra])
-        return [f"{result} {name}({parameters}) {{", *(f"    {statement}" for statement in statements), "}"]
+        parameters = [f"int {coordinate}" for coordinate in self._coordinates] + extra
+        body = [f"    {statement}" for statement in statements]
+        return [f"{result} {name}({', '.join(parameters)}) {{", *body, "}"]
 
 
 class Load(Port):
@@ -90,7 +128,23 @@ class Load(Port):
 
     def glsl(self) -> list[str]:
         helper, statements, dtype = self._compute(self.arrays, None)
-        return helper + self._function(self._type(dtype), f"load_{self.name}", [], [*statements, "return result;"])
+        statements.append(f"return {self._zero_past_end(dtype)};")
+        return helper + self._function(self._type(dtype), f"load_{self.name}", [], statements)
+
+
+class Finish(Port):
+    """`VECTOR finish_NAME(int c0, int c1, ..., VECTOR value)`: what a store would write, without writing it."""
+
+    def __init__(self, name: str, operand: Operand, dtype: np.dtype, shape: Shape, lanes: int) -> None:
+        super().__init__(name, replace(operand, overflow=None), shape, lanes, writes=False)
+        self.arrays = self.arrays[1:]  # only the formula's extras are touched
+        self.dtype = dtype
+
+    def glsl(self) -> list[str]:
+        helper, statements, _ = self._compute(self.arrays, self.dtype)
+        statements.append(f"return {self._zero_past_end(self.dtype)};")
+        vector = self._type(self.dtype)
+        return helper + self._function(vector, f"finish_{self.name}", [f"{vector} value"], statements)
 
 
 class Store(Port):
@@ -102,19 +156,23 @@ class Store(Port):
 
     def glsl(self) -> list[str]:
         target, *extras = self.arrays
-        helper, statements, _ = self._compute(extras, self.dtype)
-        results = ["result"] if self.lanes is None else [f"result.{c}" for c in "xyzw"]
+        helper, statements, dtype = self._compute(extras, self.dtype)
         if self.operand.overflow and target.view.dtype == F16:
-            statements.append(f"if ({' || '.join(f'overflows_half({r})' for r in results)}) fault();")
-        if self.lanes is None:
-            statements.append(target.write(self._index(target), "result"))
-        elif not target.quads:
-            for lane, result in enumerate(results):
-                if (test := self._lane_exists(lane)) != "false":
-                    statements.append(f"if ({test or 'true'}) {{ {target.write(self._index(target, lane), result)} }}")
-        else:
-            statements += [f"int at = {self._index(target)};", target.write("at", "result")]
-            if test := self._lane_exists(3):
-                last = target.write("at", "result", self.shape[self.lanes] % 4)
-                statements[-1] = f"if ({test}) {{ {statements[-1]} }} else {{ {last} }}"
+            statements.append(f"if (overflows_half({self._zero_past_end(dtype)})) fault();")
+        statements += self._writes(target)
         return helper + self._function("void", f"store_{self.name}", [f"{self._type(self.dtype)} value"], statements)
+
+    def _writes(self, target: Array) -> list[str]:
+        """Statements that store the real lanes of `result`."""
+        if self.lanes is None:
+            return [target.write(self._index(target), "result")]
+        if not target.quads:
+            writes = [target.write(self._index(target, lane), f"result.{_LANE_NAMES[lane]}") for lane in range(4)]
+            always, if_full = writes[: self._last_lanes], writes[self._last_lanes :]
+            return [*always, f"if ({self._is_full()}) {{ {' '.join(if_full)} }}"] if if_full else always
+        place = f"int at = {self._index(target)};"
+        whole = target.write("at", "result")
+        if self._last_lanes == 4:
+            return [place, whole]
+        part = target.write("at", "result", self._last_lanes)
+        return [place, f"if ({self._is_full()}) {{ {whole} }} else {{ {part} }}"]

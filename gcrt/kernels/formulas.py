@@ -1,5 +1,10 @@
-"""A `Formula` as a GLSL function of scalars."""
+"""A `Formula` as a GLSL function of scalars.
 
+A driver's compiler regroups float arithmetic, and simplifies it as if there were no NaN or infinity. So each float
+operation gets operands that are `opaque` (shaders/math.glsl), and is compiled as if it stood alone.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +13,8 @@ from ..core.elementwise import ELEMENTWISE
 from ..core.formula import Formula
 from ..core.types import BOOL, F16, I64
 from ..runtime.source import literal
+
+_SIMPLIFIED_BY_ZERO = ("add", "sub", "mul", "div", "floor_div", "leaky_relu")
 
 
 def scalar_type(dtype: np.dtype) -> str:
@@ -18,39 +25,54 @@ def vector_type(dtype: np.dtype) -> str:
     return "vec4" if dtype.kind == "f" else "ivec4"
 
 
-def function(name: str, formula: Formula, parameters: Sequence[np.dtype]) -> list[str]:
-    names: dict[Formula, str] = {}
+def function(name: str, formula: Formula, parameters: Sequence[np.dtype], is_stored: bool) -> list[str]:
+    """Unless its result `is_stored`, the kernel computes further with it."""
+    rows = [ELEMENTWISE[term.op] for term in formula.terms() if term.op in ELEMENTWISE]
+    includes = sorted({row.include for row in rows if row.include})
+    lines = [f'#include "{file}"' for file in includes]
     arguments = ", ".join(f"{scalar_type(dtype)} x{i}" for i, dtype in enumerate(parameters))
-    includes = {row.include for term in formula.terms() if (row := ELEMENTWISE.get(term.op)) and row.include}
-    lines = [
-        *(f'#include "{file}"' for file in sorted(includes)),
-        f"{scalar_type(formula.dtype)} {name}({arguments}) {{",
-    ]
+    lines.append(f"{scalar_type(formula.dtype)} {name}({arguments}) {{")
+
+    names: dict[Formula, str] = {}
     for term in formula.terms():
-        if term.op == "input":
-            names[term] = f"x{term.value}"
-        elif term.op == "constant":
-            names[term] = _constant(term)
-        else:
+        if term.args:
             names[term] = f"t{len(lines)}"
-            lines.append(
-                f"    {scalar_type(term.dtype)} {names[term]} = {_expression(term, [names[a] for a in term.args])};"
-            )
-    return [*lines, f"    return {names[formula]};", "}"]
+            value = _expression(term, [names[arg] for arg in term.args])
+            lines.append(f"    {scalar_type(term.dtype)} {names[term]} = {value};")
+        else:
+            names[term] = _leaf(term)
+    result = names[formula]
+    if not is_stored and formula.dtype.kind == "f" and formula.op in ELEMENTWISE:
+        result = f"opaque({result}, 1)"
+    return [*lines, f"    return {result};", "}"]
 
 
 def expression(formula: Formula) -> str:
     """A short formula over `x0`, `x1`, ... on one line: the value of a #define."""
-    if formula.args:
-        return f"({_expression(formula, [expression(arg) for arg in formula.args])})"
-    return f"x{formula.value}" if formula.op == "input" else _constant(formula)
+    if not formula.args:
+        return _leaf(formula)
+    return f"({_expression(formula, [expression(arg) for arg in formula.args])})"
 
 
-def _constant(term: Formula) -> str:
+def _leaf(term: Formula) -> str:
+    if term.op == "input":
+        return f"x{term.value}"
     return literal(term.value if term.dtype.kind == "f" else int(term.value))
 
 
-def _expression(term: Formula, args: list[str]) -> str:
+def _must_hide(operand: Formula, op: str) -> bool:
+    """Whether the compiler could rewrite `op` if it saw where `operand` comes from."""
+    if operand.op == "constant":
+        has_shortcut = operand.value == 0 and op in _SIMPLIFIED_BY_ZERO
+        return operand.dtype.kind == "f" and (has_shortcut or not math.isfinite(operand.value))
+    compares_floats = operand.dtype == BOOL and any(arg.dtype.kind == "f" for arg in operand.args)
+    return operand.dtype.kind == "f" or compares_floats
+
+
+def _expression(term: Formula, operands: list[str]) -> str:
+    args = []
+    for disguise, (operand, name) in enumerate(zip(term.args, operands), start=1):
+        args.append(f"opaque({name}, {disguise})" if _must_hide(operand, term.op) else name)
     source = term.args[0].dtype
     if term.op != "cast":
         row = ELEMENTWISE[term.op]

@@ -33,11 +33,9 @@ def gather(
     extents, inner = src.shape[axis : axis + depth], math.prod(src.shape[axis + depth :])
     count, dtype = indices.view.layout.size // (batch * depth), src.loaded_type
 
-    def serve(part: Operand, first: int) -> list[GCKernel]:
+    kernels, first = [], 0
+    for part in _bindable_parts(device, src, axis):
         held = math.prod(part.shape[axis : axis + depth])
-        if part.oversize(device) and part.shape[axis] > 1:
-            low, high = part.halves(axis)
-            return serve(low, first) + serve(high, first + held // part.shape[axis] * low.shape[axis])
         defines = {
             **value_types(dtype),
             **{"BATCH": batch, "OUTER": outer, "COUNT": count, "INNER": inner, "FIRST": first, "HELD": held},
@@ -49,9 +47,15 @@ def gather(
             Store("dst", dst, dtype, (batch, outer, count, inner), lanes=3),
         ]
         groups = ceil_div(batch * outer * count * ceil_div(inner, 4), _THREADS)
-        return launch(device, "gather", defines, ports, groups, _THREADS, fault=out_of_range(extents))
+        kernels += launch(device, "gather", defines, ports, groups, _THREADS, fault=out_of_range(extents))
+        first += held
+    return kernels
 
-    return serve(src, 0)
+
+def _bindable_parts(device: Device, table: Operand, axis: int) -> list[Operand]:
+    if not table.oversize(device) or table.shape[axis] <= 1:
+        return [table]
+    return [part for half in table.halves(axis) for part in _bindable_parts(device, half, axis)]
 
 
 def scatter(

@@ -1,6 +1,7 @@
 """GLSL for the address of an element, or of four, from a kernel's coordinates.
 
-A kernel may see a tensor under any shape of the same size; the arithmetic here does the reshaping.
+A kernel may see a tensor under any shape of the same size; the arithmetic here does the reshaping. It counts
+up from the tensor's lowest address, so no part of it is ever negative.
 """
 
 import math
@@ -15,7 +16,7 @@ def element_index(layout: Layout, shape: Shape, coordinates: Sequence[str], base
     terms = []
     for dims, runs in align(shape, layout.runs()):
         terms += _terms([(coordinates[d], shape[d]) for d in dims], runs)
-    return _sum(terms, layout.offset - base)
+    return _sum(terms, layout.span()[0] - base)
 
 
 def quad_index(layout: Layout, shape: Shape, lanes: int, coordinates: Sequence[str], base: int) -> str:
@@ -26,7 +27,7 @@ def quad_index(layout: Layout, shape: Shape, lanes: int, coordinates: Sequence[s
         if lanes in dims:
             quads[-1] = Axis(ceil_div(runs[-1].extent, 4), runs[-1].stride // 4 if runs[-1].sliced else 1)
         terms += _terms([(coordinates[d], ceil_div(shape[d], 4) if d == lanes else shape[d]) for d in dims], quads)
-    return _sum(terms, (layout.offset - base) // 4)
+    return _sum(terms, (layout.span()[0] - base) // 4)
 
 
 def holds_quads(layout: Layout, shape: Shape, lanes: int) -> bool:
@@ -70,7 +71,8 @@ def _terms(coordinates: Sequence[tuple[str, int]], runs: Sequence[Axis]) -> list
         if run.sliced:
             terms.append(f"({index} >> 2) * {run.stride} + ({index} & 3)")
         elif run.stride and run.extent > 1:
-            terms.append(_times(index, run.stride))
+            forwards = index if run.stride > 0 else f"backwards({index}, {run.extent})"
+            terms.append(_times(forwards, abs(run.stride)))
     return terms
 
 
@@ -79,4 +81,6 @@ def _times(name: str, factor: int) -> str:
 
 
 def _sum(terms: list[str], constant: int) -> str:
-    return " + ".join(terms if terms and not constant else [*terms, str(constant)])
+    if not terms:  # NVIDIA's compiler can take a literal index for the end of an open array, and crash on later ones
+        return f"opaque({constant}, 1)"
+    return " + ".join([*terms, str(constant)] if constant else terms)

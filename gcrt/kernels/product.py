@@ -1,7 +1,6 @@
 """The sum of products behind every convolution and matrix product: shaders/conv.comp and conv_staged.comp."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from ..core.sliding import Sliding
 from ..core.types import Shape, ceil_div
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
-from .access import Load, Port, Store
+from .access import Finish, Load, Port, Store
 from .depthwise import Depthwise
 from .indexing import holds_quads
 from .launch import choose, launch, value_types
@@ -70,7 +69,7 @@ class Product(NamedTuple):
             between = front.dst.after_load(src.formula, *src.extras) if src.formula else front.dst
             ports += [
                 Load("depthwise_weights", front.weights, (inputs, front.sliding.taps), lanes=0),
-                _Finish("depthwise", between, (batch, inputs, area), dtype),
+                Finish("depthwise", between, dtype, (batch, inputs, area), lanes=1),
             ]
             src, sliding, size = front.src, front.sliding, front.size
             flops += 2 * batch * area * inputs * sliding.taps
@@ -97,21 +96,6 @@ class Product(NamedTuple):
         }
         shader = "conv_staged" if tile.depth else "conv"
         return launch(device, shader, defines, ports, tile.groups(self.work), tile.threads, flops, origin=self)
-
-
-class _Finish(Port):
-    """`VECTOR finish_NAME(int c0, int c1, int c2, VECTOR value)`: what a store would write, without writing it."""
-
-    def __init__(self, name: str, operand: Operand, shape: Shape, dtype: np.dtype) -> None:
-        super().__init__(name, replace(operand, overflow=None), shape, lanes=1, writes=False)
-        self.arrays, self.dtype = self.arrays[1:], dtype
-
-    def glsl(self) -> list[str]:
-        helper, statements, _ = self._compute(self.arrays, self.dtype)
-        vector = self._type(self.dtype)
-        return helper + self._function(
-            vector, f"finish_{self.name}", [f"{vector} value"], [*statements, "return result;"]
-        )
 
 
 def _distance(operand: Operand, shape: Shape, axis: int, steps: int) -> float:

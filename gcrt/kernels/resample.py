@@ -10,7 +10,7 @@ from ..core.errors import UnsupportedError
 from ..core.formula import Formula
 from ..core.layout import Layout
 from ..core.sampling import Taps
-from ..core.types import F32, I32, ceil_div
+from ..core.types import F32, I32, ceil_div, convert
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
@@ -71,7 +71,11 @@ def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps
         **{"BATCH": batch, "CHANNELS": channels, "IN_SIZE": xyz(size), "OUT_SIZE": xyz(output), "TAPS": xyz(widths, 0)},
         "FIRST_TAP": xyz(tuple(accumulate((taps[axis].indices.size for axis in axes[:-1]), initial=0)), 0),
         "SLICES_ADJACENT": bool(others) and abs(layout.strides[others[-1]]) == 1,
-        **{"WEIGHTED": int(weighted), "FILLS": bool((tables[0] < 0).any()), "FILL": dtype.type(fill)},
+        **{
+            "WEIGHTED": int(weighted),
+            "FILLS": bool((tables[0] < 0).any()),
+            "FILL": convert(fill, dtype, "the fill value")[()],
+        },
     }
     ports: list[Port] = [
         Load("src", src.transpose([*others, *axes]), (batch, channels, math.prod(size)), lanes=1),

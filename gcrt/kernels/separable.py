@@ -37,7 +37,9 @@ def merge_separable(device: Device, kernels: Sequence[GCKernel], kept: Collectio
 def _overwritten(kernels: Sequence[GCKernel], users: dict[Storage, set[int]], first: int, second: int) -> bool:
     """Whether something that kernel `first` reads changes before kernel `second` has finished."""
     read = {
-        binding.storage for binding in kernels[first].bindings if not binding.writes and binding.storage.data is None
+        binding.storage
+        for binding in kernels[first].bindings
+        if not binding.writes and binding.storage.contents is None
     }
     meanwhile = (kernels[index] for storage in read for index in users[storage] if first < index <= second)
     return any(binding.writes and binding.storage in read for kernel in meanwhile for binding in kernel.bindings)

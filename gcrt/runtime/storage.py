@@ -6,9 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from ..core.deferred import Values
 from ..core.layout import Layout
 from ..core.types import Shape, Spec, round_up
 from ..gl.buffer import Buffer
+from ..gl.context import Context
+from .contents import Contents
 
 ALIGNMENT = 256  # the coarsest offset alignment that ES 3.1 allows a driver to ask for
 
@@ -20,9 +23,9 @@ class Storage:
         object()
     )  # replaced whenever any storage moves, so that users can cache what they resolved
 
-    def __init__(self, size: int = 0, data: np.ndarray | None = None) -> None:
+    def __init__(self, size: int = 0, contents: Contents | None = None) -> None:
         self.size = round_up(size, 16)
-        self.data = data  # a constant's bytes, until they are uploaded
+        self.contents = contents  # of a constant, until they are uploaded
         self.buffer: Buffer | None = None
         self.offset = 0  # a multiple of ALIGNMENT
         self.version = 0  # counts writes
@@ -30,6 +33,14 @@ class Storage:
     def place(self, buffer: Buffer | None, offset: int = 0) -> None:
         self.buffer, self.offset = buffer, offset
         Storage.touch()
+
+    def allocate(self, context: Context) -> Buffer:
+        """Place the storage in a new buffer, with its contents if it has any."""
+        buffer = Buffer(context, self.size)
+        for offset, piece in self.contents.pieces() if self.contents else ():
+            buffer.write(piece, offset)
+        self.place(buffer)
+        return buffer
 
     @staticmethod
     def touch() -> None:
@@ -51,21 +62,20 @@ class View:
         return View(Storage(layout.span()[1] * dtype.itemsize), layout, dtype)
 
     @staticmethod
-    def constants(arrays: Sequence[tuple[np.ndarray, Layout]]) -> list["View"]:
+    def constants(arrays: Sequence[tuple[Values, Layout]]) -> list["View"]:
         """Views of `arrays` in one new storage, where a kernel reaches them all through one binding."""
-        sizes = [round_up(layout.span()[1] * array.itemsize, 16) for array, layout in arrays]
-        data = np.zeros(sum(sizes), np.uint8)
-        storage, start, views = Storage(data.size, data), 0, {}
+        sizes = [round_up(layout.span()[1] * array.dtype.itemsize, 16) for array, layout in arrays]
+        placed = list(arrays)
+        start = 0
         for index in sorted(range(len(arrays)), key=sizes.__getitem__):  # the largest last, where GLSL needs no size
             array, layout = arrays[index]
-            layout = replace(layout, offset=layout.offset + start // array.itemsize)
-            layout.put(data.view(array.dtype), array)
-            views[index] = View(storage, layout, array.dtype)
+            placed[index] = array, replace(layout, offset=layout.offset + start // array.dtype.itemsize)
             start += sizes[index]
-        return [views[index] for index in range(len(arrays))]
+        storage = Storage(sum(sizes), Contents(placed))
+        return [View(storage, layout, array.dtype) for array, layout in placed]
 
     @staticmethod
-    def constant(array: np.ndarray) -> "View":
+    def constant(array: Values) -> "View":
         return View.constants([(array, Layout.dense(array.shape))])[0]
 
     @property

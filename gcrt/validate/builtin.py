@@ -44,8 +44,8 @@ class Case:
         memory = {}
         for storage in (*storages, *(view.storage for view, _ in self.inputs), *(v.storage for v in self.outputs)):
             memory[storage] = np.full(storage.size // 4, 0xFFFFFFFF, np.uint32)
-            if storage.data is not None:
-                memory[storage].view(np.uint8)[: storage.data.size] = storage.data
+            for offset, piece in storage.contents.pieces() if storage.contents else ():
+                memory[storage].view(np.uint8)[offset : offset + piece.size] = piece
         for view, array in self.inputs:
             view.layout.put(memory[view.storage].view(view.dtype), convert(array, view.dtype, self.name))
         return memory

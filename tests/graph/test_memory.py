@@ -86,7 +86,7 @@ def test_live_tensors_of_random_graphs_never_overlap(seed, use_fusion, precision
     for step, kernel in enumerate(lowered.kernels):
         for binding in kernel.bindings:
             steps.setdefault(binding.storage, []).append(step)
-    lives = {storage: range(used[0], used[-1] + 1) for storage, used in steps.items() if storage.data is None}
+    lives = {storage: range(used[0], used[-1] + 1) for storage, used in steps.items() if storage.contents is None}
     assert_live_storages_apart(lives, plan_memory(lifetimes(lowered, config), 2048))
 
 

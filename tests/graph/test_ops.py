@@ -74,7 +74,7 @@ def run_on_sliced_tensors(graph, inputs, halves=()):
     kernels = node.op.lower(scheduler.device, sources, targets)
     for kernel in kernels:
         for storage in (b.storage for b in kernel.bindings if b.storage.buffer is None):
-            storage.place(Buffer(scheduler.context, storage.size, storage.data))
+            storage.allocate(scheduler.context)
         scheduler.dispatch(kernel)
     for target, want in zip(targets, ReferenceExecutable(graph).run(list(feeds.values())), strict=True):
         view = target.view

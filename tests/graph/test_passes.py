@@ -139,4 +139,4 @@ def test_nodes_with_the_same_weights_share_one_copy():
         x = net.add(f"step{step}", ops.Conv.of((1, 1)), x, weights)
     net.add_output(x)
     storages = {binding.storage for kernel in lower(net, Device()).kernels for binding in kernel.bindings}
-    assert sum(storage.data is not None for storage in storages) == 1
+    assert sum(storage.contents is not None for storage in storages) == 1

@@ -42,6 +42,31 @@ def test_starts_without_a_display_warns_once_of_software_and_exits_cleanly():
     assert "Exception" not in result.stderr
 
 
+def test_hosts_default_moderngl_context_stays():
+    passes("""
+import moderngl
+host = moderngl.create_context(standalone=True, backend="egl", libegl="libEGL.so.1", libgl="libGL.so.1")
+multiply()
+assert moderngl.get_context() is host
+""")
+
+
+def test_library_with_an_llvm_of_its_own_binds_to_that(tmp_path):
+    """A stand-in for Triton's library: the test records how it is loaded."""
+    (tmp_path / "triton" / "_C").mkdir(parents=True)
+    (tmp_path / "triton" / "_C" / "libtriton.so").touch()
+    passes(f"""
+import contextlib, ctypes, os, sys
+from gcrt.gl import neighbours
+multiply()
+sys.path[:] = [{str(tmp_path)!r}]
+modes, neighbours.CDLL = [], lambda path, mode: modes.append(mode)
+with contextlib.suppress(ImportError):
+    import triton._C.libtriton
+assert modes == [os.RTLD_DEEPBIND] * hasattr(ctypes.CDLL(None), "LLVMContextCreate")
+""")
+
+
 def test_runs_on_a_driver_with_compute_only_in_es():
     code = "multiply(); assert gcrt.GCScheduler.get().context.es"
     passes(code, MESA_GL_VERSION_OVERRIDE="3.1", MESA_GLES_VERSION_OVERRIDE="3.1")

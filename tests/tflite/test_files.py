@@ -215,3 +215,37 @@ def test_a_mutated_model_compiles_or_raises_a_gcrt_error(make_net, mutate):
             refused += 1
         assert time.process_time() - start < 5, seed
     assert 30 < refused < 150
+
+
+@pytest.mark.parametrize("left_out", ["deprecatedBuiltinCode", "builtinCode"])
+def test_operator_code_in_either_field(left_out):
+    net = single("MUL", np.float32([2, 3]), np.float32([10, 10]))
+    setattr(net.model.operatorCodes[0], left_out, 0)
+    (got,) = gcrt.load(net.finish()).run(net.feeds).values()
+    np.testing.assert_array_equal(got, [20, 30])
+
+
+def test_tensors_that_share_a_name_all_survive():
+    net = Net()
+    x, y = net.input(np.float32([1, -2])), net.input(np.float32([3, 4]))
+    outputs = [net.op("NEG", x), net.op("ABS", x), net.op("NEG", y)]
+    for tensor, name in zip(net.graph.tensors, ["in", "in", "out", "out", "out_1"]):
+        tensor.name = name
+    results = gcrt.load(net.finish(*outputs)).run({"in": np.float32([1, -2]), "in_1": np.float32([3, 4])})
+    assert {name: array.tolist() for name, array in results.items()} == {
+        "out": [-1, 2],
+        "out_2": [1, 2],
+        "out_1": [-3, -4],
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "constants", "settings", "message"),
+    [
+        ("LOG_SOFTMAX", [], options("Softmax", beta=2.0), "option beta of LOG_SOFTMAX"),
+        ("FULLY_CONNECTED", [noise(2, 3)], options("FullyConnected", quantSpec=[1]), "option (number 5|quant_spec)"),
+    ],
+)
+def test_option_that_nothing_reads_is_refused(name, constants, settings, message):
+    with pytest.raises(gcrt.UnsupportedError, match=message):
+        gcrt.load(single(name, noise(1, 3), *constants, options=settings).finish())

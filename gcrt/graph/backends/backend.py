@@ -69,7 +69,8 @@ class NodeByNode(Executable):
     def run(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         values = dict(zip(self.graph.inputs(), map(np.asarray, inputs)))
         for node, function in zip(self.graph.nodes(), self._functions):
-            values.update(zip(node.outputs, function([values[t] if t.value is None else t.value for t in node.inputs])))
+            arrays = [values[t] if t.value is None else np.asarray(t.value) for t in node.inputs]
+            values.update(zip(node.outputs, function(arrays)))
             for tensor in node.inputs:
                 if self._last_reader.get(tensor) is node:
                     values.pop(tensor, None)

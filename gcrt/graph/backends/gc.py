@@ -1,6 +1,5 @@
 """Runs a graph on the GPU: compiled once, then replayed."""
 
-import hashlib
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
@@ -38,7 +37,7 @@ class GCExecutable(Executable):
         self.scheduler = scheduler = scheduler or GCScheduler.get()
         self.graph = graph = optimize(graph, scheduler.device.limits, config)
         lowered = lower(graph, scheduler.device, config)
-        for tensor in graph.tensors():  # the kernels hold the packed weights now
+        for tensor in graph.tensors():  # the storages hold the weights now
             tensor.value = None
         self._input_names = [f"input {tensor.name!r}" for tensor in graph.inputs()]
         bound = {binding.storage for kernel in lowered.kernels for binding in kernel.bindings}
@@ -60,15 +59,15 @@ class GCExecutable(Executable):
         for storage, (arena, offset) in self.memory.places.items():
             storage.place(self.arenas[arena], offset)
         for storage in (binding.storage for kernel in lowered.kernels for binding in kernel.bindings):
-            if storage.data is None:
+            if storage.contents is None:
                 continue
             if constants is None:
-                storage.place(Buffer(context, storage.size, storage.data))
+                storage.allocate(context)
+            elif shared := constants.get(key := storage.contents.digest()):
+                storage.place(shared)
             else:
-                key = hashlib.sha256(storage.data.data).digest()
-                buffer = constants[key] = constants.get(key) or Buffer(context, storage.size, storage.data)
-                storage.place(buffer)
-            storage.data = None
+                constants[key] = storage.allocate(context)
+            storage.contents = None
 
     def run(self, inputs: Sequence[np.ndarray | GCTensor]) -> list[np.ndarray]:
         """`inputs` have the graph's shapes and types."""

@@ -6,12 +6,14 @@ from operator import add
 
 import numpy as np
 
+from ...core.deferred import derive
 from ...core.formula import Formula
 from ...gl.limits import Limits
 from ..graph import Graph, Node, Tensor, constant
 from ..ops import Conv, Fused, Op, Pad, Pointwise, Reduce
 
 _MAX_OPERATIONS = 64  # keeps shaders small, whatever the length of a chain
+_LARGEST_FOLDED = 1e18
 
 Merged = tuple[Op, list[Tensor]]
 Rule = Callable[[Node, Node], Merged | None]
@@ -32,10 +34,13 @@ def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
     shift = bias[0].value if bias else np.zeros(channels, x.dtype)
     if shape != per_channel or other.value is None or weights.value is None or shift is None or x.dtype != np.float32:
         return None
-    factor = other.value.reshape(channels)
+    factor = np.reshape(other.value, channels)
+    if not (abs(factor) < _LARGEST_FOLDED).all():  # infinite weights would make NaN of sums that are only infinite
+        return None
     if op.formula.op == "add":
-        return conv, [x, weights, constant(shift + factor)]
-    return conv, [x, constant(weights.value * factor.reshape(-1, *(1,) * (x.rank - 1))), constant(shift * factor)]
+        return conv, [x, weights, constant(np.add(shift, factor))]
+    scaled = derive(Formula.input(0) * Formula.input(1), [weights.value, factor.reshape(-1, *(1,) * (x.rank - 1))])
+    return conv, [x, constant(scaled), constant(np.multiply(shift, factor))]
 
 
 def pad_in_convolution(producer: Node, consumer: Node) -> Merged | None:

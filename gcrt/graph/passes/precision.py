@@ -1,19 +1,23 @@
 """Which float32 tensors `precision="f16"` stores as halves. Arithmetic stays float32 everywhere."""
 
 import difflib
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from ...core.deferred import extremes
 from ...core.errors import InvalidArgumentError
 from ...core.types import F16, F32
 from ...gl.limits import Limits
 from ..graph import Graph, Node, Tensor
-from ..ops import Conv, Fused, Pointwise
+from ..ops import Conv, Fused, MatMul, Normalize, Op, Pad, Pointwise, Recurrent, Resample, Softmax
+from ..ops.quantized import QuantizedProduct
 from ..ops.views import ViewOp
 from .fusion import blocks_needed
 
 _HALF = np.finfo(F16)
+_HALF_MAX = float(_HALF.max)
 
 
 def require_known_nodes(names: Collection[str], known: Collection[str]) -> None:
@@ -27,7 +31,7 @@ def require_known_nodes(names: Collection[str], known: Collection[str]) -> None:
 
 def half_tensors(graph: Graph, limits: Limits, keep_float32: Collection[str] = ()) -> set[Tensor]:
     """Weights and computed tensors, less those that need float32's range or digits."""
-    kept, wide = set(keep_float32), {*graph.inputs(), *graph.outputs()}
+    kept, wide = set(keep_float32), {*graph.inputs(), *graph.outputs(), *_masks(graph), *_beyond_halves(graph)}
     statistics: set[Tensor] = set()
     weights: set[Tensor] = set()
     for node in graph.nodes():
@@ -54,6 +58,50 @@ def half_tensors(graph: Graph, limits: Limits, keep_float32: Collection[str] = (
             wide.update(node.outputs)
     computed = (tensor for node in graph.nodes() for tensor in node.outputs)
     return {tensor for tensor in (*computed, *filter(_is_weights, weights - wide)) if tensor.dtype == F32} - wide
+
+
+def _masks(graph: Graph) -> set[Tensor]:
+    """What is added to, or chosen in place of, the scores of a softmax. A mask may hold float32's lowest value."""
+    found: set[Tensor] = set()
+    for node in reversed(graph.nodes()):
+        if isinstance(node.op.core, Softmax):
+            found.add(node.inputs[0])
+        if not found.isdisjoint(node.outputs):
+            found.update(_passed_on(node))
+    return {tensor for tensor in found if tensor.value is None and not _is_feature_map(tensor)}
+
+
+def _beyond_halves(graph: Graph) -> set[Tensor]:
+    """The tensors into which a constant that no half can hold finds its way."""
+    found: set[Tensor] = set()
+    for node in graph.nodes():
+        operands = _passed_on(node)
+        constants = [tensor.value for tensor in operands if tensor.value is not None and tensor.dtype == F32]
+        numbers = [*_own_numbers(node.op), *(end for values in constants for end in extremes(values))]
+        if not found.isdisjoint(operands) or any(_HALF_MAX < abs(number) < math.inf for number in numbers):
+            found.update(node.outputs)
+    return found
+
+
+def _passed_on(node: Node) -> list[Tensor]:
+    """The inputs whose size carries over to the result: all but those of a product or a normalisation."""
+    if not isinstance(node.op.core, Conv | MatMul | QuantizedProduct | Normalize | Recurrent | Softmax):
+        return node.inputs
+    return node.inputs[node.op.arity :] if isinstance(node.op, Fused) else []
+
+
+def _own_numbers(op: Op) -> Iterator[float]:
+    """The operator's constants, less those that only divide, bound or are compared."""
+    if isinstance(op.core, Pad):
+        yield op.core.value
+    if isinstance(op.core, Resample):
+        yield op.core.fill
+    for term in op.formula.terms() if isinstance(op, Pointwise | Fused) else ():
+        operands = term.args[:1] if term.op == "div" else term.args
+        for operand in operands if term.dtype == F32 else ():
+            is_bound = term.op == ("min" if operand.value > 0 else "max")
+            if operand.op == "constant" and not is_bound:
+                yield operand.value
 
 
 def overflow_message(node: Node) -> str:
@@ -83,4 +131,5 @@ def _is_weights(tensor: Tensor) -> bool:
     """A constant that is more than a vector, and whose largest values are well inside a half's normal range."""
     if tensor.value is None or tensor.dtype != F32 or tensor.spec.size in (0, 1, *tensor.shape):
         return False
-    return bool(16 * _HALF.smallest_normal <= max(tensor.value.max(), -tensor.value.min()) <= _HALF.max)
+    low, high = extremes(tensor.value)
+    return 16 * float(_HALF.smallest_normal) <= max(high, -low) <= _HALF_MAX

@@ -4,18 +4,21 @@ Each rule moves a `Dequantize` from a node's inputs to its result, until it meet
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.deferred import extremes
 from ...core.types import F32, I32
 from ..builder import Builder
-from ..graph import Graph, Node, Tensor, constant, evaluate
+from ..graph import Graph, Node, Tensor, constant
 from ..ops import Concat, Conv, Gather, MatMul, Pad, Pointwise, Pool, Resample
-from ..ops.quantized import Dequantize, Quantize
+from ..ops.quantized import Dequantize, Quantize, QuantizedProduct
 from ..ops.views import ViewOp
 from ..quantized import dequantize, product, requantize
 from .folding import remove_unused
+
+_INT32_MAX = np.iinfo(I32).max
 
 
 class _Source(NamedTuple):
@@ -87,31 +90,57 @@ def _moves(node: Node) -> bool:
     return isinstance(op, ViewOp) or (isinstance(op, Pad) and op.value == 0)
 
 
+def _picks(node: Node) -> bool:
+    """Whether every element of the result is one of the input's."""
+    op = node.op
+    if isinstance(op, Resample):
+        return all(taps.weights is None and (taps.indices >= 0).all() for taps in op.taps.values())
+    return isinstance(op, ViewOp)
+
+
 def _weights(b: Builder, weights: Tensor, axis: int) -> _Source | None:
     """8-bit weights with one scale for each output, which run along `axis`. They may have been rearranged as floats."""
+    moves: list[Node] = []
     stored = weights
-    while stored.producer and _moves(stored.producer):
+    while stored.producer and _picks(stored.producer):
+        moves.insert(0, stored.producer)
         stored = stored.producer.inputs[0]
     source = _source(b, stored)
     if source is None or source.q.dtype.itemsize != 1 or not weights.spec.size:
         return None
-    if source.uniform and stored is weights:
-        return source
-    if not b.is_constant(source.q):
-        return None
 
-    def rearranged(values: np.ndarray) -> np.ndarray:
-        return evaluate(weights, {stored: np.broadcast_to(values.astype(F32), stored.shape)}, b.value)
+    def moved(parameter: np.ndarray) -> np.ndarray:
+        """Its values for the weights as they are used, with size 1 on each axis along which they do not change."""
+        if not parameter.ndim:
+            return parameter
+        values = np.broadcast_to(parameter, stored.shape)
+        for move in moves:
+            values = move.op.reference(values).reshape(move.outputs[0].shape)
+        for along in np.argsort(np.abs(values.strides)):  # first those that are only broadcast, which cost nothing
+            first = values[(*[slice(None)] * along, slice(1))]
+            if values.strides[along] == 0 or (values == first).all():
+                values = first
+        return values.copy()
 
-    steps, scales = rearranged(b.value(source.q) - source.zero.astype(F32)), rearranged(source.scale)
-    others = tuple(i for i in range(weights.rank) if i != axis)
-    scale = scales.max(others, keepdims=True)
-    if ((scales != scale) & (steps != 0)).any():
+    scale = moved(source.scale)
+    if scale.ndim and scale.size != scale.shape[axis]:
         return None
-    zero = np.zeros(()) if -128 <= steps.min() <= steps.max() <= 127 else -128 - steps.min(others, keepdims=True)
-    if (steps + zero).max() > 127:
-        return None
-    return _Source(constant(steps + zero, np.dtype(np.int8), source.q.name), _collapsed(scale), zero.astype(I32))
+    q = source.q
+    for move in moves:
+        q = b.add(move.op, q)
+    return _Source(q, _collapsed(scale), moved(source.zero))
+
+
+def _largest_step(dtype: np.dtype, zero: Any) -> int:
+    """The furthest that an integer can lie from its zero point."""
+    limits = np.iinfo(dtype)
+    return max(limits.max - int(np.min(zero)), int(np.max(zero)) - limits.min)
+
+
+def _largest_sum(op: Conv | MatMul, x: Tensor, x_zero: Any, weights: Tensor, weights_zero: Any) -> int:
+    """A bound on the integer sums of a product. The floats that they stand for never wrap, so they must not."""
+    terms = x.shape[-1] if isinstance(op, MatMul) else weights.spec.size // weights.shape[0]
+    return terms * _largest_step(x.dtype, x_zero) * _largest_step(weights.dtype, weights_zero)
 
 
 def _multiply_integers(b: Builder, node: Node) -> Tensor | None:
@@ -125,7 +154,8 @@ def _multiply_integers(b: Builder, node: Node) -> Tensor | None:
     per_output = op.join_shape(1, -1, (1,) * (x.rank - 2)) if isinstance(op, Conv) else (-1,)
     scale = weights.scale.reshape(per_output) if weights.scale.ndim else weights.scale
     source = _source(b, x)
-    if source and source.uniform and source.q.dtype.itemsize == 1:
+    is_8_bit = source and source.uniform and source.q.dtype.itemsize == 1
+    if source and is_8_bit and _largest_sum(op, source.q, source.zero, weights.q, weights.zero) <= _INT32_MAX:
         total = product(b, op, source.q, constant(source.zero), weights.q, constant(weights.zero))
         result = dequantize(b, total, constant(source.scale * scale), constant(0, I32))
     else:
@@ -136,9 +166,17 @@ def _multiply_integers(b: Builder, node: Node) -> Tensor | None:
 
 
 def _add_bias(b: Builder, x: Tensor, bias: Tensor, shape: tuple[int, ...]) -> Tensor | None:
-    """x + bias, read as `shape`, in integers: where both are int32 on one scale."""
+    """x + bias, read as `shape`, in integers: where x is a product's sums, the bias has their scale, and both fit."""
     total, shift = _source(b, x), _source(b, bias)
     if not (total and shift and total.q.dtype == shift.q.dtype == I32 and not shift.zero.any()):
+        return None
+    node = total.q.producer
+    if not (node and isinstance(node.op, QuantizedProduct) and b.is_constant(shift.q)):
+        return None
+    codes, weights, *zeros = node.inputs
+    weights_zero = b.value(zeros[0]) if zeros else node.op.weights_zero
+    low, high = extremes(b.value(shift.q))
+    if _largest_sum(node.op.product, codes, node.op.x_zero, weights, weights_zero) + max(high, -low) > _INT32_MAX:
         return None
     if not np.allclose(total.scale, np.broadcast_to(shift.scale, bias.shape).reshape(shape), rtol=1e-6, atol=0):
         return None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.deferred import Values
 from ...core.formula import Formula
 from ..graph import Graph, Node, Tensor, constant
 from ..ops import MatMul, Pointwise, Reshape, Slice
@@ -14,8 +15,8 @@ from ..ops import MatMul, Pointwise, Reshape, Slice
 class _Layer(NamedTuple):
     product: Node
     last: Node  # the addition of its bias, or the product again
-    weights: np.ndarray
-    bias: np.ndarray | None
+    weights: Values
+    bias: Values | None
 
 
 def merge_sibling_products(graph: Graph) -> None:
@@ -33,7 +34,7 @@ def _layer(node: Node, consumers: dict[Tensor, set[Node]]) -> _Layer | None:
     """Only a layer that is next split into heads: any other may have a formula to fuse, which a view would block."""
     if not isinstance(node.op, MatMul) or (weights := node.inputs[1].value) is None:
         return None
-    if weights.ndim != 2 or weights.dtype.kind != "f" or weights.shape[1] % 4:
+    if len(weights.shape) != 2 or weights.dtype.kind != "f" or weights.shape[1] % 4:
         return None
     last, bias = node, None
     if len(followers := consumers.get(node.outputs[0], set())) == 1:
@@ -56,7 +57,7 @@ def _merge(x: Tensor, layers: list[_Layer]) -> list[Node]:
     name, widths = layers[0].product.name, [layer.weights.shape[1] for layer in layers]
     sources = [source for layer in layers for node in (layer.product, layer.last) for source in node.sources]
 
-    def add(op: MatMul | Pointwise, first: Tensor, parts: list[np.ndarray]) -> Node:
+    def add(op: MatMul | Pointwise, first: Tensor, parts: list[Values]) -> Node:
         result = Tensor(name, (*x.shape[:-1], sum(widths)), x.dtype)
         return Node(name, op, [first, constant(np.concatenate(parts, -1))], [result], dict.fromkeys(sources))
 

@@ -1,61 +1,60 @@
 """An ONNX model: what it declares, what it needs that gcrt lacks, and its graph for given inputs."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
 
-from ...core.errors import InvalidArgumentError, UnsupportedError, require
-from ...core.types import Spec, storage_type
+from ...core.errors import InvalidArgumentError, require
+from ...core.types import Spec
 from ...graph.builder import InputReader
 from ...graph.graph import Graph
-from ..importer import Importer, TensorDescription
-from .reader import MAX_DEPTH, STANDARD_DOMAINS, Reader
+from ..importer import Importer, with_distinct_names
+from .interface import describe, encodings, interface_lacks, pixel_convention
+from .reader import MAX_DEPTH, OLDEST_OPSET, Reader, Scope, Step, standard_opset
 from .registry import TRANSLATORS, OnnxBuilder, unsupported_attributes
-from .values import dtype_of, text
+from .values import text
 
-OLDEST_OPSET = 7
+NEWEST_OPSET = 29  # the translators follow every change up to here
 _NO_MODEL = "this is not an ONNX or TFLite model, or it is cut short; download or export it again"
 
 
-class OnnxImporter(Importer):
-    """`path` is where `data` came from, if from a file. Weights in other files are found from there."""
+def parse_model(data: bytes) -> onnx.ModelProto:
+    try:
+        return onnx.ModelProto.FromString(data)
+    except DecodeError:
+        raise InvalidArgumentError(f"{_NO_MODEL} (branches may nest at most {MAX_DEPTH} deep)") from None
 
-    def __init__(self, data: bytes, path: Path | None) -> None:
-        try:
-            model = onnx.ModelProto.FromString(data)
-        except DecodeError:
-            raise InvalidArgumentError(f"{_NO_MODEL} (branches may nest at most {MAX_DEPTH} deep)") from None
-        opsets = [entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS]
+
+class OnnxImporter(Importer):
+    """`path` is where `model` came from, if from a file. Weights in other files are found from there."""
+
+    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
         require(model.graph.output and model.opset_import, _NO_MODEL)
-        self.opset = max(opsets, default=OLDEST_OPSET)
+        self.opset = standard_opset(model.opset_import, OLDEST_OPSET)
         reader = Reader(model, path)
-        self._body = reader.graph(model.graph, {}).require_closed()
+        self._body = reader.graph(model.graph, Scope(self.opset, {})).require_closed()
         self.weight_files = reader.weights.files
         inputs = [info for info in model.graph.input if text(info.name) not in self._body.weights]
-        self.inputs, self.outputs = list(map(_describe, inputs)), list(map(_describe, model.graph.output))
+        known, pixels = encodings(self._body), pixel_convention(model)
+        self.inputs = [replace(describe(info, known), pixels=pixels) for info in inputs]
+        self.outputs = with_distinct_names([describe(info, known) for info in model.graph.output])
         require(len({info.name for info in self.inputs}) == len(inputs), "two of the model's inputs have one name")
-        self._lacks = [(lack, text(info.name)) for info in inputs for lack in _lacks(info, "an input")]
+        self._lacks = [(lack, text(info.name)) for info in inputs for lack in interface_lacks(info, "an input")]
         for info in model.graph.output:
             if info.type.ByteSize():  # an output may leave its type to the graph
-                self._lacks += [(lack, text(info.name)) for lack in _lacks(info, "an output")]
+                self._lacks += [(lack, text(info.name)) for lack in interface_lacks(info, "an output")]
 
     def unsupported(self) -> Iterator[tuple[str, str]]:
         yield from self._lacks
         for step in self._body.all_steps():
-            if step.function:
-                continue
-            if step.op_type not in TRANSLATORS:
-                yield f"operator {step.op_type}", step.name
-            elif self.opset < OLDEST_OPSET and self.opset < _first_opset(step.op_type):
-                yield f"opset {self.opset}; onnx.version_converter upgrades a model to {OLDEST_OPSET}", step.name
-            else:
-                yield from ((lack, step.name) for lack in unsupported_attributes(step.op_type, step.attributes))
+            if not step.function:
+                yield from ((lack, step.name) for lack in _step_lacks(step))
 
     def build(self, inputs: Sequence[Spec], read_input: InputReader) -> Graph:
-        b = OnnxBuilder(read_input, self.opset)
+        b = OnnxBuilder(read_input)
         for output in b.run(
             self._body, {info.name: b.input(info.name, spec) for info, spec in zip(self.inputs, inputs)}
         ):
@@ -63,31 +62,23 @@ class OnnxImporter(Importer):
         return b.graph
 
 
-def _first_opset(op_type: str) -> int:
-    """Since when the operator has been what it is in the oldest opset."""
+def _step_lacks(step: Step) -> Iterator[str]:
+    upgrade = "onnx.version_converter converts a model to opset"
+    if step.op_type not in TRANSLATORS:
+        yield f"operator {step.op_type}"
+    elif step.opset < OLDEST_OPSET and step.opset < _last_change(step.op_type, OLDEST_OPSET):
+        yield f"opset {step.opset}; {upgrade} {OLDEST_OPSET}"
+    elif step.opset > NEWEST_OPSET and (change := _last_change(step.op_type, step.opset)) > NEWEST_OPSET:
+        yield f"{step.op_type} as opset {change} changed it; {upgrade} {NEWEST_OPSET}"
+    elif step.op_type == "BatchNormalization" and any(step.outputs[1:]):
+        yield "BatchNormalization in training mode, which its further outputs ask for"
+    else:
+        yield from unsupported_attributes(step.op_type, step.attributes)
+
+
+def _last_change(op_type: str, opset: int) -> int:
+    """Since when the operator has been what it is in `opset`, as far as the installed onnx package knows."""
     try:
-        return onnx.defs.get_schema(op_type, OLDEST_OPSET).since_version
+        return onnx.defs.get_schema(op_type, min(opset, onnx.defs.onnx_opset_version())).since_version
     except onnx.defs.SchemaError:
         return OLDEST_OPSET
-
-
-def _describe(info: onnx.ValueInfoProto) -> TensorDescription:
-    declared = info.type.tensor_type
-    sizes = tuple(
-        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else text(d.dim_param) or None
-        for d in declared.shape.dim
-    )
-    dtype: Any = dtype_of(declared.elem_type) if declared.elem_type else None
-    return TensorDescription(text(info.name), sizes if declared.HasField("shape") else None, dtype)
-
-
-def _lacks(info: onnx.ValueInfoProto, role: str) -> Iterator[str]:
-    if not info.type.HasField("tensor_type"):
-        yield f"{role} that is not a tensor, such as a sequence, a map or an optional"
-    elif code := info.type.tensor_type.elem_type:
-        try:
-            storage_type(dtype_of(code))
-        except UnsupportedError:
-            yield f"{role} of type {'string' if code == onnx.TensorProto.STRING else dtype_of(code)}"
-    elif role == "an input":
-        yield "an input of no type"

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.errors import UnsupportedError, require
 from ...core.sliding import Sliding
 from ...core.types import I64
-from ...graph import composites, ops
+from ...graph import composites, ops, transposed
 from ...graph.graph import Tensor, constant
 from .elementwise import widened
 from .registry import Ints, OnnxBuilder, translates
@@ -70,9 +70,9 @@ def conv_transpose(
     if output_shape or auto_pad.startswith("SAME"):
         wanted = output_shape[-len(window) :] if output_shape else [n * s for n, s in zip(size, sliding.stride)]
         without_extra = [n - e for n, e in zip(wanted, extra)]
-        sliding = composites.transposed_to(sliding, size, without_extra, lower=auto_pad != "SAME_UPPER")
+        sliding = transposed.transposed_to(sliding, size, without_extra, lower=auto_pad != "SAME_UPPER")
     sliding = replace(sliding, after=tuple(pad - e for pad, e in zip(sliding.after, extra)))
-    return composites.conv_transpose(b, x, weights, bias, sliding, group)
+    return transposed.conv_transpose(b, x, weights, bias, sliding, group)
 
 
 @translates("AveragePool")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -13,6 +13,7 @@ import onnx
 from ...core.errors import InvalidArgumentError, UnsupportedError, require
 from .values import Weights, text
 
+OLDEST_OPSET = 7
 STANDARD_DOMAINS = ("", "ai.onnx")
 MAX_DEPTH = 32  # of branches and functions inside each other
 MAX_CALLED_NODES = 100_000  # in all the calls of the model's own functions
@@ -27,6 +28,7 @@ class Step:
     inputs: list[str]  # empty where one is left out
     outputs: list[str]
     attributes: dict[str, Any]
+    opset: int  # of the standard operators, in the model or function that holds the node
     function: "Body | None" = None  # what it calls, if the model defines the operator itself
 
     def branches(self) -> list["Body"]:
@@ -92,6 +94,21 @@ def _require_shallow(depth: int) -> None:
         raise UnsupportedError(f"branches and functions are nested more than {MAX_DEPTH} deep, which is the limit")
 
 
+class Scope(NamedTuple):
+    """What a node takes from the model or the function call that it is in."""
+
+    opset: int
+    attributes: Mapping[str, Any]  # those of the call
+    depth: int = 0
+
+    def deeper(self) -> "Scope":
+        return self._replace(depth=self.depth + 1)
+
+
+def standard_opset(imports: Iterable[onnx.OperatorSetIdProto], default: int) -> int:
+    return max((entry.version for entry in imports if entry.domain in STANDARD_DOMAINS), default=default)
+
+
 class Reader:
     def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
         self.weights = Weights(path)
@@ -113,15 +130,14 @@ class Reader:
                 cost += self._costs[key]
         return cost
 
-    def graph(self, graph: onnx.GraphProto, bound: Mapping[str, Any], depth: int = 0) -> Body:
-        """`bound` holds the attributes of the function call that the graph is in."""
+    def graph(self, graph: onnx.GraphProto, scope: Scope) -> Body:
         weights = {text(tensor.name): self.weights.dense(tensor) for tensor in graph.initializer}
         weights |= {text(tensor.values.name): self.weights.sparse(tensor) for tensor in graph.sparse_initializer}
         inputs, outputs = ([text(info.name) for info in infos] for infos in (graph.input, graph.output))
-        return Body(inputs, weights, self._steps(graph.node, bound, depth), outputs)
+        return Body(inputs, weights, self._steps(graph.node, scope), outputs)
 
-    def _steps(self, nodes: Iterable[onnx.NodeProto], bound: Mapping[str, Any], depth: int) -> list[Step]:
-        _require_shallow(depth)
+    def _steps(self, nodes: Iterable[onnx.NodeProto], scope: Scope) -> list[Step]:
+        _require_shallow(scope.depth)
         steps = []
         for node in nodes:
             inputs, outputs = list(map(text, node.input)), list(map(text, node.output))
@@ -129,35 +145,35 @@ class Reader:
             if node.domain not in STANDARD_DOMAINS:
                 op_type = f"{text(node.domain)}.{op_type}"
             name = text(node.name) or next(filter(None, outputs), op_type)
-            step = Step(name, op_type, inputs, outputs, self._attributes(node.attribute, bound, depth))
+            step = Step(name, op_type, inputs, outputs, self._attributes(node.attribute, scope), scope.opset)
             if function := self._functions.get((node.domain, node.op_type, node.overload)):
-                step.function, step.attributes = self._call(function, step.attributes, depth + 1), {}
+                step.function, step.attributes = self._call(function, step.attributes, scope), {}
             steps.append(step)
         return steps
 
-    def _call(self, function: onnx.FunctionProto, given: dict[str, Any], depth: int) -> Body:
-        steps = self._steps(function.node, self._attributes(function.attribute_proto, {}, depth) | given, depth)
+    def _call(self, function: onnx.FunctionProto, given: dict[str, Any], caller: Scope) -> Body:
+        scope = Scope(standard_opset(function.opset_import, caller.opset), {}, caller.depth + 1)
+        defaults = self._attributes(function.attribute_proto, scope)
+        steps = self._steps(function.node, scope._replace(attributes=defaults | given))
         return Body(list(map(text, function.input)), {}, steps, list(map(text, function.output))).require_closed()
 
-    def _attributes(
-        self, attributes: Iterable[onnx.AttributeProto], bound: Mapping[str, Any], depth: int
-    ) -> dict[str, Any]:
-        def plain(value: Any) -> Any:
-            if isinstance(value, list):
-                return [item if isinstance(item, onnx.GraphProto) else plain(item) for item in value]
-            if isinstance(value, onnx.TensorProto):
-                return self.weights.dense(value)
-            if isinstance(value, onnx.SparseTensorProto):
-                return self.weights.sparse(value)
-            return self.graph(value, bound, depth + 1) if isinstance(value, onnx.GraphProto) else text(value)
-
+    def _attributes(self, attributes: Iterable[onnx.AttributeProto], scope: Scope) -> dict[str, Any]:
         values = {}
         for attribute in attributes:
             name = text(attribute.name)
             if not attribute.ref_attr_name:
                 if not attribute.type:
                     raise InvalidArgumentError(f"the attribute {name!r} has no type; export the model again")
-                values[name] = plain(onnx.helper.get_attribute_value(attribute))
-            elif text(attribute.ref_attr_name) in bound:
-                values[name] = bound[text(attribute.ref_attr_name)]
+                values[name] = self._plain(onnx.helper.get_attribute_value(attribute), scope)
+            elif text(attribute.ref_attr_name) in scope.attributes:
+                values[name] = scope.attributes[text(attribute.ref_attr_name)]
         return values
+
+    def _plain(self, value: Any, scope: Scope) -> Any:
+        if isinstance(value, list):
+            return [item if isinstance(item, onnx.GraphProto) else self._plain(item, scope) for item in value]
+        if isinstance(value, onnx.TensorProto):
+            return self.weights.dense(value)
+        if isinstance(value, onnx.SparseTensorProto):
+            return self.weights.sparse(value)
+        return self.graph(value, scope.deeper()) if isinstance(value, onnx.GraphProto) else text(value)

@@ -28,11 +28,11 @@ TRANSLATORS: dict[str, Callable[..., Any]] = {}
 
 class OnnxBuilder(Builder):
     op_type: str  # of the node that is being translated
+    opset: int
     outputs: list[str]  # its outputs' names, empty where one is not wanted
 
-    def __init__(self, read_input: InputReader, opset: int) -> None:
+    def __init__(self, read_input: InputReader) -> None:
         super().__init__(read_input)
-        self.opset = opset
         self.scope: ChainMap[str, Tensor | None] = ChainMap()
 
     def run(self, body: Body, inputs: Mapping[str, Tensor | None]) -> list[Tensor]:
@@ -54,7 +54,7 @@ class OnnxBuilder(Builder):
         return self.scope[name]
 
     def _translate(self, step: Step) -> Tensor | list[Tensor]:
-        self.name, self.op_type, self.outputs = step.name, step.op_type, step.outputs
+        self.name, self.op_type, self.opset, self.outputs = step.name, step.op_type, step.opset, step.outputs
         inputs = [self._look_up(name) if name else None for name in step.inputs]
         if step.function:
             return self.run(

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Literal
 
 from ...core.errors import require
+from ...core.fixed_point import saturating_cast
 from ...core.formula import Formula
-from ...core.types import F32, normalize_axis
-from ...graph import ops
+from ...core.types import F32, I32, normalize_axis
+from ...graph import composites, ops
 from ...graph.graph import Tensor
 from ...kernels.reduce import ReduceKind
 from .elementwise import widened
@@ -44,6 +45,7 @@ def reduction(
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
 ) -> Tensor:
+    """An int32 result that does not fit saturates."""
     along = (b.ints(given) if given else axes) or range(0 if noop_with_empty_axes else x.rank)
     if b.op_type == "ReduceLogSumExp":
         top = b.map(
@@ -52,11 +54,25 @@ def reduction(
         )
         total = b.reduce("sum", b.map(lambda x, top: (widened(x) - top).apply("exp"), x, top), along)
         result = b.map(lambda total, top: total.apply("log") + top, total, top)
+    elif b.op_type == "ReduceMean" and x.dtype.kind in "iu":
+        result = composites.integer_mean(b, x, along)
     else:
         term, kind, finish = _REDUCTIONS[b.op_type]
         result = b.reduce(kind, x, along, term=term)
+        if result.dtype == I32 and kind in ("sum", "prod"):
+            estimate = b.reduce(kind, x, along, term=lambda x: term(widened(x)) if term else widened(x))
+            result = b.map(_saturated, result, estimate)
         result = b.map(finish, result) if finish else result
+    if x.dtype == I32 and result.dtype == F32:
+        result = b.map(lambda real: saturating_cast(real, I32), result)
     return b.squeeze(b.cast(result, x.dtype), () if keepdims else along)
+
+
+def _saturated(wrapped: Formula, estimate: Formula) -> Formula:
+    """An int32 result, or the nearest int32 if the same result in floats shows that it has wrapped."""
+    distance = (estimate - wrapped.cast(F32)).apply("abs")
+    has_wrapped = Formula.constant(2.0**31).apply("less", distance)
+    return saturating_cast(estimate, I32).apply("select", wrapped, has_wrapped)
 
 
 @translates("ArgMax", "ArgMin")

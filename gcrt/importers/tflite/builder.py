@@ -46,7 +46,12 @@ def clip(x: Formula, low: float, high: float) -> Formula:
 
 
 def is_exact(operator: Operator) -> bool:
-    """Whether the operator runs on 8-bit integers from end to end. Biases, shapes and axes are wider integers."""
+    """Whether the operator runs on 8-bit integers from end to end. Biases, shapes and axes are wider integers.
+
+    QUANTIZE also goes from integers to integers of any other width.
+    """
+    if operator.type == "QUANTIZE":
+        return all(entry and entry.scale is not None for entry in (*operator.inputs, *operator.outputs))
     entries = [*operator.outputs, *(e for e in operator.inputs if e and (e.dtype.kind != "i" or e.dtype.itemsize < 4))]
     all_8_bit = all(entry.is_quantized and entry.dtype.itemsize == 1 for entry in entries)
     return operator.type in EXACT and all_8_bit and len(entries) > len(operator.outputs)

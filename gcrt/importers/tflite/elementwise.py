@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from ...core.errors import require
-from ...core.fixed_point import Encoding
+from ...core.fixed_point import Encoding, saturating_cast
 from ...core.formula import Formula
 from ...core.types import BOOL, F32, I32
 from ...graph.graph import Tensor, constant
@@ -20,12 +20,6 @@ RELUS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_
 
 def _row(name: str) -> Callable[..., Formula]:
     return lambda x, *others: x.apply(name, *others)
-
-
-def _atan2(y: Formula, x: Formula) -> Formula:
-    turn = Formula.constant(-math.pi, y.dtype).apply("select", math.pi, y.apply("less", 0))
-    angle = y.apply("select", (y / x).apply("atan"), y.apply("equal", 0))
-    return (angle + turn).apply("select", angle, x.apply("less", 0))
 
 
 def _square(x: Formula) -> Formula:
@@ -44,7 +38,7 @@ UNARY: dict[str, Callable[[Formula], Formula]] = {
 }
 _BINARY: dict[str, Callable[[Formula, Formula], Formula]] = {
     **{name: _row(name.lower()) for name in ("DIV", "EQUAL", "FLOOR_DIV", "LESS", "LESS_EQUAL", "MUL", "POW", "SUB")},
-    "ATAN2": _atan2,
+    "ATAN2": _row("atan2"),
     "BITWISE_XOR": _row("xor"),
     "FLOOR_MOD": _row("mod"),
     "GREATER": lambda x, y: y.apply("less", x),
@@ -127,13 +121,18 @@ def select(b: TFLiteBuilder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @translates("CAST", stored=True)
 def cast(b: TFLiteBuilder, x: Tensor) -> Tensor:
-    return b.cast(x, b.operator.outputs[0].dtype)
+    """Floats saturate, and integers wrap."""
+    dtype = b.operator.outputs[0].dtype
+    if x.dtype.kind == "f" and dtype.kind in "iu":
+        return b.map(lambda x: saturating_cast(x.cast(F32), dtype), x)
+    return b.cast(x, dtype)
 
 
 @translates("DEQUANTIZE", "QUANTIZE")
 def convert(b: TFLiteBuilder, x: Tensor) -> Tensor:
-    """Integers are converted on the way into and out of every translator. That leaves float16."""
-    return b.cast(x, F32)
+    # Narrow integers are converted on the way into and out of every translator. That leaves float16 and int32.
+    real = b.cast(b.real(x, 0), F32)
+    return b.map(b.result_encoding().quantize, real) if b.operator.outputs[0].dtype == I32 else real
 
 
 @translates("FAKE_QUANT")

@@ -8,12 +8,13 @@ import numpy as np
 from tflite import Padding
 
 from ...core.errors import UnsupportedError, require
-from ...core.fixed_point import centered, multiplier_and_shift
+from ...core.fixed_point import multiplier_and_shift
 from ...core.sliding import Sliding
 from ...core.types import I32, Shape
-from ...graph import composites, ops
+from ...graph import ops
 from ...graph.graph import Tensor, constant
 from ...graph.quantized import product
+from ...graph.transposed import conv_transpose, transposed_to
 from .builder import TFLiteBuilder, is_exact
 from .registry import exact, translates
 
@@ -35,11 +36,15 @@ def _layer(
         if bias and isinstance(op, ops.MatMul):
             return b.apply("add", b.add(op, x, weights), b.along(bias, -1, weights))
         return b.add(op, x, weights, *filter(None, [bias]))
-    entry = b.entry(1)
-    if entry.zero is None or entry.zero.ndim:
-        raise UnsupportedError("the weights of an integer layer must share one zero point")
-    total = product(b, op, x, constant(b.encoding(x_index).zero), weights, constant(entry.zero))
+    total = product(b, op, x, constant(b.encoding(x_index).zero), weights, _weights_zero(b))
     return _requantized(b, total, bias, -1, x_index)
+
+
+def _weights_zero(b: TFLiteBuilder) -> Tensor:
+    zero = b.entry(1).zero
+    if zero is None or zero.ndim:
+        raise UnsupportedError("the weights of an integer layer must share one zero point")
+    return constant(zero)
 
 
 def _requantized(b: TFLiteBuilder, total: Tensor, bias: Tensor | None, axis: int, x_index: int) -> Tensor:
@@ -50,16 +55,16 @@ def _requantized(b: TFLiteBuilder, total: Tensor, bias: Tensor | None, axis: int
     if entry.scale.ndim and entry.scale.shape[channels.get(kind, 0)] == 1:
         raise UnsupportedError(f"the scales {entry.scale.shape} of the weights do not run along the output channels")
 
-    # LiteRT's older kernels multiply the two scales in float32, and its fully connected one rounds only once.
-    older = kind == "BATCH_MATMUL" or (entry.dtype == np.uint8 and kind != "FULLY_CONNECTED")
-    scales = np.multiply(b.encoding(x_index).scale, entry.scale, dtype=np.float32 if older else np.float64)
+    # LiteRT multiplies the two scales in float64, and its fully connected kernel rounds only once.
+    scales = b.encoding(x_index).scale * entry.scale.astype(np.float64)
     row = "rescale_once" if kind == "FULLY_CONNECTED" else "rescale"
     factors = [
         b.along(constant(np.resize(part, total.shape[axis])), axis, total) if part.ndim else constant(part)
-        for part in multiplier_and_shift(scales.astype(np.float64) / out.scale)
+        for part in multiplier_and_shift(scales / out.scale)
     ]
     if bias:
-        total = b.apply("add", total, b.along(b.cast(bias, I32), axis, total))
+        require(bias.dtype == I32, f"the bias of an 8-bit layer is int32, not {bias.dtype}")
+        total = b.apply("add", total, b.along(bias, axis, total))
     return b.map(lambda total, *factor: out.saturate(total.apply(row, *factor)), total, *factors)
 
 
@@ -94,42 +99,23 @@ def conv(
     return _convolve(b, x, weights, bias, sliding_over(x, weights.shape[2:], (stride_h, stride_w), dilation, padding))
 
 
-def _geometry_3d(b: TFLiteBuilder) -> tuple[Shape, Shape]:
-    """Stride and dilation."""
-    options = b.operator.options
-    stride, dilation = (
-        tuple(options.get(key.format(c), 0) for c in "dhw") for key in ("stride_{}", "dilation_{}_factor")
-    )
-    return stride, dilation
-
-
-@translates("CONV_3D")
-def conv_3d(
-    b: TFLiteBuilder, x: Tensor, weights: Tensor, bias: Tensor | None = None, *, padding: SameOrValid
-) -> Tensor:
-    weights = b.transpose(weights, (4, 3, 0, 1, 2))
-    return _convolve(b, x, weights, bias, sliding_over(x, weights.shape[2:], *_geometry_3d(b), padding))
-
-
 def _transposed(
     b: TFLiteBuilder, x: Tensor, weights: Tensor, bias: Tensor | None, sliding: Sliding, output: Shape, same: bool
 ) -> Tensor:
     """Weights are (C, O, *window). The padding is that of the convolution from `output` back to the input."""
-    full = composites.transposed_to(sliding, x.shape[1:-1], output)
+    full = transposed_to(sliding, x.shape[1:-1], output)
     before = sliding.same(output).before if same else sliding.before
     after = tuple(start + end - cut for start, end, cut in zip(full.before, full.after, before))
     x, sliding = b.move_axis(x, -1, 1), replace(sliding, before=before, after=after)
     if not is_exact(b.operator):
         bias = bias and b.real(bias, len(b.operator.inputs) - 1)
-        return b.move_axis(composites.conv_transpose(b, x, weights, bias, sliding), 1, -1)
+        return b.move_axis(conv_transpose(b, x, weights, bias, sliding), 1, -1)
 
     def convolve(op: ops.Conv, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
-        total = product(b, op, x, constant(b.encoding(2).zero), weights, constant(0))
+        total = product(b, op, x, constant(b.encoding(2).zero), weights, _weights_zero(b))
         return _requantized(b, total, bias, 1, 2)
 
-    if weights.dtype == np.uint8:  # the taps that a phase lacks are filled with 0
-        weights = b.map(lambda w: centered(w, b.encoding(1).zero).cast(np.dtype(np.int16)), weights)
-    return b.move_axis(composites.conv_transpose(b, x, weights, bias, sliding, convolve=convolve), 1, -1)
+    return b.move_axis(conv_transpose(b, x, weights, bias, sliding, convolve=convolve), 1, -1)
 
 
 @translates("TRANSPOSE_CONV")
@@ -150,12 +136,45 @@ def transpose_conv(
     return _transposed(b, x, weights, bias, sliding, tuple(b.ints(shape)[1:-1]), padding == Padding.SAME)
 
 
-@translates("CONV_3D_TRANSPOSE")
-def conv_3d_transpose(
-    b: TFLiteBuilder, shape: Tensor, weights: Tensor, x: Tensor, bias: Tensor | None = None, *, padding: SameOrValid
+@translates("CONV_3D")
+def conv_3d(
+    b: TFLiteBuilder,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    *,
+    padding: SameOrValid,
+    stride_d: int,
+    stride_h: int,
+    stride_w: int,
+    dilation_d_factor: int,
+    dilation_h_factor: int,
+    dilation_w_factor: int,
 ) -> Tensor:
     weights = b.transpose(weights, (4, 3, 0, 1, 2))
-    sliding = Sliding.of(weights.shape[2:], *_geometry_3d(b))
+    stride, dilation = (stride_d, stride_h, stride_w), (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    return _convolve(b, x, weights, bias, sliding_over(x, weights.shape[2:], stride, dilation, padding))
+
+
+@translates("CONV_3D_TRANSPOSE")
+def conv_3d_transpose(
+    b: TFLiteBuilder,
+    shape: Tensor,
+    weights: Tensor,
+    x: Tensor,
+    bias: Tensor | None = None,
+    *,
+    padding: SameOrValid,
+    stride_d: int,
+    stride_h: int,
+    stride_w: int,
+    dilation_d_factor: int,
+    dilation_h_factor: int,
+    dilation_w_factor: int,
+) -> Tensor:
+    weights = b.transpose(weights, (4, 3, 0, 1, 2))
+    dilation = (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    sliding = Sliding.of(weights.shape[2:], (stride_d, stride_h, stride_w), dilation)
     return _transposed(b, x, weights, bias, sliding, tuple(b.ints(shape)[1:-1]), padding == Padding.SAME)
 
 

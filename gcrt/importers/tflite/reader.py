@@ -1,24 +1,24 @@
 """A TFLite flatbuffer as plain, checked values. Nothing after this module touches the file's bytes."""
 
-import inspect
 import math
-import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
+import flatbuffers
 import numpy as np
 import tflite
 
 from ...core.errors import GCError, InvalidArgumentError, blame, require
 from ...core.types import F32, I32, Shape
+from .options import later_fields, options_table
 from .sparse import densify
 
 MAX_RANK = 8
 MAX_SPARSITY = 1000  # the dense forms of a file's sparse weights are at most this many times the file
 
+_BUILTIN_CODE_SLOT = 10
 _DAMAGED = "the TFLite file is damaged or cut short; download or export it again"
 _NUMPY_TYPES = ("float16", "float32", "int8", "uint8", "int16", "uint16", "int32", "int64", "bool")
 
@@ -57,6 +57,7 @@ class Operator:
     inputs: list[Entry | None]
     outputs: list[Entry]
     options: dict[str, Any]  # by their names in the schema; a custom operator's bytes are "custom_options"
+    non_default: list[str]  # the builtin options that the file sets
 
     @property
     def name(self) -> str:
@@ -116,7 +117,9 @@ class _Reader:
         return (raw or b"").decode(errors="replace")
 
     def _operator_type(self, code: tflite.OperatorCode) -> str:
-        number = code.BuiltinCode()
+        # Writers fill in either field. The package's own getter believes only the older one for codes below 127.
+        newer = code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, flatbuffers.number_types.Int32Flags)
+        number = max(newer, code.DeprecatedBuiltinCode())
         if number == tflite.BuiltinOperator.CUSTOM:
             return self._text(code.CustomCode())
         return _OPERATORS.get(number, f"number {number}")
@@ -132,25 +135,40 @@ class _Reader:
         for operator in self._tables(table, "Operators"):
             inputs = [None if index == -1 else entry(index) for index in self._vector(operator, "Inputs").tolist()]
             outputs = [entry(index) for index in self._vector(operator, "Outputs").tolist()]
-            operators.append(Operator(self._types[operator.OpcodeIndex()], inputs, outputs, self._options(operator)))
+            operators.append(Operator(self._types[operator.OpcodeIndex()], inputs, outputs, *self._options(operator)))
         taken, given = (list(map(entry, self._vector(table, field).tolist())) for field in ("Inputs", "Outputs"))
         return Subgraph(taken, given, operators)
 
-    def _options(self, operator: tflite.Operator) -> dict[str, Any]:
+    def _options(self, operator: tflite.Operator) -> tuple[dict[str, Any], list[str]]:
+        """Every option's value, and the names of those that are not at their defaults."""
         options: dict[str, Any] = {}
+        non_default = []
         if operator.CustomOptionsLength():
             options["custom_options"] = self._vector(operator, "CustomOptions").tobytes()
         kinds = operator.BuiltinOptionsType(), operator.BuiltinOptions2Type()
         for names, kind, union in zip(_OPTIONS, kinds, (operator.BuiltinOptions(), operator.BuiltinOptions2())):
-            if kind and kind in names and union is not None:
-                table = getattr(tflite, names[kind])()
+            if not kind or union is None:
+                continue
+            known_slots = 0
+            if kind in names:
+                schema = options_table(names[kind])
+                known_slots = schema.slots
+                table = schema.reader()
                 table.Init(union.Bytes, union.Pos)
-                for name, field in _fields(names[kind]).items():
-                    is_vector = hasattr(table, f"{field}AsNumpy")
-                    options[name] = self._vector(table, field).tolist() if is_vector else getattr(table, field)()
-                    if isinstance(options[name], bytes):
-                        options[name] = self._text(options[name])
-        return options
+                for name, getter in schema.getters.items():
+                    options[name] = self._option(table, getter)
+                    if options[name] != self._option(schema.defaults, getter):
+                        non_default.append(name)
+            later = later_fields(union, known_slots)
+            self._spend(later.size)
+            non_default += [f"number {slot}" for slot in known_slots + np.flatnonzero(later)]
+        return options, non_default
+
+    def _option(self, table: Any, getter: str) -> Any:
+        if hasattr(table, f"{getter}AsNumpy"):
+            return self._vector(table, getter).tolist()
+        value = getattr(table, getter)()
+        return self._text(value) if isinstance(value, bytes) else value
 
     def _entry(self, table: tflite.Tensor, index: int) -> Entry:
         name = self._text(table.Name()) or f"tensor_{index}"
@@ -220,11 +238,3 @@ class _Reader:
             shape = tuple(n if i == axis else 1 for i, n in enumerate(entry.shape))
         entry.scale = scale.reshape(shape)
         entry.zero = (zero[:1].reshape(()) if zero.min() == zero.max() else zero.reshape(shape)).astype(I32)
-
-
-@cache
-def _fields(options: str) -> dict[str, str]:
-    """The fields of a table of options: the schema's name for each, and its getter's."""
-    getters = [name for name, member in vars(getattr(tflite, options)).items() if inspect.isfunction(member)]
-    fields = [name for name in getters if not re.search("(Init|AsNumpy|Length|IsNone)$", name)]
-    return {re.sub("(?<!^)(?=[A-Z])", "_", name).lower(): name for name in fields}

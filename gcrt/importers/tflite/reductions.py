@@ -2,7 +2,7 @@
 
 from ...core.fixed_point import multiplier_and_shift, rounded_mean
 from ...core.types import normalize_axis
-from ...graph import ops
+from ...graph import composites, ops
 from ...graph.graph import Tensor, constant
 from ...graph.ops.quantized import WidePool
 from ...kernels.quantized import window_counts
@@ -49,7 +49,12 @@ def pool(
 
 @translates(*_KINDS)
 def reduction(b: TFLiteBuilder, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
-    return b.reduce(_KINDS[b.operator.type], x, b.ints(axes), keep_dims)
+    kind, along = _KINDS[b.operator.type], b.ints(axes)
+    if kind == "mean" and x.dtype.kind in "iu":
+        result = composites.integer_mean(b, x, along)
+    else:
+        result = b.reduce(kind, x, along)
+    return result if keep_dims else b.squeeze(result, along)
 
 
 @exact("MEAN", "SUM")

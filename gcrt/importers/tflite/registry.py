@@ -4,7 +4,8 @@
     def softmax(b: TFLiteBuilder, x: Tensor, *, beta: float = 0) -> Tensor: ...
 
 Positional parameters are the operator's inputs, None where one is left out. Keyword-only parameters are its options,
-named as in the schema; a value outside a `Literal` is reported as unsupported before anything is built.
+named as in the schema. Any other option that a file sets, or a value outside a `Literal`, is reported as unsupported
+before anything is built.
 
 A translator sees real numbers: quantized inputs are dequantized for it, and its results activated and quantized. Those
 registered as `stored` see the file's own integers, and those registered as `exact` replace the usual one between
@@ -16,12 +17,22 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
+from .reader import Operator
+
 Translator = Callable[..., Any]
 _T = TypeVar("_T", bound=Translator)
 
 TRANSLATORS: dict[str, Translator] = {}
 EXACT: dict[str, Translator] = {}
 STORED: set[str] = set()
+
+# Options that no translator needs to read.
+_SETTLED_ELSEWHERE = {
+    *("depth_multiplier", "num", "num_splits", "values_count"),  # the shapes say the same
+    *("in_data_type", "out_data_type", "out_type", "output_type", "quantized_bias_type"),  # as do the tensors' types
+    *("asymmetric_quantize_inputs", "pot_scale_int16"),  # how LiteRT rounds where gcrt computes in floats
+    *("name", "version", "composite_attributes", "composite_attributes_format"),  # a composite's subgraph holds these
+}
 
 
 def translates(*types: str, stored: bool = False) -> Callable[[_T], _T]:
@@ -49,8 +60,14 @@ def options_read_by(translator: Translator, options: dict[str, Any]) -> dict[str
     return {p.name: options[p.name] for p in parameters if p.kind is p.KEYWORD_ONLY and p.name in options}
 
 
-def unsupported_options(translator: Translator, options: dict[str, Any]) -> Iterator[str]:
-    for name, value in options_read_by(translator, options).items():
+def unsupported_options(operator: Operator) -> Iterator[str]:
+    translator = TRANSLATORS[operator.type]
+    read = options_read_by(translator, operator.options)
+    for name, value in read.items():
         annotation = signature(translator).parameters[name].annotation
         if get_origin(annotation) is Literal and value not in get_args(annotation):
             yield f"{name}={value!r}"
+    for name in operator.non_default:
+        is_applied_by_builder = name == "fused_activation_function" and operator.type not in STORED
+        if not (name in read or name in _SETTLED_ELSEWHERE or is_applied_by_builder):
+            yield f"option {name}"

@@ -1,0 +1,84 @@
+"""What an ONNX file says of its inputs and outputs."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ...core.errors import UnsupportedError
+from ...core.quantization import QuantizationInfo
+from ...core.types import storage_type
+from ..importer import PixelConvention, TensorDescription
+from .reader import Body, Step
+from .values import dtype_of, text
+
+# The mean and the std behind each name that ONNX's metadata has for a range of pixels
+_PIXEL_RANGES = {
+    "nominalrange_0_255": (0.0, 1.0),
+    "normalized_0_1": (0.0, 255.0),
+    "normalized_1_1": (127.5, 127.5),
+    "nominalrange_16_235": (-16 * 255 / 219, 255 / 219),
+}
+
+
+def describe(info: onnx.ValueInfoProto, encodings: Mapping[str, QuantizationInfo | None]) -> TensorDescription:
+    name, declared = text(info.name), info.type.tensor_type
+    sizes = tuple(
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else text(d.dim_param) or None
+        for d in declared.shape.dim
+    )
+    dtype: Any = dtype_of(declared.elem_type) if declared.elem_type else None
+    return TensorDescription(name, sizes if declared.HasField("shape") else None, dtype, encodings.get(name))
+
+
+def interface_lacks(info: onnx.ValueInfoProto, role: str) -> Iterator[str]:
+    if not info.type.HasField("tensor_type"):
+        yield f"{role} that is not a tensor, such as a sequence, a map or an optional"
+    elif code := info.type.tensor_type.elem_type:
+        try:
+            storage_type(dtype_of(code))
+        except UnsupportedError:
+            yield f"{role} of type {'string' if code == onnx.TensorProto.STRING else dtype_of(code)}"
+    elif role == "an input":
+        yield "an input of no type"
+
+
+def pixel_convention(model: onnx.ModelProto) -> PixelConvention:
+    properties = {text(entry.key).lower(): text(entry.value).lower() for entry in model.metadata_props}
+    bgr = properties.get("image.bitmappixelformat", "").startswith("bgr")
+    if known := _PIXEL_RANGES.get(properties.get("image.nominalpixelrange", "")):
+        mean, std = known
+        return PixelConvention((mean,), (std,), bgr)
+    return PixelConvention(bgr=bgr)
+
+
+def encodings(body: Body) -> dict[str, QuantizationInfo | None]:
+    """ONNX keeps a tensor's scale in the nodes that quantize or dequantize it. None where those disagree."""
+    constants: dict[str, Any] = dict(body.weights)
+    found: dict[str, QuantizationInfo | None] = {}
+    for step in body.steps:
+        if step.op_type == "Constant" and step.outputs:
+            constants[step.outputs[0]] = step.attributes.get("value")
+        for name, parameters in _encoded_tensors(step):
+            encoding = _encoding(*(constants.get(parameter) for parameter in parameters if parameter))
+            found[name] = encoding if found.get(name, encoding) == encoding else None
+    return found
+
+
+def _encoded_tensors(step: Step) -> Iterator[tuple[str, list[str]]]:
+    """The integer tensors of a node, each with the names of its scale and its zero point."""
+    kind = step.op_type.removeprefix("com.microsoft.")
+    is_product = kind in ("QLinearConv", "QLinearMatMul")
+    if step.inputs and (is_product or kind == "DequantizeLinear"):
+        yield step.inputs[0], step.inputs[1:3]
+    if step.outputs and (is_product or kind == "QuantizeLinear"):
+        yield step.outputs[0], step.inputs[6:8] if is_product else step.inputs[1:3]
+
+
+def _encoding(scale: Any = None, zero: Any = np.int8(0)) -> QuantizationInfo | None:  # noqa: B008
+    """None unless both are constant, and serve the whole tensor."""
+    for value, kinds in ((scale, "f"), (zero, "iu")):
+        if not (isinstance(value, np.ndarray | np.generic) and value.size == 1 and value.dtype.kind in kinds):
+            return None
+    return QuantizationInfo(scale.item(), zero.item()) if abs(zero.item()) < 1 << 31 else None
