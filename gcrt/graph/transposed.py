@@ -22,6 +22,7 @@ from .builder import Builder
 from .composites import depth_to_space
 from .graph import Tensor, constant
 
+MAX_STRIDE = 1 << 16
 MAX_CONVOLUTIONS = 1024
 
 
@@ -51,7 +52,8 @@ def conv_transpose(
         f"weights {weights.shape} with the window {sliding.window} do not fit the input {x.shape}",
     )
     require(groups >= 1 and x.shape[1] % groups == 0, f"{x.shape[1]} channels do not make {groups} groups")
-    sampling.require_small(math.prod(sliding.stride) + sum(sliding.window))
+    if max(*sliding.stride, *sliding.window) > MAX_STRIDE:
+        raise UnsupportedError(f"the stride {sliding.stride} or the window is past the limit of {MAX_STRIDE:,}")
 
     positions, crop = [], {}  # output i of an axis is phase i % stride of position i // stride
     for axis, (size, stride, reach) in enumerate(zip(x.shape[2:], sliding.stride, sliding.reach)):
