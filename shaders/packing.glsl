@@ -6,7 +6,10 @@ ivec4 unpack_uint16(uvec2 w) { return ivec4((w.xxyy >> uvec4(0, 16, 0, 16)) & 0x
 ivec4 unpack_int8(uint w) { return ivec4(uvec4(w) << uvec4(24, 16, 8, 0)) >> 24; }
 ivec4 unpack_uint8(uint w) { return ivec4((uvec4(w) >> uvec4(0, 8, 16, 24)) & 0xffu); }
 
-uvec2 pack_16(vec4 v) { return uvec2(packHalf2x16(v.xy), packHalf2x16(v.zw)); }
+// Some drivers truncate, so there the values are rounded first.
+uint pack_halves(vec2 v) { return packHalf2x16(ROUNDS_HALVES ? v : vec2(round_to_half(v.x), round_to_half(v.y))); }
+
+uvec2 pack_16(vec4 v) { return uvec2(pack_halves(v.xy), pack_halves(v.zw)); }
 uvec2 pack_16(ivec4 v) { return (uvec2(v.xz) & 0xffffu) | (uvec2(v.yw) << 16); }
 
 uint pack_8(ivec4 v) {

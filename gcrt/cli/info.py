@@ -8,7 +8,7 @@ import click
 from ..core.errors import UnsupportedError, blame, printable, require
 from ..core.types import Shape, Spec, storage_type
 from ..gl.context import Context
-from ..gl.discovery import choose, open_all
+from ..gl.discovery import Search, choose
 from ..gl.limits import MIB, Limits
 from ..graph.config import GraphConfig
 from ..graph.passes import optimize
@@ -33,12 +33,14 @@ def command(model_path: str | None, device: str | None, context: str | None, lim
         require(not (device or context or limits), "a model is described without a device; leave out the options")
         _describe(open_model(model_path))
         return
-    contexts = open_all(context, limits)
-    chosen = choose(contexts, device)
-    for index, each in enumerate(contexts):
+    search = Search(context, limits)
+    chosen = choose(search.contexts, device)
+    for index, each in enumerate(search.contexts):
         click.echo(f"{index}: {each.device.name}{'  (selected)' if each is chosen else ''}")
         for name, value in _facts(each).items():
             click.echo(f"   {name:<16}{value}")
+    if not search.found_gpu:
+        click.echo(f"No GPU opened:\n{search.why_no_gpu()}")
 
 
 def _describe(importer: Importer) -> None:
@@ -73,6 +75,7 @@ def _facts(context: Context) -> dict[str, object]:
     device, limits = context.device, context.device.limits
     return {
         "kind": "software renderer" if device.software else "GPU",
+        "family": device.family.name,
         "version": f"{device.version} (context: {context.kind})",
         **({"profile": context.profile} if context.profile else {}),
         "work group": f"{limits.invocations} invocations within {limits.group_size}",

@@ -26,6 +26,7 @@ class Configured:
         self._name, self._scheduler, self._build = name, scheduler, build
         self.inputs, self._outputs, self._tensors = inputs, outputs, [*inputs.values(), *outputs]
         self._specs = [tensor.info().spec for tensor in self._tensors]
+        self._read = [tensor.storage for tensor in inputs.values()]
         self._written = [tensor.storage for tensor in outputs]
         self.epoch: object = None  # `Storage.epoch` when `resolve` last passed
         self._resolved: object = None  # the places and uniforms that the steps were made for
@@ -66,15 +67,15 @@ class Configured:
     def refresh(self) -> None:
         """Pack the weights again if they have been written since."""
         versions = [storage.version for storage in self._watched]
-        if versions != self._versions:
+        if versions != self._versions or self.plan.parameters.is_lost:
+            self._scheduler.note_access(self._watched, [self.plan.parameters])
             self._scheduler.enqueue(self._setup, True)  # at once: an interrupt must not leave it undone but recorded
             self._versions = versions
 
     def submit(self) -> None:
         if self._watched:
             self.refresh()
-        for storage in self._written:
-            storage.version += 1
+        self._scheduler.note_access(self._read, self._written)
         self._scheduler.enqueue(self._steps, self._eager)
 
     def _make_plan(self) -> None:

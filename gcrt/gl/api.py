@@ -13,6 +13,7 @@ _Triple = c_int * 3
 # name: (result, *arguments). A trailing * marks a function that ES has only with the suffix EXT.
 _SIGNATURES: dict[str, tuple] = {
     "glBindBuffer": (None, c_uint, c_uint),
+    "glBindBufferBase": (None, c_uint, c_uint, c_uint),
     "glBufferStorage*": (None, c_uint, c_ssize_t, c_void_p, c_uint),
     "glDeleteQueries*": (None, c_int, c_void_p),
     "glDispatchCompute": (None, c_uint, c_uint, c_uint),

@@ -48,14 +48,14 @@ class Buffer:
         self._check_range(offset, size)
         data = np.empty(size, np.uint8)
         with self.context as context:
-            # Reading maps a buffer, and NVIDIA's driver then moves it to host memory for good, where kernels run
-            # thirty times slower. So only a copy is ever mapped.
-            for start in range(0, size, STAGING_BYTES):
-                part = data[start : start + STAGING_BYTES]
-                context.gl.copy_buffer(context.staging, self._gl, part.size, offset + start)
+            if not size:
                 context.wait()
-                context.staging.read_into(part, part.size)
-            context.wait()
+            elif context.device.family.unified_memory:
+                context.wait()
+                self._gl.read_into(data, size, offset)
+            else:
+                self._read_through_staging(offset, data)
+            context.check("read a buffer")
         return data
 
     def first_byte(self) -> int:
@@ -89,6 +89,16 @@ class Buffer:
 
     def release(self) -> None:
         self._release()
+
+    def _read_through_staging(self, offset: int, data: np.ndarray) -> None:
+        """Reading maps a buffer, and NVIDIA's driver then moves it to host memory for good, where kernels run thirty
+        times slower. So only a copy is ever mapped."""
+        context = self.context
+        for start in range(0, data.size, STAGING_BYTES):
+            part = data[start : start + STAGING_BYTES]
+            context.gl.copy_buffer(context.staging, self._gl, part.size, offset + start)
+            context.wait()
+            context.staging.read_into(part, part.size)
 
     def _check_range(self, offset: int, size: int) -> None:
         require(self._release.alive, "the buffer was freed")

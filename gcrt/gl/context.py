@@ -6,23 +6,24 @@ import weakref
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import DeviceError
 from .api import RENDERER, VERSION, Api
+from .families import SOFTWARE, Family, family_of
 from .fork import claim_driver
 from .limits import Device, profile_limits
 from .native import NativeContext, Undo
 from .neighbours import shield_later_imports
+from .receipts import Receipts
 
 if TYPE_CHECKING:
     import moderngl
 
 STAGING_BYTES = 1 << 22
 
-_SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software")
 _ERRORS = {
     0x500: "the driver rejected a call (GL_INVALID_ENUM)",
     0x501: "the driver rejected a call (GL_INVALID_VALUE)",
@@ -32,6 +33,7 @@ _ERRORS = {
 }
 _CONTEXT_LOST = 0x507
 _NVIDIA_MULTIPROCESSORS = 0x933B
+_RESET_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x8256, 0x8252
 
 
 class _Thread(threading.local):
@@ -50,14 +52,17 @@ class _MethodMaker(property):
         return self.__get__(instance)(*arguments)
 
 
-def _describe(api: Api) -> Device:
+def _describe(api: Api, forced: Family | None) -> Device:
     name = api.string(RENDERER)
-    software = any(word in name.lower() for word in _SOFTWARE)
-    discrete = any(word in name for word in ("NVIDIA", "Radeon RX", "Radeon Pro", "Arc")) and "Tegra" not in name
+    family = family_of(name)
     counted = api.integer(_NVIDIA_MULTIPROCESSORS) if "NVIDIA" in name else 0  # 0 where the driver does not tell
-    cores = counted or ((os.cpu_count() or 1) if software else 128 if discrete else 8)
-    budget = 1 << 40 if software or discrete else Device.work_budget
-    return Device(name, api.string(VERSION), api.limits(), software, cores, budget, api.extensions())
+    cores = counted or family.cores
+    device = Device(name, api.string(VERSION), api.limits(), family, cores, family is SOFTWARE, api.extensions())
+    return device.of_family(forced) if forced and forced is not family else device
+
+
+def _reports_lost_work(api: Api, device: Device) -> bool:
+    return family_of(device.name).reports_lost_work and api.integer(_RESET_STRATEGY) == _LOSE_CONTEXT_ON_RESET
 
 
 def _wrap(native: NativeContext) -> "moderngl.Context":
@@ -78,7 +83,9 @@ class Context:
     Nothing stays current in between: a context that is bound to one thread cannot be taken over by another.
     """
 
-    def __init__(self, native: NativeContext, kind: str, profile: str | None = None) -> None:
+    def __init__(
+        self, native: NativeContext, kind: str, profile: str | None = None, family: Family | None = None
+    ) -> None:
         self.kind, self.profile = kind, profile
         self.live: Counter[str] = Counter()  # GL objects by kind, and "bytes" of buffers
         self._native = native
@@ -89,9 +96,9 @@ class Context:
         self._release.atexit = False
         with self:
             self.api = Api(native.load_opengl_function, native.es)
-            self.device = _describe(self.api)
+            self.device = _describe(self.api, family)
             self.gl = _wrap(native)
-            self.staging = self.gl.buffer(reserve=STAGING_BYTES)  # what `Buffer.read` goes through
+            self.receipts = None if _reports_lost_work(self.api, self.device) else Receipts(self.gl, self.api)
             for _ in range(16):  # ModernGL probes desktop-only state, which leaves errors behind on ES
                 self.api.glGetError()
         shield_later_imports()
@@ -101,6 +108,11 @@ class Context:
     @property
     def es(self) -> bool:
         return self._native.es
+
+    @cached_property
+    def staging(self) -> "moderngl.Buffer":
+        """What `Buffer.read` goes through, where memory is not unified. For use inside the context."""
+        return self.gl.buffer(reserve=STAGING_BYTES)
 
     def __enter__(self) -> "Context":
         claim_driver()
@@ -145,9 +157,11 @@ class Context:
             raise DeviceError(message)
 
     def wait(self) -> None:
-        """Block, with the GIL released, until the GPU has finished."""
+        """Block, with the GIL released, until the GPU has finished. Raise if any of the work did not run."""
         self.api.glFinish()
         self.check("finish the GPU's work")
+        if self.receipts:
+            self.receipts.check()
 
     def adopt(self, owner: object, handle: Any, **counts: int) -> weakref.finalize:
         """Release `handle` once `owner` is gone or the result is called.

@@ -4,15 +4,18 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 
-from ..core.errors import DeviceError, require
-from . import egl, osmesa
+from ..core.errors import DeviceError, printable, require
+from . import egl, nodes, osmesa
 from .context import Context
+from .families import family_named
 from .fork import claim_driver
 from .limits import profile_limits
 
-# Each kind's sources of devices, in the order tried. The first source that yields a device is used.
-KINDS: dict[str, list[Callable[[], Iterator[egl.Opener]]]] = {
-    "gles": [egl.es_devices, egl.es_surfaceless],
+_Source = Callable[[], Iterator[egl.Opener]]
+
+# Each kind's sources of devices, in the order tried.
+KINDS: dict[str, list[_Source]] = {
+    "gles": [egl.es_devices, egl.es_surfaceless, egl.es_gbm, egl.es_default_display],
     "gl": [egl.desktop_devices],
     "osmesa": [osmesa.devices],
 }
@@ -23,38 +26,66 @@ On Debian or Ubuntu, install Mesa:  sudo apt-get install libegl1 libegl-mesa0 li
 In a container, pass the GPU in: --device /dev/dri, or for NVIDIA --gpus all -e NVIDIA_DRIVER_CAPABILITIES=graphics."""
 
 
-def open_all(kind: str | None = None, profile: str | None = None) -> list[Context]:
-    """A context on every device of the first kind that works. Arguments default to GCRT_CONTEXT and GCRT_PROFILE."""
-    kind = kind or os.environ.get("GCRT_CONTEXT") or None
-    profile = profile or os.environ.get("GCRT_PROFILE") or None
-    require(kind is None or kind in KINDS, f"there is no context kind {kind!r}; choose one of {', '.join(KINDS)}")
-    if profile:
-        profile_limits(profile)
-    claim_driver()
-    tried: list[str] = []
-    for name in [kind] if kind else KINDS:
-        for source in KINDS[name]:
-            if contexts := list(_open_source(source, name, profile, tried)):
-                return contexts
-    attempts = "".join(f"  {attempt}\n" for attempt in dict.fromkeys(tried))
-    raise DeviceError(f"no device can run OpenGL ES 3.1 compute shaders. Tried:\n{attempts}{_REMEDY}")
+class Search:
+    """Opens a context on every device of the first kind that works. Arguments default to GCRT_CONTEXT and GCRT_PROFILE.
 
+    GCRT_FAMILY gives the devices another family's kernels.
+    """
 
-def _open_source(
-    source: Callable[[], Iterator[egl.Opener]], kind: str, profile: str | None, tried: list[str]
-) -> Iterator[Context]:
-    try:
-        openers = list(source())
-    except DeviceError as error:
-        tried.append(f"{kind}: {error}")
-        return
-    if not openers:
-        tried.append(f"{kind}: EGL lists no devices")
-    for place, open_native in openers:
+    def __init__(self, kind: str | None = None, profile: str | None = None) -> None:
+        kind = kind or os.environ.get("GCRT_CONTEXT") or None
+        require(kind is None or kind in KINDS, f"there is no context kind {kind!r}; choose one of {', '.join(KINDS)}")
+        self._profile = profile or os.environ.get("GCRT_PROFILE") or None
+        if self._profile:
+            profile_limits(self._profile)
+        family = os.environ.get("GCRT_FAMILY")
+        self._family = family_named(family) if family else None
+        self._failures: list[str] = []
+
+        claim_driver()
+        for name in [kind] if kind else KINDS:
+            self.contexts = self._open_kind(name)
+            if self.contexts:
+                return
+        raise DeviceError(f"no device can run OpenGL ES 3.1 compute shaders. Tried:\n{self.why_no_gpu()}\n{_REMEDY}")
+
+    @property
+    def found_gpu(self) -> bool:
+        return _has_gpu(self.contexts)
+
+    def why_no_gpu(self) -> str:
+        """One indented line for each cause."""
+        causes = [*self._failures, *nodes.access_problems()]
+        causes = causes or ["no installed driver knows the GPU; install a newer Mesa, or the vendor's EGL driver"]
+        return "\n".join(f"  {printable(cause)}" for cause in dict.fromkeys(causes))
+
+    def _open_kind(self, kind: str) -> list[Context]:
+        """The devices of the first source that has any. Software alone does not end the search where there is a GPU."""
+        found: list[Context] = []
+        for source in KINDS[kind]:
+            contexts = list(self._open_source(source, kind))
+            if _has_gpu(contexts):
+                return contexts + found
+            found = found or contexts
+            if found and not nodes.gpu_nodes():
+                break
+        return found
+
+    def _open_source(self, source: _Source, kind: str) -> Iterator[Context]:
         try:
-            yield Context(open_native(), kind, profile)
+            openers = list(source())
         except DeviceError as error:
-            tried.append(f"{kind}, {place}: {error}")
+            self._failures.append(f"{kind}: {error}")
+            return
+        for place, open_native in openers:
+            try:
+                yield Context(open_native(), kind, self._profile, self._family)
+            except DeviceError as error:
+                self._failures.append(f"{kind}, {place}: {error}")
+
+
+def _has_gpu(contexts: list[Context]) -> bool:
+    return any(not context.device.software for context in contexts)
 
 
 def choose(contexts: list[Context], wanted: str | int | None = None) -> Context:
@@ -72,11 +103,12 @@ def choose(contexts: list[Context], wanted: str | int | None = None) -> Context:
 
 
 def open_context(device: str | int | None = None, kind: str | None = None, profile: str | None = None) -> Context:
-    context = choose(open_all(kind, profile), device)  # the others close as they are dropped
-    if context.device.software and device is None and not os.environ.get("GCRT_DEVICE"):
+    search = Search(kind, profile)
+    context = choose(search.contexts, device)  # the others close as they are dropped
+    if not search.found_gpu and device is None and not os.environ.get("GCRT_DEVICE"):
         warnings.warn(
-            f"gcrt is using the software renderer {context.device.name}, as it found no GPU: results are right "
-            "but slow. `gcrt info` lists devices; GCRT_DEVICE=0 chooses this one without a warning.",
+            f"gcrt is using the software renderer {context.device.name}, as no GPU opened:\n{search.why_no_gpu()}\n"
+            "Results are right but slow. GCRT_DEVICE=0 chooses this device without a warning.",
             RuntimeWarning,
             stacklevel=2,
         )

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator
 from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_uint, c_void_p
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from ..core.errors import DeviceError
 from . import glx
 from .native import NativeContext, Undo, load_library
+from .nodes import drm_nodes, gbm_device
 
 _NONE, _DRAW, _READ = 0x3038, 0x3059, 0x305A
 _ES_API = 0x30A0
-_DEVICE_PLATFORM, _SURFACELESS_PLATFORM = 0x313F, 0x31DD
+_DEVICE_PLATFORM, _SURFACELESS_PLATFORM, _GBM_PLATFORM = 0x313F, 0x31DD, 0x31D7
 _ES3_WITHOUT_SURFACE = (0x3033, 0, 0x3040, 0x40)
 _VERSION_3_1 = (0x3098, 3, 0x30FB, 1)
 _ROBUST = (0x30BF, 1, 0x3138, 0x31BF)  # stray accesses stay in their buffer, and a GPU reset is reported
@@ -33,6 +35,7 @@ _SIGNATURES: dict[str, tuple] = {
     "eglGetCurrentContext": (c_void_p,),
     "eglGetCurrentDisplay": (c_void_p,),
     "eglGetCurrentSurface": (c_void_p, c_int),
+    "eglGetDisplay": (c_void_p, c_void_p),
     "eglGetError": (c_int,),
     "eglGetProcAddress": (c_void_p, c_char_p),
     "eglInitialize": (c_uint, c_void_p, c_void_p, c_void_p),
@@ -43,7 +46,7 @@ _SIGNATURES: dict[str, tuple] = {
 
 @cache
 def _egl() -> Any:
-    library = load_library("libEGL.so.1")
+    library = load_library("libEGL.so.1", "libEGL.so")  # the second is Android's name
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
@@ -53,7 +56,7 @@ def _egl() -> Any:
 def _extension(name: str, *signature: Any) -> Any:
     address = _egl().eglGetProcAddress(name.encode())
     if not address:
-        raise DeviceError("no EGL driver is installed")
+        raise DeviceError(f"no installed EGL driver has {name}")
     return CFUNCTYPE(*signature)(address)
 
 
@@ -99,12 +102,26 @@ class EglContext(NativeContext):
 def _devices() -> list[int]:
     devices, count = (c_void_p * 64)(), c_int()
     _extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)(len(devices), devices, byref(count))
+    if not count.value:
+        raise DeviceError("EGL lists no devices")
     return [device for device in devices[: count.value] if device]
 
 
-def _open_es(platform: int, device: int | None) -> EglContext:
+def _open_platform(platform: int, native: int | None) -> EglContext:
+    get_display = _extension("eglGetPlatformDisplayEXT", c_void_p, c_uint, c_void_p, c_void_p)
+    return _open_es(get_display(platform, native, None))
+
+
+def _open_gbm(node: Path) -> EglContext:
+    return _open_platform(_GBM_PLATFORM, gbm_device(node))
+
+
+def _open_default() -> EglContext:
+    return _open_es(_egl().eglGetDisplay(None))
+
+
+def _open_es(display: int | None) -> EglContext:
     egl = _egl()
-    display = _extension("eglGetPlatformDisplayEXT", c_void_p, c_uint, c_void_p, c_void_p)(platform, device, None)
     if not display or not egl.eglInitialize(display, None, None):
         raise _failure("open the display")
     config, count = c_void_p(), c_int()
@@ -152,11 +169,21 @@ Opener = tuple[str, Callable[[], NativeContext]]
 
 def es_devices() -> Iterator[Opener]:
     for index, device in enumerate(_devices()):
-        yield f"EGL device {index}", partial(_open_es, _DEVICE_PLATFORM, device)
+        yield f"EGL device {index}", partial(_open_platform, _DEVICE_PLATFORM, device)
 
 
 def es_surfaceless() -> Iterator[Opener]:
-    yield "EGL surfaceless", partial(_open_es, _SURFACELESS_PLATFORM, None)
+    yield "EGL surfaceless", partial(_open_platform, _SURFACELESS_PLATFORM, None)
+
+
+def es_gbm() -> Iterator[Opener]:
+    """Arm's own driver has only this and the default display."""
+    for node in drm_nodes():
+        yield f"GBM on {node}", partial(_open_gbm, node)
+
+
+def es_default_display() -> Iterator[Opener]:
+    yield "EGL default display", _open_default
 
 
 def desktop_devices() -> Iterator[Opener]:

@@ -1,8 +1,9 @@
 """What a device can do, and the profiles that stand in for smaller devices."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 from ..core.errors import InvalidArgumentError
+from .families import CAUTIOUS, Family
 
 MIB = 1 << 20
 LOOP_CAP = 65535  # llvmpipe before Mesa 25 silently stops looping after this many passes in one invocation
@@ -32,11 +33,10 @@ class Limits:
         return Limits(**tighter)
 
 
-# v3d (Raspberry Pi 4 and 5) and panfrost (Mali Bifrost and later) follow Mesa 25.0's source.
-# A limit that was not established there stays at the ES 3.1 guarantee.
+# v3d (Raspberry Pi 4 and 5) and panfrost (Mali Bifrost and later) are what Mesa 25.0's drivers report.
 PROFILES = {
     "es31-min": Limits(),
-    "v3d": Limits(256, (256, 256, 256), shared_bytes=32768, alignment=4),
+    "v3d": Limits(256, (256, 256, 256), shared_bytes=32768, blocks=16, bindings=16, alignment=4),
     "panfrost": Limits(256, (256, 256, 256), shared_bytes=32768, blocks=8, bindings=8, alignment=4),
 }
 
@@ -54,8 +54,12 @@ class Device:
     name: str = "OpenGL ES 3.1 minimum"
     version: str = ""
     limits: Limits = Limits()
-    software: bool = False
-    cores: int = 4  # work groups that can execute side by side; an estimate, as GL does not report it
-    work_budget: int = 1 << 31  # operations per dispatch, to stay clear of the watchdog
+    family: Family = CAUTIOUS  # whose kernels it gets
+    cores: int = CAUTIOUS.cores  # the family's estimate, unless the driver tells
+    software: bool = False  # whether it is a software renderer, whichever family's kernels it gets
     extensions: frozenset[str] = frozenset()
     tiles: dict[str, tuple[int, ...]] = field(default_factory=dict, compare=False)  # overrides of the tile rule
+
+    def of_family(self, family: Family) -> "Device":
+        """The device with `family`'s kernels."""
+        return replace(self, family=family, cores=family.cores, tiles={})

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from ctypes import CDLL
 
 from ..core.errors import DeviceError
@@ -36,8 +37,9 @@ class NativeContext(ABC):
         return None
 
 
-def load_library(name: str) -> CDLL:
-    try:
-        return CDLL(name)
-    except OSError:
-        raise DeviceError(f"{name} is not installed") from None
+def load_library(*names: str) -> CDLL:
+    """The first of `names` that is installed."""
+    for name in names:
+        with suppress(OSError):
+            return CDLL(name)
+    raise DeviceError(f"{names[0]} is not installed")

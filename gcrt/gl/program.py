@@ -3,11 +3,13 @@
 import re
 import struct
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ..core.errors import InvalidArgumentError, ShaderError, UnsupportedError, require
 from .context import Context
+from .receipts import Receipts, with_receipt
 
 
 class Program:
@@ -20,7 +22,7 @@ class Program:
             text = text.replace("#version 310 es", "#version 430", 1)
         with context:
             try:
-                self._gl = context.gl.compute_shader(text)
+                self._gl, self._receipts = _compile(context, text)
             except moderngl.Error as error:
                 raise _compile_error(str(error)) from None
             context.adopt(self, self._gl, programs=1)
@@ -61,12 +63,23 @@ class Program:
                 f"a local size of {self.local_size} exceeds the device's limit of {limits.invocations} invocations "
                 f"within {limits.group_size}"
             )
-        return partial(self._run_without_gil if self.context.device.software else self._gl.run, *groups)
+        dispatch = partial(self._run_without_gil if self.context.device.software else self._gl.run, *groups)
+        return partial(self._receipts.expect, dispatch) if self._receipts and min(groups) > 0 else dispatch
 
     def _run_without_gil(self, x: int, y: int, z: int) -> None:
         """A software renderer computes inside the dispatch call, and ModernGL would hold the GIL throughout."""
         self.context.api.glUseProgram(self._gl.glo)
         self.context.api.glDispatchCompute(x, y, z)
+
+
+def _compile(context: Context, text: str) -> tuple[Any, Receipts | None]:
+    """ModernGL's shader, and where it leaves a receipt if it does."""
+    import moderngl
+
+    if context.receipts:
+        with suppress(moderngl.Error):  # a fault is best reported of the text as it was written
+            return context.gl.compute_shader(with_receipt(text)), context.receipts
+    return context.gl.compute_shader(text), None
 
 
 def _compile_error(report: str) -> ShaderError:

@@ -46,7 +46,7 @@ class Array:
             )
         if not self.quads:  # other invocations own the rest of the word
             word, shift, bits = self._field(index)
-            field = f"packHalf2x16(vec2({value}, 0.0))" if self.view.dtype.kind == "f" else f"uint({value})"
+            field = f"pack_halves(vec2({value}, 0.0))" if self.view.dtype.kind == "f" else f"uint({value})"
             mask = f"{(1 << bits) - 1:#x}u"
             return f"atomicAnd({word}, ~({mask} << {shift})); atomicOr({word}, ({field} & {mask}) << {shift});"
         packed = f"pack_{8 * size}({value})"

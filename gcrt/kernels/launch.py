@@ -73,12 +73,15 @@ def launch(
     for port in ports:
         lines += port.glsl()
 
-    per_part = min(limits.group_count[0], max(groups * device.work_budget // max(flops, 1), 1))
-    parts = ceil_div(groups, per_part)
-    source = builtin_source(shader, {**defines, "THREADS": threads, "IN_PARTS": int(parts > 1)}, "\n".join(lines))
     traffic = sum(
         min(a.view.layout.size * a.view.dtype.itemsize, a.view.bytes()[1] - a.view.bytes()[0]) for a in arrays
     )
+    affordable = groups * device.family.work_budget // max(flops + traffic, 1)
+    per_part = min(limits.group_count[0], max(affordable, 1))
+    parts = ceil_div(groups, per_part)
+    per_part = ceil_div(groups, parts)
+    launch_defines = {"THREADS": threads, "IN_PARTS": int(parts > 1), "ROUNDS_HALVES": device.family.rounds_halves}
+    source = builtin_source(shader, {**defines, **launch_defines}, "\n".join(lines))
     kernel = BuiltinKernel(shader, source, bindings, (groups, 1, 1), flops=flops // parts, traffic=traffic // parts)
     kernel.fault, kernel.results = flag, tuple(array.view for array in arrays if array.writes)
     if parts == 1:

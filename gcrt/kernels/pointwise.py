@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..core.types import ceil_div
+from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
@@ -63,7 +64,7 @@ def _tiles(device: Device, count: int) -> list[Tile]:
     widest = max_threads(device)
     small, medium = Tile(min(128, widest), 1, 1), Tile(widest, 1, 1)
     streaming = Tile(min(512, widest), 4, min(ceil_div(count, 4 * 512 * device.cores), MAX_PASSES // 16))
-    if device.software or count <= 512 * device.cores:
+    if device.family is SOFTWARE or count <= 512 * device.cores:
         return list(dict.fromkeys([small, medium, streaming]))
     return list(
         dict.fromkeys([streaming, medium, small] if count > 2 * widest * device.cores else [medium, streaming, small])

@@ -6,6 +6,7 @@ from typing import Literal
 from ..core.errors import UnsupportedError
 from ..core.sliding import Sliding
 from ..core.types import ceil_div
+from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from .access import Load, Store
@@ -36,7 +37,7 @@ def pool(
 
     def candidates() -> list[tuple[int, int]]:
         """(split, threads): split a window only as far as idle cores or the loop limit call for."""
-        idle = 1 if device.software else 256 * device.cores // vectors
+        idle = 1 if device.family is SOFTWARE else 256 * device.cores // vectors
         best = max(min(idle, sliding.taps // 16), 1)
         splits = [
             n for n in powers_of_two(min(max_threads(device), sliding.taps)) if sliding.taps <= 4 * MAX_PASSES * n

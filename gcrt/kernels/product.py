@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.sliding import Sliding
 from ..core.types import Shape, ceil_div
+from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from .access import Finish, Load, Port, Store
@@ -88,7 +89,7 @@ class Product(NamedTuple):
             **{"BATCH": batch, "GROUPS": groups, "INPUTS": inputs, "OUTPUTS": outputs, "SCRATCH": tile.scratch},
             "SEPARABLE": int(front is not None),
             # Blocks take a second set of sums, for which a GPU's largest tiles have no registers left.
-            "IN_BLOCKS": bool(tile.passes(self.work) > 256 and (device.software or tile.sums <= 8)),
+            "IN_BLOCKS": bool(tile.passes(self.work) > 256 and (device.family is SOFTWARE or tile.sums <= 8)),
             "WEIGHTS_BY_INPUT": by_input,
             "SRC_ALONG_SUM": _distance(src, src_shape, 2, 4) < _distance(src, src_shape, 3, 1),
             "WEIGHTS_ALONG_SUM": _distance(self.weights, weights_shape, 3, 1)

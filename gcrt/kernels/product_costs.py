@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.types import ceil_div
+from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from .product_tiles import CORE_REGISTERS, Tile, Tiles, Work, eligible_tiles
 
@@ -57,7 +58,7 @@ def ranked_tiles(device: Device, work: Work) -> Tiles:
 
 def worth_merging(device: Device, work: Work) -> bool:
     """Whether a depthwise convolution is better computed inside the product that follows it than ahead of it."""
-    if device.software:
+    if device.family is SOFTWARE:
         return False
     plain = work._replace(depthwise_taps=0)
     merged, apart = (_cost(device, each, ranked_tiles(device, each)[0]) for each in (work, plain))
@@ -66,7 +67,7 @@ def worth_merging(device: Device, work: Work) -> bool:
 
 
 def _cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
-    if device.software:
+    if device.family is SOFTWARE:
         return software_seconds(work, tile)
     # A compiler may unroll the direct kernel's whole sum, which for a large tile takes seconds.
     return gpu_cycles(Cycles(), device.cores, work, tile) * np.where((tile.depth == 0) & (tile.sums > 4), 2, 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ..core.errors import UnsupportedError
 from ..core.formula import Formula
 from ..core.types import F32, ceil_div, next_power_of_two
+from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
@@ -44,14 +45,17 @@ def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: Vie
         room = device.limits.shared_bytes - 4 * hidden * (1 + cell.reset_first)
         widest = min(max_threads(device), next_power_of_two(max(room // 16, 1) + 1) // 2)
         tiles = [
-            (units, 1 if device.software else min(widest // units, 16, next_power_of_two(ceil_div(hidden, 8))))
+            (
+                units,
+                1 if device.family is SOFTWARE else min(widest // units, 16, next_power_of_two(ceil_div(hidden, 8))),
+            )
             for units in powers_of_two(min(widest, next_power_of_two(hidden)), min(32, next_power_of_two(hidden)))
         ]
         tiles = [tile for tile in tiles if passes(*tile) <= 8 * MAX_PASSES]
         if not tiles:
             raise UnsupportedError(f"a recurrent layer of {hidden} units is too wide for this device")
         whole = tiles[-1][0] >= hidden and hidden <= _ONE_SLAB
-        return tiles[::-1] if whole or cell.reset_first or device.software else tiles
+        return tiles[::-1] if whole or cell.reset_first or device.family is SOFTWARE else tiles
 
     def passes(units: int, split: int) -> int:
         """Loop passes in one step."""
@@ -61,7 +65,7 @@ def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: Vie
     def build(tile: tuple[int, int]) -> list[GCKernel]:
         units, split = tile
         slabs, work = ceil_div(hidden, units), 8 * batch * hidden * hidden
-        affordable = min(8 * MAX_PASSES // passes(units, split), device.work_budget // (device.cores * work))
+        affordable = min(8 * MAX_PASSES // passes(units, split), device.family.work_budget // (device.cores * work))
         steps = min(max(affordable, 1), length) if slabs == 1 else 1
         formulas = {"GATE": cell.gate, "CANDIDATE": cell.candidate, "SQUASH": cell.squash, "CELL": cell.limit}
         defines = {

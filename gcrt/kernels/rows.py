@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..core.types import ceil_div, next_power_of_two
+from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from .launch import max_threads, powers_of_two
 from .operand import Operand
@@ -41,7 +42,7 @@ class Rows:
         widest = max_threads(device)
         splits = powers_of_two(min(widest, next_power_of_two(self.length)))
         splits = [n for n in splits if self.length <= n * max_steps] or splits[-1:]
-        wanted = 1 if device.software else max(512 * device.cores / self.count, 1 if self.adjacent else 16)
+        wanted = 1 if device.family is SOFTWARE else max(512 * device.cores / self.count, 1 if self.adjacent else 16)
         best = min(wanted, max(self.length / 2, 1), widest / 4 if self.adjacent else widest)
         splits.sort(key=lambda n: abs(math.log(n / best)))
         return [Tile(n, min(max(n * (4 if self.adjacent else 1), 128), widest)) for n in splits]

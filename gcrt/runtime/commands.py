@@ -57,19 +57,26 @@ def _overlap(ranges: tuple[Range, ...], others: list[Range]) -> bool:
 def record(context: Context, steps: Iterable[Step]) -> list[Call]:
     """Calls that assume no GL state, and end with every write visible to shaders, copies and the host."""
     barrier = partial(context.gl.memory_barrier, _STORAGE_BARRIER)
+    budget = context.device.family.work_budget
     calls: list[Call] = []
     bound: dict[int, Range] = {}
     dispatches = 0
+    job = 0  # the work since the last flush: the watchdog times whole jobs
     for step in place_barriers(steps):
         if step is None:
             calls.append(barrier)
             continue
+        if job and job + step.kernel.work > budget:
+            calls.append(context.api.glFlush)
+            job = 0
         for slot, span, bind in step.binds:
             if bound.get(slot) != span:
                 bound[slot] = span
                 calls.append(bind)
         calls += step.calls
+        job += step.kernel.work
         if (dispatches := dispatches + 1) in _FLUSH_AFTER:
             calls.append(context.api.glFlush)
+            job = 0
     calls.append(context.gl.memory_barrier)
     return calls

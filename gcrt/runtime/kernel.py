@@ -57,6 +57,11 @@ class GCKernel:
     def __repr__(self) -> str:
         return f"GCKernel({self.shader!r}, groups={self.groups}, label={self.label!r})"
 
+    @property
+    def work(self) -> int:
+        """What it counts for in a family's `work_budget`."""
+        return self.flops + self.traffic
+
     def name(self) -> str:
         return self.shader
 

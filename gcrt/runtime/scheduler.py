@@ -15,6 +15,7 @@ from ..gl.limits import Device
 from .commands import Call, Range, Step, record
 from .kernel import GCKernel
 from .programs import ProgramCache
+from .storage import Storage
 from .tile_cache import load_tiles
 
 _QUEUE_LENGTH = 128
@@ -98,15 +99,22 @@ class GCScheduler:
                 )
             calls = [program.setter(*item) for item in kernel.uniforms.items()] + [program.launcher(kernel.groups)]
             program.require_complete([slot for slot, _, _ in binds], kernel.uniforms)
-            if 2 * kernel.flops > self.device.work_budget:
-                calls.append(context.api.glFlush)  # a job of its own, as the watchdog times whole jobs
             snapshot = replace(kernel, uniforms=dict(kernel.uniforms), bindings=list(kernel.bindings))
             return Step(snapshot, program, tuple(binds), tuple(reads), tuple(writes), tuple(calls))
 
     def dispatch(self, kernel: GCKernel, flush: bool = True) -> None:
-        self.enqueue([self.resolve(kernel)], flush)
-        for binding in kernel.bindings:
-            binding.storage.version += binding.writes
+        step = self.resolve(kernel)
+        read = [binding.storage for binding in kernel.bindings if not binding.writes]
+        self.note_access(read, [binding.storage for binding in kernel.bindings if binding.writes])
+        self.enqueue([step], flush)
+
+    def note_access(self, read: Sequence[Storage], written: Sequence[Storage]) -> None:
+        """Of the steps that are about to be queued."""
+        receipts = self.context.receipts
+        for storage in read:
+            storage.require_intact()
+        for storage in written:
+            storage.note_write(receipts.batch if receipts else None)
 
     def enqueue(self, steps: Sequence[Step], flush: bool) -> None:
         claim_driver()

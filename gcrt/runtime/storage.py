@@ -7,10 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from ..core.deferred import Values
+from ..core.errors import DeviceError
 from ..core.layout import Layout
 from ..core.types import Shape, Spec, round_up
 from ..gl.buffer import Buffer
 from ..gl.context import Context
+from ..gl.receipts import Batch
 from .contents import Contents
 
 ALIGNMENT = 256  # the coarsest offset alignment that ES 3.1 allows a driver to ask for
@@ -29,6 +31,21 @@ class Storage:
         self.buffer: Buffer | None = None
         self.offset = 0  # a multiple of ALIGNMENT
         self.version = 0  # counts writes
+        self._writer: Batch | None = None  # the work that wrote it last, where that is checked
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the kernels that wrote it last may not have run."""
+        return self._writer is not None and self._writer.lost
+
+    def require_intact(self) -> None:
+        if self.is_lost:
+            raise DeviceError("the GPU lost the work that wrote this tensor; run that again, or write new values")
+
+    def note_write(self, batch: Batch | None = None) -> None:
+        """By the kernels of `batch`, or by the host."""
+        self.version += 1
+        self._writer = batch
 
     def place(self, buffer: Buffer | None, offset: int = 0) -> None:
         self.buffer, self.offset = buffer, offset

@@ -222,13 +222,14 @@ class GCTensor:
         with self.scheduler.context:
             self.scheduler.flush()
             memory = self._buffer().read(self.storage.offset + first * size, (end - first) * size).view(self.dtype)
+            self.storage.require_intact()
         return memory, replace(layout, offset=layout.offset - first), first * size
 
     def _upload(self, memory: np.ndarray, start: int) -> None:
         self.scheduler.flush()
         if memory.size:
             self._buffer().write(memory, self.storage.offset + start)
-        self.storage.version += 1
+        self.storage.note_write()
 
 
 class GCSubTensor(GCTensor):
@@ -288,7 +289,7 @@ class GCTensorAllocator:
             buffer = Buffer(tensor.scheduler.context, storage.size)
             buffer.clear()
             storage.place(buffer)
-        storage.version += 1
+        storage.note_write()
         tensor._freed = False
         info.set_is_resizable(False)
 

@@ -15,8 +15,8 @@ Tiles = dict[str, tuple[int, ...]]
 
 
 def cache_file(device: Device) -> Path:
-    """Another device, driver, profile or set of shaders has another file, so a stale one is never read."""
-    digest = hashlib.sha256(repr((device.name, device.version, device.limits)).encode())
+    """Another device, driver, profile, family or set of shaders has another file, so a stale one is never read."""
+    digest = hashlib.sha256(repr((device.name, device.version, device.limits, device.family.name)).encode())
     for path in sorted([*builtin_folder().glob("*.comp"), *builtin_folder().glob("*.glsl")]):
         digest.update(path.read_bytes())
     return user_cache_path("gcrt") / f"tiles-{digest.hexdigest()[:16]}.json"

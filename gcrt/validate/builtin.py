@@ -12,6 +12,7 @@ import numpy as np
 from ..core.errors import ShaderError
 from ..core.types import convert, storage_type
 from ..gl.buffer import Buffer
+from ..gl.families import NVIDIA, SOFTWARE
 from ..gl.limits import Device, profile_limits
 from ..graph.config import GraphConfig
 from ..graph.examples import example_graphs, separable_example
@@ -86,7 +87,7 @@ def cases(profile: str = "es31-min") -> Iterator[Case]:
     """The variants of every example, each with a kernel that no earlier one had."""
     seen: set[str] = set()
     for graph, inputs in (*example_graphs(), separable_example()):
-        for case in _variants(graph, inputs, Device(limits=profile_limits(profile))):
+        for case in _variants(graph, inputs, Device(limits=profile_limits(profile), family=NVIDIA, cores=4)):
             texts = {kernel.source.text for kernel in case.kernels}
             if texts - seen:
                 seen |= texts
@@ -103,7 +104,7 @@ def _variants(graph: Graph, inputs: list[np.ndarray], device: Device) -> Iterato
     if len(graph.nodes()) == 1:
         yield _sliced(graph, inputs, device)
     yield lowered("f16", device, GraphConfig(precision="f16"))
-    yield lowered("for a software renderer", replace(device, software=True))
+    yield lowered("for a software renderer", replace(device, family=SOFTWARE))
     yield lowered("for a large GPU", replace(device, cores=128, extensions=_FAST_PATHS))
     for choice in {kernel.choice.problem: kernel.choice for kernel in plain.kernels if kernel.choice}.values():
         for tile in _other_tiles(choice):

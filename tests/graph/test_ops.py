@@ -1,7 +1,6 @@
 """Every operator's examples, on the GPU against its NumPy reference, through every layout and many tiles."""
 
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ import gcrt
 from gcrt.core.layout import Layout
 from gcrt.core.types import F16, F32, storage_type
 from gcrt.gl.buffer import Buffer
+from gcrt.gl.families import NVIDIA
 from gcrt.graph.backends.gc import GCExecutable
 from gcrt.graph.backends.reference import ReferenceExecutable
 from gcrt.graph.examples import example_graphs, separable_example
@@ -47,7 +47,7 @@ def test_example_with_other_tiles(graph, inputs, monkeypatch):
 
 
 def test_the_separable_example_is_one_kernel_on_a_gpu(es31_min, monkeypatch):
-    monkeypatch.setattr(es31_min.context, "device", replace(es31_min.device, software=False))
+    monkeypatch.setattr(es31_min.context, "device", es31_min.device.of_family(NVIDIA))
     graph, inputs = separable_example()
     assert [kernel.label for kernel in lower(graph, es31_min.device).kernels] == ["depthwise + pointwise"]
     check(graph, inputs, es31_min)

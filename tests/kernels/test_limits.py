@@ -12,7 +12,8 @@ from gcrt.gl.discovery import open_context
 
 def small_device(work_budget=1 << 40, **limits):
     context = open_context(profile="es31-min")
-    context.device = replace(context.device, work_budget=work_budget, limits=replace(context.device.limits, **limits))
+    family = replace(context.device.family, work_budget=work_budget)
+    context.device = replace(context.device, family=family, limits=replace(context.device.limits, **limits))
     return gcrt.GCScheduler(context)
 
 

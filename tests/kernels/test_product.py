@@ -1,7 +1,6 @@
 """Both product kernels, alone and with a depthwise convolution merged in, against onnxruntime."""
 
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,13 +8,14 @@ from helpers import assert_matches_onnxruntime, node, noise, onnx_model, relativ
 
 import gcrt
 from gcrt.gl.discovery import open_context
+from gcrt.gl.families import NVIDIA
 
 
 @pytest.fixture(scope="module")
 def as_gpu():
     """A scheduler that picks kernels as for a large GPU, whatever it runs on."""
     context = open_context()
-    context.device = replace(context.device, software=False, cores=128, tiles={})
+    context.device = context.device.of_family(NVIDIA)
     return gcrt.GCScheduler(context)
 
 

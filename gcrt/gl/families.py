@@ -1,0 +1,75 @@
+"""What OpenGL does not report about a GPU, for each family that gcrt knows by its renderer's name."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+
+from ..core.errors import require
+
+
+@dataclass(frozen=True)
+class Family:
+    """The defaults are the cautious ones, for a GPU that gcrt does not know."""
+
+    name: str
+    renderers: str  # a regular expression, found anywhere in GL_RENDERER whatever the case
+    registers: int = 64  # of 32 bits, that one invocation can use before its compiler spills to memory
+    shared_memory: bool = False  # whether that is on the chip; elsewhere it is ordinary memory under another name
+    unified_memory: bool = False  # whether kernels reach memory that the host has mapped as fast as any other
+    work_budget: int = 1 << 27  # operations and bytes in one job: a quarter of a 500 ms watchdog, at 1 GFLOP/s
+    cores: int = 2  # in a small member; each takes about 512 invocations to fill
+    reports_lost_work: bool = False  # whether a robust context runs every dispatch, or else reports a reset
+    rounds_halves: bool = False  # whether packHalf2x16 is known to round to the nearest, which GLSL leaves open
+
+
+NVIDIA = Family(
+    "nvidia",
+    r"NVIDIA|/PCIe/",
+    registers=255,
+    shared_memory=True,
+    work_budget=1 << 40,
+    cores=128,
+    reports_lost_work=True,
+    rounds_halves=True,
+)
+SOFTWARE = Family(
+    "software",
+    r"llvmpipe|softpipe|SwiftShader|software|Basic Render",
+    registers=255,  # to spill is to use the stack, which costs little beside a load
+    unified_memory=True,
+    work_budget=1 << 40,
+    cores=os.cpu_count() or 1,
+)
+CAUTIOUS = Family("cautious", r"")
+
+_INTEL = Family("intel", r"Intel", registers=96, shared_memory=True, unified_memory=True, work_budget=1 << 31, cores=8)
+_AMD = Family("amd", r"AMD|Radeon", registers=128, shared_memory=True, work_budget=1 << 31, cores=8)
+_AMD_INTEGRATED = r"kaveri|kabini|carrizo|stoney|raven|renoir|vangogh|rembrandt|raphael|phoenix|gfx1103|gfx115\d"
+
+# The first row that matches counts, so a special case stands before its general one.
+FAMILIES = {
+    family.name: family
+    for family in (
+        SOFTWARE,
+        Family("videocore", r"V3D|VideoCore", unified_memory=True, cores=1),
+        Family("mali-midgard", r"Mali[- ]?T\d", unified_memory=True),
+        Family("mali", r"Mali|Immortalis", unified_memory=True),
+        Family("adreno", r"Adreno|\bFD\d", shared_memory=True, unified_memory=True, work_budget=1 << 29),
+        replace(_INTEL, name="intel-discrete", renderers=r"\((DG\d|BMG)", unified_memory=False, cores=32),
+        _INTEL,
+        replace(_AMD, name="amd-integrated", renderers=_AMD_INTEGRATED, unified_memory=True, cores=6),
+        _AMD,
+        replace(NVIDIA, name="nvidia-tegra", renderers=r"Tegra", work_budget=1 << 31, cores=8),
+        NVIDIA,
+        CAUTIOUS,
+    )
+}
+
+
+def family_of(renderer: str) -> Family:
+    return next(family for family in FAMILIES.values() if re.search(family.renderers, renderer, re.IGNORECASE))
+
+
+def family_named(name: str) -> Family:
+    require(name in FAMILIES, f"there is no GPU family {name!r}; choose one of {', '.join(FAMILIES)}")
+    return FAMILIES[name]
