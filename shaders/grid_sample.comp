@@ -34,7 +34,7 @@ void main() {
     vec3 first = TAPS == 1 ? roundEven(position) : floor(position) - float(TAPS / 2 - 1);
 
     vec4 sum = vec4(0.0);
-    for (int tap = 0; tap < (RANK > 2 ? TAPS : 1) * (RANK > 1 ? TAPS : 1) * TAPS; ++tap) {
+    for (int tap = 0; tap < rolled((RANK > 2 ? TAPS : 1) * (RANK > 1 ? TAPS : 1) * TAPS); ++tap) {
         vec3 at = vec3(0.0);
         float share = 1.0;
         for (int axis = 0, rest = tap; axis < RANK; ++axis, rest /= TAPS) {

@@ -21,6 +21,10 @@ int thread_index() { return int(gl_LocalInvocationID.x); }
 int quotient(int a, int b) { return int(uint(a) / uint(b)); }
 int remainder(int a, int b) { return int(uint(a) % uint(b)); }
 
+// A loop's count. A FRUGAL GPU must not know it: its compiler would unroll the loop, start every load at once, and spill
+// their results to memory.
+int rolled(int count) { return FRUGAL && count > 1 ? count * int(gl_NumWorkGroups.z) : count; }
+
 // An index counted from the other end. NVIDIA's compiler gets a small index times a negative stride wrong, and the max()
 // keeps it from finding one.
 int backwards(int index, int extent) { return max(extent - 1 - index, 0); }

@@ -14,13 +14,13 @@ void main() {
     int row = min(own_row(), ROWS - 1);
     float pivot = CENTRE ? load_src(row, 0) : 0.0, mean = 0.0, squares = 0.0;
     if (CENTRE) {
-        for (int batch = 0; batch < BATCHES; ++batch) {
+        for (int batch = 0; batch < rolled(BATCHES); ++batch) {
             hold(row, batch);
             for (int k = 0; k < AT_ONCE; ++k) mean += in_row(batch, k) ? less_pivot(k, pivot) : 0.0;
         }
         mean = across_row(mean, 0) / float(LENGTH);
     }
-    for (int batch = 0; batch < BATCHES; ++batch) {
+    for (int batch = 0; batch < rolled(BATCHES); ++batch) {
         if (BATCHES > 1 || !CENTRE) hold(row, batch);
         for (int k = 0; k < AT_ONCE; ++k) {
             float deviation = in_row(batch, k) ? less_pivot(k, pivot) - mean : 0.0;
@@ -28,7 +28,7 @@ void main() {
         }
     }
     float factor = inversesqrt(across_row(squares, 0) / float(LENGTH) + EPSILON);
-    for (int batch = 0; batch < BATCHES && own_row() < ROWS; ++batch) {
+    for (int batch = 0; batch < rolled(BATCHES) && own_row() < ROWS; ++batch) {
         if (BATCHES > 1) hold(row, batch);
         for (int k = 0; k < AT_ONCE; ++k) {
             if (in_row(batch, k)) store_dst(row, own_column(batch, k), (less_pivot(k, pivot) - mean) * factor);

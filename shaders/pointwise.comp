@@ -12,13 +12,13 @@ const int BLOCK = ITEMS * THREADS;
 const int GROUPS = CEIL_DIV(COUNT, PASSES * BLOCK);
 
 void main() {
-    for (int pass = 0; pass < PASSES; ++pass) {
+    for (int pass = 0; pass < rolled(PASSES); ++pass) {
         int first = (pass * GROUPS + group_index()) * BLOCK + thread_index();
         if (COUNT % (PASSES * BLOCK) != 0 && first >= COUNT) break;
         VECTOR values[ITEMS];
         for (int k = 0; k < ITEMS; ++k) {
-            int i = first + k * THREADS;
-            values[k] = COUNT % BLOCK == 0 || i < COUNT ? load_src(quotient(i, PLANE), remainder(i, PLANE)) : VECTOR(0);
+            int i = COUNT % BLOCK == 0 || k == 0 ? first + k * THREADS : min(first + k * THREADS, COUNT - 1);
+            values[k] = load_src(quotient(i, PLANE), remainder(i, PLANE));
         }
         for (int k = 0; k < ITEMS; ++k) {
             int i = first + k * THREADS;

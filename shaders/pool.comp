@@ -9,7 +9,7 @@ void store_dst(int n, int slice, int pixel, VECTOR value);
 
 const int OUTPUTS = THREADS / SPLIT;
 const int COUNT = CEIL_DIV(CHANNELS, 4) * BATCH * OUT_AREA;
-const int STEPS = CEIL_DIV(TAPS, SPLIT), BATCHES = CEIL_DIV(STEPS, 9), AT_ONCE = CEIL_DIV(STEPS, BATCHES);
+const int STEPS = CEIL_DIV(TAPS, SPLIT), BATCHES = CEIL_DIV(STEPS, min(9, MAX_LOADS)), AT_ONCE = CEIL_DIV(STEPS, BATCHES);
 
 shared VECTOR partial[SPLIT > 1 ? THREADS : 1];
 
@@ -32,7 +32,7 @@ void main() {
 
     // Taps are loaded in batches and without branches, so that a 3x3 window waits for memory once.
     VECTOR result = VECTOR(IDENTITY);
-    for (int batch = 0; batch < BATCHES; ++batch) {
+    for (int batch = 0; batch < rolled(BATCHES); ++batch) {
         VECTOR values[AT_ONCE];
         for (int k = 0; k < AT_ONCE; ++k) {
             int tap = (batch * AT_ONCE + k) * SPLIT + (SPLIT == 1 ? 0 : part);
@@ -46,7 +46,7 @@ void main() {
         partial[t] = result;
         sync_shared();
         if (part > 0) return;
-        for (int other = 1; other < SPLIT; ++other) result = combine(result, partial[other * OUTPUTS + t]);
+        for (int other = 1; other < rolled(SPLIT); ++other) result = combine(result, partial[other * OUTPUTS + t]);
     }
     if (wanted < COUNT) store_dst(n, slice, pixel, MEAN ? result / VECTOR(counted(origin)) : result);
 }

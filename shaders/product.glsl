@@ -1,4 +1,4 @@
-// What both convolution kernels share. They compute a grouped convolution, and a matrix product as its 1x1 case:
+// What the convolution kernels share. They compute a grouped convolution, and a matrix product as its 1x1 case:
 //   dst[n, g, o, pixel] = sum over tap and i of weights[g, o, tap, i] * src[n, g, i, pixel + tap].
 // An invocation owns PIXELS pixels x SLICES slices of four outputs, and one of SPLIT parts of their sums.
 // A group is PIXEL_THREADS x SLICE_THREADS x SPLIT invocations; neighbouring invocations own neighbouring pixels.
@@ -46,12 +46,17 @@ VECTOR factor(int n, int slice, int pixel, int tap) { return finish_depthwise(n,
 VECTOR factor(int n, int slice, int pixel, int tap) { return under_window(n, slice, window_origin(pixel) + tap_offset(tap)); }
 #endif
 
-// Both take a place in the group's tile. Pixels and slices past the end repeat the last one, and are never stored.
-VECTOR source(int pixel, int tap, int in_slice) {
+// These take a place in the group's tile. Pixels and slices past the end repeat the last one, and are never stored.
+ivec2 image_and_pixel(int pixel) {
     pixel += first_pixel();
     if (ALL_PIXELS % TILE_PIXELS != 0) pixel = min(pixel, ALL_PIXELS - 1);
     int n = BATCH == 1 ? 0 : quotient(pixel, OUT_AREA);
-    return factor(n, in_slice, pixel - n * OUT_AREA, tap);
+    return ivec2(n, pixel - n * OUT_AREA);
+}
+
+VECTOR source(int pixel, int tap, int in_slice) {
+    ivec2 at = image_and_pixel(pixel);
+    return factor(at.x, in_slice, at.y, tap);
 }
 
 // Row k of the 4x4 block of weights between an input slice and an output slice.
@@ -96,21 +101,33 @@ void store(int k, int owner, VECTOR value) {
     }
 }
 
+// One copy of the store serves all the sums of a FRUGAL GPU. They queue up for it, as registers have no index.
+void store_own_sums() {
+    for (int k = 0; k < rolled(SUMS); ++k) {
+        store(k, thread_index(), sums[FRUGAL ? 0 : k]);
+        if (FRUGAL) {
+            for (int later = 1; later < SUMS; ++later) sums[later - 1] = sums[later];
+        }
+    }
+}
+
 // The parts meet in `scratch`. Each then adds up, and stores, every SPLIT-th sum.
 void store_sums() {
     int t = thread_index(), owner = remainder(t, PART_THREADS);
-    for (int k = 0; k < SUMS; ++k) {
-        if (IN_BLOCKS) sums[k] += earlier_blocks[k];
-        if (SPLIT == 1) store(k, t, sums[k]);
-        else scratch[k * THREADS + t] = sums[k];
+    if (IN_BLOCKS) {
+        for (int k = 0; k < SUMS; ++k) sums[k] += earlier_blocks[k];
     }
-    if (SPLIT == 1) return;
+    if (SPLIT == 1) {
+        store_own_sums();
+        return;
+    }
+    for (int k = 0; k < SUMS; ++k) scratch[k * THREADS + t] = sums[k];
     sync_shared();
-    for (int pass = 0; pass < CEIL_DIV(SUMS, SPLIT); ++pass) {
+    for (int pass = 0; pass < rolled(CEIL_DIV(SUMS, SPLIT)); ++pass) {
         int k = pass * SPLIT + own_part();
         if (SUMS % SPLIT == 0 || k < SUMS) {
             VECTOR sum = scratch[k * THREADS + owner];
-            for (int part = 1; part < SPLIT; ++part) sum += scratch[k * THREADS + part * PART_THREADS + owner];
+            for (int part = 1; part < rolled(SPLIT); ++part) sum += scratch[k * THREADS + part * PART_THREADS + owner];
             store(k, owner, sum);
         }
     }

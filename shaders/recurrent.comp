@@ -15,7 +15,7 @@ uniform int steps;
 
 const int UNITS = THREADS / SPLIT;
 const int SLABS = CEIL_DIV(HIDDEN, UNITS);
-const int TERMS = CEIL_DIV(HIDDEN, SPLIT), BATCHES = CEIL_DIV(TERMS, 16), AT_ONCE = CEIL_DIV(TERMS, BATCHES);
+const int TERMS = CEIL_DIV(HIDDEN, SPLIT), BATCHES = CEIL_DIV(TERMS, MAX_LOADS), AT_ONCE = CEIL_DIV(TERMS, BATCHES);
 const bool GRU = GATES == 3, LSTM = GATES == 4;
 
 shared float hidden[RESET_FIRST ? 2 * HIDDEN : HIDDEN];  // then the same times the reset gate
@@ -30,7 +30,7 @@ float squash(float x0) { return SQUASH; }
 vec4 product(int unit, int first) {
     int t = thread_index();
     vec4 sum = vec4(0.0);
-    for (int batch = 0; batch < BATCHES; ++batch) {
+    for (int batch = 0; batch < rolled(BATCHES); ++batch) {
         for (int i = 0; i < AT_ONCE; ++i) {  // unrolled and without branches, so that its loads are in flight together
             int k = (batch * AT_ONCE + i) * SPLIT + quotient(t, UNITS);
             bool real = BATCHES * AT_ONCE * SPLIT == HIDDEN || k < HIDDEN;
@@ -40,7 +40,7 @@ vec4 product(int unit, int first) {
     if (SPLIT > 1) partial[t] = sum;
     sync_shared();
     if (t < UNITS) {
-        for (int other = 1; other < SPLIT; ++other) sum += partial[other * UNITS + t];
+        for (int other = 1; other < rolled(SPLIT); ++other) sum += partial[other * UNITS + t];
     }
     return sum;
 }
@@ -58,7 +58,7 @@ void main() {
         vec4 x = load_src(step, n, unit, 0), sum = product(unit, 0);
         if (RESET_FIRST) {
             // Every unit's candidate needs the reset gates of all the units.
-            for (int slab = 0; slab < SLABS; ++slab) {
+            for (int slab = 0; slab < rolled(SLABS); ++slab) {
                 int k = slab * UNITS + remainder(t, UNITS), other = min(k, HIDDEN - 1);
                 sync_shared();
                 float reset = load_src(step, n, other, 0).y + (SLABS == 1 ? sum : product(other, 0)).y;

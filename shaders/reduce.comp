@@ -17,7 +17,7 @@ SCALAR combine(SCALAR a, SCALAR b, int operation) {
 void main() {
     int piece = quotient(own_row(), ROWS), row = remainder(own_row(), ROWS);
     SCALAR result = IDENTITY;
-    for (int i = 0; i < BATCHES; ++i) {
+    for (int i = 0; i < rolled(BATCHES); ++i) {
         int batch = min(piece, PIECES - 1) * BATCHES + i;
         hold(row, batch);
         for (int k = 0; k < AT_ONCE; ++k) result = combine(result, in_row(batch, k) ? held[k] : IDENTITY, OPERATION);

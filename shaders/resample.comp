@@ -26,7 +26,7 @@ void main() {
     ivec3 first = FIRST_TAP + TAPS * ivec3(remainder(pixel, OUT_SIZE.x), remainder(row, OUT_SIZE.y), quotient(row, OUT_SIZE.y));
 
     VECTOR result = VECTOR(0);
-    for (int tap = 0; tap < STEPS.x * STEPS.y * STEPS.z; ++tap) {
+    for (int tap = 0; tap < rolled(STEPS.x * STEPS.y * STEPS.z); ++tap) {
         ivec3 entry = first + ivec3(tap % STEPS.x, tap / STEPS.x % STEPS.y, tap / (STEPS.x * STEPS.y));
         ivec3 at = ivec3(load_index(entry.x), TAPS.y > 0 ? load_index(entry.y) : 0, TAPS.z > 0 ? load_index(entry.z) : 0);
         SCALAR weight = load_weight(entry.x);

@@ -5,7 +5,7 @@
 SCALAR load_src(int row, int column);
 
 const int STEPS = CEIL_DIV(LENGTH, PIECES * SPLIT);
-const int BATCHES = CEIL_DIV(STEPS, 8);
+const int BATCHES = CEIL_DIV(STEPS, min(8, 2 * MAX_LOADS));
 const int AT_ONCE = CEIL_DIV(STEPS, BATCHES);
 
 SCALAR held[AT_ONCE];

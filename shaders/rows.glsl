@@ -23,12 +23,12 @@ SCALAR across_row(SCALAR value, int operation) {
     partial[t] = value;
     sync_shared();
     if (part < SPLIT / FAN_IN) {
-        for (int k = 1; k < FAN_IN; ++k) value = combine(value, partial[t + k * (SPLIT / FAN_IN) * PART_STRIDE], operation);
+        for (int k = 1; k < rolled(FAN_IN); ++k) value = combine(value, partial[t + k * (SPLIT / FAN_IN) * PART_STRIDE], operation);
         partial[t] = value;
     }
     sync_shared();
     value = partial[first];
-    for (int k = 1; k < SPLIT / FAN_IN; ++k) value = combine(value, partial[first + k * PART_STRIDE], operation);
+    for (int k = 1; k < rolled(SPLIT / FAN_IN); ++k) value = combine(value, partial[first + k * PART_STRIDE], operation);
     sync_shared();
     return value;
 }

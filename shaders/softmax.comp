@@ -13,12 +13,12 @@ float combine(float a, float b, int operation) { return operation == SUM ? a + b
 void main() {
     int row = min(own_row(), ROWS - 1);
     float top = -INFINITY, sum = 0.0, maxima = 0.0;
-    for (int batch = 0; batch < BATCHES; ++batch) {
+    for (int batch = 0; batch < rolled(BATCHES); ++batch) {
         hold(row, batch);
         for (int k = 0; k < AT_ONCE; ++k) top = max(top, held[k]);
     }
     top = across_row(top, MAXIMUM);
-    for (int batch = 0; batch < BATCHES; ++batch) {
+    for (int batch = 0; batch < rolled(BATCHES); ++batch) {
         if (BATCHES > 1) hold(row, batch);
         for (int k = 0; k < AT_ONCE; ++k) {
             float x = held[k] - top;
@@ -32,7 +32,7 @@ void main() {
         maxima = max(across_row(maxima, SUM), 1.0);
         sum = logarithm(maxima) + log_1p(sum / maxima);
     }
-    for (int batch = 0; batch < BATCHES && own_row() < ROWS; ++batch) {
+    for (int batch = 0; batch < rolled(BATCHES) && own_row() < ROWS; ++batch) {
         if (BATCHES > 1) hold(row, batch);
         for (int k = 0; k < AT_ONCE; ++k) {
             float x = held[k] - top;

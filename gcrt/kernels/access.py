@@ -43,7 +43,7 @@ class Port:
         self._full_vectors = extent // 4
         self._last_lanes = extent % 4 or 4  # the real lanes of the last vector
 
-    def glsl(self) -> list[str]:
+    def glsl(self, frugal: bool) -> list[str]:
         """Call after `blocks.declare` has placed `arrays`."""
         raise NotImplementedError
 
@@ -86,7 +86,9 @@ class Port:
         elements = [array.read(self._index(array, lane)) for lane in range(4)]
         return f"{vector}({', '.join(elements)})"
 
-    def _compute(self, arrays: list[Array], given: np.dtype | None) -> tuple[list[str], list[str], np.dtype]:
+    def _compute(
+        self, arrays: list[Array], given: np.dtype | None, frugal: bool
+    ) -> tuple[list[str], list[str], np.dtype]:
         """The formula's function, statements that set `result` from any `given` value and `arrays`, and its type."""
         sources = [(array.view.dtype, self._read(array)) for array in arrays]
         if given is not None:
@@ -102,12 +104,14 @@ class Port:
         if self._last_lanes < 4:  # what lies past the end is anything, and must not make the formula fault
             statements += [f"{name} = {self._real_lanes_or(name, f'{name}.xxxx')};" for name in names]
         function = f"{self.name}_formula"
-        calls = []
-        for lane in [""] if self.lanes is None else [f".{lane}" for lane in _LANE_NAMES]:
-            arguments = ", ".join(name + lane for name in names)
-            calls.append(f"{function}({arguments})")
         result_type = self._type(formula.dtype)
-        statements.append(f"{result_type} result = {result_type}({', '.join(calls)});")
+        if self.lanes is None:
+            statements.append(f"{result_type} result = {function}({', '.join(names)});")
+        elif frugal and formulas.is_long(formula):
+            statements += _lane_by_lane(function, names, result_type)
+        else:
+            calls = [_call_on_lane(function, names, lane) for lane in _LANE_NAMES]
+            statements.append(f"{result_type} result = {result_type}({', '.join(calls)});")
         is_stored = any(array.writes for array in self.arrays)
         return formulas.function(function, formula, types, is_stored), statements, formula.dtype
 
@@ -126,8 +130,17 @@ class Load(Port):
     def __init__(self, name: str, operand: Operand, shape: Shape, lanes: int | None = None) -> None:
         super().__init__(name, operand, shape, lanes, writes=False)
 
-    def glsl(self) -> list[str]:
-        helper, statements, dtype = self._compute(self.arrays, None)
+    @property
+    def spare_registers(self) -> int:
+        """What a frugal kernel sets aside for this load's addresses, and for converting what it brings."""
+        array, *extras = self.arrays
+        if extras or not array.quads:
+            return 24
+        is_used_as_it_is = array.view.dtype.kind == "f" and self._last_lanes == 4 and not self.operand.formula
+        return 8 if is_used_as_it_is else 17
+
+    def glsl(self, frugal: bool) -> list[str]:
+        helper, statements, dtype = self._compute(self.arrays, None, frugal)
         statements.append(f"return {self._zero_past_end(dtype)};")
         return helper + self._function(self._type(dtype), f"load_{self.name}", [], statements)
 
@@ -140,8 +153,8 @@ class Finish(Port):
         self.arrays = self.arrays[1:]  # only the formula's extras are touched
         self.dtype = dtype
 
-    def glsl(self) -> list[str]:
-        helper, statements, _ = self._compute(self.arrays, self.dtype)
+    def glsl(self, frugal: bool) -> list[str]:
+        helper, statements, _ = self._compute(self.arrays, self.dtype, frugal)
         statements.append(f"return {self._zero_past_end(self.dtype)};")
         vector = self._type(self.dtype)
         return helper + self._function(vector, f"finish_{self.name}", [f"{vector} value"], statements)
@@ -154,9 +167,9 @@ class Store(Port):
         super().__init__(name, operand, shape, lanes, writes=True)
         self.dtype = dtype
 
-    def glsl(self) -> list[str]:
+    def glsl(self, frugal: bool) -> list[str]:
         target, *extras = self.arrays
-        helper, statements, dtype = self._compute(extras, self.dtype)
+        helper, statements, dtype = self._compute(extras, self.dtype, frugal)
         if self.operand.overflow and target.view.dtype == F16:
             statements.append(f"if (overflows_half({self._zero_past_end(dtype)})) fault();")
         statements += self._writes(target)
@@ -176,3 +189,18 @@ class Store(Port):
             return [place, whole]
         part = target.write("at", "result", self._last_lanes)
         return [place, f"if ({self._is_full()}) {{ {whole} }} else {{ {part} }}"]
+
+
+def _call_on_lane(function: str, vectors: list[str], lane: str) -> str:
+    return f"{function}({', '.join(f'{vector}.{lane}' for vector in vectors)})"
+
+
+def _lane_by_lane(function: str, vectors: list[str], result_type: str) -> list[str]:
+    """Statements that set `result` in a loop, which takes a quarter of the code and of the registers."""
+    return [
+        f"{result_type} result = {result_type}(0);",
+        "for (int lane = 0; lane < rolled(4); ++lane) {",
+        f"    result = {result_type}(result.yzw, {_call_on_lane(function, vectors, 'x')});",
+        *(f"    {vector} = {vector}.yzwx;" for vector in vectors),
+        "}",
+    ]

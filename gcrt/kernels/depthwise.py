@@ -1,4 +1,4 @@
-"""Depthwise convolution: shaders/depthwise.comp."""
+"""Depthwise convolution: shaders/depthwise.comp and depthwise_column.comp."""
 
 import math
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from .access import Load, Store
 from .launch import choose, launch, max_threads, value_types
 from .operand import Operand
 from .window import window_defines
+
+_WINDOW_REGISTERS = 6  # for its origin, and the places under it
 
 
 class Depthwise(NamedTuple):
@@ -37,17 +39,42 @@ def depthwise(device: Device, src: Operand, weights: Operand, dst: Operand, slid
         **{"BATCH": batch, "CHANNELS": channels},
     }
 
-    def build(tile: tuple[int]) -> list[GCKernel]:
-        (threads,) = tile
-        ports = [
-            Load("src", src, (batch, channels, math.prod(size)), lanes=1),
-            Load("depthwise_weights", weights, (channels, sliding.taps), lanes=0),
-            Store("dst", dst, dtype, (batch, channels, area), lanes=1),
-        ]
-        groups = ceil_div(batch * ceil_div(channels, 4) * area, threads)
-        flops, origin = 2 * batch * channels * area * sliding.taps, Depthwise(src, weights, dst, sliding)
-        return launch(device, "depthwise", defines, ports, groups, threads, flops, origin=origin)
+    loads = [
+        Load("src", src, (batch, channels, math.prod(size)), lanes=1),
+        Load("depthwise_weights", weights, (channels, sliding.taps), lanes=0),
+    ]
 
-    tiles = [(threads,) for threads in (128, 64, 256) if threads <= max_threads(device)]
+    def build(tile: tuple[int, int]) -> list[GCKernel]:
+        threads, rows = tile
+        ports = [*loads, Store("dst", dst, dtype, (batch, channels, area), lanes=1)]
+        flops, origin = 2 * batch * channels * area * sliding.taps, Depthwise(src, weights, dst, sliding)
+        if rows == 1:
+            groups = ceil_div(batch * ceil_div(channels, 4) * area, threads)
+            return launch(device, "depthwise", defines, ports, groups, threads, flops, origin=origin)
+        columns = ceil_div(output[0], rows) * output[1]
+        groups = ceil_div(batch * ceil_div(channels, 4) * columns, threads)
+        return launch(device, "depthwise_column", {**defines, "ROWS": rows}, ports, groups, threads, flops)
+
+    sizes = [threads for threads in (128, 64, 256) if threads <= max_threads(device)]
+    heights = _column_heights(device, sliding, output[0], max(load.spare_registers for load in loads))
+    tiles = [(threads, rows) for threads in sizes for rows in heights]
     problem = f"depthwise {dst.shape} {sliding.window} stride {sliding.stride} {src.view.dtype}"
     return choose(device, problem, lambda: tiles, build)
+
+
+def _column_heights(device: Device, sliding: Sliding, height: int, spare: int) -> list[int]:
+    """How many rows of outputs one invocation may own, the fewest loads first."""
+    window, stride = sliding.window[0], sliding.stride[0]
+    overlaps = len(sliding.window) == 2 and sliding.dilation[0] == 1 and stride < window
+    if not (device.family.is_frugal and overlaps):
+        return [1]
+
+    def vectors(rows: int) -> int:
+        """The inputs and weights under one column of the window."""
+        return (rows - 1) * stride + 2 * window
+
+    def fits(rows: int) -> bool:
+        return rows == 1 or 4 * (rows + vectors(rows)) + _WINDOW_REGISTERS + spare <= device.family.registers
+
+    heights = filter(fits, range(1, min(height, 8) + 1))
+    return sorted(heights, key=lambda rows: ceil_div(height, rows) * vectors(rows))

@@ -47,6 +47,12 @@ def function(name: str, formula: Formula, parameters: Sequence[np.dtype], is_sto
     return [*lines, f"    return {result};", "}"]
 
 
+def is_long(formula: Formula) -> bool:
+    """Whether it has more than 20 operations, where a function from an include counts as ten."""
+    rows = [ELEMENTWISE[term.op] for term in formula.terms() if term.op in ELEMENTWISE]
+    return sum(10 if row.include else 1 for row in rows) > 20
+
+
 def expression(formula: Formula) -> str:
     """A short formula over `x0`, `x1`, ... on one line: the value of a #define."""
     if not formula.args:

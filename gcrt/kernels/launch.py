@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.errors import UnsupportedError
 from ..core.types import ceil_div
+from ..gl.families import Family
 from ..gl.limits import Device
 from ..runtime.kernel import Choice, Fault, GCKernel
 from ..runtime.library import builtin_source
@@ -71,7 +72,7 @@ def launch(
         lines.append(f"layout(std430, binding = {flag.slot}) buffer Faults {{ uint faulted; }};")
     lines.append(f"void fault() {{ {'atomicOr(faulted, 1u); ' if flag else ''}}}")
     for port in ports:
-        lines += port.glsl()
+        lines += port.glsl(device.family.is_frugal)
 
     traffic = sum(
         min(a.view.layout.size * a.view.dtype.itemsize, a.view.bytes()[1] - a.view.bytes()[0]) for a in arrays
@@ -80,7 +81,7 @@ def launch(
     per_part = min(limits.group_count[0], max(affordable, 1))
     parts = ceil_div(groups, per_part)
     per_part = ceil_div(groups, parts)
-    launch_defines = {"THREADS": threads, "IN_PARTS": int(parts > 1), "ROUNDS_HALVES": device.family.rounds_halves}
+    launch_defines = {"THREADS": threads, "IN_PARTS": int(parts > 1), **_family_defines(device.family)}
     source = builtin_source(shader, {**defines, **launch_defines}, "\n".join(lines))
     kernel = BuiltinKernel(shader, source, bindings, (groups, 1, 1), flops=flops // parts, traffic=traffic // parts)
     kernel.fault, kernel.results = flag, tuple(array.view for array in arrays if array.writes)
@@ -90,6 +91,10 @@ def launch(
         replace(kernel, groups=(min(per_part, groups - first), 1, 1), uniforms={"first_group": first})
         for first in range(0, groups, per_part)
     ]
+
+
+def _family_defines(family: Family) -> dict[str, Any]:
+    return {"FRUGAL": family.is_frugal, "MAX_LOADS": family.loads_in_flight, "ROUNDS_HALVES": family.rounds_halves}
 
 
 def choose(
@@ -118,4 +123,5 @@ def powers_of_two(limit: int, start: int = 1) -> list[int]:
 
 
 def max_threads(device: Device) -> int:
-    return min(device.limits.invocations, device.limits.group_size[0], 1024)
+    """A group shares one core's registers, so a larger one would leave an invocation fewer than its family has."""
+    return min(device.limits.invocations, device.limits.group_size[0], 256 if device.family.is_frugal else 1024)

@@ -63,6 +63,8 @@ def _tiles(device: Device, count: int) -> list[Tile]:
     """
     widest = max_threads(device)
     small, medium = Tile(min(128, widest), 1, 1), Tile(widest, 1, 1)
+    if device.family.is_frugal:
+        return list(dict.fromkeys([small, medium]))
     streaming = Tile(min(512, widest), 4, min(ceil_div(count, 4 * 512 * device.cores), MAX_PASSES // 16))
     if device.family is SOFTWARE or count <= 512 * device.cores:
         return list(dict.fromkeys([small, medium, streaming]))

@@ -1,4 +1,4 @@
-"""The sum of products behind every convolution and matrix product: shaders/conv.comp and conv_staged.comp."""
+"""The sum of products behind every convolution and matrix product: shaders/conv*.comp."""
 
 import math
 from typing import NamedTuple
@@ -51,20 +51,30 @@ class Product(NamedTuple):
     def work(self) -> Work:
         batch, groups, inputs, outputs, _, output = self.sizes
         pixels, in_front = batch * math.prod(output), self.depthwise.sliding.taps if self.depthwise else 0
-        return Work(groups, pixels, ceil_div(outputs, 4), ceil_div(inputs, 4), self.sliding.taps, in_front)
+        spare = max(self._load_src(self.src, self.sizes.size).spare_registers, self._load_weights().spare_registers)
+        out_slices, in_slices = ceil_div(outputs, 4), ceil_div(inputs, 4)
+        return Work(groups, pixels, out_slices, in_slices, self.sliding.taps, in_front, not self.is_pointwise, spare)
 
     def kernels(self, device: Device) -> list[GCKernel]:
         work, (src, stride) = self.work, ((first := self.depthwise or self).src, first.sliding.stride)
         problem = f"conv {tuple(work)} stride {stride} {src.view.dtype} {self.weights.view.dtype}"
         return choose(device, problem, lambda: ranked_tiles(device, work), lambda tile: self._build(device, tile))
 
+    def _load_src(self, src: Operand, size: Shape) -> Load:
+        return Load("src", src, (self.sizes.batch, self.sizes.groups, self.sizes.inputs, math.prod(size)), lanes=2)
+
+    def _load_weights(self) -> Load:
+        """Four outputs at a time, unless only four inputs lie together."""
+        shape = (self.sizes.groups, self.sizes.outputs, self.sliding.taps, self.sizes.inputs)
+        layout = self.weights.view.layout
+        by_input = holds_quads(layout, shape, 3) and not holds_quads(layout, shape, 1)
+        return Load("weights", self.weights, shape, lanes=3 if by_input else 1)
+
     def _build(self, device: Device, tile: Tile) -> list[GCKernel]:
         batch, groups, inputs, outputs, size, output = self.sizes
         src, sliding, area, dtype = self.src, self.sliding, math.prod(output), self.src.loaded_type
-        weights_shape = (groups, outputs, sliding.taps, inputs)
-        layout = self.weights.view.layout
-        by_input = holds_quads(layout, weights_shape, 3) and not holds_quads(layout, weights_shape, 1)
-        flops = 2 * batch * area * math.prod(weights_shape)
+        weights = self._load_weights()
+        flops = 2 * batch * area * math.prod(weights.shape)
         ports: list[Port] = []
         if front := self.depthwise:
             between = front.dst.after_load(src.formula, *src.extras) if src.formula else front.dst
@@ -76,33 +86,33 @@ class Product(NamedTuple):
             flops += 2 * batch * area * inputs * sliding.taps
         elif self.is_pointwise:
             sliding, size, output = Sliding.of((1,)), (area,), (area,)  # pixels need no coordinates
-        src_shape = (batch, groups, inputs, math.prod(size))
-        ports += [
-            Load("src", src, src_shape, lanes=2),
-            Load("weights", self.weights, weights_shape, lanes=3 if by_input else 1),
-            Store("dst", self.dst, dtype, (batch, groups, outputs, area), lanes=2),
-        ]
+        source = self._load_src(src, size)
+        ports += [source, weights, Store("dst", self.dst, dtype, (batch, groups, outputs, area), lanes=2)]
         defines = {
             **value_types(dtype),
             **window_defines(sliding, size, output),
             **{name.upper(): value for name, value in tile._asdict().items()},
             **{"BATCH": batch, "GROUPS": groups, "INPUTS": inputs, "OUTPUTS": outputs, "SCRATCH": tile.scratch},
             "SEPARABLE": int(front is not None),
-            # Blocks take a second set of sums, for which a GPU's largest tiles have no registers left.
-            "IN_BLOCKS": bool(tile.passes(self.work) > 256 and (device.family is SOFTWARE or tile.sums <= 8)),
-            "WEIGHTS_BY_INPUT": by_input,
-            "SRC_ALONG_SUM": _distance(src, src_shape, 2, 4) < _distance(src, src_shape, 3, 1),
-            "WEIGHTS_ALONG_SUM": _distance(self.weights, weights_shape, 3, 1)
-            <= _distance(self.weights, weights_shape, 1, 4),
+            "IN_BLOCKS": bool(tile.passes(self.work) > 256 and _has_room_for_blocks(device, tile)),
+            "WEIGHTS_BY_INPUT": weights.lanes == 3,
+            "SRC_ALONG_SUM": _distance(source, 2, 4) < _distance(source, 3, 1),
+            "WEIGHTS_ALONG_SUM": _distance(weights, 3, 1) <= _distance(weights, 1, 4),
         }
-        shader = "conv_staged" if tile.depth else "conv"
+        shader = "conv_staged" if tile.depth else "conv_frugal" if device.family.is_frugal else "conv"
         return launch(device, shader, defines, ports, tile.groups(self.work), tile.threads, flops, origin=self)
 
 
-def _distance(operand: Operand, shape: Shape, axis: int, steps: int) -> float:
-    """How far apart in memory two elements lie that are `steps` apart on an axis of the operand read as `shape`."""
+def _has_room_for_blocks(device: Device, tile: Tile) -> bool:
+    """Adding up in blocks takes a second set of sums, for which a GPU's larger tiles have no registers left."""
+    return device.family is SOFTWARE or tile.sums <= (1 if device.family.is_frugal else 8)
+
+
+def _distance(load: Load, axis: int, steps: int) -> float:
+    """How far apart in memory two elements lie that are `steps` apart on an axis of the load."""
+    shape = load.shape
     if steps >= shape[axis]:
         return math.inf
-    runs = operand.view.layout.runs()
+    runs = load.operand.view.layout.runs()
     index = np.unravel_index(steps * math.prod(shape[axis + 1 :]), [run.extent for run in runs])
     return abs(sum(run.at(int(i)) for run, i in zip(runs, index)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.types import ceil_div
+from ..core.types import ceil_div, round_up
 from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from .product_tiles import CORE_REGISTERS, Tile, Tiles, Work, eligible_tiles
@@ -14,7 +14,7 @@ _CORE_SHARED_BYTES = 48 << 10
 
 
 class Cycles(NamedTuple):
-    """What things cost on a GPU. tools/fit_tiles.py fits these to measured times."""
+    """What things cost on an NVIDIA GPU. tools/fit_tiles.py fits these to measured times."""
 
     dispatch: float = 10500
     cold_weight: float = 0.0287  # per 4x4 block
@@ -58,7 +58,7 @@ def ranked_tiles(device: Device, work: Work) -> Tiles:
 
 def worth_merging(device: Device, work: Work) -> bool:
     """Whether a depthwise convolution is better computed inside the product that follows it than ahead of it."""
-    if device.family is SOFTWARE:
+    if device.family is SOFTWARE or device.family.is_frugal:  # unstaged, it would be computed again for every slice
         return False
     plain = work._replace(depthwise_taps=0)
     merged, apart = (_cost(device, each, ranked_tiles(device, each)[0]) for each in (work, plain))
@@ -69,6 +69,8 @@ def worth_merging(device: Device, work: Work) -> bool:
 def _cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
     if device.family is SOFTWARE:
         return software_seconds(work, tile)
+    if device.family.is_frugal:
+        return frugal_loads(device, work, tile)
     # A compiler may unroll the direct kernel's whole sum, which for a large tile takes seconds.
     return gpu_cycles(Cycles(), device.cores, work, tile) * np.where((tile.depth == 0) & (tile.sums > 4), 2, 1)
 
@@ -106,6 +108,20 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     code = step * np.where(staged, depth, np.minimum(passes, 4)) + finish
     fixed = c.dispatch + c.cold_weight * work.groups * work.out_slices * work.in_slices * work.taps
     return fixed + c.cold_instruction * code + np.cbrt(issue**3 + cache**3 + memory**3 + waits**3)
+
+
+def frugal_loads(device: Device, work: Work, tile: Tile) -> np.ndarray:
+    """For shaders/conv_frugal.comp, in loads of one vector. `python tools/drivers tiles` has the compilers' figures."""
+    loads = tile.pixels + device.family.weights_cost * tile.slices
+    misses = 16 * tile.slices / tile.pixel_threads  # the caches are small, so every group fetches its weights anew
+    step = loads + misses + 0.5 * tile.sums + 1
+    meeting = (tile.split > 1) * (8 * tile.sums + tile.split)
+    per_invocation = tile.passes(work) * step + 2 * tile.sums + meeting
+    invocations = np.maximum(tile.groups(work) * round_up(tile.threads, 64), 512 * device.cores)
+
+    preference = 1 + 0.001 * np.log2(tile.threads)  # among equals, the smaller group
+    last_resort = (tile.split > 1) & (not device.family.shared_memory)
+    return per_invocation * invocations * preference * np.where(last_resort, 1e6, 1)
 
 
 def software_seconds(work: Work, tile: Tile) -> np.ndarray:

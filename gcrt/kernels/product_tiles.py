@@ -23,6 +23,8 @@ class Work(NamedTuple):
     in_slices: int
     taps: int
     depthwise_taps: int = 0  # of a depthwise convolution that is computed on the way in
+    slides: bool = False  # whether an output pixel's sources lie elsewhere than at that pixel
+    spare: int = 0  # the registers that its loads take beside their results
 
 
 class Tile(NamedTuple):
@@ -74,6 +76,12 @@ class Tile(NamedTuple):
         """The vectors of shared memory: for staging, and then for adding up the parts."""
         return np.maximum(np.where(self.split > 1, self.sums * self.threads, 1), self.staged)
 
+    def frugal_registers(self, work: Work) -> Any:
+        """An estimate for shaders/conv_frugal.comp, which errs high wherever the Pi's or Mali's compiler spills."""
+        per_pixel = 7 if work.slides else 5  # its source and place, and its window's origin
+        weights = 13 + 3 * self.slices  # one block, and the start of each further one
+        return 4 * self.sums + per_pixel * self.pixels + weights + work.spare
+
     def groups(self, work: Work) -> Any:
         return work.groups * ceil_div(work.pixels, self.width) * ceil_div(work.out_slices, self.height)
 
@@ -118,13 +126,28 @@ _CHOICES = Tile(
 )
 
 
+FRUGAL_CHOICES = Tile(
+    pixels=(1, 2, 3, 4, 6, 8),
+    slices=(1, 2, 3, 4),
+    pixel_threads=(1, 2, 4, 8, 16, 32, 64),
+    slice_threads=(1, 2, 4, 8, 16, 32, 64),
+    input_split=(1, 2, 4, 8, 16, 32, 64, 128, 256),
+    tap_split=(1, 3, 9, 32, 128),
+    depth=(0,),
+)
+
+
 @cache
 def _fitting(device: Device) -> np.ndarray:
     """The tiles within the device's limits, one per column."""
-    table = np.array(np.meshgrid(*_CHOICES, indexing="ij", copy=False), np.int32).reshape(len(_CHOICES), -1)
+    choices = FRUGAL_CHOICES if device.family.is_frugal else _CHOICES
+    table = np.array(np.meshgrid(*choices, indexing="ij", copy=False), np.int32).reshape(len(choices), -1)
     table = table[:, Tile(*table).threads <= max_threads(device)]
     tile = Tile(*table)
-    fits = (16 * tile.scratch <= device.limits.shared_bytes) & (tile.registers * tile.threads <= CORE_REGISTERS)
+    fits = 16 * tile.scratch <= device.limits.shared_bytes
+    if device.family.is_frugal:
+        return table[:, fits]
+    fits &= tile.registers * tile.threads <= CORE_REGISTERS
     stages_well = (tile.tap_split == 1) & (tile.threads % 32 == 0) & (tile.staged <= 12 * tile.threads)
     few_sums = (tile.sums <= 8) | (tile.slices == 2)  # 8x2 is the one larger tile that is reliably fast
     return table[:, fits & few_sums & ((tile.depth == 0) | stages_well)]
@@ -141,7 +164,10 @@ def eligible_tiles(device: Device, work: Work) -> np.ndarray:
         & (tile.input_split * np.maximum(tile.depth, 1) < 2 * steps)
         & (tile.tap_split <= work.taps)
     )
-    table = table[:, mostly_busy & (tile.passes(work) <= MAX_PASSES)]
+    eligible = mostly_busy & (tile.passes(work) <= MAX_PASSES)
+    if device.family.is_frugal:
+        eligible &= (tile.frugal_registers(work) <= device.family.registers) | (tile.sums == 1)
+    table = table[:, eligible]
     if not table.size:
         raise UnsupportedError(
             f"a sum of {4 * work.in_slices * work.taps:,} products per output is too long for this device"

@@ -42,7 +42,8 @@ class Rows:
         widest = max_threads(device)
         splits = powers_of_two(min(widest, next_power_of_two(self.length)))
         splits = [n for n in splits if self.length <= n * max_steps] or splits[-1:]
-        wanted = 1 if device.family is SOFTWARE else max(512 * device.cores / self.count, 1 if self.adjacent else 16)
+        coalescing = 16 if device.family.shared_memory and not self.adjacent else 1  # neighbours read neighbours
+        wanted = 1 if device.family is SOFTWARE else max(512 * device.cores / self.count, coalescing)
         best = min(wanted, max(self.length / 2, 1), widest / 4 if self.adjacent else widest)
         splits.sort(key=lambda n: abs(math.log(n / best)))
         return [Tile(n, min(max(n * (4 if self.adjacent else 1), 128), widest)) for n in splits]

@@ -1,0 +1,44 @@
+#version 310 es
+// Depthwise convolution (see depthwise.comp) for a GPU on which loads are dear. An invocation owns one slice of four
+// channels at ROWS pixels, one above the other, whose windows overlap: it loads each input and each weight once for all.
+// Neighbouring invocations own neighbouring columns, so they still read neighbouring memory.
+#include "kernel.glsl"
+#include "window.glsl"
+
+VECTOR load_src(int n, int slice, int pixel);
+VECTOR load_depthwise_weights(int slice, int tap);
+void store_dst(int n, int slice, int pixel, VECTOR value);
+
+// Only for flat windows whose rows are not dilated.
+const int COLUMNS = CEIL_DIV(OUT_SIZE.y, ROWS) * OUT_SIZE.x;
+const int INPUT_ROWS = (ROWS - 1) * STRIDE.y + WINDOW.y;
+
+void main() {
+    int i = group_index() * THREADS + thread_index();
+    if (i >= CEIL_DIV(CHANNELS, 4) * BATCH * COLUMNS) return;
+    int slice = quotient(i, BATCH * COLUMNS), n = remainder(quotient(i, COLUMNS), BATCH), column = remainder(i, COLUMNS);
+
+    // The last column moves up to fit, and stores only the rows that the one above has not.
+    int x = remainder(column, OUT_SIZE.x), first_own = quotient(column, OUT_SIZE.x) * ROWS;
+    int top = OUT_SIZE.y % ROWS == 0 ? first_own : min(first_own, OUT_SIZE.y - ROWS);
+    ivec3 origin = ivec3(x, top, 0) * STRIDE - PAD;
+
+    VECTOR sums[ROWS];
+    for (int row = 0; row < ROWS; ++row) sums[row] = VECTOR(0);
+    for (int across = 0; across < rolled(WINDOW.x); ++across) {
+        VECTOR weights[WINDOW.y];
+        for (int down = 0; down < WINDOW.y; ++down) weights[down] = load_depthwise_weights(slice, down * WINDOW.x + across);
+        for (int input_row = 0; input_row < INPUT_ROWS; ++input_row) {
+            ivec3 at = origin + ivec3(across * DILATION.x, input_row, 0);
+            VECTOR value = only_if(inside(at), load_src(n, slice, inside(at) ? input_pixel(at) : 0));
+            for (int row = 0; row < ROWS; ++row) {
+                int down = input_row - row * STRIDE.y;
+                if (down >= 0 && down < WINDOW.y) sums[row] += weights[clamp(down, 0, WINDOW.y - 1)] * value;
+            }
+        }
+    }
+    for (int row = 0; row < rolled(ROWS); ++row) {  // the sums queue up for one copy of the store
+        if (top + row >= first_own) store_dst(n, slice, (top + row) * OUT_SIZE.x + x, sums[0]);
+        for (int later = 1; later < ROWS; ++later) sums[later - 1] = sums[later];
+    }
+}

@@ -1,0 +1,57 @@
+"""What each tile of the frugal convolution kernel costs by a compiler's estimate. Runs in a process with that driver.
+
+The tile rule's register count and its costs of loads and arithmetic come from these tables.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from compiler import Compiler
+
+from gcrt.core.sliding import Sliding
+from gcrt.core.types import F32
+from gcrt.kernels.conv import convolution, weights_layout
+from gcrt.kernels.operand import Operand
+from gcrt.kernels.product_tiles import FRUGAL_CHOICES, Tile
+from gcrt.runtime.kernel import GCKernel
+from gcrt.runtime.storage import View
+
+_SHAPE = (1, 96, 56, 56)
+
+
+def main() -> None:
+    compiler = Compiler()
+    device = compiler.context.device
+    unlimited = replace(device, family=replace(device.family, registers=254, work_budget=1 << 40))
+    print(f"{device.name}: the loops' cycles per 16 multiply-adds; * is beyond the family's registers")
+    for window in (1, 3):
+        src, dst = (Operand(View.scratch(_SHAPE, F32, sliced=1)) for _ in range(2))
+        weights = np.zeros((_SHAPE[1], _SHAPE[1], window, window), F32)
+        (packed,) = View.constants([(weights, weights_layout(weights.shape))])
+        sliding = Sliding.of((window, window), pads=(window // 2,) * 4)
+        (kernel,) = convolution(unlimited, src, Operand(packed), dst, sliding)
+        choice = kernel.choice
+        print(f"{window}x{window} pixels:" + "".join(f"{pixels:>9} " for pixels in FRUGAL_CHOICES.pixels))
+        for slices in FRUGAL_CHOICES.slices:
+            cells = []
+            for pixels in FRUGAL_CHOICES.pixels:
+                tile = Tile(pixels, slices, 64, 1, 1, 1, 0)
+                cost = _cost(compiler, choice.build(tile)[0], tile) if tile in choice.candidates() else ""
+                cells.append(
+                    f"{cost:>9}{'*' if tile.frugal_registers(kernel.origin.work) > device.family.registers else ' '}"
+                )
+            print(f"  {slices} slices " + "".join(cells))
+
+
+def _cost(compiler: Compiler, kernel: GCKernel, tile: Tile) -> str:
+    """The compiler counts a loop once, so the loop's share is what goes if the loop is taken out."""
+    whole = compiler.statistics(kernel)
+    if whole.spills or not whole.cycles:
+        return "spills" if whole.spills else "fits"
+    emptied = replace(kernel.source, text=kernel.source.text.replace("rolled(IN_SLICES)", "0"))
+    rest = compiler.statistics(replace(kernel, source=emptied))
+    return f"{(whole.cycles - rest.cycles) / tile.sums:.2f}"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""The graphs whose shaders are compiled."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import gcrt
+from gcrt.graph.config import GraphConfig
+from gcrt.graph.examples import example_graphs, separable_example
+from gcrt.graph.graph import Graph
+from gcrt.importers.files import sample_inputs
+from gcrt.importers.formats import open_model
+from gcrt.selftest.network import Classifier
+
+
+def workloads(models: list[Path]) -> Iterator[tuple[str, list[Graph]]]:
+    yield "operator examples", [graph for graph, _ in (*example_graphs(), separable_example())]
+    yield "ResNet-18", [resnet18()]
+    for path in models:
+        yield path.name, [_model_graph(path)]
+
+
+def resnet18() -> Graph:
+    net = Classifier(224)
+    x = net.max_pool(net.relu(net.convolve(net.image, 64, 7, stride=2)))
+    for channels in (64, 64, 128, 128, 256, 256, 512, 512):
+        stride = channels // x.shape[1]
+        y = net.convolve(net.relu(net.convolve(x, channels, 3, stride)), channels, 3)
+        shortcut = x if stride == 1 else net.convolve(x, channels, 1, stride)
+        x = net.relu(net.builder.apply("add", y, shortcut))
+    return net.finish(x, 1000)
+
+
+def _model_graph(path: Path) -> Graph:
+    """For the inputs in NAME.io.npz, if there is one: `check_models.py` describes that file."""
+    model = gcrt.Model(open_model(path), GraphConfig())
+    recording = path.with_suffix(".io.npz")
+    if not recording.exists():
+        return model.graph(sample_inputs(model.inputs))
+    arrays = np.load(recording)
+    return model.graph({info.name: arrays[f"input_{index}"] for index, info in enumerate(model.inputs)})
