@@ -49,7 +49,7 @@ def compare(model: Model, inputs: Any = None, tolerance: float | None = None) ->
         expected = node.evaluate([read(tensor) for tensor in node.inputs])
         allowed = _default_tolerance(node, config) if tolerance is None else tolerance
         rounds = any(tensor.dtype.kind == "f" for tensor in node.inputs)
-        results = [_judge(read(tensor), want, allowed, rounds) for tensor, want in zip(node.outputs, expected)]
+        results = [judge(read(tensor), want, allowed, rounds) for tensor, want in zip(node.outputs, expected)]
         errors, agreements = zip(*results)
         yield Verdict(node.label, str(node.op), node.outputs[0].shape, max(errors), all(agreements))
 
@@ -78,7 +78,8 @@ def _default_tolerance(node: Node, config: GraphConfig) -> float:
     return HALF_TOLERANCE if halves else TOLERANCE
 
 
-def _judge(got: np.ndarray, want: np.ndarray, tolerance: float, rounds: bool) -> tuple[float, bool]:
+def judge(got: np.ndarray, want: np.ndarray, tolerance: float, rounds: bool) -> tuple[float, bool]:
+    """The relative error, and whether it passes. Integers must be equal, but for a few ties where a float `rounds`."""
     finite = np.isfinite(want)
     if not (np.array_equal(got[~finite], want[~finite], equal_nan=True) and np.isfinite(got[finite]).all()):
         return math.inf, False

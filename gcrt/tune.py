@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
 
-from .core.errors import ShaderError, UnsupportedError
+from .core.errors import DeviceError, ShaderError, UnsupportedError
 from .graph.backends.gc import GCExecutable
 from .graph.profile import time_steps
 from .kernels.launch import BuiltinKernel
@@ -117,8 +118,11 @@ class Tuner:
                     assert isinstance(kernel, BuiltinKernel)
                     saved = [_read(view) for view in kernel.results]
                     spoiled = [_spoiled(view, memory, part.steps) for view, memory in zip(kernel.results, saved)]
-                    got = self._results(challengers[part], kernel.results, spoiled)
-                    if not all(map(_agree, got, self._results(part.steps, kernel.results, saved))):
+                    got = None
+                    with suppress(DeviceError):  # a driver may skip a tile that it cannot compile
+                        got = self._results(challengers[part], kernel.results, spoiled)
+                    want = self._results(part.steps, kernel.results, saved)
+                    if got is None or not all(map(_agree, got, want)):
                         wrong.append(part)
                 else:
                     self._results(part.steps if isinstance(part, Contest) else part, (), [])

@@ -25,6 +25,18 @@ def es31_min():
 
 
 @pytest.fixture(scope="session")
+def scheduler_of_family():
+    """Makes a scheduler on a new context, with the kernels of the named family."""
+
+    def make(name):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("GCRT_FAMILY", name)
+            return gcrt.GCScheduler(open_context())
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def digits():
     """The folder of the demo's network."""
     return Path(__file__).parent.parent / "examples" / "digits"

@@ -9,12 +9,12 @@ from ..core.errors import printable
 from ..core.files import refuse_overwrite, write_whole
 from ..gl.limits import MIB
 from ..graph.config import GraphConfig
-from ..graph.profile import Timing, time_steps, trace
+from ..graph.profile import Timing, has_timer, time_steps, trace
 from ..importers.files import inputs_or_noise, possible_paths
 from ..importers.images import ImageOptions
-from ..model import load
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_config, with_images
+from .progress import load_showing_progress, warm_up
 
 _MAX_PROFILE_ROUNDS = 25
 
@@ -51,11 +51,11 @@ def command(
     Without an INPUT it runs on seeded noise.
     """
     start, held = time.perf_counter(), scheduler.context.count()["bytes"]
-    with load(model_path, config=config, scheduler=scheduler) as model:
+    with load_showing_progress(model_path, config, scheduler) as model:
         for path in filter(None, (trace_path, dot_path)):
             refuse_overwrite(path, [model_path, *model.weight_files, *possible_paths(inputs)])
         feeds = inputs_or_noise(inputs, model.inputs, images)
-        model.run(feeds)
+        warm_up(model, feeds)
         plan = model.plan(feeds)
         click.echo(f"device   {scheduler.device.name}")
         click.echo(f"load     {time.perf_counter() - start:.2f} s to the first result")
@@ -76,6 +76,8 @@ def command(
         )
     if profile:
         _print_profile(timings)
+        if not has_timer(scheduler.context):
+            click.echo("This driver has no GPU clock, so each time includes one submission and one wait by the host.")
     if trace_path:
         _write(trace_path, trace(timings, scheduler.device.name))
     if dot_path:

@@ -11,6 +11,7 @@ from ..importers.images import ImageOptions
 from ..model import Model
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_config, with_images
+from .progress import waiting
 
 
 @click.command("compare", short_help="Find the first node whose result is wrong.")
@@ -40,9 +41,9 @@ def command(
     """
     model = Model(open_model(model_path), config, scheduler)
     feeds = inputs_or_noise(inputs, model.inputs, images)
-    verdicts = []
-    for verdict in compare(model, feeds, tolerance):
-        verdicts.append(verdict)
+    with waiting("Comparing", scheduler):
+        verdicts = list(compare(model, feeds, tolerance))
+    for verdict in verdicts:
         if show_all or not verdict.agrees:
             what = f"{verdict.node}  ({verdict.operator}, {list(verdict.shape)})"
             click.echo(f"{'ok     ' if verdict.agrees else 'DIFFERS'}  {verdict.error:8.1e}  {printable(what)}")

@@ -13,9 +13,9 @@ from rich.progress import track
 from ..core.errors import printable, require
 from ..core.files import refuse_overwrite, write_whole
 from ..importers.images import ImageOptions
-from ..model import load
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_images
+from .progress import load_showing_progress
 
 _GOOD_COSINE = 0.98
 _GOOD_ERROR = 0.1  # relative; a cosine is blind to a wrong size, and is 1 for any single number of the right sign
@@ -48,7 +48,7 @@ def command(
     from ..quantize import Samples, agreement, quantize_model
 
     require(Path(output).parent.is_dir(), f"cannot write {output}: there is no such folder")
-    with load(model_path, scheduler=scheduler) as original:
+    with load_showing_progress(model_path, None, scheduler) as original:
         samples = Samples(samples_path, original.inputs, images)
         checks = Samples(check_path, original.inputs, images) if check_path else samples
         model_files = [Path(model_path), *original.weight_files]
@@ -57,7 +57,7 @@ def command(
             model_path, _progress(samples, len(samples), "calibrating"), keep_float32=keep_float32, scheduler=scheduler
         )
         count = len(checks) if check_path else min(len(checks), _CHECKED_SAMPLES)
-        with load(data, scheduler=scheduler) as quantized:
+        with load_showing_progress(data, None, scheduler) as quantized:
             found = agreement(quantized, original, _progress(checks, count, "comparing  "))
     with write_whole(output) as file:
         file.write(data)

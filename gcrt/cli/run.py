@@ -12,9 +12,9 @@ from ..graph.config import GraphConfig
 from ..importers.files import possible_paths, read_inputs, read_labels
 from ..importers.images import ImageOptions
 from ..importers.importer import TensorDescription
-from ..model import load
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, with_config, with_images
+from .progress import load_showing_progress, warm_up
 
 _TOP = 5
 
@@ -43,11 +43,11 @@ def command(
     An INPUT is an image, a .npy, a .npz, or NAME=FILE.
     """
     labels = read_labels(labels_path) if labels_path else None
-    with load(model_path, config=config, scheduler=scheduler) as model:
+    with load_showing_progress(model_path, config, scheduler) as model:
         if output:
             refuse_overwrite(output, [model_path, *model.weight_files, labels_path or "", *possible_paths(inputs)])
         feeds = read_inputs(inputs, model.inputs, images, report=lambda line: click.echo(printable(line), err=True))
-        model.run(feeds)  # drivers finish compiling on first use
+        warm_up(model, feeds)
         start = time.perf_counter()
         results = model.run(feeds)
         elapsed = time.perf_counter() - start

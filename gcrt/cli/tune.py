@@ -10,11 +10,12 @@ from rich.progress import Progress
 from ..graph.config import GraphConfig
 from ..importers.files import inputs_or_noise
 from ..importers.images import ImageOptions
-from ..model import Model, load
+from ..model import Model
 from ..runtime.scheduler import GCScheduler
 from ..runtime.tile_cache import save_tiles
 from ..tune import Tuner
 from .options import on_device, seconds_option, with_config, with_images
+from .progress import load_showing_progress, warm_up
 
 
 @click.command("tune", short_help="Search for a model's fastest tiles on this GPU.")
@@ -36,8 +37,9 @@ def command(
 
     Without an INPUT it runs on seeded noise. A second run carries on from the first one's winners.
     """
-    with load(model_path, config=config, scheduler=scheduler) as model:
+    with load_showing_progress(model_path, config, scheduler) as model:
         feeds = inputs_or_noise(inputs, model.inputs, images)
+        warm_up(model, feeds)
         tuner = Tuner(model.plan(feeds), lambda: model.run(feeds))
         save_tiles(scheduler.device, {})  # an unwritable cache should fail before the search
         deadline = time.monotonic() + seconds
@@ -49,7 +51,7 @@ def command(
                 progress.update(task, completed=seconds - left, description=f"Tuning: {tuner.tried} tiles tried")
 
         scheduler.device.tiles.update(tuner.winners())
-        with load(model_path, config=config, scheduler=scheduler) as tuned:
+        with load_showing_progress(model_path, config, scheduler) as tuned:
             before, after = _latencies([model, tuned], feeds)
     contests = tuner.contests.values()
     if after > before:

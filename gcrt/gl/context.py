@@ -62,7 +62,8 @@ def _describe(api: Api, forced: Family | None) -> Device:
 
 
 def _reports_lost_work(api: Api, device: Device) -> bool:
-    return family_of(device.name).reports_lost_work and api.integer(_RESET_STRATEGY) == _LOSE_CONTEXT_ON_RESET
+    is_trusted = device.family.reports_lost_work and device.family is family_of(device.name)
+    return is_trusted and api.integer(_RESET_STRATEGY) == _LOSE_CONTEXT_ON_RESET
 
 
 def _wrap(native: NativeContext) -> "moderngl.Context":

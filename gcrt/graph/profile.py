@@ -19,13 +19,17 @@ class Timing(NamedTuple):
     seconds: float
 
 
+def has_timer(context: Context) -> bool:
+    """The Raspberry Pi's and Mali's drivers have no timer queries."""
+    return not context.es or "GL_EXT_disjoint_timer_query" in context.device.extensions
+
+
 def time_steps(scheduler: GCScheduler, steps: Sequence[Step], rounds: int = 5) -> list[Timing]:
     """Each step's median over `rounds` runs of them all, with a barrier after each. Warm the GPU up first."""
     with scheduler.context as context:
         scheduler.flush()
         actions: list[Callable[[], None]] = [partial(_make, record(context, [step])) for step in steps]
-        has_timer = not context.es or "GL_EXT_disjoint_timer_query" in context.device.extensions
-        clock = context.api.timestamps if has_timer else partial(_host_timestamps, context)
+        clock = context.api.timestamps if has_timer(context) else partial(_host_timestamps, context)
         nanoseconds = np.median([np.diff(clock(actions)) for _ in range(rounds)], axis=0)
         context.check("time the kernels")
         scheduler.take_fault()  # the steps ran on whatever their buffers held

@@ -12,7 +12,7 @@ import numpy as np
 from ..core.errors import ShaderError
 from ..core.types import convert, storage_type
 from ..gl.buffer import Buffer
-from ..gl.families import NVIDIA, SOFTWARE
+from ..gl.families import FAMILIES, NVIDIA, SOFTWARE
 from ..gl.limits import Device, profile_limits
 from ..graph.config import GraphConfig
 from ..graph.examples import example_graphs, separable_example
@@ -106,9 +106,14 @@ def _variants(graph: Graph, inputs: list[np.ndarray], device: Device) -> Iterato
     yield lowered("f16", device, GraphConfig(precision="f16"))
     yield lowered("for a software renderer", replace(device, family=SOFTWARE))
     yield lowered("for a large GPU", replace(device, cores=128, extensions=_FAST_PATHS))
-    for choice in {kernel.choice.problem: kernel.choice for kernel in plain.kernels if kernel.choice}.values():
-        for tile in _other_tiles(choice):
-            yield lowered(f"with the tile {tuple(tile)}", replace(device, tiles={choice.problem: tile}))
+    small = replace(device, family=FAMILIES["mali"], cores=1)
+    yield (frugal := lowered("for a frugal GPU", small))
+    yield lowered("f16, for a frugal GPU", small, GraphConfig(precision="f16"))
+    for case, target in ((plain, device), (frugal, small)):
+        for choice in {kernel.choice.problem: kernel.choice for kernel in case.kernels if kernel.choice}.values():
+            for tile in _other_tiles(choice):
+                variant = f"with {target.family.name}'s tile {tuple(tile)}"
+                yield lowered(variant, replace(target, tiles={choice.problem: tile}))
 
 
 def _other_tiles(choice: Choice) -> Iterator[tuple[int, ...]]:

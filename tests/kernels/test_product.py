@@ -7,16 +7,12 @@ import pytest
 from helpers import assert_matches_onnxruntime, node, noise, onnx_model, relative_error
 
 import gcrt
-from gcrt.gl.discovery import open_context
-from gcrt.gl.families import NVIDIA
 
 
 @pytest.fixture(scope="module")
-def as_gpu():
+def as_gpu(scheduler_of_family):
     """A scheduler that picks kernels as for a large GPU, whatever it runs on."""
-    context = open_context()
-    context.device = context.device.of_family(NVIDIA)
-    return gcrt.GCScheduler(context)
+    return scheduler_of_family("nvidia")
 
 
 def with_tiles(scheduler, count, nodes, inputs, weights, **options):

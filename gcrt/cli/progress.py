@@ -1,0 +1,46 @@
+"""A sign of life during a long load. A small board's driver can take a second for one shader."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ..graph.config import GraphConfig
+from ..importers.formats import ModelSource
+from ..model import Model, load
+from ..runtime.scheduler import GCScheduler
+
+_QUIET_SECONDS = 0.5
+
+
+@contextmanager
+def waiting(what: str, scheduler: GCScheduler) -> Iterator[None]:
+    """On a terminal, a line that counts the seconds and the shaders compiled, and goes away afterwards."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    start, before = time.monotonic(), scheduler.programs.compiled
+
+    def line() -> Text:
+        seconds, compiled = time.monotonic() - start, scheduler.programs.compiled - before
+        return Text(f"{what}: {seconds:.0f} s, {compiled} shaders compiled" if seconds > _QUIET_SECONDS else "")
+
+    with Live(get_renderable=line, console=Console(stderr=True), transient=True, redirect_stdout=False):
+        yield
+
+
+def load_showing_progress(source: ModelSource, config: GraphConfig | None, scheduler: GCScheduler) -> Model:
+    with waiting("Loading the model", scheduler):
+        return load(source, config=config, scheduler=scheduler)
+
+
+def warm_up(model: Model, feeds: dict[str, np.ndarray]) -> None:
+    """A first run. Dynamic sizes are compiled only now, and some drivers leave most of their work until now."""
+    with waiting("Preparing the first run", model.scheduler):
+        model.run(feeds)

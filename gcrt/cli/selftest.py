@@ -1,0 +1,55 @@
+"""`gcrt selftest`"""
+
+from itertools import groupby
+from pathlib import Path
+
+import click
+
+from ..core.errors import printable, require
+from ..core.files import write_whole
+from ..runtime.scheduler import GCScheduler
+from ..selftest.checks import checks, network_milliseconds
+from ..selftest.report import report
+from .options import on_device
+from .progress import waiting
+
+
+@click.command("selftest", short_help="Check gcrt's kernels on this GPU.")
+@click.option("--report", "report_path", metavar="FILE", help="Write the results for a bug report: no personal data.")
+@on_device
+def command(report_path: str | None, scheduler: GCScheduler) -> None:
+    """Check every family of kernels on this GPU against NumPy (exit 1 if one fails), then time a small network."""
+    if report_path:
+        require(Path(report_path).parent.is_dir(), f"cannot write {report_path}: there is no such folder")
+    click.echo(f"{scheduler.device.name}, with the kernels of the family {scheduler.device.family.name}")
+    lines: list[str] = []
+    all_checks, failures = list(checks()), 0
+
+    def say(line: str) -> None:
+        lines.append(line)
+        click.echo(line)
+
+    for group, members in groupby(all_checks, lambda check: check.group):
+        problems = {}
+        for check in members:
+            with waiting(f"{check.name}, check {all_checks.index(check) + 1} of {len(all_checks)}", scheduler):
+                problems[check.name] = check.problem(scheduler)
+        failed = {name: problem for name, problem in problems.items() if problem}
+        say(f"{'FAIL' if failed else 'ok':<6}{group:<20}{len(problems) - len(failed)} of {len(problems)}")
+        for name, problem in failed.items():
+            say(f"      {name}: {problem}")
+        failures += len(failed)
+
+    if failures:
+        say(f"{failures} of {len(all_checks)} checks failed. Please report that, with the file from --report")
+    else:
+        say(f"all {len(all_checks)} checks passed")
+        with waiting("Timing a small network", scheduler):
+            milliseconds = network_milliseconds(scheduler)
+        say(f"a small network (like MobileNet, on 128 x 128 pixels) takes {milliseconds:.2f} ms")
+    if report_path:
+        with write_whole(report_path) as file:
+            file.write(report(scheduler.context, lines).encode())
+        click.echo(f"wrote {printable(report_path)}")
+    if failures:
+        raise SystemExit(1)

@@ -1,0 +1,142 @@
+"""Each GPU family's kernels, forced on whichever device the tests run on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import assert_close, assert_matches_onnxruntime, node, noise, onnx_model
+
+import gcrt
+from gcrt.gl.buffer import MappedBuffer
+from gcrt.gl.families import FAMILIES, family_of
+from gcrt.gl.limits import Device
+from gcrt.graph.backends.gc import GCExecutable
+from gcrt.graph.backends.reference import ReferenceExecutable
+from gcrt.graph.examples import example_graphs
+from gcrt.graph.lowering import lower
+from gcrt.kernels import launch
+from gcrt.runtime.commands import record
+from gcrt.selftest.network import Classifier, small_network
+
+RENDERERS = {
+    "V3D 4.2.14.0": "videocore",
+    "V3D 7.1.7.0": "videocore",
+    "Mali-T860 (Panfrost)": "mali-midgard",
+    "Mali-G52 r1 (Panfrost)": "mali",
+    "Mali-LODX": "mali",
+    "Immortalis-G715": "mali",
+    "FD618": "adreno",
+    "Adreno (TM) 740": "adreno",
+    "Mesa Intel(R) Iris(R) Xe Graphics (TGL GT2)": "intel",
+    "Mesa Intel(R) Arc(tm) Graphics (MTL)": "intel",
+    "Mesa Intel(R) Arc(tm) A770 Graphics (DG2)": "intel-discrete",
+    "AMD Radeon Graphics (radeonsi, renoir, ACO, DRM 3.49, 6.1.0)": "amd-integrated",
+    "AMD Radeon RX 550 / 550 Series (radeonsi, polaris12, ACO, DRM 3.49, 6.1.0)": "amd",
+    "NVIDIA H200/PCIe/SSE2": "nvidia",
+    "Tesla T4/PCIe/SSE2": "nvidia",
+    "NVIDIA Tegra Orin (nvgpu)/integrated": "nvidia-tegra",
+    "llvmpipe (LLVM 15.0.6, 256 bits)": "software",
+    "ANGLE (Google, Vulkan 1.3.0 (SwiftShader Device (Subzero) (0x0000C0DE)), SwiftShader driver-5.0.0)": "software",
+    "PowerVR B-Series BXE-4-32": "cautious",
+}
+
+
+def test_renderers_are_known_by_name():
+    assert {renderer: family_of(renderer).name for renderer in RENDERERS} == RENDERERS
+
+
+def test_a_misspelt_family_lists_the_real_ones(scheduler_of_family):
+    with pytest.raises(gcrt.InvalidArgumentError, match="videocore"):
+        scheduler_of_family("pi")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_network_is_right_with_each_familys_kernels(family, scheduler_of_family):
+    net = Classifier(38)
+    x = net.max_pool(net.relu(net.convolve(net.image, 24, 3)))
+    x = net.convolve(net.convolve(x, 24, 3, groups=24), 64, 1)
+    graph, image = net.finish(net.convolve(x, 22, 3, stride=2), 10), noise(1, 3, 38, 38)
+    (got,) = GCExecutable(graph, scheduler=scheduler_of_family(family)).run([image])
+    assert_close(got, *ReferenceExecutable(graph).run([image]))
+
+
+@pytest.fixture(scope="module")
+def as_pi(scheduler_of_family):
+    return scheduler_of_family("videocore")
+
+
+@pytest.mark.parametrize(("graph", "inputs"), [pytest.param(*pair, id=pair[0].name()) for pair in example_graphs()])
+def test_example_with_frugal_kernels(graph, inputs, as_pi):
+    results = GCExecutable(graph, scheduler=as_pi).run(inputs)
+    for got, want in zip(results, ReferenceExecutable(graph).run(inputs), strict=True):
+        assert_close(got, want)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_depthwise_columns_of_any_height(seed, scheduler_of_family):
+    random, scheduler = np.random.default_rng(seed), scheduler_of_family("amd")
+    window, stride = (random.integers(3, 6), random.integers(1, 4)), random.integers(1, 3, 2)
+    geometry = {"pads": random.integers(0, 3, 4), "strides": stride, "dilations": [1, random.integers(1, 3)]}
+    nodes = [node("Conv", "x,w", group=6, **{name: list(map(int, each)) for name, each in geometry.items()})]
+    inputs, weights = {"x": noise(2, 6, 17, 9)}, {"w": noise(12, 1, *window)}
+    (step,) = assert_matches_onnxruntime(nodes, inputs, weights, scheduler=scheduler).plan(inputs).steps
+    assert step.kernel.shader == "depthwise_column"
+    for tile in (tile for tile in step.kernel.choice.candidates() if tile[0] == 64 and tile[1] in (2, 3)):
+        scheduler.device.tiles[step.kernel.choice.problem] = tile
+        assert_matches_onnxruntime(nodes, inputs, weights, scheduler=scheduler)
+
+
+def test_a_sum_too_long_for_one_invocation_is_still_split(as_pi):
+    inputs = {"a": noise(3, 40001), "b": noise(40001, 5)}
+    (got,) = gcrt.load(onnx_model([node("MatMul", "a,b")], inputs), scheduler=as_pi).run(inputs).values()
+    assert_close(got, (inputs["a"].astype(np.float64) @ inputs["b"]).astype(np.float32))
+
+
+@pytest.mark.parametrize("family", ["videocore", "mali", "mali-midgard", "cautious"])
+def test_convolutions_keep_out_of_shared_memory_that_is_not_real(family):
+    kernels = lower(small_network(), Device().of_family(FAMILIES[family])).kernels
+    tiles = [kernel.choice.tile for kernel in kernels if kernel.shader.startswith("conv")]
+    assert tiles and all(tile.split == 1 and tile.depth == 0 for tile in tiles)
+
+
+@pytest.mark.parametrize(("operator", "size"), [("MatMul", 128), ("Add", 512)])
+def test_no_job_is_longer_than_the_budget(operator, size, scheduler_of_family):
+    scheduler, budget = scheduler_of_family("mali"), 1 << 20
+    context = scheduler.context
+    context.device = replace(context.device, family=replace(context.device.family, work_budget=budget))
+    inputs = {"a": noise(size, size), "b": noise(size, size, seed=1)}
+    steps = assert_matches_onnxruntime([node(operator, "a,b")], inputs, scheduler=scheduler).plan(inputs).steps
+    work = {id(step.calls[-1]): step.kernel.work for step in steps}
+    jobs = [0]
+    for call in record(context, steps):
+        if call is context.api.glFlush:
+            jobs.append(0)
+        jobs[-1] += work.get(id(call), 0)
+    assert len(jobs) >= 3 and max(jobs) <= budget
+
+
+def test_unified_memory_needs_no_staging(as_pi):
+    x = noise(5)
+    model = gcrt.load(onnx_model([node("Neg", "x")], {"x": x}), scheduler=as_pi)
+    np.testing.assert_array_equal(model.run(x)["y"], -x)
+    np.testing.assert_array_equal(gcrt.GCTensor.from_numpy(x, ctx=as_pi).numpy(), x)
+    plan = model.plan(x)
+    assert not plan._upload and not plan._download and "staging" not in vars(as_pi.context)
+    assert isinstance(plan._inputs.buffer, MappedBuffer) == MappedBuffer.available(as_pi.context)
+
+
+@pytest.mark.parametrize("is_trusted", [False, True])
+def test_halves_are_rounded_where_the_driver_truncates(is_trusted, scheduler_of_family, monkeypatch):
+    real_source, scheduler = launch.builtin_source, scheduler_of_family("nvidia" if is_trusted else "amd")
+
+    def truncating(*arguments):
+        source = real_source(*arguments)
+        macro = "#define truncating(v) packHalf2x16(uintBitsToFloat(floatBitsToUint(v) & 0xffffe000u))\n"
+        version, _, rest = source.text.replace(" packHalf2x16(", " truncating(").partition("\n")
+        return replace(source, text=f"{version}\n{macro}{rest}")
+
+    monkeypatch.setattr(launch, "builtin_source", truncating)
+    x = noise(1, 8, 6, 6)
+    nodes, weights = [node("Conv", "x,w", "t"), node("Conv", "t,w")], {"w": np.eye(8, dtype="f4").reshape(8, 8, 1, 1)}
+    (got,) = gcrt.load(onnx_model(nodes, {"x": x}, weights), "f16", scheduler=scheduler).run(x).values()
+    assert np.array_equal(got, x.astype(np.float16)) != is_trusted
