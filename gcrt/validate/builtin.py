@@ -101,12 +101,12 @@ def _variants(graph: Graph, inputs: list[np.ndarray], device: Device) -> Iterato
         return Case(name, result.kernels, list(zip(result.inputs, inputs)), result.outputs)
 
     yield (plain := lowered("", device))
+    small = replace(device, family=FAMILIES["mali"], cores=1)
     if len(graph.nodes()) == 1:
-        yield _sliced(graph, inputs, device)
+        yield from (_sliced(graph, inputs, target) for target in (device, small))
     yield lowered("f16", device, GraphConfig(precision="f16"))
     yield lowered("for a software renderer", replace(device, family=SOFTWARE))
     yield lowered("for a large GPU", replace(device, cores=128, extensions=_FAST_PATHS))
-    small = replace(device, family=FAMILIES["mali"], cores=1)
     yield (frugal := lowered("for a frugal GPU", small))
     yield lowered("f16, for a frugal GPU", small, GraphConfig(precision="f16"))
     for case, target in ((plain, device), (frugal, small)):
@@ -142,7 +142,8 @@ def _sliced(graph: Graph, inputs: list[np.ndarray], device: Device) -> Case:
     views = {tensor: view(tensor) for tensor in feeds} | {tensor: held for (_, tensor), held in zip(fixed, packed)}
     targets = [view(tensor) for tensor in node.outputs]
     kernels = node.op.lower(device, [views[tensor] for tensor in node.inputs], [Operand(target) for target in targets])
-    return Case(f"{graph.name()} sliced", kernels, [(views[t], array) for t, array in feeds.items()], targets)
+    name = f"{graph.name()} sliced, for {device.family.name}"
+    return Case(name, kernels, [(views[t], array) for t, array in feeds.items()], targets)
 
 
 def check_case(case: Case, profile: str, scheduler: GCScheduler | None = None) -> list[Finding]:
