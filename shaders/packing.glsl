@@ -6,6 +6,11 @@ ivec4 unpack_uint16(uvec2 w) { return ivec4((w.xxyy >> uvec4(0, 16, 0, 16)) & 0x
 ivec4 unpack_int8(uint w) { return ivec4(uvec4(w) << uvec4(24, 16, 8, 0)) >> 24; }
 ivec4 unpack_uint8(uint w) { return ivec4((uvec4(w) >> uvec4(0, 8, 16, 24)) & 0xffu); }
 
+// Unpacked halves as true floats. NVIDIA's compiler leaves them in 16-bit registers until arithmetic needs more, and
+// floatBitsToInt() would give the bits of those.
+float widened(float x) { return x * opaque(1.0, 1); }
+vec4 widened(vec4 v) { return v * opaque(1.0, 1); }
+
 // Some drivers truncate, so there the values are rounded first.
 uint pack_halves(vec2 v) { return packHalf2x16(ROUNDS_HALVES ? v : vec2(round_to_half(v.x), round_to_half(v.y))); }
 

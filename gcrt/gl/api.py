@@ -8,6 +8,8 @@ from .limits import Limits
 
 RENDERER, VERSION = 0x1F01, 0x1F02
 _WORK_GROUP_SIZE, _STORAGE_BLOCK, _ACTIVE_RESOURCES, _BUFFER_BINDING = 0x8267, 0x92E6, 0x92F5, 0x9302
+_STORAGE_BUFFER = 0x90D2
+_READ, _WRITE, _PERSISTENT_COHERENT, _CLIENT_STORAGE = 0x1, 0x2, 0xC0, 0x200
 _Triple = c_int * 3
 
 # name: (result, *arguments). A trailing * marks a function that ES has only with the suffix EXT.
@@ -60,6 +62,13 @@ class Api:
 
     def extensions(self) -> frozenset[str]:
         return frozenset(self.glGetStringi(0x1F03, i).decode() for i in range(self.integer(0x821D)))
+
+    def map_for_good(self, buffer: int, size: int) -> int:
+        """Give a new buffer memory that the host and the GPU share. Returns its address."""
+        access = _READ | _WRITE | _PERSISTENT_COHERENT
+        self.glBindBuffer(_STORAGE_BUFFER, buffer)
+        self.glBufferStorage(_STORAGE_BUFFER, size, None, access | _CLIENT_STORAGE)
+        return self.glMapBufferRange(_STORAGE_BUFFER, 0, size, access)
 
     def limits(self) -> Limits:
         return Limits(

@@ -11,8 +11,6 @@ from ..core.errors import DeviceError, UnsupportedError, require
 from ..core.types import round_up
 from .context import STAGING_BYTES, Context
 
-_STORAGE_BUFFER = 0x90D2
-_READ, _WRITE, _PERSISTENT_COHERENT, _CLIENT_STORAGE = 0x1, 0x2, 0xC0, 0x200
 MAX_BUFFER_BYTES = (1 << 32) - 16  # drivers and ModernGL truncate larger sizes
 _Memory = ctypes.c_uint8 * min(MAX_BUFFER_BYTES, sys.maxsize)  # one type for all sizes: each type is a reference cycle
 
@@ -114,10 +112,7 @@ class MappedBuffer(Buffer):
     def __init__(self, context: Context, size: int) -> None:
         with context:
             super().__init__(context, size)
-            access = _READ | _WRITE | _PERSISTENT_COHERENT
-            context.api.glBindBuffer(_STORAGE_BUFFER, self._gl.glo)
-            context.api.glBufferStorage(_STORAGE_BUFFER, self.size, None, access | _CLIENT_STORAGE)
-            address = context.api.glMapBufferRange(_STORAGE_BUFFER, 0, self.size, access)
+            address = context.api.map_for_good(self._gl.glo, self.size)
             context.check(f"map {size:,} bytes")
             self.bytes = np.frombuffer(memoryview(_Memory.from_address(address)), np.uint8, self.size)
 
@@ -136,7 +131,3 @@ class MappedBuffer(Buffer):
     def first_byte(self) -> int:
         self.context.wait()
         return self.bytes.item(0)
-
-    @staticmethod
-    def available(context: Context) -> bool:
-        return ("GL_EXT_buffer_storage" if context.es else "GL_ARB_buffer_storage") in context.device.extensions

@@ -99,7 +99,8 @@ class Context:
             self.api = Api(native.load_opengl_function, native.es)
             self.device = _describe(self.api, family)
             self.gl = _wrap(native)
-            self.receipts = None if _reports_lost_work(self.api, self.device) else Receipts(self.gl, self.api)
+            is_trusted = _reports_lost_work(self.api, self.device)
+            self.receipts = None if is_trusted else Receipts(self.gl, self.api, self.can_map_for_good)
             for _ in range(16):  # ModernGL probes desktop-only state, which leaves errors behind on ES
                 self.api.glGetError()
         shield_later_imports()
@@ -109,6 +110,11 @@ class Context:
     @property
     def es(self) -> bool:
         return self._native.es
+
+    @property
+    def can_map_for_good(self) -> bool:
+        """Whether a buffer can stay mapped while the GPU uses it."""
+        return ("GL_EXT_buffer_storage" if self.es else "GL_ARB_buffer_storage") in self.device.extensions
 
     @cached_property
     def staging(self) -> "moderngl.Buffer":

@@ -7,7 +7,9 @@ own. The count is an atomic counter, which takes none of a shader's storage bloc
 import re
 import struct
 from collections.abc import Callable
+from ctypes import string_at
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..core.errors import DeviceError
@@ -43,10 +45,13 @@ class Batch:
 class Receipts:
     """For use inside the context."""
 
-    def __init__(self, gl: "moderngl.Context", api: Api) -> None:
+    def __init__(self, gl: "moderngl.Context", api: Api, can_map_for_good: bool) -> None:
         self.batch = Batch()
-        self._counter = gl.buffer(_COUNTER.pack(0), dynamic=True)
-        self._counted = 0  # the counter at the last check
+        self._counter = gl.buffer(reserve=_COUNTER.size, dynamic=True)
+        self._read: Callable[[], bytes] = self._counter.read
+        if can_map_for_good:  # reading then takes no call to the driver
+            self._read = partial(string_at, api.map_for_good(self._counter.glo, _COUNTER.size), _COUNTER.size)
+        (self._counted,) = _COUNTER.unpack(self._read())  # the counter at the last check; it starts anywhere
         self._dispatched = 0  # since then
         api.glBindBufferBase(_ATOMIC_COUNTER_BUFFER, 0, self._counter.glo)
 
@@ -58,7 +63,7 @@ class Receipts:
         """Raise if a dispatch since the last check did not run. The GPU has finished."""
         if not self._dispatched:
             return
-        (counted,) = _COUNTER.unpack(self._counter.read())
+        (counted,) = _COUNTER.unpack(self._read())
         dispatched, self._dispatched = self._dispatched, 0
         ran = (counted - self._counted) % (1 << 32)
         self._counted = counted

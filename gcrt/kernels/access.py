@@ -26,6 +26,8 @@ class Port:
     as zero and are not stored. Any layout works; one that keeps the four together is faster.
     """
 
+    only_multiplied = False  # whether the kernel does nothing with the values but add up their products
+
     def __init__(self, name: str, operand: Operand, shape: Shape, lanes: int | None, writes: bool) -> None:
         assert math.prod(shape) == operand.view.layout.size, (name, shape, operand.shape)
         self.name = name
@@ -86,11 +88,15 @@ class Port:
         elements = [array.read(self._index(array, lane)) for lane in range(4)]
         return f"{vector}({', '.join(elements)})"
 
+    def _read_widened(self, array: Array) -> str:
+        must_widen = array.view.dtype == F16 and (self.operand.formula or not self.only_multiplied)
+        return f"widened({self._read(array)})" if must_widen else self._read(array)
+
     def _compute(
         self, arrays: list[Array], given: np.dtype | None, frugal: bool
     ) -> tuple[list[str], list[str], np.dtype]:
         """The formula's function, statements that set `result` from any `given` value and `arrays`, and its type."""
-        sources = [(array.view.dtype, self._read(array)) for array in arrays]
+        sources = [(array.view.dtype, self._read_widened(array)) for array in arrays]
         if given is not None:
             sources.insert(0, (given, "value"))
         types = [dtype for dtype, _ in sources]
@@ -143,6 +149,12 @@ class Load(Port):
         helper, statements, dtype = self._compute(self.arrays, None, frugal)
         statements.append(f"return {self._zero_past_end(dtype)};")
         return helper + self._function(self._type(dtype), f"load_{self.name}", [], statements)
+
+
+class Factor(Load):
+    """A load for the inner loop of a convolution."""
+
+    only_multiplied = True
 
 
 class Finish(Port):

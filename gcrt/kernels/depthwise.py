@@ -7,7 +7,7 @@ from ..core.sliding import Sliding
 from ..core.types import ceil_div
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
-from .access import Load, Store
+from .access import Factor, Store
 from .launch import choose, launch, max_threads, value_types
 from .operand import Operand
 from .window import window_defines
@@ -40,8 +40,8 @@ def depthwise(device: Device, src: Operand, weights: Operand, dst: Operand, slid
     }
 
     loads = [
-        Load("src", src, (batch, channels, math.prod(size)), lanes=1),
-        Load("depthwise_weights", weights, (channels, sliding.taps), lanes=0),
+        Factor("src", src, (batch, channels, math.prod(size)), lanes=1),
+        Factor("depthwise_weights", weights, (channels, sliding.taps), lanes=0),
     ]
 
     def build(tile: tuple[int, int]) -> list[GCKernel]:

@@ -10,7 +10,7 @@ from ..core.types import Shape, ceil_div
 from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
-from .access import Finish, Load, Port, Store
+from .access import Factor, Finish, Load, Port, Store
 from .depthwise import Depthwise
 from .indexing import holds_quads
 from .launch import choose, launch, value_types
@@ -61,14 +61,14 @@ class Product(NamedTuple):
         return choose(device, problem, lambda: ranked_tiles(device, work), lambda tile: self._build(device, tile))
 
     def _load_src(self, src: Operand, size: Shape) -> Load:
-        return Load("src", src, (self.sizes.batch, self.sizes.groups, self.sizes.inputs, math.prod(size)), lanes=2)
+        return Factor("src", src, (self.sizes.batch, self.sizes.groups, self.sizes.inputs, math.prod(size)), lanes=2)
 
     def _load_weights(self) -> Load:
         """Four outputs at a time, unless only four inputs lie together."""
         shape = (self.sizes.groups, self.sizes.outputs, self.sliding.taps, self.sizes.inputs)
         layout = self.weights.view.layout
         by_input = holds_quads(layout, shape, 3) and not holds_quads(layout, shape, 1)
-        return Load("weights", self.weights, shape, lanes=3 if by_input else 1)
+        return Factor("weights", self.weights, shape, lanes=3 if by_input else 1)
 
     def _build(self, device: Device, tile: Tile) -> list[GCKernel]:
         batch, groups, inputs, outputs, size, output = self.sizes
@@ -79,7 +79,7 @@ class Product(NamedTuple):
         if front := self.depthwise:
             between = front.dst.after_load(src.formula, *src.extras) if src.formula else front.dst
             ports += [
-                Load("depthwise_weights", front.weights, (inputs, front.sliding.taps), lanes=0),
+                Factor("depthwise_weights", front.weights, (inputs, front.sliding.taps), lanes=0),
                 Finish("depthwise", between, dtype, (batch, inputs, area), lanes=1),
             ]
             src, sliding, size = front.src, front.sliding, front.size

@@ -66,7 +66,8 @@ def record(context: Context, steps: Iterable[Step]) -> list[Call]:
         if step is None:
             calls.append(barrier)
             continue
-        if job and job + step.kernel.work > budget:
+        work = step.kernel.work
+        if job and job + work > budget:
             calls.append(context.api.glFlush)
             job = 0
         for slot, span, bind in step.binds:
@@ -74,7 +75,7 @@ def record(context: Context, steps: Iterable[Step]) -> list[Call]:
                 bound[slot] = span
                 calls.append(bind)
         calls += step.calls
-        job += step.kernel.work
+        job += work
         if (dispatches := dispatches + 1) in _FLUSH_AFTER:
             calls.append(context.api.glFlush)
             job = 0

@@ -55,7 +55,7 @@ class GCScheduler:
     def _adopt(self, context: Context) -> None:
         context.device.tiles.update(load_tiles(context.device))
         self.programs = ProgramCache(context)
-        self.fault_word = (MappedBuffer if MappedBuffer.available(context) else Buffer)(context, 16)
+        self.fault_word = (MappedBuffer if context.can_map_for_good else Buffer)(context, 16)
         self.fault_word.clear()
         self._context = context
 
@@ -110,11 +110,13 @@ class GCScheduler:
 
     def note_access(self, read: Sequence[Storage], written: Sequence[Storage]) -> None:
         """Of the steps that are about to be queued."""
-        receipts = self.context.receipts
-        for storage in read:
-            storage.require_intact()
+        batch = None
+        if receipts := self.context.receipts:
+            batch = receipts.batch
+            for storage in read:
+                storage.require_intact()
         for storage in written:
-            storage.note_write(receipts.batch if receipts else None)
+            storage.note_write(batch)
 
     def enqueue(self, steps: Sequence[Step], flush: bool) -> None:
         claim_driver()

@@ -122,7 +122,7 @@ def test_unified_memory_needs_no_staging(as_pi):
     np.testing.assert_array_equal(gcrt.GCTensor.from_numpy(x, ctx=as_pi).numpy(), x)
     plan = model.plan(x)
     assert not plan._upload and not plan._download and "staging" not in vars(as_pi.context)
-    assert isinstance(plan._inputs.buffer, MappedBuffer) == MappedBuffer.available(as_pi.context)
+    assert isinstance(plan._inputs.buffer, MappedBuffer) == as_pi.context.can_map_for_good
 
 
 @pytest.mark.parametrize("is_trusted", [False, True])

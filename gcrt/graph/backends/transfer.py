@@ -24,7 +24,7 @@ class Transfer:
     def __init__(self, scheduler: GCScheduler, views: Sequence[View]) -> None:
         self._scheduler, self.views, context = scheduler, list(views), scheduler.context
         size = sum(round_up(view.storage.size, ALIGNMENT) for view in views)
-        self._mapped = MappedBuffer(context, size) if MappedBuffer.available(context) else None
+        self._mapped = MappedBuffer(context, size) if context.can_map_for_good else None
         self._mirror = None if context.device.family.unified_memory else self._mapped
         self.buffer = self._mapped if self._mapped and not self._mirror else Buffer(context, size)
         offset = 0
