@@ -48,7 +48,9 @@ _SIGNATURES: dict[str, tuple] = {
 def _egl() -> Any:
     library = load_library("libEGL.so.1", "libEGL.so")  # the second is Android's name
     for name, (result, *arguments) in _SIGNATURES.items():
-        function = getattr(library, name)
+        function = getattr(library, name, None)
+        if function is None:
+            raise DeviceError(f"the EGL library lacks {name}")
         function.restype, function.argtypes = result, arguments
     return library
 

@@ -55,7 +55,7 @@ DRIVERS = {
     "adreno-740": _adreno("740"),
     "intel-tgl": Driver(NEWEST, BUILT / "libintel_noop_drm_shim.so", {"INTEL_STUB_GPU_PLATFORM": "tgl"}),
     "amd-renoir": Driver(NEWEST, NEWEST / "libamdgpu_noop_drm_shim.so", {"AMDGPU_GPU_ID": "renoir"}),
-    "llvmpipe": Driver(NEWEST, None, {"LIBGL_ALWAYS_SOFTWARE": "1"}),
+    "llvmpipe": Driver(NEWEST, None, {"GCRT_DEVICE": "llvmpipe"}),
     "angle": Driver(ANGLE, None, {"ANGLE_DEFAULT_PLATFORM": "swiftshader"}),
 }
 COMPILE_ONLY = [name for name, driver in DRIVERS.items() if driver.shim]

@@ -21,14 +21,13 @@ _Callback = CFUNCTYPE(None, c_uint, c_uint, c_uint, c_uint, c_int, c_char_p, c_v
 _OF_COMPUTE = re.compile(r"COMPUTE shader: \d+ inst|^CL shader: |^CS SIMD\d+ shader: |^Shader Stats: .*\(CS")
 _SPILLS = re.compile(r"(\d+):\d+ spills|(\d+) stp|Scratch: (\d+)|Spilled VGPRs: (\d+)")
 _CYCLES = re.compile(r"([\d.]+) (?:cycles|inst-and-stalls)")
-_THREADS = re.compile(r"(\d+) (?:threads|waves)|SIMD(\d+)|Max Waves: (\d+)")
+_WIDTH = re.compile(r"SIMD(\d+)")  # Intel counts cycles for that many invocations, which varies by shader
 
 
 class Statistics(NamedTuple):
     failed: bool
     spills: bool
     cycles: float | None  # of one pass through the code, so a loop counts once
-    threads: int  # how many the registers leave room for, in the compiler's own unit
     seconds: float  # of CPU time
     report: str
 
@@ -72,9 +71,9 @@ class Compiler:
 
         reports = [message for message in self._messages if _OF_COMPUTE.search(message)]
         if not reports:
-            return Statistics(True, False, None, 0, seconds, " ".join(self._messages))
+            return Statistics(True, False, None, seconds, " ".join(self._messages))
         report = reports[-1].strip()  # Intel runs the widest variant, which it compiles last
         spills = any(int(max(counts)) for counts in _SPILLS.findall(report))
-        cycles = _CYCLES.search(report)
-        threads = int(max(_THREADS.findall(report)[0]))
-        return Statistics(False, spills, cycles and float(cycles[1]), threads, seconds, report)
+        cycles, width = _CYCLES.search(report), _WIDTH.search(report)
+        per_invocation = cycles and float(cycles[1]) / (int(width[1]) if width else 1)
+        return Statistics(False, spills, per_invocation, seconds, report)

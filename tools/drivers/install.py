@@ -79,12 +79,16 @@ def _unpack_newest_mesa(result: Path, scratch: Path) -> None:
 
 
 def _unpack_angle(result: Path, scratch: Path) -> None:
-    """Chromium's package has ANGLE, and SwiftShader to run it on."""
-    _run("apt-get", "download", "chromium-common", "libxnvctrl0", cwd=scratch)
+    """Chromium's package has ANGLE, and SwiftShader to run it on. Newer ones, such as 156, leave it out."""
+    offers = subprocess.check_output(["apt-cache", "madison", "chromium-common"], text=True).splitlines()
+    oldest = offers[-1].split("|")[1].strip()
+    _run("apt-get", "download", f"chromium-common={oldest}", "libxnvctrl0", cwd=scratch)
     for package in scratch.glob("*.deb"):
         _run("dpkg-deb", "--extract", package, scratch)
     for name in (*_ANGLE_FILES, "libXNVCtrl.so.0"):
         shutil.copy(next((scratch / "usr" / "lib").rglob(name)), result)
+    if b"eglInitialize" not in (result / "libEGL.so").read_bytes():
+        sys.exit(f"chromium-common {oldest} has no ANGLE; put the files of an older one into {ANGLE}")
     (result / "libEGL.so.1").symlink_to("libEGL.so")
 
 
