@@ -4,9 +4,23 @@ import importlib
 from types import ModuleType
 
 from . import graph
-from .core.border import BorderMode, BorderSize, PaddingSize
-from .core.errors import DeviceError, ErrorCode, GCError, InvalidArgumentError, ShaderError, Status, UnsupportedError
-from .core.layer_info import (
+from .acl.host_quantization import (
+    RoundingPolicy,
+    dequantize,
+    dequantize_qasymm8,
+    dequantize_qasymm8_signed,
+    dequantize_qasymm16,
+    dequantize_qsymm8,
+    dequantize_qsymm8_per_channel,
+    dequantize_qsymm16,
+    quantize_qasymm8,
+    quantize_qasymm8_signed,
+    quantize_qasymm16,
+    quantize_qsymm8,
+    quantize_qsymm8_per_channel,
+    quantize_qsymm16,
+)
+from .acl.layer_info import (
     ActivationFunction,
     ActivationLayerInfo,
     ConvertPolicy,
@@ -24,31 +38,13 @@ from .core.layer_info import (
     Size2D,
     WeightsInfo,
 )
-from .core.quantization import (
-    QuantizationInfo,
-    RoundingPolicy,
-    UniformQuantizationInfo,
-    dequantize,
-    dequantize_qasymm8,
-    dequantize_qasymm8_signed,
-    dequantize_qasymm16,
-    dequantize_qsymm8,
-    dequantize_qsymm8_per_channel,
-    dequantize_qsymm16,
-    quantize_qasymm8,
-    quantize_qasymm8_signed,
-    quantize_qasymm16,
-    quantize_qsymm8,
-    quantize_qsymm8_per_channel,
-    quantize_qsymm16,
-)
-from .core.shape import Coordinates, TensorShape, ValidRegion
-from .core.tensor_info import TensorInfo
-from .core.types import DataLayout, DataType
-from .core.window import Dimension, Window
+from .core.errors import DeviceError, ErrorCode, GCError, InvalidArgumentError, ShaderError, Status, UnsupportedError
 from .functions import *  # noqa: F403
-from .model import Model, load
+from .functions.window import Dimension, Window
+from .model import Model, Pending, load
+from .runtime.border import BorderMode, BorderSize, PaddingSize
 from .runtime.context import GCRuntimeContext
+from .runtime.data_types import DataLayout, DataType
 from .runtime.kernel import GCKernel
 from .runtime.library import GCKernelLibrary
 from .runtime.memory import (
@@ -62,8 +58,11 @@ from .runtime.memory import (
     MemoryManagerOnDemand,
     PoolManager,
 )
+from .runtime.quantization_info import QuantizationInfo, UniformQuantizationInfo
 from .runtime.scheduler import GCScheduler
 from .runtime.tensor import GCSubTensor, GCTensor, GCTensorAllocator
+from .runtime.tensor_info import TensorInfo
+from .runtime.tensor_shape import Coordinates, TensorShape, ValidRegion
 
 _LOADED_ON_USE = ("compare", "onnx_backend", "quantize", "tune", "validate")  # they bring in parsers
 

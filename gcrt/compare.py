@@ -1,21 +1,21 @@
 """Finding a bad layer: each node's result on the GPU against its NumPy reference."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .compiler.config import GraphConfig
+from .compiler.lowering import Lowered, lower
+from .compiler.nodes import Node, Tensor
+from .compiler.passes import optimize
 from .core.errors import blame
 from .core.types import F16, convert
-from .graph.config import GraphConfig
-from .graph.graph import Node, Tensor
-from .graph.lowering import Lowered, lower
-from .graph.passes import optimize
+from .gl.context import leaves_contexts
 from .model import Model
 from .runtime.scheduler import GCScheduler
-from .runtime.storage import View
 
 TOLERANCE = 1e-4
 HALF_TOLERANCE = 5e-3
@@ -38,12 +38,12 @@ def compare(model: Model, inputs: Any = None, tolerance: float | None = None) ->
     there. `inputs` are as for `Model.run`.
     """
     scheduler, config = model.scheduler, replace(model.config, use_transition_memory_manager=False)
-    graph = optimize(model.graph(inputs), scheduler.device.limits, config)
+    graph = optimize(model.graph(inputs), scheduler.device, config)
     lowered = lower(graph, scheduler.device, config)
-    _run(lowered, [inputs[info.name] if isinstance(inputs, Mapping) else inputs for info in model.inputs], scheduler)
+    _run(lowered, [*model.arrays(inputs), *graph.variables.values()], scheduler)
 
     def read(tensor: Tensor) -> np.ndarray:
-        return _read(lowered.views[tensor]).astype(tensor.dtype) if tensor.value is None else np.asarray(tensor.value)
+        return lowered.views[tensor].read().astype(tensor.dtype) if tensor.value is None else np.asarray(tensor.value)
 
     for node in graph.nodes():
         expected = node.evaluate([read(tensor) for tensor in node.inputs])
@@ -54,6 +54,7 @@ def compare(model: Model, inputs: Any = None, tolerance: float | None = None) ->
         yield Verdict(node.label, str(node.op), node.outputs[0].shape, max(errors), all(agreements))
 
 
+@leaves_contexts
 def _run(lowered: Lowered, inputs: list[Any], scheduler: GCScheduler) -> None:
     """Every storage gets a buffer of its own, so that every result is still there afterwards."""
     storages = [view.storage for view in lowered.views.values()]
@@ -66,11 +67,6 @@ def _run(lowered: Lowered, inputs: list[Any], scheduler: GCScheduler) -> None:
             with blame(kernel.label):
                 scheduler.dispatch(kernel)
         scheduler.sync()
-
-
-def _read(view: View) -> np.ndarray:
-    assert view.storage.buffer
-    return view.layout.take(view.storage.buffer.read(0, view.storage.size).view(view.dtype))
 
 
 def _default_tolerance(node: Node, config: GraphConfig) -> float:

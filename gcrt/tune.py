@@ -8,8 +8,9 @@ from itertools import groupby
 
 import numpy as np
 
+from .compiler.plan import Plan
 from .core.errors import DeviceError, ShaderError, UnsupportedError
-from .graph.backends.gc import GCExecutable
+from .gl.context import leaves_contexts
 from .graph.profile import time_steps
 from .kernels.launch import BuiltinKernel
 from .runtime.commands import Step
@@ -51,7 +52,7 @@ class Contest:
 class Tuner:
     """Each round gives every problem one challenger, and times it in its place in the graph, among real neighbours."""
 
-    def __init__(self, plan: GCExecutable, run: Callable[[], object]) -> None:
+    def __init__(self, plan: Plan, run: Callable[[], object]) -> None:
         """`run` runs `plan`, and so leaves real inputs on the device."""
         self._scheduler, self._run, self.tried = plan.scheduler, run, 0
         self._order: list[Contest | list[Step]] = []
@@ -107,6 +108,7 @@ class Tuner:
             storage.allocate(self._scheduler.context)
         return [self._scheduler.resolve(kernel) for kernel in kernels]
 
+    @leaves_contexts
     def _wrong(self, challengers: dict[Contest, list[Step]]) -> list[Contest]:
         """Run the graph, and at each contest both tiles from the same state."""
         wrong = []
@@ -134,7 +136,7 @@ class Tuner:
             view.storage.buffer.write(memory, view.storage.offset)
         for step in steps:
             self._scheduler.play_one(step)
-        return [view.layout.take(_read(view).view(view.dtype)) for view in views]
+        return [view.read() for view in views]
 
     def _time(self, challengers: dict[Contest, list[Step]]) -> dict[Contest, float]:
         groups = [challengers.get(part, part.steps) if isinstance(part, Contest) else part for part in self._order]

@@ -57,9 +57,8 @@ float exact_quotient(float a, float b) {
     return undefined ? NAN : intBitsToFloat(size | ((a_bits ^ b_bits) & ~0x7fffffff));
 }
 
-// x as a whole number that an int holds, rounded to even (0), away from zero (1) or towards zero (2). NaN is a fault, and 0.
+// x as a whole number that an int holds, rounded to even (0), away from zero (1) or towards zero (2). NaN gives 0.
 float whole_steps(float x, float rounding) {
-    if (isnan(x)) fault();
     float size = isnan(x) ? 0.0 : min(abs(x), 2147483520.0), whole = floor(size);
     if (rounding == 0.0) whole = roundEven(size);
     if (rounding == 1.0 && size - whole >= 0.5) whole += 1.0;

@@ -20,6 +20,11 @@ float maximum(float a, float b) { return isnan(a) ? a : isnan(b) ? b : max(a, b)
 int minimum(int a, int b) { return min(a, b); }
 int maximum(int a, int b) { return max(a, b); }
 
+float refuse_nan(float x) {
+    if (isnan(x)) fault();
+    return x;
+}
+
 float square_root(float x) { return x < 0.0 ? NAN : sqrt(x); }
 float exponential(float x) { return isnan(x) ? x : exp(x); }
 

@@ -105,14 +105,22 @@ def options(table, **fields):
 
 
 def litert_run(data, feeds, kernels=OpResolverType.BUILTIN_REF):
+    return litert_runs(data, [feeds], kernels)[0]
+
+
+def litert_runs(data, runs, kernels=OpResolverType.BUILTIN_REF):
+    """The results of one interpreter, which keeps its state, for each of several feeds."""
     interpreter = Interpreter(model_content=data, experimental_op_resolver_type=kernels)
     for details in interpreter.get_input_details():
-        interpreter.resize_tensor_input(details["index"], feeds[details["name"]].shape)
+        interpreter.resize_tensor_input(details["index"], runs[0][details["name"]].shape)
     interpreter.allocate_tensors()
-    for details in interpreter.get_input_details():
-        interpreter.set_tensor(details["index"], feeds[details["name"]])
-    interpreter.invoke()
-    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+    results = []
+    for feeds in runs:
+        for details in interpreter.get_input_details():
+            interpreter.set_tensor(details["index"], feeds[details["name"]])
+        interpreter.invoke()
+        results.append([interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()])
+    return results
 
 
 def reference_run(net):
@@ -122,16 +130,18 @@ def reference_run(net):
     return ReferenceExecutable(graph).run(arrays)
 
 
-def assert_matches_litert(net, *outputs, tolerance=1e-5, steps=0, scheduler=None):
-    """Integers may be `steps` apart. Returns the loaded model."""
+def assert_matches_litert(net, *outputs, tolerance=1e-5, steps=0, scheduler=None, runs=1):
+    """Integers may be `steps` apart. Each further run has the inputs rolled on. Returns the loaded model."""
     data = net.finish(*outputs)
     model = gcrt.load(data, scheduler=scheduler)
-    for got, want in zip(model.run(net.feeds).values(), litert_run(data, net.feeds), strict=True):
-        if steps:
-            assert (got.shape, got.dtype) == (want.shape, want.dtype)
-            assert abs(got.astype(int) - want).max() <= steps
-        else:
-            assert_close(got, want, tolerance)
+    all_feeds = [{name: np.roll(x, run) for name, x in net.feeds.items()} for run in range(runs)]
+    for feeds, wanted in zip(all_feeds, litert_runs(data, all_feeds)):
+        for got, want in zip(model.run(feeds).values(), wanted, strict=True):
+            if steps:
+                assert (got.shape, got.dtype) == (want.shape, want.dtype)
+                assert abs(got.astype(int) - want).max() <= steps
+            else:
+                assert_close(got, want, tolerance)
     return model
 
 

@@ -83,6 +83,7 @@ def check(path: Path, entry: dict) -> tuple[bool, str]:
         for recording in sorted(path.parent.glob(f"{path.stem}.*io.npz")):
             arrays = np.load(recording)
             feeds = {info.name: arrays[f"input_{i}"] for i, info in enumerate(model.inputs)}
+            model.reset()
             results = model.run(feeds)
             if list(results) != entry.get("output_names", list(results)):
                 return False, f"the outputs are named {list(results)}"

@@ -17,18 +17,19 @@ import click
 import numpy as np
 
 import gcrt
+from gcrt.compiler import ops
 from gcrt.core.sliding import Sliding
-from gcrt.core.types import F32, Spec, round_up
+from gcrt.core.types import F32, round_up
 from gcrt.gl.buffer import Buffer
 from gcrt.gl.limits import Device
-from gcrt.graph import Graph, GraphConfig, ops
-from gcrt.graph.graph import constant
-from gcrt.graph.lowering import lower
 from gcrt.graph.profile import time_steps
+from gcrt.kernels.conv import Convolution
+from gcrt.kernels.operand import Operand
 from gcrt.kernels.product import Product
 from gcrt.kernels.product_costs import Cycles, gpu_cycles
 from gcrt.kernels.product_tiles import Tile, Work, eligible_tiles
 from gcrt.runtime.commands import Step
+from gcrt.runtime.storage import View
 
 Layer = tuple[int, ...]  # batch, size, inputs, outputs, window, stride, and whether the window is a depthwise one's
 Sample = tuple[int, tuple[int, ...], float]  # layer, tile, cycles
@@ -56,20 +57,22 @@ def layers(count: int) -> list[Layer]:
 
 
 @cache
-def product_of(device: Device, layer: Layer) -> Product:
+def product_of(layer: Layer) -> Product:
     batch, size, inputs, outputs, window, stride, separable = layer
-    graph = Graph()
 
-    def conv(x, channels, window, stride, groups=1):
-        weights = constant(np.zeros((channels, x.shape[1] // groups, window, window), F32))
-        sliding = Sliding.of([window] * 2, [stride] * 2, pads=[window // 2] * 4)
-        return graph.add_node("conv", ops.Conv(sliding, groups), x, weights, constant(np.zeros(channels, F32)))[0]
+    def convolution(src: Operand, channels: int, window: int, stride: int, groups: int = 1) -> Convolution:
+        """With a bias, and in the layouts that it has within a network."""
+        op = ops.Conv(Sliding.of([window] * 2, [stride] * 2, pads=[window // 2] * 4), groups)
+        arrays = [np.zeros((channels, src.shape[1] // groups, window, window), F32), np.zeros(channels, F32)]
+        constants = View.constants([(x, op.constant_layout(index, x.shape)) for index, x in enumerate(arrays, 1)])
+        shape = op.infer(src.view.spec, *(view.spec for view in constants)).shape
+        return op.convolution([src.view, *constants], Operand(View.scratch(shape, F32, sliced=1)))
 
-    x = conv(graph.add_input("x", Spec((batch, 1, size, size), F32)), inputs, 1, 1)  # the ends only set the layouts
-    x = conv(conv(x, inputs, window, stride, inputs), outputs, 1, 1) if separable else conv(x, outputs, window, stride)
-    graph.add_output(conv(x, 1, 1, 1))
-    _, *front, product, _ = (kernel.origin for kernel in lower(graph, device, GraphConfig(use_fusion=False)).kernels)
-    return product._replace(depthwise=front[0]) if front else product
+    x = Operand(View.scratch((batch, inputs, size, size), F32, sliced=1))
+    if not separable:
+        return convolution(x, outputs, window, stride).as_product()
+    depthwise = convolution(x, inputs, window, stride, groups=inputs)
+    return convolution(depthwise.dst, outputs, 1, 1).as_product()._replace(depthwise=depthwise.as_depthwise())
 
 
 def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
@@ -81,7 +84,7 @@ def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
     def step_of(index: int, tile: tuple[int, ...]) -> Step:
         nonlocal offset
         device = replace(scheduler.device, tiles={})
-        (kernel,) = product_of(device, shapes[index]).kernels(device)[0].choice.build(tile)
+        (kernel,) = product_of(shapes[index]).kernels(device)[0].choice.build(tile)
         for _, storage, _, _, writes in kernel.bindings:
             if storage.contents is None:
                 storage.place(results if writes else sources)
@@ -153,7 +156,7 @@ def main(log: Path, rounds: int, seconds: float, count: int, megahertz: float) -
         theirs.close()
         pipes.append(ours)
     device, *_ = [pipe.recv() for pipe in pipes]
-    works = [product_of(device, layer).work for layer in shapes]
+    works = [product_of(layer).work(device) for layer in shapes]
     costs, samples = Cycles(), []
     for _ in range(rounds):
         jobs = propose(costs, device, works, samples)

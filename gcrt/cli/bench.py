@@ -1,19 +1,20 @@
 """`gcrt bench`"""
 
 import time
+from collections.abc import Sequence
 
 import click
 import numpy as np
 
+from ..compiler.config import GraphConfig
 from ..core.errors import printable
 from ..core.files import refuse_overwrite, write_whole
 from ..gl.limits import MIB
-from ..graph.config import GraphConfig
 from ..graph.profile import Timing, has_timer, time_steps, trace
 from ..importers.files import inputs_or_noise, possible_paths
 from ..importers.images import ImageOptions
 from ..runtime.scheduler import GCScheduler
-from .options import on_device, with_config, with_images
+from .options import on_device, outputs_option, with_config, with_images
 from .progress import load_showing_progress, warm_up
 
 _MAX_PROFILE_ROUNDS = 25
@@ -32,6 +33,7 @@ _MAX_PROFILE_ROUNDS = 25
 @click.option("--profile", is_flag=True, help="Print each dispatch's time, GFLOP/s, bytes and nodes.")
 @click.option("--trace", "trace_path", metavar="FILE", help="Write the dispatches as a JSON trace for Perfetto.")
 @click.option("--dot", "dot_path", metavar="FILE", help="Write the graph after the passes, for Graphviz.")
+@outputs_option
 @with_config
 @with_images
 @on_device
@@ -42,6 +44,7 @@ def command(
     profile: bool,
     trace_path: str | None,
     dot_path: str | None,
+    outputs: Sequence[str] | None,
     config: GraphConfig,
     images: ImageOptions,
     scheduler: GCScheduler,
@@ -51,7 +54,7 @@ def command(
     Without an INPUT it runs on seeded noise.
     """
     start, held = time.perf_counter(), scheduler.context.count()["bytes"]
-    with load_showing_progress(model_path, config, scheduler) as model:
+    with load_showing_progress(model_path, config, scheduler, outputs) as model:
         for path in filter(None, (trace_path, dot_path)):
             refuse_overwrite(path, [model_path, *model.weight_files, *possible_paths(inputs)])
         feeds = inputs_or_noise(inputs, model.inputs, images)

@@ -1,16 +1,18 @@
 """`gcrt compare`"""
 
+from collections.abc import Sequence
+
 import click
 
 from ..compare import compare
+from ..compiler.config import GraphConfig
 from ..core.errors import printable
-from ..graph.config import GraphConfig
 from ..importers.files import inputs_or_noise
 from ..importers.formats import open_model
 from ..importers.images import ImageOptions
 from ..model import Model
 from ..runtime.scheduler import GCScheduler
-from .options import on_device, with_config, with_images
+from .options import on_device, outputs_option, with_config, with_images
 from .progress import waiting
 
 
@@ -23,6 +25,7 @@ from .progress import waiting
     type=click.FloatRange(0),
     help="The relative L2 error that a node may have. [default: 1e-4, or 5e-3 with float16]",
 )
+@outputs_option
 @with_config
 @with_images
 @on_device
@@ -31,6 +34,7 @@ def command(
     inputs: tuple[str, ...],
     show_all: bool,
     tolerance: float | None,
+    outputs: Sequence[str] | None,
     config: GraphConfig,
     images: ImageOptions,
     scheduler: GCScheduler,
@@ -39,7 +43,7 @@ def command(
 
     Without an INPUT it runs on seeded noise.
     """
-    model = Model(open_model(model_path), config, scheduler)
+    model = Model(open_model(model_path, outputs), config, scheduler)
     feeds = inputs_or_noise(inputs, model.inputs, images)
     with waiting("Comparing", scheduler):
         verdicts = list(compare(model, feeds, tolerance))

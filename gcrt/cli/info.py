@@ -1,38 +1,40 @@
 """`gcrt info`"""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn, cast
 
 import click
 
+from ..compiler.config import GraphConfig
+from ..compiler.passes import optimize
 from ..core.errors import UnsupportedError, blame, printable, require
 from ..core.types import Shape, Spec, storage_type
 from ..gl.context import Context
 from ..gl.discovery import Search, choose
-from ..gl.limits import MIB, Limits
-from ..graph.config import GraphConfig
-from ..graph.passes import optimize
+from ..gl.limits import MIB, Device
 from ..importers.formats import open_model
 from ..importers.importer import Importer
-from .options import device_choice
-
-
-class _NeedsValues(Exception):
-    pass
+from ..model.plans import NeedsValues
+from .options import device_choice, outputs_option
 
 
 @click.command("info", short_help="List the devices, or describe a model.")
 @click.argument("model_path", metavar="[MODEL]", required=False)
+@outputs_option
 @device_choice
-def command(model_path: str | None, device: str | None, context: str | None, limits: str | None) -> None:
+def command(
+    model_path: str | None, outputs: Sequence[str] | None, device: str | None, context: str | None, limits: str | None
+) -> None:
     """List the devices with their versions and limits.
 
     With a MODEL, show its inputs, its outputs and anything that gcrt lacks for it (exit 1). That needs no GPU.
     """
     if model_path is not None:
         require(not (device or context or limits), "a model is described without a device; leave out the options")
-        _describe(open_model(model_path))
+        _describe(open_model(model_path, outputs))
         return
+    require(not outputs, "--outputs names tensors of a model; give the MODEL too")
     search = Search(context, limits)
     chosen = choose(search.contexts, device)
     for index, each in enumerate(search.contexts):
@@ -49,7 +51,7 @@ def _describe(importer: Importer) -> None:
             click.echo(f"{role:<8}{description}")
     try:
         importer.require_supported()
-        with suppress(_NeedsValues):
+        with suppress(NeedsValues):
             _build(importer)
     except UnsupportedError as error:
         click.echo("unsupported: " + "\n".join(map(printable, str(error).split("\n"))))
@@ -61,11 +63,11 @@ def _build(importer: Importer) -> None:
     """Some lacks show only once shapes and types are known."""
 
     def read_input(name: str) -> NoReturn:
-        raise _NeedsValues
+        raise NeedsValues
 
     if all(info.is_static for info in importer.inputs):
         graph = importer.build([Spec(cast(Shape, info.shape), info.dtype) for info in importer.inputs], read_input)
-        for node in optimize(graph, Limits(), GraphConfig(use_fusion=False)).nodes():
+        for node in optimize(graph, Device(), GraphConfig(use_fusion=False)).nodes():
             with blame(node.label):
                 for tensor in (*node.inputs, *node.outputs):
                     storage_type(tensor.dtype)

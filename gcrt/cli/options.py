@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from ..compiler.config import PRECISIONS, GraphConfig
 from ..gl.discovery import KINDS
 from ..gl.limits import PROFILES
-from ..graph.config import PRECISIONS, GraphConfig
 from ..importers.images import ImageOptions
 from ..runtime.scheduler import GCScheduler
 
@@ -26,6 +26,15 @@ device_choice = stacked(
     click.option(
         "--limits", type=click.Choice(list(PROFILES)), help="Act within a profile's limits. [env: GCRT_PROFILE]"
     ),
+)
+
+
+outputs_option = click.option(
+    "--outputs",
+    metavar="TENSOR",
+    multiple=True,
+    callback=lambda context, parameter, names: names or None,
+    help="Any tensor, in place of the model's outputs. Repeat it for more.",
 )
 
 

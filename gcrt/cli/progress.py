@@ -2,12 +2,12 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
-from ..graph.config import GraphConfig
+from ..compiler.config import GraphConfig
 from ..importers.formats import ModelSource
 from ..model import Model, load
 from ..runtime.scheduler import GCScheduler
@@ -35,12 +35,15 @@ def waiting(what: str, scheduler: GCScheduler) -> Iterator[None]:
         yield
 
 
-def load_showing_progress(source: ModelSource, config: GraphConfig | None, scheduler: GCScheduler) -> Model:
+def load_showing_progress(
+    source: ModelSource, config: GraphConfig | None, scheduler: GCScheduler, outputs: Sequence[str] | None = None
+) -> Model:
     with waiting("Loading the model", scheduler):
-        return load(source, config=config, scheduler=scheduler)
+        return load(source, outputs=outputs, config=config, scheduler=scheduler)
 
 
 def warm_up(model: Model, feeds: dict[str, np.ndarray]) -> None:
     """A first run. Dynamic sizes are compiled only now, and some drivers leave most of their work until now."""
     with waiting("Preparing the first run", model.scheduler):
         model.run(feeds)
+    model.reset()

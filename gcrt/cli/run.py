@@ -1,19 +1,19 @@
 """`gcrt run`"""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import click
 import numpy as np
 
+from ..compiler.config import GraphConfig
 from ..core.errors import printable, require
 from ..core.files import refuse_overwrite, write_arrays
-from ..graph.config import GraphConfig
 from ..importers.files import possible_paths, read_inputs, read_labels
 from ..importers.images import ImageOptions
 from ..importers.importer import TensorDescription
 from ..runtime.scheduler import GCScheduler
-from .options import on_device, with_config, with_images
+from .options import on_device, outputs_option, with_config, with_images
 from .progress import load_showing_progress, warm_up
 
 _TOP = 5
@@ -25,6 +25,7 @@ _TOP = 5
 @click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs.")
 @click.option("--labels", "labels_path", metavar="FILE", help="Class names, one per line.")
 @click.option("--top", type=click.IntRange(1), help=f"How many classes to print.  [default: {_TOP}]")
+@outputs_option
 @with_config
 @with_images
 @on_device
@@ -34,6 +35,7 @@ def command(
     output: str | None,
     labels_path: str | None,
     top: int | None,
+    outputs: Sequence[str] | None,
     config: GraphConfig,
     images: ImageOptions,
     scheduler: GCScheduler,
@@ -43,7 +45,7 @@ def command(
     An INPUT is an image, a .npy, a .npz, or NAME=FILE.
     """
     labels = read_labels(labels_path) if labels_path else None
-    with load_showing_progress(model_path, config, scheduler) as model:
+    with load_showing_progress(model_path, config, scheduler, outputs) as model:
         if output:
             refuse_overwrite(output, [model_path, *model.weight_files, labels_path or "", *possible_paths(inputs)])
         feeds = read_inputs(inputs, model.inputs, images, report=lambda line: click.echo(printable(line), err=True))

@@ -1,20 +1,21 @@
 """`gcrt tune`"""
 
 import time
+from collections.abc import Sequence
 
 import click
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
-from ..graph.config import GraphConfig
+from ..compiler.config import GraphConfig
 from ..importers.files import inputs_or_noise
 from ..importers.images import ImageOptions
 from ..model import Model
 from ..runtime.scheduler import GCScheduler
 from ..runtime.tile_cache import save_tiles
 from ..tune import Tuner
-from .options import on_device, seconds_option, with_config, with_images
+from .options import on_device, outputs_option, seconds_option, with_config, with_images
 from .progress import load_showing_progress, warm_up
 
 
@@ -22,6 +23,7 @@ from .progress import load_showing_progress, warm_up
 @click.argument("model_path", metavar="MODEL")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
 @seconds_option(60, "The time budget of the search.")
+@outputs_option
 @with_config
 @with_images
 @on_device
@@ -29,6 +31,7 @@ def command(
     model_path: str,
     inputs: tuple[str, ...],
     seconds: float,
+    outputs: Sequence[str] | None,
     config: GraphConfig,
     images: ImageOptions,
     scheduler: GCScheduler,
@@ -37,7 +40,7 @@ def command(
 
     Without an INPUT it runs on seeded noise. A second run carries on from the first one's winners.
     """
-    with load_showing_progress(model_path, config, scheduler) as model:
+    with load_showing_progress(model_path, config, scheduler, outputs) as model:
         feeds = inputs_or_noise(inputs, model.inputs, images)
         warm_up(model, feeds)
         tuner = Tuner(model.plan(feeds), lambda: model.run(feeds))
@@ -51,7 +54,7 @@ def command(
                 progress.update(task, completed=seconds - left, description=f"Tuning: {tuner.tried} tiles tried")
 
         scheduler.device.tiles.update(tuner.winners())
-        with load_showing_progress(model_path, config, scheduler) as tuned:
+        with load_showing_progress(model_path, config, scheduler, outputs) as tuned:
             before, after = _latencies([model, tuned], feeds)
     contests = tuner.contests.values()
     if after > before:

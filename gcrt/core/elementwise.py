@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import fixed_point_numpy
 from .errors import require
 
 INT64_OVERFLOW = "an int64 result is beyond the GPU's 32-bit integers (±2,147,483,647); keep values in that range"
 ZERO_DIVISOR = "an integer is divided by zero"
+NAN_QUANTIZED = "a NaN cannot be quantized; keep NaN out of the values"
 
 
 class Row(NamedTuple):
@@ -22,6 +24,7 @@ class Row(NamedTuple):
     include: str | None = None  # a file of shaders/ with further helpers; only kernels that use the row compile it
     int64: str | None = None  # replaces `ints` where a result may pass 32 bits, and then calls fault()
     divides: bool = False  # `ints` calls fault() if the second operand is zero
+    fault: str | None = None  # what it means if `floats` calls fault()
 
 
 def _both(numpy: Callable[..., Any], glsl: str, **fields: Any) -> Row:
@@ -30,6 +33,10 @@ def _both(numpy: Callable[..., Any], glsl: str, **fields: Any) -> Row:
 
 def _special(numpy: Callable[..., Any], glsl: str) -> Row:
     return Row(numpy, glsl, include="special.glsl")
+
+
+def _fixed_point(numpy: Callable[..., Any], **glsl: Any) -> Row:
+    return Row(numpy, include="fixed_point.glsl", **glsl)
 
 
 def _division(function: Callable[..., Any], floats: str, ints: str, **fields: Any) -> Row:
@@ -122,6 +129,12 @@ ELEMENTWISE: dict[str, Row] = {
         "{0} < 0 ? {0} * {1} : {0}",
         int64="{0} < 0 ? checked_multiply({0}, {1}) : {0}",
     ),
+    # Quantized numbers, with the same bits on every GPU
+    "rescale": _fixed_point(fixed_point_numpy.rescale, ints="rescale({0}, {1}, {2})"),
+    "rescale_once": _fixed_point(fixed_point_numpy.rescale_once, ints="rescale_once({0}, {1}, {2})"),
+    "exact_quotient": _fixed_point(np.divide, floats="exact_quotient({0}, {1})"),
+    "whole_steps": _fixed_point(fixed_point_numpy.whole_steps, floats="whole_steps({0}, {1})"),
+    "refuse_nan": Row(np.asarray, "refuse_nan({0})", fault=NAN_QUANTIZED),
     # Tests and logic
     "less": _both(np.less, "int({0} < {1})", predicate=True),
     "less_equal": _both(np.less_equal, "int({0} <= {1})", predicate=True),

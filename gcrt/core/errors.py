@@ -41,11 +41,12 @@ def printable(text: str) -> str:
 
 @contextmanager
 def blame(place: str) -> Iterator[None]:
-    """Prefix any `GCError` raised inside with where it happened."""
+    """Prefix any `GCError` raised inside with where it happened, unless it starts with that already."""
     try:
         yield
     except GCError as error:
-        error.args = (f"{printable(place)}: {error}",)
+        prefix = f"{printable(place)}: "
+        error.args = (prefix + str(error).removeprefix(prefix),)
         raise
 
 

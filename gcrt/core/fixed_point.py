@@ -4,60 +4,17 @@ Integer arithmetic follows LiteRT's reference kernels: a real factor is a 31-bit
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from .elementwise import ELEMENTWISE, Row
 from .errors import require
 from .formula import Formula
 from .types import F32, I32, I64
 
 Rounding = Literal["even", "away", "zero"]  # to the nearest with ties to even or away from zero; or towards zero
 
-_LARGEST_WHOLE = 2.0**31 - 128  # the largest float32 that an int32 holds
 _LARGEST_FACTOR = 2.0**28
-
-
-def fraction_product(a: Any, b: Any) -> np.ndarray:
-    """a * b / 2^31, to the nearest with ties upwards."""
-    return (np.asarray(a, np.int64) * b + (1 << 30)) >> 31
-
-
-def rounding_shift(x: Any, bits: Any) -> np.ndarray:
-    """x / 2^bits, to the nearest with ties away from zero."""
-    x, bits = np.asarray(x, np.int64), np.asarray(bits, np.int64)
-    return np.sign(x) * ((abs(x) + (1 << bits >> 1)) >> bits)
-
-
-def _shiftable(x: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """x, held where shifting it left cannot pass 32 bits."""
-    limit = np.iinfo(I32).max >> np.maximum(shift, 0)
-    return np.clip(x, -limit, limit).astype(np.int64)
-
-
-def _rescale(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    shifted = _shiftable(x, shift) << np.maximum(shift, 0)
-    return rounding_shift(fraction_product(shifted, multiplier), np.maximum(-shift, 0))
-
-
-def _rescale_once(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    return rounding_shift(_shiftable(x, shift) * multiplier, 31 - shift)
-
-
-def _whole_steps(x: np.ndarray, rounding: np.ndarray) -> np.ndarray:
-    x = np.clip(np.nan_to_num(x.astype(np.float64)), -_LARGEST_WHOLE, _LARGEST_WHOLE)
-    return np.where(rounding == 0, np.rint(x), np.trunc(x + np.copysign(0.5 * (rounding == 1), x)))
-
-
-_row = partial(Row, include="fixed_point.glsl")
-ELEMENTWISE.update(
-    rescale=_row(_rescale, ints="rescale({0}, {1}, {2})"),
-    rescale_once=_row(_rescale_once, ints="rescale_once({0}, {1}, {2})"),
-    exact_quotient=_row(np.divide, "exact_quotient({0}, {1})"),
-    whole_steps=_row(_whole_steps, "whole_steps({0}, {1})"),
-)
 
 
 def multiplier_and_shift(factor: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +42,7 @@ def centered(q: Formula, zero: Formula | int) -> Formula:
 
 
 def whole_steps(x: Formula, rounding: Rounding) -> Formula:
-    """A float rounded to an int32. NaN gives 0, and raises the kernel's fault if it has one."""
+    """A float rounded to an int32. NaN gives 0."""
     return x.apply("whole_steps", get_args(Rounding).index(rounding)).cast(I32)
 
 

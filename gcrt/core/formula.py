@@ -1,13 +1,13 @@
 """Formulas: small element-wise expressions that run in NumPy, or fused into any kernel's loads and stores."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .elementwise import ELEMENTWISE, INT64_OVERFLOW, ZERO_DIVISOR
 from .errors import UnsupportedError, require
-from .types import BOOL, F32, I64
+from .types import BOOL, F16, F32, I64
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,14 +87,23 @@ class Formula:
 
     def faults(self) -> list[str]:
         """What can go wrong on the GPU. A kernel with such a formula needs a binding for the fault word."""
-        faults = []
-        for term in (term for term in self.terms() if term.args and term.dtype.kind != "f"):
-            row, last = ELEMENTWISE.get(term.op), term.args[-1]
-            if term.dtype == I64 and (row.int64 if row else last.dtype.kind == "f"):
-                faults.append(INT64_OVERFLOW)
-            if row and row.divides and not (last.op == "constant" and last.value):
-                faults.append(ZERO_DIVISOR)
+        faults = [fault for term in self.terms() if term.args for fault in term._own_faults()]
         return list(dict.fromkeys(faults))
+
+    def _own_faults(self) -> Iterator[str]:
+        last = self.args[-1]
+        if self.op == "cast":
+            if self.dtype == I64 and last.dtype.kind == "f":
+                yield INT64_OVERFLOW
+            return
+        row = ELEMENTWISE[self.op]
+        if row.fault:
+            yield row.fault
+        if row.int64 and self.dtype == I64:
+            yield INT64_OVERFLOW
+        is_never_zero = last.op == "constant" and last.value != 0
+        if row.divides and self.dtype.kind != "f" and not is_never_zero:
+            yield ZERO_DIVISOR
 
     def substitute(self, inputs: Mapping[int, "Formula"]) -> "Formula":
         """This formula with input i replaced by `inputs[i]`, where that is given."""
@@ -122,3 +131,8 @@ class Formula:
                     result = args[0] if term.op == "cast" else ELEMENTWISE[term.op].numpy(*args)
                 values[term] = np.asarray(result).astype(term.dtype, copy=False)
         return values[self]
+
+
+def widened(x: Formula) -> Formula:
+    """As float32, unless it is a wider float. Constants and steps in between would lose digits as halves."""
+    return x if x.dtype.kind == "f" and x.dtype != F16 else x.cast(F32)

@@ -77,6 +77,11 @@ class Layout:
         ends = [axis.at(axis.extent - 1) for axis in self.axes()]
         return self.offset + sum(min(e, 0) for e in ends), self.offset + sum(max(e, 0) for e in ends) + 1
 
+    def longest_axis(self) -> int:
+        """The axis whose ends lie furthest apart in memory."""
+        reach = [abs(axis.at(axis.extent - 1)) for axis in self.axes()]
+        return reach.index(max(reach))
+
     def transpose(self, order: Sequence[int]) -> "Layout":
         axes = self.axes()
         return Layout.of([axes[i] for i in order], self.offset)

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
+import numpy as np
+
 from .errors import UnsupportedError, require
-from .types import Shape, ceil_div
+from .types import I32, Shape, ceil_div
 
 MAX_WINDOW = 1 << 24
 
@@ -48,6 +50,11 @@ class Sliding:
     @property
     def taps(self) -> int:
         return math.prod(self.window)
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each output sees just the input at its own place."""
+        return self.taps == max(self.stride) == 1 and not any(self.before + self.after)
 
     @property
     def reach(self) -> Shape:
@@ -92,3 +99,19 @@ class Sliding:
         for hit in product(*per_axis):
             taps, reads, outputs = zip(*hit)
             yield (..., *taps), (..., *reads), (..., *outputs)
+
+    def counts(self, size: Shape, count_padding: bool = False) -> np.ndarray:
+        """How many real elements lie under each window, or a single number where all are alike.
+
+        With `count_padding` the declared padding is real too.
+        """
+        counts = np.ones((), I32)
+        for axis, outputs in enumerate(self.output(size)):
+            first = -self.before[axis] if count_padding else 0
+            last = size[axis] - 1 + (self.after[axis] if count_padding else 0)
+            starts = np.arange(outputs) * self.stride[axis] - self.before[axis]
+            taps_too_early = np.maximum(-((starts - first) // self.dilation[axis]), 0)
+            taps_up_to_last = np.minimum((last - starts) // self.dilation[axis] + 1, self.window[axis])
+            taps = np.maximum(taps_up_to_last - taps_too_early, 1)
+            counts = np.multiply.outer(counts, taps.astype(I32))
+        return np.asarray(counts.max()) if counts.min() == counts.max() else counts

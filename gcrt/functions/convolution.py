@@ -1,77 +1,88 @@
 """Convolutions. Weights are (outputs, inputs, height, width), or (outputs, height, width, inputs) in NHWC."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
+from ..acl.layer_info import ActivationLayerInfo, PadStrideInfo, WeightsInfo
+from ..compiler.nodes import Tensor
+from ..compiler.ops import Conv
 from ..core.errors import require
-from ..core.layer_info import ActivationLayerInfo, PadStrideInfo, WeightsInfo
-from ..core.quantization import QuantizationInfo
 from ..core.sliding import Sliding
-from ..core.types import DataLayout, Shape, require_kind, require_whole, round_up
-from ..kernels.conv import convolution, weights_layout
-from ..kernels.indexing import holds_quads
-from ..kernels.pointwise import copy
-from ..runtime.storage import View
+from ..core.types import Shape, require_kind, require_whole
+from ..layers.products import weighted_sum
+from ..runtime.data_types import DataLayout
+from ..runtime.quantization_info import QuantizationInfo
 from ..runtime.tensor import GCTensor
-from .arguments import FeatureMaps, activation, info_of, ranked, result_info, vector_info
+from .arguments import FLOATS, QUANTIZED_8, activation, encoding, ranked, result_info
+from .builder import FunctionBuilder
+from .feature_maps import FeatureMaps
 from .function import IGCSimpleFunction
-from .plan import Plan, part, with_rank
-from .products import INPUT_TYPES, Product, weights_info_of
-
-_REUSE_TO_REPACK = 64  # products per input element, from which a copy in slices of four channels pays
-_WORK_TO_REPACK = 1 << 22  # products in all; below this the extra dispatch costs more
-
-Filters = Callable[[View], tuple[View, View | None]]  # from the weights tensor to (O, I, H, W), and biases within it
 
 
-class _Convolution(IGCSimpleFunction):
-    def _configure_convolution(
-        self,
-        tensors: tuple[GCTensor, GCTensor, GCTensor | None, GCTensor],
-        shape: Shape,
-        filters: Filters,
-        conv_info: PadStrideInfo,
-        dilation: tuple[int, int],
-        groups: int,
-        act_info: ActivationLayerInfo | None,
-    ) -> None:
-        """`shape` is that of the filters, (O, I, H, W)."""
-        input, weights, biases, output = tensors
-        info, (outputs, inputs, height, width) = input.info(), shape
-        source = FeatureMaps.of(info)
+class _Convolution:
+    """Its input and its weights, and the ways in which those may be stored. `filters` are (O, I, H, W)."""
+
+    def __init__(self, b: FunctionBuilder, input: GCTensor, weights: GCTensor) -> None:
+        self.b = b
+        self.x = b.read(input, "input", (*FLOATS, *QUANTIZED_8))
+        self.maps = FeatureMaps.of(input.info())
+        self.weights = b.read_weights(weights, "weights", input.info().data_type())
+        self._weights_tensor = weights
+        self._own_biases: Tensor | None = None  # those within the weights
+
+    def filters(self, rank: int = 4) -> Tensor:
+        """From weights of `rank` axes in the layout of the input."""
+        layout = self._weights_tensor.info().data_layout()
         require(
-            inputs * groups == source.channels and outputs % groups == 0,
-            f"weights {weights.shape} with {inputs} input and {outputs} output channels, in {groups} group(s), "
-            f"do not fit an {info.data_layout().name} input {info.shape} of {source.channels} channels",
+            self.maps.channels_last == (layout is DataLayout.NHWC),
+            f"the input is {self.maps.info.data_layout().name} and the weights are {layout.name}; give both one "
+            "layout, as in GCTensor.from_numpy(weights, DataLayout.NHWC) with the input channels last",
         )
+        stored = ranked(self.weights.tensor.shape, rank, "weights")
+        return self._channels_first(self.b.reshape(self.weights.tensor, ranked(stored, 4, "weights")))
+
+    def filters_from_columns(self, described: WeightsInfo, groups: int, has_biases: bool) -> Tensor:
+        """From weights as `GCConvolutionLayerReshapeWeights` writes them: a column for each filter, its bias last."""
+        b = self.b
+        matrix = b.reshape(self.weights.tensor, ranked(self.weights.tensor.shape, 2, "weights"))
+        rows, outputs = matrix.shape
+        width, height = described.kernel_size()
+        inputs = self.maps.channels // groups
+        taps = inputs * height * width
+        may_hold_biases = not has_biases and self.x.encoding is None
+        require(
+            (rows == taps or (may_hold_biases and rows == taps + 1)) and outputs == described.num_kernels(),
+            f"the reshaped weights have shape {matrix.shape}, but {described} calls for "
+            f"({taps}, {described.num_kernels()}), with one more row only if it holds the biases",
+        )
+        if rows > taps:
+            self._own_biases = b.reshape(b.slice(matrix, {0: slice(taps, None)}), (outputs,))
+        columns = b.transpose(b.slice(matrix, {0: slice(taps)}), (1, 0))
+        planes = (height, width, inputs) if self.maps.channels_last else (inputs, height, width)
+        return self._channels_first(b.reshape(columns, (outputs, *planes)))
+
+    def write(
+        self,
+        filters: Tensor,
+        biases: GCTensor | None,
+        output: GCTensor,
+        conv_info: PadStrideInfo,
+        act_info: ActivationLayerInfo | None,
+        dilation: tuple[int, int] = (1, 1),
+        groups: int = 1,
+    ) -> None:
+        b, maps = self.b, self.maps
+        outputs, _, height, width = filters.shape
         sliding = require_kind(conv_info, PadStrideInfo, "conv_info").sliding((width, height), dilation)
-        sliding = _with_an_output(sliding, source.size)
-        target = source._replace(channels=outputs, size=sliding.output(source.size))
-        result = target.result(output, info, QuantizationInfo())
-        product = Product(info, weights.info(), biases, result, outputs, activation(act_info))
+        op = Conv(_with_an_output(sliding, maps.size), groups, maps.channels_last)
+        bias = b.read_biases(biases, self._weights_tensor, outputs) or self._own_biases
+        result = maps.result_info(output, QuantizationInfo())
+        x = maps.with_four_axes(b, self.x)
+        y = weighted_sum(b, op, x, self.weights._replace(tensor=filters), bias, encoding(result), activation(act_info))
+        b.write(output, result, maps.with_own_axes(b, y))
 
-        def build(plan: Plan) -> None:
-            x, y = source.read(plan, input), target.write(plan, output)
-            if _pays_to_repack(plan, x, y.layout.size * inputs * sliding.taps, inputs, groups):
-                x = plan.copied(x, sliced=1)
-            bank, own_biases = filters(weights.view())
-            operands = product.operands(plan, x, bank, weights_layout(shape), y, spatial_axes=2, bias=own_biases)
-            plan.add(convolution, *operands, sliding, groups)
-
-        self._configure(build, {output: result}, input=input, weights=weights, biases=biases)
-
-
-def _describe(input: GCTensor, weights: GCTensor, rank: int) -> tuple[FeatureMaps, Shape]:
-    """The input, and the shape of the weights with `rank` axes."""
-    info = info_of(input, "input", INPUT_TYPES)
-    maps, filters = FeatureMaps.of(info), weights_info_of(weights, info)
-    require(
-        rank == 2 or maps.channels_last == (filters.data_layout() is DataLayout.NHWC),
-        f"the input is {info.data_layout().name} and the weights are {filters.data_layout().name}; give both one "
-        "layout, as in GCTensor.from_numpy(weights, DataLayout.NHWC) with the input channels last",
-    )
-    return maps, ranked(filters.shape, rank, "weights")
+    def _channels_first(self, filters: Tensor) -> Tensor:
+        return self.b.move_axis(filters, self.maps.channel_axis, 1)
 
 
 def _with_an_output(sliding: Sliding, size: Shape) -> Sliding:
@@ -80,44 +91,7 @@ def _with_an_output(sliding: Sliding, size: Shape) -> Sliding:
     return replace(sliding, after=tuple(map(max, sliding.after, short)))
 
 
-def _pays_to_repack(plan: Plan, x: View, work: int, inputs: int, groups: int) -> bool:
-    batch, channels, *size = x.shape
-    return (
-        work >= max(_WORK_TO_REPACK, _REUSE_TO_REPACK * x.layout.size)
-        and (inputs % 4 == 0 or (groups == 1 and inputs > 2))
-        and not holds_quads(x.layout, x.shape, 1)
-        and batch * round_up(channels, 4) * math.prod(size) * x.dtype.itemsize <= plan.device.limits.block_bytes
-    )
-
-
-def _filter_bank(maps: FeatureMaps, shape: Shape) -> tuple[Shape, Filters]:
-    return tuple(shape[axis] for axis in maps.order), lambda view: (with_rank(view, 4).transpose(maps.order), None)
-
-
-def _filter_matrix(
-    maps: FeatureMaps, shape: Shape, described: WeightsInfo, groups: int, has_biases: bool
-) -> tuple[Shape, Filters]:
-    """Weights as `GCConvolutionLayerReshapeWeights` writes them: a column for each filter, its bias last."""
-    (rows, outputs), (width, height), inputs = shape, described.kernel_size(), maps.channels // groups
-    taps = inputs * height * width
-    require(
-        rows in (taps, taps + (not has_biases)) and outputs == described.num_kernels(),
-        f"the reshaped weights have shape {shape}, but {described} calls for ({taps}, {described.num_kernels()}), "
-        "with one more row only if it holds the biases",
-    )
-    stored_shape = (outputs, *maps._replace(channels=inputs, size=(height, width)).planes)
-
-    def filters(view: View) -> tuple[View, View | None]:
-        matrix = with_rank(view, 2)
-        layout = part(matrix, 0, 0, taps).layout.transpose((1, 0)).reshape(stored_shape)
-        assert layout  # splitting an axis never needs a copy
-        biases = with_rank(part(matrix, 0, taps, 1), 1) if rows > taps else None
-        return matrix.laid_out(layout).transpose(maps.order), biases
-
-    return (outputs, inputs, height, width), filters
-
-
-class GCConvolutionLayer(_Convolution):
+class GCConvolutionLayer(IGCSimpleFunction):
     """output = act(the cross-correlation of the zero-padded input with the weights + biases)"""
 
     def configure(
@@ -135,21 +109,22 @@ class GCConvolutionLayer(_Convolution):
         described = require_kind(weights_info or WeightsInfo(), WeightsInfo, "weights_info")
         groups = require_whole(num_groups, "num_groups", 1)
         weights = self._retained(weights, described.retain_internal_weights())
+        convolution = _Convolution(self._builder(), input, weights)
         if described.are_reshaped():
-            has_biases = biases is not None or info_of(input, "input").data_type().is_quantized
-            shape, filters = _filter_matrix(*_describe(input, weights, 2), described, groups, has_biases)
+            filters = convolution.filters_from_columns(described, groups, has_biases=biases is not None)
         else:
-            shape, filters = _filter_bank(*_describe(input, weights, 4))
-            stated = (described.num_kernels(), *described.kernel_size()[::-1])
+            filters = convolution.filters()
+            outputs, _, height, width = filters.shape
+            stated = (described.num_kernels(), *described.kernel_size())
             require(
-                all(n in (0, actual) for n, actual in zip(stated, (shape[0], *shape[2:]))),
+                all(n in (0, actual) for n, actual in zip(stated, (outputs, width, height))),
                 f"{described} does not describe weights of shape {weights.shape}; correct it, or leave it out",
             )
-        tensors = (input, weights, biases, output)
-        self._configure_convolution(tensors, shape, filters, conv_info, dilation, groups, act_info)
+        convolution.write(filters, biases, output, conv_info, act_info, dilation, groups)
+        self._configure(convolution.b)
 
 
-class GCDirectConvolutionLayer(_Convolution):
+class GCDirectConvolutionLayer(IGCSimpleFunction):
     """`GCConvolutionLayer` with no dilation and no groups."""
 
     def configure(
@@ -161,11 +136,12 @@ class GCDirectConvolutionLayer(_Convolution):
         conv_info: PadStrideInfo,
         act_info: ActivationLayerInfo | None = None,
     ) -> None:
-        shape, filters = _filter_bank(*_describe(input, weights, 4))
-        self._configure_convolution((input, weights, biases, output), shape, filters, conv_info, (1, 1), 1, act_info)
+        convolution = _Convolution(self._builder(), input, weights)
+        convolution.write(convolution.filters(), biases, output, conv_info, act_info)
+        self._configure(convolution.b)
 
 
-class GCDepthwiseConvolutionLayer(_Convolution):
+class GCDepthwiseConvolutionLayer(IGCSimpleFunction):
     """Output channel z filters input channel `z // depth_multiplier`. Weights are (z, H, W), or (H, W, z) in NHWC."""
 
     def configure(
@@ -179,19 +155,17 @@ class GCDepthwiseConvolutionLayer(_Convolution):
         act_info: ActivationLayerInfo | None = None,
         dilation: tuple[int, int] = (1, 1),
     ) -> None:
-        maps, stored_shape = _describe(input, weights, 3)
-        (_, outputs, *window), planes = _filter_bank(maps, (1, *stored_shape))
+        b = self._builder()
+        convolution = _Convolution(b, input, weights)
+        filters = b.move_axis(convolution.filters(rank=3), 1, 0)  # (z, 1, H, W)
+        channels = convolution.maps.channels
         require(
-            outputs == maps.channels * require_whole(depth_multiplier, "depth_multiplier", 1),
-            f"weights {weights.shape} have {outputs} planes; {maps.channels} input channels at a depth_multiplier of "
-            f"{depth_multiplier} need {maps.channels * depth_multiplier}",
+            filters.shape[0] == channels * require_whole(depth_multiplier, "depth_multiplier", 1),
+            f"weights {weights.shape} have {filters.shape[0]} planes; {channels} input channels at a depth_multiplier "
+            f"of {depth_multiplier} need {channels * depth_multiplier}",
         )
-
-        def filters(view: View) -> tuple[View, None]:
-            return planes(view)[0].transpose((1, 0, 2, 3)), None
-
-        tensors, shape = (input, weights, biases, output), (outputs, 1, *window)
-        self._configure_convolution(tensors, shape, filters, conv_info, dilation, max(maps.channels, 1), act_info)
+        convolution.write(filters, biases, output, conv_info, act_info, dilation, groups=max(channels, 1))
+        self._configure(b)
 
 
 class GCDepthwiseConvolutionLayer3x3(GCDepthwiseConvolutionLayer):
@@ -202,17 +176,12 @@ class GCConvolutionLayerReshapeWeights(IGCSimpleFunction):
     """A matrix with each filter, flattened as it is stored, in a column. Any biases are its last row."""
 
     def configure(self, weights: GCTensor, biases: GCTensor | None, output: GCTensor) -> None:
-        info = info_of(weights, "weights")
-        outputs, *filter_shape = ranked(info.shape, 4, "weights")
-        taps = math.prod(filter_shape)
+        b = self._builder()
+        filters = b.read(weights, "weights").tensor
+        outputs, *planes = ranked(filters.shape, 4, "weights")
+        rows = [b.transpose(b.reshape(filters, (outputs, math.prod(planes))), (1, 0))]
         if biases is not None:
-            vector_info(biases, "biases", outputs, info.data_type())
-        result = result_info(output, (taps + (biases is not None), outputs), info)
-
-        def build(plan: Plan) -> None:
-            matrix = plan.write(output, result.shape)
-            plan.add(copy, plan.read(weights, (outputs, taps)).transpose((1, 0)), part(matrix, 0, 0, taps))
-            if biases is not None:
-                plan.add(copy, with_rank(biases.view(), 2), part(matrix, 0, taps, 1))
-
-        self._configure(build, {output: result}, weights=weights, biases=biases)
+            vector = b.read_vector(biases, "biases", outputs, weights.info().data_type(), is_parameter=False)
+            rows.append(b.reshape(vector, (1, outputs)))
+        b.write(output, result_info(output, weights.info()), b.concat(rows, 0))
+        self._configure(b)

@@ -1,25 +1,35 @@
-"""A user's own kernel in a plan: its bindings, borders, window and layout uniforms (shaders/tensor.glsl)."""
+"""A user's own kernel, lowered: its bindings, borders, window and layout uniforms (shaders/tensor.glsl)."""
 
 import math
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..core.border import BorderMode, BorderSize
+from ..compiler.lowering import Lowered
 from ..core.errors import require
-from ..core.layout import Layout
-from ..core.shape import TensorShape
-from ..core.tensor_info import TensorInfo
 from ..core.types import Shape, ceil_div, require_kind, round_up
-from ..core.window import Window
+from ..gl.limits import Device
 from ..kernels.border import fill_border
 from ..kernels.pointwise import copy
+from ..runtime.border import BorderMode, BorderSize
 from ..runtime.kernel import Binding, GCKernel
+from ..runtime.scheduler import GCScheduler
 from ..runtime.storage import ALIGNMENT, Storage, View
 from ..runtime.tensor import GCTensor
+from ..runtime.tensor_info import TensorInfo
+from ..runtime.tensor_shape import TensorShape
 from .arguments import border_value
-from .plan import Plan
+from .window import Window
+
+
+class _Argument(NamedTuple):
+    """A tensor as the kernel gets it. One that does not suit is copied."""
+
+    view: View  # with four axes
+    span: tuple[int, int]  # the elements to bind: for an input, its border too
+    before: list[GCKernel]
+    after: list[GCKernel]
 
 
 class CustomKernel:
@@ -35,8 +45,11 @@ class CustomKernel:
     ) -> None:
         require(outputs, "a kernel needs at least one output")
         require(not inputs.keys() & outputs.keys(), "an input and an output have one name; give each its own")
-        self._kernel, self._inputs, self._outputs = require_kind(kernel, GCKernel, "kernel"), {**inputs}, {**outputs}
-        self._border, self._mode = BorderSize.of(border), require_kind(mode, BorderMode, "border_mode")
+        self._kernel = require_kind(kernel, GCKernel, "kernel")
+        self._inputs = dict(inputs)
+        self._outputs = dict(outputs)
+        self._border = BorderSize.of(border)
+        self._mode = require_kind(mode, BorderMode, "border_mode")
         self._values = {name: border_value(value, tensor.info()) for name, tensor in inputs.items()}
         if window is None:
             window = Window()
@@ -53,52 +66,67 @@ class CustomKernel:
             if tensor.root is tensor and tensor.info().is_resizable():
                 tensor.info().extend_padding(self._border)
 
-    def build(self, plan: Plan) -> None:
+    def lower(self, scheduler: GCScheduler) -> Lowered:
         kernel = self._kernel
-        program = plan.scheduler.programs.get(kernel.shader, kernel.source)
+        program = scheduler.programs.get(kernel.shader, kernel.source)
+        tensors = self._inputs | self._outputs
         uniforms: dict[str, Any] = dict(self._window)
         bindings = []
-        for slot, (name, tensor) in enumerate((*self._inputs.items(), *self._outputs.items())):
-            strided, writes = f"{name}.stride" in program.uniforms, name in self._outputs
+        before: list[GCKernel] = []
+        after: list[GCKernel] = []
+        for slot, name in enumerate(tensors):
+            strided = f"{name}.stride" in program.uniforms
+            writes = name in self._outputs
             require(
                 strided or writes or self._border.empty(),
                 f"to read the border of {name!r}, the shader must address it through `uniform Tensor {name};`",
             )
-            view, (first, end) = self._target(plan, tensor, strided) if writes else self._source(plan, name, strided)
-            size = view.dtype.itemsize
-            start = first * size // ALIGNMENT * ALIGNMENT
-            bindings.append(Binding(slot, view.storage, start, max(round_up(end * size, 4) - start, 4), writes))
-            uniforms[f"{name}.size"], uniforms[f"{name}.stride"] = view.shape[::-1], view.layout.strides[::-1]
-            uniforms[f"{name}.first"] = view.layout.offset - start // size
+            prepare = self._target if writes else self._source
+            argument = prepare(scheduler.device, name, strided)
+            before += argument.before
+            after += argument.after
 
-        (x, y, z, w), local = self._counts, program.local_size
-        groups = (ceil_div(x, local[0]), ceil_div(y, local[1]), ceil_div(z * w, local[2]))
+            view = argument.view
+            first_byte, end_byte = (element * view.dtype.itemsize for element in argument.span)
+            start = first_byte // ALIGNMENT * ALIGNMENT
+            bindings.append(Binding(slot, view.storage, start, max(round_up(end_byte, 4) - start, 4), writes))
+            uniforms[f"{name}.size"] = view.shape[::-1]
+            uniforms[f"{name}.stride"] = view.layout.strides[::-1]
+            uniforms[f"{name}.first"] = view.layout.offset - start // view.dtype.itemsize
+
+        x, y, z, w = self._counts
+        width, height, depth = program.local_size
+        groups = (ceil_div(x, width), ceil_div(y, height), ceil_div(z * w, depth))
         program.launcher(groups)  # refuses now what is beyond the device's limits
         layouts = {name: value for name, value in uniforms.items() if name in program.uniforms}
-        traffic = sum(binding.size for binding in bindings)
-        bound = replace(kernel, bindings=bindings, groups=groups, traffic=traffic)
+        bound = replace(kernel, bindings=bindings, groups=groups, traffic=sum(binding.size for binding in bindings))
         bound.uniforms = ChainMap(kernel.uniforms, layouts)  # follows later calls of `set_uniform`
-        plan.add(lambda device: [bound] if all(groups) else [])
+        kernels = [*before, bound, *after] if all(groups) else []
+        return Lowered(kernels, borrowed={tensor.storage for tensor in tensors.values()})
 
-    def _source(self, plan: Plan, name: str, strided: bool) -> tuple[View, tuple[int, int]]:
-        """An input with its border filled, and the elements that both span. One that does not suit is copied."""
+    def _source(self, device: Device, name: str, strided: bool) -> _Argument:
+        """With its border filled."""
         tensor, border = self._inputs[name], self._border
         view, info = tensor.view(), tensor.info()
+        before = []
         if not _suits(view, strided) or any(need > have for need, have in zip(border, info.padding())):
             info = TensorInfo(info.shape, 1, info.data_type())
             info.extend_padding(border)
             view = View(Storage(info.total_size()), info.layout(), view.dtype)
-            plan.add(copy, tensor.view(), view)
+            before += copy(device, tensor.view(), view)
         planes = view.laid_out(info.bordered_layout(border))
-        plan.add(fill_border, planes, border, self._mode, self._values[name])
-        return _addressed(view, info), planes.layout.span()
+        before += fill_border(device, planes, border, self._mode, self._values[name])
+        return _Argument(_addressed(view, info), planes.layout.span(), before, [])
 
-    def _target(self, plan: Plan, tensor: GCTensor, strided: bool) -> tuple[View, tuple[int, int]]:
-        view, info = tensor.view(), tensor.info()
-        if not _suits(view, strided) or any(view.overlaps(other.view()) for other in self._inputs.values()):
-            view, info = plan.stand_in(view, view.shape), TensorInfo(info.shape, 1, info.data_type())
-            plan.add(copy, tensor.view(), view)  # the kernel may add to what is there, or leave some of it
-        return _addressed(view, info), view.layout.span()
+    def _target(self, device: Device, name: str, strided: bool) -> _Argument:
+        tensor = self._outputs[name]
+        view = tensor.view()
+        if _suits(view, strided) and not any(view.overlaps(other.view()) for other in self._inputs.values()):
+            return _Argument(_addressed(view, tensor.info()), view.layout.span(), [], [])
+        aside = View.scratch(view.shape, view.dtype)
+        info = TensorInfo(view.shape, 1, tensor.info().data_type())
+        before = copy(device, view, aside)  # the kernel may add to what is there, or leave some of it
+        return _Argument(_addressed(aside, info), aside.layout.span(), before, copy(device, aside, view))
 
 
 def _four_axes(shape: Shape) -> Shape:
@@ -110,7 +138,7 @@ def _suits(view: View, strided: bool) -> bool:
     """A shader that ignores strides sees a tensor as a plain array."""
     if strided:
         return view.layout.reshape(_four_axes(view.shape)) is not None
-    return view.same_elements(view.laid_out(Layout.dense(view.shape)))
+    return view.is_plain
 
 
 def _addressed(view: View, info: TensorInfo) -> View:

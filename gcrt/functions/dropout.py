@@ -2,19 +2,14 @@
 
 import numbers
 
-import numpy as np
-
 from ..core.errors import require
-from ..core.formula import Formula
-from ..core.types import I32, require_finite
-from ..kernels.dropout import dropout_mask
-from ..kernels.operand import Operand
-from ..kernels.pointwise import pointwise
-from ..runtime.storage import View
+from ..core.types import require_finite
+from ..layers.dropout import draw_mask, dropout, first_state
+from ..runtime.data_types import DataType
 from ..runtime.tensor import GCTensor
+from ..runtime.tensor_info import TensorInfo
 from .arguments import FLOATS, info_of, result_info, same_shape, tensor_of
 from .function import IGCSimpleFunction
-from .plan import Plan, part
 
 
 class GCDropoutLayer(IGCSimpleFunction):
@@ -27,7 +22,9 @@ class GCDropoutLayer(IGCSimpleFunction):
     def configure(
         self, input: GCTensor, mask: GCTensor, output: GCTensor, ratio: float, forward: bool, seed: int | None = None
     ) -> None:
-        info = info_of(input, "input", FLOATS)
+        b = self._builder()
+        x = b.read(input, "input", FLOATS).tensor
+        info = input.info()
         require(0 <= require_finite(ratio, "ratio") < 1, f"ratio is {ratio}; it must be at least 0 and below 1")
         require(
             seed is None or (isinstance(seed, numbers.Integral) and seed >= 0),
@@ -37,20 +34,16 @@ class GCDropoutLayer(IGCSimpleFunction):
         if mask.info().initialized or not forward:
             given = info_of(mask, "mask", [info.data_type()]).shape
             require(same_shape(given, info.shape), f"the mask has shape {given}; it needs the input's, {info.shape}")
-        results = {
-            tensor: result_info(tensor, info.shape, info) for tensor in ([mask, output] if forward else [output])
-        }
-        state = View.constant(np.array([*np.random.SeedSequence(seed).generate_state(2), 0], np.uint32).view(I32))
 
-        def build(plan: Plan) -> None:
-            kept = plan.write(mask, info.shape) if forward else plan.read(mask, info.shape)
-            target = plan.write(output, info.shape, element_wise=True)
-            if forward:  # the GPU counts the runs, so that the host has nothing to update
-                runs = part(state, 0, 2, 1)
-                plan.add(pointwise, Operand(runs, Formula.input(0, I32) + 1), Operand(runs))
-                plan.add(dropout_mask, state, Operand(kept), ratio)
-                target = plan.stand_in(target, info.shape) if target.overlaps(kept) else target
-            value = Formula.input(0) * Formula.input(1) * (1 / (1 - ratio))
-            plan.add(pointwise, Operand.of(value, input.view(), kept, shape=info.shape), Operand(target))
-
-        self._configure(build, results, input=input, mask=None if forward else mask)
+        if forward:
+            state = GCTensor(input.scheduler)
+            state.allocator().init(TensorInfo((3,), 1, DataType.S32))
+            kept, next_state = draw_mask(b, b.read(state, "state").tensor, x.shape, ratio)
+            b.write(state, state.info(), next_state)
+            b.write(mask, result_info(mask, info), kept)
+        else:
+            kept = b.reshape(b.read(mask, "mask").tensor, x.shape)
+        b.write(output, result_info(output, info), dropout(b, x, kept, ratio))
+        self._configure(b)
+        if forward and not self._validating:
+            state.write(first_state(seed))

@@ -3,20 +3,21 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..core.border import BorderMode, BorderSize
 from ..core.errors import GCError, InvalidArgumentError, Status, require
-from ..core.tensor_info import TensorInfo
 from ..core.types import require_kind
-from ..core.window import Window
+from ..runtime.border import BorderMode, BorderSize
 from ..runtime.context import Owner, scheduler_of
 from ..runtime.kernel import GCKernel
 from ..runtime.memory import MemoryManagerOnDemand
 from ..runtime.scheduler import GCScheduler
 from ..runtime.storage import Storage
 from ..runtime.tensor import GCTensor
+from ..runtime.tensor_info import TensorInfo
 from .arguments import info_of
-from .configured import Build, Configured
+from .builder import FunctionBuilder
 from .custom import CustomKernel
+from .tracking import Lowering, Tracker
+from .window import Window
 
 
 class IGCSimpleFunction:
@@ -26,7 +27,7 @@ class IGCSimpleFunction:
     """
 
     configure: Callable[..., None]
-    _state: Configured | None = None
+    _tracker: Tracker | None = None
     _scheduler: GCScheduler | None = None
     _memory_manager: MemoryManagerOnDemand | None = None
     _validating = False
@@ -78,57 +79,62 @@ class IGCSimpleFunction:
         for name, tensor in (*inputs.items(), *outputs.items()):
             info_of(tensor, name)
         custom = CustomKernel(kernel, inputs, outputs, window, border_size, border_mode, constant_border_value)
-        self._configure(custom.build, {tensor: tensor.info() for tensor in outputs.values()}, **inputs)
+        self._configure_lowering(custom.lower, dict(inputs), {tensor: tensor.info() for tensor in outputs.values()})
         self.kernel = kernel
 
     @property
     def kernels(self) -> list[GCKernel]:
         """What each run dispatches."""
-        return self._configured().plan.kernels()
+        return list(self._configured().plan.kernels)
 
     def prepare(self) -> None:
         """Do now what the first `run` would: allocate the outputs and scratch memory, and pack the weights."""
-        state = self._configured()
-        with state.group:
-            state.resolve()
-            state.refresh()
+        tracker = self._configured()
+        with tracker.group:
+            tracker.bind()
+            tracker.plan.pack()
 
     def run(self) -> None:
-        state = self._state or self._configured()
-        if state.epoch is Storage.epoch:
-            state.submit()
+        tracker = self._tracker or self._configured()
+        if tracker.epoch is Storage.epoch:
+            tracker.plan.enqueue()
         else:
-            with state.group:
-                state.resolve()
-                state.submit()
+            with tracker.group:
+                tracker.bind()
+                tracker.plan.enqueue()
 
-    def _configure(self, build: Build, outputs: Mapping[GCTensor, TensorInfo], /, **inputs: GCTensor | None) -> None:
-        """Give each output its description, and let `build` add the kernels to a plan.
+    def _builder(self) -> FunctionBuilder:
+        return FunctionBuilder(type(self).__name__)
 
-        `build` runs again if a view changes, as when padding grows.
-        """
+    def _configure(self, b: FunctionBuilder) -> None:
+        self._configure_lowering(b.lower, b.inputs, b.outputs)
+
+    def _configure_lowering(
+        self, lowering: Lowering, inputs: dict[str, GCTensor], outputs: Mapping[GCTensor, TensorInfo]
+    ) -> None:
+        """Give each output its description, and make the plan."""
         if self._validating:
             return
-        given = {name: tensor for name, tensor in inputs.items() if tensor is not None}
-        tensors = [*given.values(), *outputs]
+        tensors = [*inputs.values(), *outputs]
         scheduler = self._scheduler or tensors[0].scheduler
         require(
             all(tensor.scheduler is scheduler for tensor in tensors),
             "the tensors and the function belong to different contexts; make every one with the same ctx",
         )
-        self._state = None
+        self._tracker = None
         for tensor, result in outputs.items():
             info = tensor.info()
             if not info.initialized:
-                info.set_tensor_shape(info.shape if info.has_shape else result.shape).set_data_type(result.data_type())
+                info.set_tensor_shape(result.shape).set_data_type(result.data_type())
             info.set_data_layout(result.data_layout()).set_quantization_info(result.quantization_info())
-        self._state = Configured(type(self).__name__, scheduler, build, given, list(outputs), self._memory_manager)
+        name = type(self).__name__
+        self._tracker = Tracker(name, scheduler, lowering, inputs, list(outputs), self._memory_manager)
 
     def _retained(self, weights: GCTensor, retain: bool) -> GCTensor:
         """`weights`; or, with ACL's `retain_internal_weights`, those that the function was last configured with."""
-        return self._state.inputs["weights"] if retain and self._state else weights
+        return self._tracker.inputs["weights"] if retain and self._tracker else weights
 
-    def _configured(self) -> Configured:
-        if self._state is None:
+    def _configured(self) -> Tracker:
+        if self._tracker is None:
             raise InvalidArgumentError(f"{type(self).__name__} is not configured; call configure() before run()")
-        return self._state
+        return self._tracker

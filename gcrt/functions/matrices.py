@@ -2,33 +2,32 @@
 
 import math
 
+from ..acl.layer_info import FullyConnectedLayerInfo, GEMMInfo
+from ..compiler.builder import Builder
+from ..compiler.nodes import Tensor
+from ..compiler.ops import MatMul
 from ..core.errors import InvalidArgumentError, UnsupportedError, require
-from ..core.formula import Formula
-from ..core.layer_info import FullyConnectedLayerInfo, GEMMInfo
-from ..core.layout import Layout
-from ..core.quantization import QuantizationInfo
-from ..core.tensor_info import TensorInfo
-from ..core.types import DataLayout, DataType, Shape, broadcast_shapes, require_finite, require_kind
-from ..kernels.conv import matmul
-from ..kernels.operand import Operand
-from ..runtime.storage import View
+from ..core.types import Shape, require_finite, require_kind
+from ..layers import elementwise
+from ..layers.coded import Coded
+from ..layers.products import gemm, integer_sums, weighted_sum
+from ..runtime.data_types import DataLayout, DataType
+from ..runtime.quantization_info import QuantizationInfo
 from ..runtime.tensor import GCTensor
-from .arguments import FLOATS, QUANTIZED_8, FeatureMaps, activation, info_of, ranked, result_info, tensor_of
+from .arguments import FLOATS, QUANTIZED_8, activation, at_least, encoding, ranked, result_info, type_of
+from .feature_maps import FeatureMaps
 from .function import IGCSimpleFunction
-from .plan import Plan, with_rank
-from .products import INPUT_TYPES, Product, weights_info_of
 
 
-def _matrices(shape: Shape) -> Shape:
+def _matrices(builder: Builder, x: Tensor) -> Tensor:
     """A vector is one row."""
-    return (1,) * (2 - len(shape)) + shape
+    return builder.reshape(x, at_least(2, x.shape))
 
 
-def _product_shape(a: TensorInfo, b: TensorInfo) -> Shape:
-    (*stack_a, rows, depth), (*stack_b, depth_b, columns) = _matrices(a.shape), _matrices(b.shape)
-    require(depth == depth_b, f"cannot multiply {a.shape} by {b.shape}; the shapes must be (..., M, K) and (..., K, N)")
-    stack = broadcast_shapes([tuple(stack_a), tuple(stack_b)])
-    return (*stack, rows, columns) if stack or len(a.shape) > 1 else (columns,)
+def _shaped_like(builder: Builder, product: Tensor, a: GCTensor) -> Tensor:
+    """The product of a vector and one matrix is a vector."""
+    is_vector = len(a.shape) < 2 and product.rank == 2
+    return builder.squeeze(product, [0]) if is_vector else product
 
 
 def _settings(gemm_info: GEMMInfo | None) -> GEMMInfo:
@@ -36,12 +35,6 @@ def _settings(gemm_info: GEMMInfo | None) -> GEMMInfo:
     if settings.is_a_reshaped() or settings.is_b_reshaped():
         raise UnsupportedError("matrices that are already interleaved or transposed are not taken; pass them plain")
     return settings
-
-
-def _layout_for(plan: Plan, b: View, seldom_changes: bool = True) -> Layout | None:
-    """The layout to pack B into, if any: slices of four columns, in which one beyond the block limit can be split."""
-    wanted = seldom_changes or Operand(b).oversize(plan.device)
-    return Layout.dense(b.shape, sliced=len(b.shape) - 1) if wanted else None
 
 
 class GCGEMM(IGCSimpleFunction):
@@ -57,24 +50,23 @@ class GCGEMM(IGCSimpleFunction):
         beta: float = 0.0,
         gemm_info: GEMMInfo | None = None,
     ) -> None:
-        left, settings = info_of(a, "a", FLOATS), _settings(gemm_info)
-        result = result_info(output, _product_shape(left, info_of(b, "b", [left.data_type()])), left)
-        shape, value = _matrices(result.shape), Formula.input(0) * require_finite(alpha, "alpha")
-        addend = c if require_finite(beta, "beta") else None
-        if addend is not None:
-            given = ranked(info_of(addend, "c", [left.data_type()]).shape, len(shape), "c")
-            require(broadcast_shapes([given, shape]) == shape, f"c {given} is larger than the product {shape}")
-            value = value + Formula.input(1) * beta
-        value = activation(settings.activation_info()).formula(value)
+        builder = self._builder()
+        settings = _settings(gemm_info)
+        left = _matrices(builder, builder.read(a, "a", FLOATS).tensor)
+        data_type = a.info().data_type()
+        right = builder.read_weights(b, "b", data_type, settings.reshape_b_only_on_first_run()).tensor
+        right = _matrices(builder, right)
+        shape = MatMul().infer(left.spec, right.spec).shape
 
-        def build(plan: Plan) -> None:
-            x, w = (plan.read(tensor, _matrices(tensor.shape)) for tensor in (a, b))
-            if layout := _layout_for(plan, w, settings.reshape_b_only_on_first_run()):
-                w = plan.packed(w, layout)
-            extras = [] if addend is None else [with_rank(addend.view(), len(shape))]
-            plan.add(matmul, Operand(x), Operand(w), Operand(plan.write(output, shape)).before_store(value, *extras))
-
-        self._configure(build, {output: result}, a=a, b=b, c=addend)
+        addend = None
+        if require_finite(beta, "beta") and c is not None:
+            addend = builder.read(c, "c", [data_type]).tensor
+            addend = builder.reshape(addend, ranked(addend.shape, len(shape), "c"))
+        total = gemm(builder, left, right, addend, require_finite(alpha, "alpha"), beta)
+        require(total.shape == shape, f"c {addend and addend.shape} is larger than the product {shape}")
+        total = elementwise.activate(builder, Coded(total), activation(settings.activation_info()), None)
+        builder.write(output, result_info(output, a.info()), _shaped_like(builder, total, a))
+        self._configure(builder)
 
 
 class GCGEMMLowpMatrixMultiplyCore(IGCSimpleFunction):
@@ -86,20 +78,24 @@ class GCGEMMLowpMatrixMultiplyCore(IGCSimpleFunction):
     def configure(
         self, a: GCTensor, b: GCTensor, c: GCTensor | None, output: GCTensor, gemm_info: GEMMInfo | None = None
     ) -> None:
-        left, settings = info_of(a, "a", QUANTIZED_8), _settings(gemm_info)
-        right, wanted = weights_info_of(b, left, "b"), tensor_of(output, "output").info().data_type()
-        data_type, act = wanted if wanted in QUANTIZED_8 else DataType.S32, activation(settings.activation_info())
-        require(data_type.is_quantized or not act.enabled(), "an activation needs a quantized output, not S32")
-        result = result_info(output, _product_shape(left, right), left, data_type, QuantizationInfo())
-        shape = _matrices(result.shape)
-        product = Product(left, right, c, result, shape[-1], act)
+        builder = self._builder()
+        settings = _settings(gemm_info)
+        left = builder.read(a, "a", QUANTIZED_8)
+        left = left._replace(tensor=_matrices(builder, left.tensor))
+        right = builder.read_weights(b, "b", a.info().data_type(), settings.reshape_b_only_on_first_run())
+        right = right._replace(tensor=_matrices(builder, right.tensor))
+        bias = builder.read_biases(c, b, right.tensor.shape[-1])
 
-        def build(plan: Plan) -> None:
-            x, w = (plan.read(tensor, _matrices(tensor.shape)) for tensor in (a, b))
-            layout = _layout_for(plan, w, settings.reshape_b_only_on_first_run())
-            plan.add(matmul, *product.operands(plan, x, w, layout, plan.write(output, shape), spatial_axes=0))
-
-        self._configure(build, {output: result}, a=a, b=b, c=c)
+        data_type = type_of(output) if type_of(output) in QUANTIZED_8 else DataType.S32
+        result = result_info(output, a.info(), data_type, QuantizationInfo())
+        act = activation(settings.activation_info())
+        if data_type.is_quantized:
+            total = weighted_sum(builder, MatMul(), left, right, bias, encoding(result), act)
+        else:
+            require(not settings.activation_info().enabled(), "an activation needs a quantized output, not S32")
+            total = integer_sums(builder, MatMul(), left, right, bias)
+        builder.write(output, result, _shaped_like(builder, total, a))
+        self._configure(builder)
 
 
 class GCFullyConnectedLayer(IGCSimpleFunction):
@@ -113,38 +109,42 @@ class GCFullyConnectedLayer(IGCSimpleFunction):
         output: GCTensor,
         fc_info: FullyConnectedLayerInfo | None = None,
     ) -> None:
+        b = self._builder()
         layer = require_kind(fc_info or FullyConnectedLayerInfo(), FullyConnectedLayerInfo, "fc_info")
         trained = require_kind(layer.weights_trained_layout, DataLayout, "weights_trained_layout")
+        x = b.read(input, "input", (*FLOATS, *QUANTIZED_8))
+
         weights = self._retained(weights, layer.retain_internal_weights)
-        info = info_of(input, "input", INPUT_TYPES)
-        matrix = weights_info_of(weights, info)
-        order = (1, 0) if layer.transpose_weights and not layer.are_weights_reshaped else (0, 1)
-        inputs, outputs = (ranked(matrix.shape, 2, "weights")[axis] for axis in order)
-        batches, maps = _batches(info.shape, inputs, matrix.shape), FeatureMaps.of(info)
-        rows, given = math.prod(batches), tensor_of(output, "output").info()
-        keeps_shape = given.has_shape and given.shape[-1:] == (outputs,) and math.prod(given.shape[:-1]) == rows
-        result = result_info(
-            output, given.shape if keeps_shape else (*batches, outputs), info, None, QuantizationInfo()
-        )
-        product = Product(info, matrix, biases, result, outputs, activation(layer.activation_info))
-        reorders = math.prod(maps.planes) == inputs and trained is not DataLayout.UNKNOWN
+        stored = b.read_weights(weights, "weights", input.info().data_type())
+        matrix = b.reshape(stored.tensor, ranked(weights.shape, 2, "weights"))
+        if layer.transpose_weights and not layer.are_weights_reshaped:
+            matrix = b.transpose(matrix, (1, 0))
+        inputs, outputs = matrix.shape
+        bias = b.read_biases(biases, weights, outputs)
 
-        def build(plan: Plan) -> None:
-            x = input.view()
-            if reorders and maps.channels_last != (trained is DataLayout.NHWC):
-                x = maps.read(plan, input).transpose((0, 1, 2, 3) if maps.channels_last else (0, 2, 3, 1))
-            x, w = plan.reshaped(x, (rows, inputs)), with_rank(weights.view(), 2).transpose(order)
-            y = plan.write(output, (rows, outputs))
-            plan.add(matmul, *product.operands(plan, x, w, _layout_for(plan, w), y, spatial_axes=0))
+        batches = _batches(input.shape, inputs, weights.shape)
+        maps = FeatureMaps.of(input.info())
+        vectors = x.tensor
+        if math.prod(maps.planes) == inputs and trained is not DataLayout.UNKNOWN:  # flatten as in training
+            trained_axis = 3 if trained is DataLayout.NHWC else 1
+            vectors = b.move_axis(maps.with_four_axes(b, x).tensor, maps.channel_axis, trained_axis)
+        rows = x._replace(tensor=b.reshape(vectors, (math.prod(batches), inputs)))
 
-        self._configure(build, {output: result}, input=input, weights=weights, biases=biases)
+        result = result_info(output, input.info(), None, QuantizationInfo())
+        act = activation(layer.activation_info)
+        y = weighted_sum(b, MatMul(), rows, stored._replace(tensor=matrix), bias, encoding(result), act)
+        if output.info().has_shape and math.prod(output.shape[:-1]) == math.prod(batches):
+            batches = output.shape[:-1]  # the caller may group the rows in any way
+        b.write(output, result, b.reshape(y, (*batches, outputs)))
+        self._configure(b)
 
 
 def _batches(shape: Shape, inputs: int, weights: Shape) -> Shape:
     """The axes that are left once the last ones have been flattened to `inputs` values: three if that fits."""
     for count in (3, 1, 2, *range(4, len(shape) + 1), 0):
-        if count <= len(shape) and math.prod(shape[len(shape) - count :]) == inputs:
-            return shape[: len(shape) - count]
+        kept = len(shape) - count
+        if kept >= 0 and math.prod(shape[kept:]) == inputs:
+            return shape[:kept]
     raise InvalidArgumentError(
         f"weights {weights} take {inputs} inputs, which the last axes of the input {shape} do not multiply to; "
         "weights are (outputs, inputs), or (inputs, outputs) with transpose_weights=False"

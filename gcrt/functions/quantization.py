@@ -1,20 +1,18 @@
-"""Between floats and quantized codes, with the results of the host functions in core/quantization.py."""
+"""Between floats and quantized codes, with the results of the host functions in acl/host_quantization.py."""
 
 import numpy as np
 
+from ..acl.host_quantization import RoundingPolicy
 from ..core.errors import require
-from ..core.fixed_point import Rounding, dequantize, quantize
-from ..core.formula import Formula
-from ..core.quantization import QuantizationInfo, RoundingPolicy, checked_scales
-from ..core.tensor_info import TensorInfo
-from ..core.types import DataLayout, DataType, require_kind
-from ..kernels.operand import Operand
-from ..kernels.pointwise import pointwise
-from ..runtime.storage import View
+from ..core.fixed_point import Rounding
+from ..core.types import Shape, require_kind
+from ..layers import elementwise
+from ..runtime.data_types import DataLayout, DataType
+from ..runtime.quantization_info import QuantizationInfo, checked_scales
 from ..runtime.tensor import GCTensor
-from .arguments import FLOATS, QUANTIZED, REALS, encoding, info_of, numpy_axis, real, result_info, tensor_of
-from .arithmetic import NAN_FAULT, ElementwiseFunction
-from .plan import Plan
+from ..runtime.tensor_info import TensorInfo
+from .arguments import FLOATS, QUANTIZED, REALS, encoding, numpy_axis, result_info, type_of
+from .function import IGCSimpleFunction
 
 _PER_CHANNEL = DataType.QSYMM8_PER_CHANNEL
 _ROUNDING: dict[RoundingPolicy, Rounding] = {
@@ -24,41 +22,32 @@ _ROUNDING: dict[RoundingPolicy, Rounding] = {
 }
 
 
-class _Conversion(ElementwiseFunction):
-    """`axis`, where 0 is NumPy's last, says along which axis per-channel scales lie, where the shape does not."""
+def _channel_scales(codes: TensorInfo, shape: Shape, axis: int | None) -> np.ndarray | None:
+    """Per-channel scales, shaped to broadcast. They fit the channels of a feature map or the outputs of weights.
 
-    def _configure_per_channel(
-        self, formula: Formula, scales: np.ndarray, input: GCTensor, output: GCTensor, result: TensorInfo
-    ) -> None:
-        """Input 1 of `formula` is the channel's scale."""
-        fault = NAN_FAULT if result.data_type().is_quantized else None
-
-        def build(plan: Plan) -> None:
-            values = Operand.of(formula, input.view(), View.constant(scales), shape=result.shape)
-            plan.add(pointwise, values, Operand(plan.write(output, result.shape), overflow=fault))
-
-        self._configure(build, {output: result}, input=input)
-
-
-def _channel_scales(codes: TensorInfo, axis: int | None) -> np.ndarray | None:
-    """Per-channel scales, shaped to broadcast. They fit the channels of a feature map or the outputs of weights."""
+    `axis`, where 0 is NumPy's last, says along which axis they lie, where the shape does not.
+    """
     if codes.data_type() is not _PER_CHANNEL:
         require(axis is None, f"axis is for QSYMM8_PER_CHANNEL, not for {codes.data_type().name}; leave it out")
         return None
-    scales, shape = checked_scales(codes.quantization_info().scale()), codes.shape
-    channels = len(shape) - (1 if codes.data_layout() is DataLayout.NHWC else 3)
-    usual = {channels, 0} if len(shape) in (1, 2, 4) else {channels}
-    candidates = usual if axis is None else {numpy_axis(axis, len(shape))}
+    scales = checked_scales(codes.quantization_info().scale())
+    rank = len(shape)
+    if axis is not None:
+        candidates = {numpy_axis(axis, rank)}
+    else:
+        candidates = {rank - 1 if codes.data_layout() is DataLayout.NHWC else rank - 3}
+        if rank in (1, 2, 4):  # as weights and biases have
+            candidates.add(0)
     fitting = [n for n in candidates if n >= 0 and shape[n] == len(scales)]
     require(
         len(fitting) == 1 or (fitting and len(scales) == 1),
         f"{len(scales)} scales do not single out the channels of the shape {shape}; give one for each channel, "
         "and name their axis with axis=, where 0 is NumPy's last",
     )
-    return scales.reshape(-1, *(1,) * (len(shape) - 1 - fitting[0]))
+    return scales.reshape(-1, *(1,) * (rank - 1 - fitting[0]))
 
 
-class GCQuantizationLayer(_Conversion):
+class GCQuantizationLayer(IGCSimpleFunction):
     """Floats, or other codes, to the codes that `output`'s type and QuantizationInfo describe. NaN is an error."""
 
     def configure(
@@ -68,29 +57,37 @@ class GCQuantizationLayer(_Conversion):
         rounding_policy: RoundingPolicy = RoundingPolicy.TO_NEAREST_UP,
         axis: int | None = None,
     ) -> None:
-        x, wanted = info_of(input, "input", REALS), tensor_of(output, "output").info().data_type()
+        b = self._builder()
+        x = b.read(input, "input", REALS)
+        wanted = type_of(output)
         rounding = _ROUNDING[require_kind(rounding_policy, RoundingPolicy, "rounding_policy")]
         require(
             wanted.is_quantized,
             f"the output is {wanted.name}; describe it first, as in "
             "output.allocator().init(TensorInfo(shape, 1, DataType.QASYMM8, QuantizationInfo(scale, offset)))",
         )
-        result = result_info(output, x.shape, x, wanted, QuantizationInfo())
-        if (scales := _channel_scales(result, axis)) is None:
-            self._configure_formula(encoding(result).quantize(real(x), rounding), output, result, input=input)
+        result = result_info(output, input.info(), wanted, QuantizationInfo())
+        scales = _channel_scales(result, input.shape, axis)
+        if scales is None:
+            codes = elementwise.compute(b, lambda value: value, [x], encoding(result), rounding)
         else:
-            formula = quantize(real(x), Formula.input(1), 0, wanted.dtype, rounding)
-            self._configure_per_channel(formula, scales, input, output, result)
+            codes = elementwise.quantize_channels(b, x, scales, wanted.dtype, rounding)
+        b.write(output, result, codes)
+        self._configure(b)
 
 
-class GCDequantizationLayer(_Conversion):
+class GCDequantizationLayer(IGCSimpleFunction):
     """output = (input - offset) * scale, in F32 unless `output` says F16."""
 
     def configure(self, input: GCTensor, output: GCTensor, axis: int | None = None) -> None:
-        x, wanted = info_of(input, "input", (*QUANTIZED, _PER_CHANNEL)), tensor_of(output, "output").info().data_type()
-        result = result_info(output, x.shape, x, wanted if wanted in FLOATS else DataType.F32)
-        if (scales := _channel_scales(x, axis)) is None:
-            self._configure_formula(real(x), output, result, input=input)
+        b = self._builder()
+        x = b.read(input, "input", (*QUANTIZED, _PER_CHANNEL))
+        wanted = type_of(output)
+        result = result_info(output, input.info(), wanted if wanted in FLOATS else DataType.F32)
+        scales = _channel_scales(input.info(), input.shape, axis)
+        if scales is None:
+            values = elementwise.convert(b, x, None)
         else:
-            formula = dequantize(Formula.input(0, x.spec.dtype), Formula.input(1), 0)
-            self._configure_per_channel(formula, scales, input, output, result)
+            values = elementwise.dequantize_channels(b, x.tensor, scales)
+        b.write(output, result, values)
+        self._configure(b)

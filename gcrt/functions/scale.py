@@ -2,19 +2,17 @@
 
 import numpy as np
 
+from ..acl.layer_info import InterpolationPolicy, SamplingPolicy, ScaleKernelInfo
 from ..core import sampling
-from ..core.border import BorderMode
 from ..core.errors import require
 from ..core.fixed_point import saturate, whole_steps
-from ..core.formula import Formula
-from ..core.layer_info import InterpolationPolicy, SamplingPolicy, ScaleKernelInfo
-from ..core.types import DataType, require_kind
-from ..kernels.operand import Operand
-from ..kernels.resample import resample
+from ..core.types import require_kind
+from ..runtime.border import BorderMode
+from ..runtime.data_types import DataType
 from ..runtime.tensor import GCTensor
-from .arguments import INTEGERS, REALS, FeatureMaps, border_value, info_of, require_same_codes, tensor_of
+from .arguments import INTEGERS, REALS, border_value, require_same_codes, tensor_of
+from .feature_maps import FeatureMaps
 from .function import IGCSimpleFunction
-from .plan import Plan
 
 _TYPES = tuple(t for t in (*REALS, *INTEGERS) if t is not DataType.S32)  # all that float32 holds exactly
 
@@ -23,23 +21,24 @@ class GCScale(IGCSimpleFunction):
     """Resizes each plane to the height and width that `output` already has. Integers round to the nearest."""
 
     def configure(self, input: GCTensor, output: GCTensor, info: ScaleKernelInfo) -> None:
-        image, layer = info_of(input, "input", _TYPES), require_kind(info, ScaleKernelInfo, "info")
-        wanted, source = tensor_of(output, "output").info(), FeatureMaps.of(image, layer.data_layout)
+        b = self._builder()
+        x = b.read(input, "input", _TYPES)
+        layer = require_kind(info, ScaleKernelInfo, "info")
+        wanted = tensor_of(output, "output").info()
         require(wanted.has_shape, "the output's shape sets the new size; give it one with allocator().init()")
-        planes = (1, 1, 1, *wanted.shape)[-3:]
-        target = source._replace(size=planes[:2] if source.channels_last else planes[1:])
+        source = FeatureMaps.of(input.info(), layer.data_layout)
+        target = FeatureMaps(wanted, source.channels_last)
         require(all(source.size + target.size), f"cannot resize {source.size} to {target.size}: a plane is empty")
-        result, value = target.result(output, image), border_value(layer.constant_border_value, image)
-        require_same_codes(image, result)
-        taps = {axis: _taps(layer, size, count) for axis, size, count in zip((2, 3), source.size, target.size)}
-        rounds = taps[2].weights is not None and not image.data_type().is_float
-        rounding = saturate(whole_steps(Formula.input(), "away"), 0, image.spec.dtype) if rounds else None
+        result = source.result_info(output)
+        require_same_codes(input.info(), result)
 
-        def build(plan: Plan) -> None:
-            src, dst = Operand(source.read(plan, input)), Operand(target.write(plan, output), rounding)
-            plan.add(resample, src, dst, taps, value)
-
-        self._configure(build, {output: result}, input=input)
+        image = source.with_four_axes(b, x).tensor
+        taps = {axis: _taps(layer, image.shape[axis], count) for axis, count in zip(source.size_axes, target.size)}
+        y = b.resample(image, taps, border_value(layer.constant_border_value, input.info()))
+        if y.dtype != image.dtype:  # integers that were weighed
+            y = b.map(lambda mean: saturate(whole_steps(mean, "away"), 0, image.dtype), y)
+        b.write(output, result, source.with_own_axes(b, y))
+        self._configure(b)
 
 
 def _taps(layer: ScaleKernelInfo, size: int, count: int) -> sampling.Taps:

@@ -15,10 +15,13 @@ _Triple = c_int * 3
 # name: (result, *arguments). A trailing * marks a function that ES has only with the suffix EXT.
 _SIGNATURES: dict[str, tuple] = {
     "glBindBuffer": (None, c_uint, c_uint),
-    "glBindBufferBase": (None, c_uint, c_uint, c_uint),
+    "glBindBufferRange": (None, c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t),
     "glBufferStorage*": (None, c_uint, c_ssize_t, c_void_p, c_uint),
+    "glClientWaitSync": (c_uint, c_void_p, c_uint, c_uint64),
     "glDeleteQueries*": (None, c_int, c_void_p),
+    "glDeleteSync": (None, c_void_p),
     "glDispatchCompute": (None, c_uint, c_uint, c_uint),
+    "glFenceSync": (c_void_p, c_uint, c_uint),
     "glFinish": (None,),
     "glFlush": (None,),
     "glGenQueries*": (None, c_int, c_void_p),

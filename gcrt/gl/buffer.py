@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import DeviceError, UnsupportedError, require
 from ..core.types import round_up
-from .context import STAGING_BYTES, Context
+from .context import STAGING_BYTES, Context, leaves_contexts
 
 MAX_BUFFER_BYTES = (1 << 32) - 16  # drivers and ModernGL truncate larger sizes
 _Memory = ctypes.c_uint8 * min(MAX_BUFFER_BYTES, sys.maxsize)  # one type for all sizes: each type is a reference cycle
@@ -18,6 +18,7 @@ _Memory = ctypes.c_uint8 * min(MAX_BUFFER_BYTES, sys.maxsize)  # one type for al
 class Buffer:
     """Device memory, in whole vec4s. The GL object is released when this is dropped."""
 
+    @leaves_contexts
     def __init__(self, context: Context, size: int, data: np.ndarray | None = None) -> None:
         if size > MAX_BUFFER_BYTES:
             raise DeviceError(f"cannot allocate {size:,} bytes: one buffer holds at most 4 GiB")
@@ -29,6 +30,7 @@ class Buffer:
             if data is not None:
                 self.write(data)
 
+    @leaves_contexts
     def write(self, data: np.ndarray, offset: int = 0) -> None:
         self._check_range(offset, data.nbytes)
         with self.context:
@@ -41,6 +43,7 @@ class Buffer:
         for offset in range(0, self.size, zeros.size):
             self.write(zeros[: self.size - offset], offset)
 
+    @leaves_contexts
     def read(self, offset: int, size: int) -> np.ndarray:
         """A new array of bytes."""
         self._check_range(offset, size)
@@ -55,10 +58,6 @@ class Buffer:
                 self._read_through_staging(offset, data)
             context.check("read a buffer")
         return data
-
-    def first_byte(self) -> int:
-        """Inside the context. It waits for the GPU."""
-        return int(self.read(0, 4)[0])
 
     def binder(self, slot: int, offset: int, size: int) -> Callable[[], None]:
         """A call that binds this range, for use inside the context."""
@@ -109,6 +108,7 @@ class Buffer:
 class MappedBuffer(Buffer):
     """Host memory that the GPU reads and writes directly. `bytes` is valid only inside the context."""
 
+    @leaves_contexts
     def __init__(self, context: Context, size: int) -> None:
         with context:
             super().__init__(context, size)
@@ -116,18 +116,16 @@ class MappedBuffer(Buffer):
             context.check(f"map {size:,} bytes")
             self.bytes = np.frombuffer(memoryview(_Memory.from_address(address)), np.uint8, self.size)
 
+    @leaves_contexts
     def write(self, data: np.ndarray, offset: int = 0) -> None:
         with self.context:
             self._check_range(offset, data.nbytes)
             self.context.wait()
             self.bytes[offset : offset + data.nbytes] = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
 
+    @leaves_contexts
     def read(self, offset: int, size: int) -> np.ndarray:
         with self.context:
             self._check_range(offset, size)
             self.context.wait()
             return self.bytes[offset : offset + size].copy()
-
-    def first_byte(self) -> int:
-        self.context.wait()
-        return self.bytes.item(0)

@@ -3,12 +3,11 @@
 import os
 import threading
 import weakref
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
-from operator import methodcaller
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial, wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from ..core.errors import DeviceError
 from .api import RENDERER, VERSION, Api
@@ -43,13 +42,39 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
-class _MethodMaker(property):
-    """A property whose value is the bound method. `ExitStack` calls it through the class."""
+def _undo_down_to(depth: int) -> None:
+    """Each call is made exactly once, wherever Ctrl-C strikes: it runs no Python code, so it is never cut short."""
+    undo = _thread.undo
+    while len(undo) > depth:
+        call = undo[-1]
+        try:
+            if call is not None:
+                call()
+        finally:
+            del undo[-1]
 
-    def __call__(self, instance: object, *arguments: object) -> Any:
-        return self.__get__(instance)(*arguments)
+
+def leaves_contexts(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """For a function with `with context:` in it that users' code can call.
+
+    Ctrl-C can strike `Context.__exit__` itself, even before its first line, and would then lock other threads out.
+    This finishes what that left undone.
+    """
+
+    @wraps(function)
+    def guarded(*arguments: _P.args, **named: _P.kwargs) -> _T:
+        depth = len(_thread.undo)
+        try:
+            return function(*arguments, **named)
+        except BaseException:
+            _undo_down_to(depth)
+            raise
+
+    return guarded
 
 
 def _describe(api: Api, forced: Family | None) -> Device:
@@ -145,15 +170,12 @@ class Context:
             self.__exit__()
             raise
 
-    @_MethodMaker
-    def __exit__(self) -> Callable[..., Any]:
-        """Makes the undo calls of the latest entry.
-
-        Ctrl-C can strike any Python function before its first line, which here would lock other threads out for good.
-        So this one is put together from built-ins: `format` ignores spare arguments, and its look-up makes the calls.
-        """
-        calls = map(methodcaller("__call__"), iter(_thread.undo.pop, None))
-        return partial("{0[0]!s:.0}".format, defaultdict(partial(list, calls)))
+    def __exit__(self, *error: object) -> None:
+        undo = _thread.undo
+        start = len(undo) - 1
+        while undo[start] is not None:
+            start -= 1
+        _undo_down_to(start)
 
     def check(self, action: str) -> None:
         """Raise if any GL call since the last check failed."""
@@ -168,7 +190,7 @@ class Context:
         self.api.glFinish()
         self.check("finish the GPU's work")
         if self.receipts:
-            self.receipts.check()
+            self.receipts.check_all()
 
     def adopt(self, owner: object, handle: Any, **counts: int) -> weakref.finalize:
         """Release `handle` once `owner` is gone or the result is called.
@@ -180,6 +202,7 @@ class Context:
         finalizer.atexit = False
         return finalizer
 
+    @leaves_contexts
     def count(self) -> Counter[str]:
         """Live "buffers", their "bytes", and "programs"."""
         with self:

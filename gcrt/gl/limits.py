@@ -22,6 +22,11 @@ class Limits:
     block_bytes: int = 128 * MIB
     alignment: int = 256  # of a bound range's offset
 
+    @property
+    def slots(self) -> int:
+        """The storage blocks that one shader can have bound."""
+        return min(self.blocks, self.bindings)
+
     def within(self, other: "Limits") -> "Limits":
         """The limits that satisfy both."""
         tighter: dict = {}

@@ -5,21 +5,21 @@ own. The count is an atomic counter, which takes none of a shader's storage bloc
 """
 
 import re
-import struct
+from collections import deque
 from collections.abc import Callable
-from ctypes import string_at
-from dataclasses import dataclass
-from functools import partial
+from ctypes import c_uint32
 from typing import TYPE_CHECKING
 
 from ..core.errors import DeviceError
+from ..core.outcome import Outcome
 from .api import Api
 
 if TYPE_CHECKING:
     import moderngl
 
 _ATOMIC_COUNTER_BUFFER = 0x92C0
-_COUNTER = struct.Struct("=I")
+_COUNTERS = 32
+_PITCH = 256  # bytes between them, which any driver can bind
 
 _COUNTING_MAIN = """
 layout(binding = 0) uniform highp atomic_uint gcrt_receipts;
@@ -35,43 +35,76 @@ def with_receipt(text: str) -> str:
     return re.sub(r"\bmain\b", "gcrt_main", text) + _COUNTING_MAIN
 
 
-@dataclass
-class Batch:
-    """The work between two waits for the GPU."""
+class Batch(Outcome):
+    """Dispatches that are counted together."""
 
-    lost: bool = False  # whether any of it did not run
+    def __init__(self, counter: int) -> None:
+        self.counter = counter
+        self.dispatched = 0
 
 
 class Receipts:
-    """For use inside the context."""
+    """Batches take turns with the counters, so one can be checked while later ones run. For use inside the context."""
 
     def __init__(self, gl: "moderngl.Context", api: Api, can_map_for_good: bool) -> None:
-        self.batch = Batch()
-        self._counter = gl.buffer(reserve=_COUNTER.size, dynamic=True)
-        self._read: Callable[[], bytes] = self._counter.read
-        if can_map_for_good:  # reading then takes no call to the driver
-            self._read = partial(string_at, api.map_for_good(self._counter.glo, _COUNTER.size), _COUNTER.size)
-        (self._counted,) = _COUNTER.unpack(self._read())  # the counter at the last check; it starts anywhere
-        self._dispatched = 0  # since then
-        api.glBindBufferBase(_ATOMIC_COUNTER_BUFFER, 0, self._counter.glo)
+        size = _COUNTERS * _PITCH
+        self._api = api
+        self._buffer = gl.buffer(reserve=size, dynamic=True)
+        self._address = api.map_for_good(self._buffer.glo, size) if can_map_for_good else None
+        self._counted = [
+            self._read(counter) for counter in range(_COUNTERS)
+        ]  # at their last check; they start anywhere
+        self._closed: deque[Batch] = deque()  # and not yet checked, the oldest first
+        self._bound: Batch | None = None
+        self.batch = Batch(0)
 
     def expect(self, dispatch: Callable[[], None]) -> None:
+        batch = self.batch
+        if self._bound is not batch:
+            self._api.glBindBufferRange(_ATOMIC_COUNTER_BUFFER, 0, self._buffer.glo, batch.counter * _PITCH, _PITCH)
+            self._bound = batch
         dispatch()
-        self._dispatched += 1  # afterwards, so that Ctrl-C in between raises no false alarm
+        batch.dispatched += 1  # afterwards, so that Ctrl-C in between raises no false alarm
 
-    def check(self) -> None:
-        """Raise if a dispatch since the last check did not run. The GPU has finished."""
-        if not self._dispatched:
+    def close(self) -> Batch:
+        """End the present batch, and start the next."""
+        batch = self.batch
+        self.batch = Batch((batch.counter + 1) % _COUNTERS)
+        self._closed.append(batch)
+        if len(self._closed) == _COUNTERS:
+            self._api.glFinish()
+            self.check_up_to(batch)
+        return batch
+
+    def check_up_to(self, last: Batch) -> None:
+        """Make the outcome of `last` known, and of the batches before it. The GPU has finished them."""
+        while self._closed and not last.is_known:
+            self._check(self._closed[0])
+            self._closed.popleft()
+
+    def check_all(self) -> None:
+        """The GPU has finished. Raises for the present batch; whoever closed an earlier one answers for that."""
+        present = self.close() if self.batch.dispatched else None
+        if self._closed:
+            self.check_up_to(self._closed[-1])
+        if present:
+            present.raise_if_failed()
+
+    def _check(self, batch: Batch) -> None:
+        if batch.is_known:
             return
-        (counted,) = _COUNTER.unpack(self._read())
-        dispatched, self._dispatched = self._dispatched, 0
-        ran = (counted - self._counted) % (1 << 32)
-        self._counted = counted
-        batch, self.batch = self.batch, Batch()
-        if ran < dispatched:
-            batch.lost = True
-            raise DeviceError(
-                f"the GPU ran only {ran} of {dispatched} dispatches, so the results are lost: its driver could not "
-                "compile a shader, or ended a job for taking too long. Look for a GPU fault or timeout in `dmesg`, and "
-                "run `gcrt selftest`"
+        counted = self._read(batch.counter)
+        ran = (counted - self._counted[batch.counter]) % (1 << 32)
+        if ran < batch.dispatched:
+            batch.error = DeviceError(
+                f"the GPU ran only {ran} of {batch.dispatched} dispatches, so the results are lost: its driver could "
+                "not compile a shader, or ended a job for taking too long. Look for a GPU fault or timeout in `dmesg`, "
+                "and run `gcrt selftest`"
             )
+        batch.is_known = True
+        self._counted[batch.counter] = counted
+
+    def _read(self, counter: int) -> int:
+        if self._address:
+            return c_uint32.from_address(self._address + counter * _PITCH).value
+        return c_uint32.from_buffer_copy(self._buffer.read(4, counter * _PITCH)).value

@@ -1,5 +1,8 @@
 """Graphs of operators: building, optimising and running them."""
 
+from ..compiler.config import GraphConfig
+from ..compiler.graph import Edge, Graph
+from ..compiler.nodes import Node, Tensor
 from .backends import (
     BackendRegistrar,
     BackendRegistry,
@@ -9,8 +12,7 @@ from .backends import (
     ReferenceDeviceBackend,
     Target,
 )
-from .config import GraphConfig
-from .frontend.layers import (
+from .layers import (
     ActivationLayer,
     BatchNormalizationLayer,
     BranchLayer,
@@ -28,8 +30,7 @@ from .frontend.layers import (
     SoftmaxLayer,
     TensorDescriptor,
 )
-from .frontend.stream import ConvolutionMethod, DepthwiseConvolutionMethod, FastMathHint, ILayer, Stream, SubStream
-from .graph import Edge, Graph, Node, Tensor
+from .stream import ConvolutionMethod, DepthwiseConvolutionMethod, FastMathHint, ILayer, Stream, SubStream
 
 __all__ = [
     "ActivationLayer",

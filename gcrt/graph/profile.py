@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..gl.context import Context
-from ..runtime.commands import Call, Step, record
+from ..gl.context import Context, leaves_contexts
+from ..runtime.commands import Step, record
 from ..runtime.kernel import GCKernel
 from ..runtime.scheduler import GCScheduler
 
@@ -24,15 +24,15 @@ def has_timer(context: Context) -> bool:
     return not context.es or "GL_EXT_disjoint_timer_query" in context.device.extensions
 
 
+@leaves_contexts
 def time_steps(scheduler: GCScheduler, steps: Sequence[Step], rounds: int = 5) -> list[Timing]:
     """Each step's median over `rounds` runs of them all, with a barrier after each. Warm the GPU up first."""
     with scheduler.context as context:
         scheduler.flush()
-        actions: list[Callable[[], None]] = [partial(_make, record(context, [step])) for step in steps]
+        actions: list[Callable[[], None]] = [partial(scheduler.make, record(context, [step])) for step in steps]
         clock = context.api.timestamps if has_timer(context) else partial(_host_timestamps, context)
         nanoseconds = np.median([np.diff(clock(actions)) for _ in range(rounds)], axis=0)
         context.check("time the kernels")
-        scheduler.take_fault()  # the steps ran on whatever their buffers held
     return [Timing(step.kernel, float(n) / 1e9) for step, n in zip(steps, nanoseconds)]
 
 
@@ -47,11 +47,6 @@ def trace(timings: Sequence[Timing], device_name: str) -> str:
         events.append({"name": kernel.label or kernel.shader, "cat": kernel.shader, **span, "args": facts})
         start += length + 1
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ns"})
-
-
-def _make(calls: list[Call]) -> None:
-    for call in calls:
-        call()
 
 
 def _host_timestamps(context: Context, actions: list[Callable[[], None]]) -> list[int]:

@@ -1,6 +1,6 @@
 """Opening a model file of any format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,15 +11,15 @@ from .importer import Importer
 ModelSource = str | PathLike[str] | bytes
 
 
-def open_model(source: ModelSource) -> Importer:
-    """The format is told by the content, not by the file's name."""
+def open_model(source: ModelSource, outputs: Sequence[str] | None = None) -> Importer:
+    """The format is told by the content, not by the file's name. `outputs` are any tensors of the model."""
     if isinstance(source, bytes | bytearray | memoryview):
-        return _parse(bytes(source), None)()
+        return _parse(bytes(source), None)(outputs)
     require(isinstance(source, str | PathLike), f"a model is a path or bytes, not {type(source).__name__}")
     path = Path(source)
     with blame(str(path)):
         make_importer = _parse(_read(path), path)
-        return make_importer()
+        return make_importer(outputs)
 
 
 def _read(path: Path) -> bytes:
@@ -29,7 +29,7 @@ def _read(path: Path) -> bytes:
         raise InvalidArgumentError(f"cannot read the model: {error.strerror}") from None
 
 
-def _parse(data: bytes, path: Path | None) -> Callable[[], Importer]:
+def _parse(data: bytes, path: Path | None) -> Callable[[Sequence[str] | None], Importer]:
     """In two steps, so that an ONNX file's bytes are gone before its weights are copied out of the parsed form."""
     require(data, "the file is empty; download the model again")
     require(

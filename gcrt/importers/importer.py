@@ -8,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from ..compiler.builder import InputReader
+from ..compiler.graph import Graph
 from ..core.errors import UnsupportedError, printable
-from ..core.quantization import QuantizationInfo
 from ..core.types import Spec
-from ..graph.builder import InputReader
-from ..graph.graph import Graph
+from ..runtime.quantization_info import QuantizationInfo
+
+_LISTED_NODES = 5
+_LONGEST_CUT = 64  # tensors; more are no help to anybody
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,21 @@ def with_distinct_names(descriptions: Sequence[TensorDescription]) -> list[Tenso
 
 
 class Importer(ABC):
+    """Given the names of `outputs`, a constructor leaves out all that those do not need."""
+
     inputs: list[TensorDescription]
     outputs: list[TensorDescription]
+    unused_inputs: Sequence[str] = ()  # of the file, which the chosen outputs do not need
     weight_files: Sequence[Path] = ()  # beside the model's own
+    has_variables = False  # whether its graphs may have `variables`
 
     @abstractmethod
     def unsupported(self) -> Iterable[tuple[str, str]]:
         """What gcrt lacks, each with the name of a node that needs it. Needs neither shapes nor a GPU."""
+
+    @abstractmethod
+    def cut_points(self) -> list[str]:
+        """The `outputs` that leave as much of the model as can run."""
 
     @abstractmethod
     def build(self, inputs: Sequence[Spec], read_input: InputReader) -> Graph:
@@ -78,12 +89,14 @@ class Importer(ABC):
         nodes: dict[str, list[str]] = defaultdict(list)
         for lack, node in self.unsupported():
             nodes[lack].append(node)
-        if nodes:
-            lines = (
-                f"{lack} (node {', '.join(names[:5])}{f' and {len(names) - 5} more' if len(names) > 5 else ''})"
-                for lack, names in nodes.items()
-            )
-            listed = "".join(f"\n  {printable(line)}" for line in lines)
-            raise UnsupportedError(
-                f"the model needs what gcrt lacks:{listed}\nExport it without these; docs/operators.md lists what runs."
-            )
+        if not nodes:
+            return
+        lines = ["the model needs what gcrt lacks:"]
+        for lack, names in nodes.items():
+            more = f" and {len(names) - _LISTED_NODES} more" if len(names) > _LISTED_NODES else ""
+            lines.append(f"  {lack} (node {', '.join(names[:_LISTED_NODES])}{more})")
+        lines.append("Export it without these; docs/operators.md lists what runs.")
+        cut = self.cut_points()
+        if 0 < len(cut) <= _LONGEST_CUT:
+            lines.append(f"Or run the part before them: load it with outputs={cut} (on the command line, --outputs).")
+        raise UnsupportedError("\n".join(map(printable, lines)))

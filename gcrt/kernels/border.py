@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..core.border import BorderMode, BorderSize
 from ..gl.limits import Device
+from ..runtime.border import BorderMode, BorderSize
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
 from .operand import Operand

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..core.sliding import Sliding
-from ..core.types import ceil_div
+from ..core.types import Shape, ceil_div
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from .access import Factor, Store
@@ -23,43 +23,50 @@ class Depthwise(NamedTuple):
     dst: Operand
     sliding: Sliding
 
+    @staticmethod
+    def of(src: Operand, weights: Operand, dst: Operand, sliding: Sliding) -> "Depthwise":
+        """Each of src's channels gives the same number of consecutive channels of dst."""
+        batch, sources, *size = src.shape
+        repeated = (batch, sources, dst.shape[1] // sources, *size)
+        src = src.rearranged(lambda layout: layout.unsqueeze(2).broadcast_to(repeated))
+        return Depthwise(src, weights, dst, sliding)
+
     @property
-    def size(self) -> tuple[int, ...]:
+    def size(self) -> Shape:
         return self.src.shape[-len(self.sliding.window) :]
 
+    def load_weights(self) -> Factor:
+        return Factor("depthwise_weights", self.weights, (self.dst.shape[1], self.sliding.taps), lanes=0)
 
-def depthwise(device: Device, src: Operand, weights: Operand, dst: Operand, sliding: Sliding) -> list[GCKernel]:
-    """Each of src's channels gives the same number of consecutive channels of dst."""
-    (batch, sources, *size), (_, channels, *output) = src.shape, dst.shape
-    src = src.rearranged(lambda layout: layout.unsqueeze(2).broadcast_to((batch, sources, channels // sources, *size)))
-    area, dtype = math.prod(output), src.loaded_type
-    defines = {
-        **value_types(dtype),
-        **window_defines(sliding, tuple(size), tuple(output)),
-        **{"BATCH": batch, "CHANNELS": channels},
-    }
+    def kernels(self, device: Device) -> list[GCKernel]:
+        batch, channels, *output = self.dst.shape
+        sliding = self.sliding
+        area = math.prod(output)
+        planes = batch * ceil_div(channels, 4)
+        flops = 2 * batch * channels * area * sliding.taps
+        dtype = self.src.loaded_type
+        defines = {
+            **value_types(dtype),
+            **window_defines(sliding, self.size, tuple(output)),
+            "BATCH": batch,
+            "CHANNELS": channels,
+        }
+        loads = [Factor("src", self.src, (batch, channels, math.prod(self.size)), lanes=1), self.load_weights()]
 
-    loads = [
-        Factor("src", src, (batch, channels, math.prod(size)), lanes=1),
-        Factor("depthwise_weights", weights, (channels, sliding.taps), lanes=0),
-    ]
+        def build(tile: tuple[int, int]) -> list[GCKernel]:
+            threads, rows = tile
+            ports = [*loads, Store("dst", self.dst, dtype, (batch, channels, area), lanes=1)]
+            if rows == 1:
+                return launch(device, "depthwise", defines, ports, ceil_div(planes * area, threads), threads, flops)
+            columns = ceil_div(output[0], rows) * output[1]
+            groups = ceil_div(planes * columns, threads)
+            return launch(device, "depthwise_column", defines | {"ROWS": rows}, ports, groups, threads, flops)
 
-    def build(tile: tuple[int, int]) -> list[GCKernel]:
-        threads, rows = tile
-        ports = [*loads, Store("dst", dst, dtype, (batch, channels, area), lanes=1)]
-        flops, origin = 2 * batch * channels * area * sliding.taps, Depthwise(src, weights, dst, sliding)
-        if rows == 1:
-            groups = ceil_div(batch * ceil_div(channels, 4) * area, threads)
-            return launch(device, "depthwise", defines, ports, groups, threads, flops, origin=origin)
-        columns = ceil_div(output[0], rows) * output[1]
-        groups = ceil_div(batch * ceil_div(channels, 4) * columns, threads)
-        return launch(device, "depthwise_column", {**defines, "ROWS": rows}, ports, groups, threads, flops)
-
-    sizes = [threads for threads in (128, 64, 256) if threads <= max_threads(device)]
-    heights = _column_heights(device, sliding, output[0], max(load.spare_registers for load in loads))
-    tiles = [(threads, rows) for threads in sizes for rows in heights]
-    problem = f"depthwise {dst.shape} {sliding.window} stride {sliding.stride} {src.view.dtype}"
-    return choose(device, problem, lambda: tiles, build)
+        sizes = [threads for threads in (128, 64, 256) if threads <= max_threads(device)]
+        heights = _column_heights(device, sliding, output[0], max(load.spare_registers for load in loads))
+        tiles = [(threads, rows) for threads in sizes for rows in heights]
+        problem = f"depthwise {self.dst.shape} {sliding.window} stride {sliding.stride} {self.src.view.dtype}"
+        return choose(device, problem, lambda: tiles, build)
 
 
 def _column_heights(device: Device, sliding: Sliding, height: int, spare: int) -> list[int]:

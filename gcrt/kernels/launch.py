@@ -11,7 +11,8 @@ from ..core.errors import UnsupportedError
 from ..core.types import ceil_div
 from ..gl.families import Family
 from ..gl.limits import Device
-from ..runtime.kernel import Choice, Fault, GCKernel
+from ..runtime.faults import CODE_UNIFORM
+from ..runtime.kernel import Binding, Choice, Fault, GCKernel
 from ..runtime.library import builtin_source
 from ..runtime.storage import View
 from .access import Port
@@ -27,7 +28,10 @@ MAX_PASSES = 4096
 @dataclass(eq=False, repr=False)
 class BuiltinKernel(GCKernel):
     results: tuple[View, ...] = ()  # what it writes, for checking one tile against another
-    origin: object = None  # what it was built from, where a neighbouring kernel could take its work over
+
+    @property
+    def blocks(self) -> int:
+        return len(self.bindings) + (self.fault is not None)
 
 
 def value_types(dtype: np.dtype) -> dict[str, Any]:
@@ -44,7 +48,6 @@ def launch(
     threads: int,
     flops: int = 0,
     fault: str | None = None,
-    origin: object = None,
 ) -> list[GCKernel]:
     """`groups` work groups of `shader`.comp, in as few dispatches as the device allows.
 
@@ -52,45 +55,76 @@ def launch(
     """
     if not groups:
         return []
-    limits = device.limits
     arrays = [array for port in ports for array in port.arrays]
-    lines, bindings = declare(arrays, limits.block_bytes)
-    in_formulas = [message for port in ports if port.operand.formula for message in port.operand.formula.faults()]
-    messages = list(dict.fromkeys(filter(None, (fault, *(port.operand.overflow for port in ports), *in_formulas))))
-    slots = min(limits.blocks, limits.bindings)
-    if len(bindings) + bool(messages) > slots:
-        raise UnsupportedError(
-            f"{shader} needs {len(bindings) + bool(messages)} storage blocks; the device has {slots}"
-        )
-    if (largest := max(binding.size for binding in bindings)) > limits.block_bytes:
-        raise UnsupportedError(
-            f"{shader} needs a tensor of {largest:,} bytes in one piece, beyond the device's block limit of "
-            f"{limits.block_bytes:,}; use a smaller input or batch"
-        )
-    flag = Fault(slots - 1, "; or ".join(messages)) if messages else None  # the last slot, so that it can stay bound
-    if flag:
-        lines.append(f"layout(std430, binding = {flag.slot}) buffer Faults {{ uint faulted; }};")
-    lines.append(f"void fault() {{ {'atomicOr(faulted, 1u); ' if flag else ''}}}")
+    lines, bindings = declare(arrays, device.limits.block_bytes)
+    message = _fault_message(fault, ports)
+    _require_bindable(device, shader, bindings, can_fault=bool(message))
+    flag = Fault(device.limits.slots - 1, message) if message else None  # the last slot, so that it can stay bound
+    lines += _fault_function(flag)
     for port in ports:
         lines += port.glsl(device.family.is_frugal)
 
-    traffic = sum(
-        min(a.view.layout.size * a.view.dtype.itemsize, a.view.bytes()[1] - a.view.bytes()[0]) for a in arrays
-    )
-    affordable = groups * device.family.work_budget // max(flops + traffic, 1)
-    per_part = min(limits.group_count[0], max(affordable, 1))
-    parts = ceil_div(groups, per_part)
+    traffic = sum(_traffic(array.view) for array in arrays)
+    affordable = max(groups * device.family.work_budget // max(flops + traffic, 1), 1)
+    parts = ceil_div(groups, min(affordable, device.limits.group_count[0]))
     per_part = ceil_div(groups, parts)
-    launch_defines = {"THREADS": threads, "IN_PARTS": int(parts > 1), **_family_defines(device.family)}
-    source = builtin_source(shader, {**defines, **launch_defines}, "\n".join(lines))
-    kernel = BuiltinKernel(shader, source, bindings, (groups, 1, 1), flops=flops // parts, traffic=traffic // parts)
-    kernel.fault, kernel.results = flag, tuple(array.view for array in arrays if array.writes)
+
+    all_defines = defines | _family_defines(device.family) | {"THREADS": threads, "IN_PARTS": int(parts > 1)}
+    kernel = BuiltinKernel(
+        shader,
+        builtin_source(shader, all_defines, "\n".join(lines)),
+        bindings,
+        groups=(groups, 1, 1),
+        flops=flops // parts,
+        traffic=traffic // parts,
+        fault=flag,
+        results=tuple(array.view for array in arrays if array.writes),
+    )
     if parts == 1:
-        return [replace(kernel, origin=origin)]
+        return [kernel]
     return [
         replace(kernel, groups=(min(per_part, groups - first), 1, 1), uniforms={"first_group": first})
         for first in range(0, groups, per_part)
     ]
+
+
+def _fault_message(own: str | None, ports: Sequence[Port]) -> str:
+    """All that can go wrong in the kernel; empty if nothing can."""
+    messages = [own]
+    messages += [port.operand.overflow for port in ports]
+    for port in ports:
+        if port.operand.formula:
+            messages += port.operand.formula.faults()
+    return "; or ".join(dict.fromkeys(filter(None, messages)))
+
+
+def _fault_function(flag: Fault | None) -> list[str]:
+    if flag is None:
+        return ["void fault() {}"]
+    return [
+        f"layout(std430, binding = {flag.slot}) buffer Faults {{ int faulted; }};",
+        f"uniform int {CODE_UNIFORM};",
+        f"void fault() {{ atomicMax(faulted, {CODE_UNIFORM}); }}",
+    ]
+
+
+def _require_bindable(device: Device, shader: str, bindings: list[Binding], can_fault: bool) -> None:
+    limits = device.limits
+    blocks = len(bindings) + can_fault
+    if blocks > limits.slots:
+        raise UnsupportedError(f"{shader} needs {blocks} storage blocks; the device has {limits.slots}")
+    largest = max(binding.size for binding in bindings)
+    if largest > limits.block_bytes:
+        raise UnsupportedError(
+            f"{shader} needs a tensor of {largest:,} bytes in one piece, beyond the device's block limit of "
+            f"{limits.block_bytes:,}; use a smaller input or batch"
+        )
+
+
+def _traffic(view: View) -> int:
+    """A broadcast element counts once."""
+    first, end = view.bytes()
+    return min(view.layout.size * view.dtype.itemsize, end - first)
 
 
 def _family_defines(family: Family) -> dict[str, Any]:
@@ -111,8 +145,10 @@ def _build_with(
     wanted: tuple[int, ...] | None,
 ) -> list[GCKernel]:
     tiles = candidates()
-    tile = tiles[tiles.index(wanted) if wanted and wanted in tiles else 0]
-    kernels, choice = build(tile), Choice(problem, tile, candidates, partial(_build_with, problem, candidates, build))
+    is_eligible = wanted and wanted in tiles
+    tile = tiles[tiles.index(wanted)] if is_eligible else tiles[0]
+    kernels = build(tile)
+    choice = Choice(problem, tile, candidates, partial(_build_with, problem, candidates, build))
     for kernel in kernels:
         kernel.choice = choice
     return kernels

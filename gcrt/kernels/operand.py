@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.fixed_point import centered
 from ..core.formula import Formula
 from ..core.layout import Layout
 from ..core.types import F32, I32, Shape, round_up
@@ -29,6 +30,11 @@ class Operand:
         """A source whose values are `formula` over `views`, broadcast to `shape`."""
         first, *extras = (view.broadcast_to(shape) for view in views)
         return Operand(first, formula, tuple(extras))
+
+    @staticmethod
+    def centered(view: View, zero: int) -> "Operand":
+        """A source less its zero point, so that a convolution's padding stands for the real number 0."""
+        return Operand(view, centered(Formula.input(0, view.dtype), zero) if zero else None)
 
     @property
     def shape(self) -> Shape:

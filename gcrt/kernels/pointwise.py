@@ -24,8 +24,7 @@ def pointwise(device: Device, src: Operand, dst: Operand) -> list[GCKernel]:
     if not size:
         return []
     if large := src.oversize(device) or dst.oversize(device):
-        reach = [abs(axis.at(axis.extent - 1)) for axis in large.layout.axes()]
-        axis = reach.index(max(reach))
+        axis = large.layout.longest_axis()
         return [k for half in zip(src.halves(axis), dst.halves(axis)) for k in pointwise(device, *half)]
 
     # Visit the elements in the order in which dst lies in memory.

@@ -42,23 +42,26 @@ class Product(NamedTuple):
     sliding: Sliding
     depthwise: Depthwise | None = None
 
-    @property
-    def is_pointwise(self) -> bool:
-        sliding = self.sliding
-        return sliding.taps == max(sliding.stride) == 1 and not any(sliding.before + sliding.after)
-
-    @property
-    def work(self) -> Work:
-        batch, groups, inputs, outputs, _, output = self.sizes
-        pixels, in_front = batch * math.prod(output), self.depthwise.sliding.taps if self.depthwise else 0
-        spare = max(self._load_src(self.src, self.sizes.size).spare_registers, self._load_weights().spare_registers)
-        out_slices, in_slices = ceil_div(outputs, 4), ceil_div(inputs, 4)
-        return Work(groups, pixels, out_slices, in_slices, self.sliding.taps, in_front, not self.is_pointwise, spare)
+    def work(self, device: Device) -> Work:
+        sizes = self.sizes
+        work = Work(
+            groups=sizes.groups,
+            pixels=sizes.batch * math.prod(sizes.output),
+            out_slices=ceil_div(sizes.outputs, 4),
+            in_slices=ceil_div(sizes.inputs, 4),
+            taps=self.sliding.taps,
+            depthwise_taps=self.depthwise.sliding.taps if self.depthwise else 0,
+        )
+        if not device.family.is_frugal:
+            return work
+        loads = (self._load_src(self.src, sizes.size), self._load_weights())
+        return work._replace(slides=not self.sliding.is_pointwise, spare=max(load.spare_registers for load in loads))
 
     def kernels(self, device: Device) -> list[GCKernel]:
-        work, (src, stride) = self.work, ((first := self.depthwise or self).src, first.sliding.stride)
-        problem = f"conv {tuple(work)} stride {stride} {src.view.dtype} {self.weights.view.dtype}"
-        return choose(device, problem, lambda: ranked_tiles(device, work), lambda tile: self._build(device, tile))
+        work = self.work(device)
+        first = self.depthwise or self  # the convolution that reads from memory
+        problem = f"conv {tuple(work)} stride {first.sliding.stride} {first.src.view.dtype} {self.weights.view.dtype}"
+        return choose(device, problem, lambda: ranked_tiles(device, work), lambda tile: self._build(device, work, tile))
 
     def _load_src(self, src: Operand, size: Shape) -> Load:
         return Factor("src", src, (self.sizes.batch, self.sizes.groups, self.sizes.inputs, math.prod(size)), lanes=2)
@@ -70,37 +73,56 @@ class Product(NamedTuple):
         by_input = holds_quads(layout, shape, 3) and not holds_quads(layout, shape, 1)
         return Factor("weights", self.weights, shape, lanes=3 if by_input else 1)
 
-    def _build(self, device: Device, tile: Tile) -> list[GCKernel]:
+    def _build(self, device: Device, work: Work, tile: Tile) -> list[GCKernel]:
         batch, groups, inputs, outputs, size, output = self.sizes
-        src, sliding, area, dtype = self.src, self.sliding, math.prod(output), self.src.loaded_type
+        area = math.prod(output)
+        dtype = self.src.loaded_type
         weights = self._load_weights()
         flops = 2 * batch * area * math.prod(weights.shape)
+
+        # The shader has one window: the depthwise convolution's if there is one, and none for a 1x1.
         ports: list[Port] = []
-        if front := self.depthwise:
-            between = front.dst.after_load(src.formula, *src.extras) if src.formula else front.dst
+        if self.depthwise:
+            between = self.depthwise.dst
+            if self.src.formula:
+                between = between.after_load(self.src.formula, *self.src.extras)
             ports += [
-                Factor("depthwise_weights", front.weights, (inputs, front.sliding.taps), lanes=0),
+                self.depthwise.load_weights(),
                 Finish("depthwise", between, dtype, (batch, inputs, area), lanes=1),
             ]
-            src, sliding, size = front.src, front.sliding, front.size
-            flops += 2 * batch * area * inputs * sliding.taps
-        elif self.is_pointwise:
-            sliding, size, output = Sliding.of((1,)), (area,), (area,)  # pixels need no coordinates
-        source = self._load_src(src, size)
+            source = self._load_src(self.depthwise.src, self.depthwise.size)
+            window = window_defines(self.depthwise.sliding, self.depthwise.size, output)
+            flops += 2 * batch * area * inputs * self.depthwise.sliding.taps
+        elif self.sliding.is_pointwise:
+            source = self._load_src(self.src, size)
+            window = window_defines(Sliding.of((1,)), (area,), (area,))
+        else:
+            source = self._load_src(self.src, size)
+            window = window_defines(self.sliding, size, output)
         ports += [source, weights, Store("dst", self.dst, dtype, (batch, groups, outputs, area), lanes=2)]
+
         defines = {
             **value_types(dtype),
-            **window_defines(sliding, size, output),
+            **window,
             **{name.upper(): value for name, value in tile._asdict().items()},
-            **{"BATCH": batch, "GROUPS": groups, "INPUTS": inputs, "OUTPUTS": outputs, "SCRATCH": tile.scratch},
-            "SEPARABLE": int(front is not None),
-            "IN_BLOCKS": bool(tile.passes(self.work) > 256 and _has_room_for_blocks(device, tile)),
+            "BATCH": batch,
+            "GROUPS": groups,
+            "INPUTS": inputs,
+            "OUTPUTS": outputs,
+            "SCRATCH": tile.scratch,
+            "SEPARABLE": int(self.depthwise is not None),
+            "IN_BLOCKS": bool(tile.passes(work) > 256 and _has_room_for_blocks(device, tile)),
             "WEIGHTS_BY_INPUT": weights.lanes == 3,
             "SRC_ALONG_SUM": _distance(source, 2, 4) < _distance(source, 3, 1),
             "WEIGHTS_ALONG_SUM": _distance(weights, 3, 1) <= _distance(weights, 1, 4),
         }
-        shader = "conv_staged" if tile.depth else "conv_frugal" if device.family.is_frugal else "conv"
-        return launch(device, shader, defines, ports, tile.groups(self.work), tile.threads, flops, origin=self)
+        return launch(device, _shader(device, tile), defines, ports, tile.groups(work), tile.threads, flops)
+
+
+def _shader(device: Device, tile: Tile) -> str:
+    if tile.depth:
+        return "conv_staged"
+    return "conv_frugal" if device.family.is_frugal else "conv"
 
 
 def _has_room_for_blocks(device: Device, tile: Tile) -> bool:

@@ -45,8 +45,8 @@ def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps
         raise UnsupportedError(f"one output would sum {max(widths):,} inputs along an axis; resize in two steps")
 
     if large := dst.oversize(device) or src.oversize(device):
-        reach = [abs(axis.at(axis.extent - 1)) for axis in large.layout.axes()]
-        if (axis := reach.index(max(reach))) in taps and dst.shape[axis] > 1 and axis != src.view.layout.sliced:
+        axis = large.layout.longest_axis()
+        if axis in taps and dst.shape[axis] > 1 and axis != src.view.layout.sliced:
             return _in_halves(device, src, dst, taps, fill, axis)
 
     # The lanes run along the untouched axis that is sliced, else along the one that lies closest together.

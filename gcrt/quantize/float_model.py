@@ -12,10 +12,10 @@ import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper, version_converter
 
+from ..compiler.passes.precision import require_known_nodes
 from ..core.errors import UnsupportedError, require
 from ..core.types import F32
 from ..graph.backends.reference import ReferenceExecutable
-from ..graph.passes.precision import require_known_nodes
 from ..importers.formats import ModelSource, open_model
 from ..importers.onnx import OnnxImporter
 

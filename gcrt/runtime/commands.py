@@ -26,6 +26,8 @@ class Step(NamedTuple):
     reads: tuple[Range, ...]
     writes: tuple[Range, ...]
     calls: tuple[Call, ...]  # set the uniforms, then dispatch
+    work: int = 0  # the kernel's, for a family's `work_budget`
+    fault_code: int = 0  # what it stores if it faults
 
 
 def place_barriers(steps: Iterable[Step]) -> Iterator[Step | None]:
@@ -66,8 +68,7 @@ def record(context: Context, steps: Iterable[Step]) -> list[Call]:
         if step is None:
             calls.append(barrier)
             continue
-        work = step.kernel.work
-        if job and job + work > budget:
+        if job and job + step.work > budget:
             calls.append(context.api.glFlush)
             job = 0
         for slot, span, bind in step.binds:
@@ -75,8 +76,9 @@ def record(context: Context, steps: Iterable[Step]) -> list[Call]:
                 bound[slot] = span
                 calls.append(bind)
         calls += step.calls
-        job += work
-        if (dispatches := dispatches + 1) in _FLUSH_AFTER:
+        job += step.work
+        dispatches += 1
+        if dispatches in _FLUSH_AFTER:
             calls.append(context.api.glFlush)
             job = 0
     calls.append(context.gl.memory_barrier)

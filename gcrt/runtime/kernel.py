@@ -1,18 +1,14 @@
 """`GCKernel`: everything one dispatch needs, as plain data."""
 
-from collections.abc import Callable, MutableMapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from ..core.errors import require
-from ..core.types import round_up
 from .source import Source
 from .storage import Storage
-
-if TYPE_CHECKING:
-    from .tensor import GCTensor
 
 
 class Binding(NamedTuple):
@@ -25,6 +21,13 @@ class Binding(NamedTuple):
     writes: bool
 
 
+@runtime_checkable
+class Bindable(Protocol):
+    """A `GCTensor`, as a kernel sees it."""
+
+    def binding(self, slot: int, writes: bool) -> Binding: ...
+
+
 class Choice(NamedTuple):
     """The other ways to build a kernel, for tuning and for tests."""
 
@@ -35,7 +38,7 @@ class Choice(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """A kernel that meets a value it cannot handle sets the word bound at `slot`, and the run raises `message`."""
+    """On a value that it cannot handle, a kernel stores its code in the word at `slot`. The run raises `message`."""
 
     slot: int
     message: str
@@ -71,10 +74,19 @@ class GCKernel:
         self.uniforms[name] = tuple(value) if isinstance(value, list) else value
         Storage.touch()
 
-    def bind(self, slot: int, tensor: "GCTensor", writes: bool = True) -> None:
+    def bind(self, slot: int, tensor: Bindable, writes: bool = True) -> None:
         """Bind all of `tensor`'s memory, padding included. `writes=False` spares barriers between readers."""
-        require(hasattr(tensor, "storage"), f"binding {slot} must be a GCTensor; use GCTensor.from_numpy()")
-        require(tensor.root is tensor, "a sub-tensor cannot be bound alone; bind its parent, or use configure_kernel()")
-        tensor.require_ready(f"binding {slot}")
-        binding = Binding(slot, tensor.storage, 0, round_up(tensor.info().total_size(), 4), writes)
-        self.bindings = [*(other for other in self.bindings if other.slot != slot), binding]
+        require(isinstance(tensor, Bindable), f"binding {slot} must be a GCTensor; use GCTensor.from_numpy()")
+        others = [binding for binding in self.bindings if binding.slot != slot]
+        self.bindings = [*others, tensor.binding(slot, writes)]
+
+    def rebound(self, storages: Mapping[Storage, Storage]) -> "GCKernel":
+        """The same kernel, with other storages in the place of some."""
+        bindings = [b._replace(storage=storages.get(b.storage, b.storage)) for b in self.bindings]
+        return replace(self, bindings=bindings)
+
+
+def storages(kernels: Iterable[GCKernel], writes: bool | None = None) -> list[Storage]:
+    """Those that the kernels bind, or only those that they write, or only those that they read."""
+    bindings = (binding for kernel in kernels for binding in kernel.bindings)
+    return list(dict.fromkeys(binding.storage for binding in bindings if writes in (None, binding.writes)))

@@ -239,6 +239,13 @@ class MemoryGroup:
             tensor.associate_memory_group(self)
             self.start_memory(tensor.storage)
 
+    def manage_together(self, storages: Sequence[Storage]) -> None:
+        """A function's scratch memory, all of which is live for the length of a run."""
+        for storage in storages:
+            self.start_memory(storage)
+        for storage in storages:
+            self.finalize_memory(storage)
+
     def start_memory(self, storage: Storage) -> None:
         self._lifetimes().register_group(self)
         self._lifetimes().start_lifetime(storage)

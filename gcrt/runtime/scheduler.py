@@ -4,21 +4,24 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import ClassVar
 
-from ..core.errors import GCError, InvalidArgumentError, blame, require
-from ..gl.buffer import Buffer, MappedBuffer
-from ..gl.context import Context
+from ..core.errors import InvalidArgumentError, blame, require
+from ..core.outcome import Outcome
+from ..gl.context import Context, leaves_contexts
 from ..gl.discovery import open_context
 from ..gl.fork import claim_driver
 from ..gl.limits import Device
 from .commands import Call, Range, Step, record
-from .kernel import GCKernel
+from .faults import CODE_UNIFORM, FaultWord, fault_messages
+from .kernel import GCKernel, storages
 from .programs import ProgramCache
 from .storage import Storage
 from .tile_cache import load_tiles
 
 _QUEUE_LENGTH = 128
+_LARGEST_CODE = (1 << 31) - 1
 
 
 class GCScheduler:
@@ -31,6 +34,7 @@ class GCScheduler:
         self._opening = threading.Lock()
         self._context: Context | None = None
         self._queue: deque[Step] = deque()
+        self._fault_codes = count(1)
         if context:
             self._adopt(context)
 
@@ -55,8 +59,7 @@ class GCScheduler:
     def _adopt(self, context: Context) -> None:
         context.device.tiles.update(load_tiles(context.device))
         self.programs = ProgramCache(context)
-        self.fault_word = (MappedBuffer if context.can_map_for_good else Buffer)(context, 16)
-        self.fault_word.clear()
+        self._fault_word = FaultWord(context)
         self._context = context
 
     @property
@@ -70,14 +73,19 @@ class GCScheduler:
     def device(self) -> Device:
         return self.context.device
 
+    @leaves_contexts
     def compile(self, kernels: Iterable[GCKernel]) -> None:
         with self.context:
             for kernel in kernels:
                 with blame(kernel.label or kernel.shader):
                     self.programs.get(kernel.shader, kernel.source)
 
-    def resolve(self, kernel: GCKernel) -> Step:
-        """Check `kernel` against the device, and fix its buffers and uniforms as they are now."""
+    @leaves_contexts
+    def resolve(self, kernel: GCKernel, fault_word: FaultWord | None = None) -> Step:
+        """Check `kernel` against the device, and fix its buffers and uniforms as they are now.
+
+        Steps that share a `fault_word` are resolved in the order in which they run.
+        """
         with self.context as context, blame(kernel.label or kernel.shader):
             program = self.programs.get(kernel.shader, kernel.source)
             binds: list[tuple[int, Range, Call]] = []
@@ -93,30 +101,36 @@ class GCScheduler:
                 span = (storage.buffer, first, first + size)
                 binds.append((slot, span, storage.buffer.binder(slot, first, size)))
                 (writes if written else reads).append(span)
-            if kernel.fault:  # every writer stores the same value, so the word is no hazard
-                binds.append(
-                    (kernel.fault.slot, (self.fault_word, 0, 16), self.fault_word.binder(kernel.fault.slot, 0, 16))
-                )
-            calls = [program.setter(*item) for item in kernel.uniforms.items()] + [program.launcher(kernel.groups)]
-            program.require_complete([slot for slot, _, _ in binds], kernel.uniforms)
-            snapshot = replace(kernel, uniforms=dict(kernel.uniforms), bindings=list(kernel.bindings))
-            return Step(snapshot, program, tuple(binds), tuple(reads), tuple(writes), tuple(calls))
+
+            uniforms = dict(kernel.uniforms)
+            code = 0
+            if kernel.fault:  # the word is written atomically, so it is no hazard
+                word = (fault_word or self._fault_word).buffer
+                binds.append((kernel.fault.slot, (word, 0, word.size), word.binder(kernel.fault.slot, 0, word.size)))
+                code = _LARGEST_CODE - next(self._fault_codes) % _LARGEST_CODE
+                if CODE_UNIFORM in program.uniforms:  # unless the compiler has found that it never faults
+                    uniforms[CODE_UNIFORM] = code
+
+            calls = [program.setter(name, value) for name, value in uniforms.items()]
+            calls.append(program.launcher(kernel.groups))
+            program.require_complete([slot for slot, _, _ in binds], uniforms)
+            snapshot = replace(kernel, uniforms=uniforms, bindings=list(kernel.bindings))
+            return Step(snapshot, program, tuple(binds), tuple(reads), tuple(writes), tuple(calls), kernel.work, code)
 
     def dispatch(self, kernel: GCKernel, flush: bool = True) -> None:
         step = self.resolve(kernel)
-        read = [binding.storage for binding in kernel.bindings if not binding.writes]
-        self.note_access(read, [binding.storage for binding in kernel.bindings if binding.writes])
+        self.note_access(storages([kernel], writes=False), storages([kernel], writes=True))
         self.enqueue([step], flush)
 
     def note_access(self, read: Sequence[Storage], written: Sequence[Storage]) -> None:
-        """Of the steps that are about to be queued."""
-        batch = None
-        if receipts := self.context.receipts:
-            batch = receipts.batch
-            for storage in read:
-                storage.require_intact()
+        """For steps that are about to be queued. What they write is in doubt as long as they or their inputs are."""
+        receipts = self.context.receipts
+        doubts: tuple[Outcome, ...] = (receipts.batch,) if receipts else ()
+        for storage in read:
+            if storage.doubts:
+                doubts = tuple({*doubts, *storage.open_doubts()})
         for storage in written:
-            storage.note_write(batch)
+            storage.note_write(doubts)
 
     def enqueue(self, steps: Sequence[Step], flush: bool) -> None:
         claim_driver()
@@ -124,17 +138,28 @@ class GCScheduler:
         if flush or self.observer or len(self._queue) >= _QUEUE_LENGTH:
             self.flush()
 
+    @leaves_contexts
     def flush(self) -> None:
         """Hand every queued kernel to the driver."""
         if not self._queue:
             return
         with self.context as context:
             steps = [self._queue.popleft() for _ in range(len(self._queue))]
-            faults = {step.kernel.fault.message: None for step in steps if step.kernel.fault}
-            if self.play(steps, record(context, steps), bool(faults)):
-                raise InvalidArgumentError("; or ".join(faults))
-            context.check("run a kernel")
+            messages = fault_messages(steps)
+            if messages:
+                self._fault_word.clear()
+            try:
+                self.play(steps, record(context, steps))
+                context.check("run a kernel")
+                if messages:
+                    context.wait()
+            except BaseException:
+                self.abandon()
+                raise
+            if messages and (error := self._fault_word.error(messages)):
+                raise error
 
+    @leaves_contexts
     def sync(self) -> None:
         """Wait until every kernel so far has finished."""
         with self.context as context:
@@ -145,43 +170,27 @@ class GCScheduler:
         """Orders earlier work before later work. Never needed: the scheduler places barriers itself."""
         self.flush()
 
-    def play(self, steps: Sequence[Step], calls: list[Call], can_fault: bool, then: Sequence[Call] = ()) -> bool:
-        """Inside the context, make the `calls` that were recorded for `steps`. Returns whether a kernel faulted."""
-        try:
-            if self.observer is None:
-                for call in calls:
-                    call()
-            else:
-                for step in steps:
-                    self.observer(step)
-                    self.play_one(step)
-            for call in then:
-                call()
-            return can_fault and self.take_fault()
-        except BaseException:  # Ctrl-C: what was dispatched must neither race with nor be blamed on what comes next
-            self.context.gl.memory_barrier()
-            self.take_fault()
-            raise
+    def play(self, steps: Sequence[Step], calls: Sequence[Call]) -> None:
+        """Inside the context, make the `calls` that were recorded for `steps`."""
+        if self.observer is None:
+            self.make(calls)
+            return
+        for step in steps:
+            self.observer(step)
+            self.play_one(step)
 
     def play_one(self, step: Step) -> None:
-        for call in record(self.context, [step]):
+        self.make(record(self.context, [step]))
+
+    @staticmethod
+    def make(calls: Sequence[Call]) -> None:
+        for call in calls:
             call()
 
-    def take_fault(self) -> bool:
-        """Inside the context: wait, and tell whether a kernel has set the fault word since the last call."""
-        faulted = bool(self.fault_word.first_byte())
-        if faulted:
-            self.fault_word.clear()
-        return faulted
-
-    def find_fault(self, steps: Sequence[Step]) -> GCError:
-        """Run `steps` again one by one, to name the first that faults."""
-        self.take_fault()
-        for step in steps:
-            self.play_one(step)
-            if step.kernel.fault and self.take_fault():
-                return InvalidArgumentError(f"{step.kernel.label}: {step.kernel.fault.message}")
-        return GCError("a kernel reported a fault that a second run did not repeat")
+    def abandon(self) -> None:
+        """After Ctrl-C: what was dispatched must neither race with what comes next, nor be blamed on it."""
+        self.context.gl.memory_barrier()
+        self.context.api.glFinish()
 
 
 GCScheduler._default = GCScheduler()

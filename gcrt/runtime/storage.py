@@ -7,12 +7,11 @@ from typing import ClassVar
 import numpy as np
 
 from ..core.deferred import Values
-from ..core.errors import DeviceError
 from ..core.layout import Layout
+from ..core.outcome import Outcome
 from ..core.types import Shape, Spec, round_up
 from ..gl.buffer import Buffer
 from ..gl.context import Context
-from ..gl.receipts import Batch
 from .contents import Contents
 
 ALIGNMENT = 256  # the coarsest offset alignment that ES 3.1 allows a driver to ask for
@@ -21,9 +20,8 @@ ALIGNMENT = 256  # the coarsest offset alignment that ES 3.1 allows a driver to 
 class Storage:
     """Bytes that kernels refer to before a tensor, a memory planner or a pool gives them a place in a buffer."""
 
-    epoch: ClassVar[object] = (
-        object()
-    )  # replaced whenever any storage moves, so that users can cache what they resolved
+    # Replaced whenever any storage moves, so that users can cache what they resolved
+    epoch: ClassVar[object] = object()
 
     def __init__(self, size: int = 0, contents: Contents | None = None) -> None:
         self.size = round_up(size, 16)
@@ -31,21 +29,37 @@ class Storage:
         self.buffer: Buffer | None = None
         self.offset = 0  # a multiple of ALIGNMENT
         self.version = 0  # counts writes
-        self._writer: Batch | None = None  # the work that wrote it last, where that is checked
+        self.doubts: tuple[Outcome, ...] = ()  # the work that its values come from, while that might have failed
+
+    @staticmethod
+    def at(buffer: Buffer, offset: int, size: int) -> "Storage":
+        """A new storage that has its place already."""
+        storage = Storage(size)
+        storage.buffer = buffer
+        storage.offset = offset
+        return storage
 
     @property
-    def is_lost(self) -> bool:
-        """Whether the kernels that wrote it last may not have run."""
-        return self._writer is not None and self._writer.lost
+    def is_spoiled(self) -> bool:
+        """Whether its values are known to come from work that failed."""
+        return any(outcome.error for outcome in self.doubts)
 
-    def require_intact(self) -> None:
-        if self.is_lost:
-            raise DeviceError("the GPU lost the work that wrote this tensor; run that again, or write new values")
+    def open_doubts(self) -> list[Outcome]:
+        """Those that are not yet settled. Raises if one has turned out to be a failure."""
+        for outcome in self.doubts:
+            if outcome.error:
+                raise outcome.as_cause()
+        return [outcome for outcome in self.doubts if not outcome.is_known]
 
-    def note_write(self, batch: Batch | None = None) -> None:
-        """By the kernels of `batch`, or by the host."""
+    def settle_doubts(self) -> None:
+        """Once the GPU has finished: raise if the values come from work that failed."""
+        for outcome in self.doubts:
+            outcome.wait()
+        self.open_doubts()
+
+    def note_write(self, doubts: tuple[Outcome, ...] = ()) -> None:
         self.version += 1
-        self._writer = batch
+        self.doubts = doubts
 
     def place(self, buffer: Buffer | None, offset: int = 0) -> None:
         self.buffer, self.offset = buffer, offset
@@ -79,17 +93,25 @@ class View:
         return View(Storage(layout.span()[1] * dtype.itemsize), layout, dtype)
 
     @staticmethod
-    def constants(arrays: Sequence[tuple[Values, Layout]]) -> list["View"]:
-        """Views of `arrays` in one new storage, where a kernel reaches them all through one binding."""
-        sizes = [round_up(layout.span()[1] * array.dtype.itemsize, 16) for array, layout in arrays]
-        placed = list(arrays)
+    def together(parts: Sequence[tuple[np.dtype, Layout]]) -> list["View"]:
+        """Views in one new storage, where a kernel reaches them all through one binding."""
+        sizes = [round_up(layout.span()[1] * dtype.itemsize, 16) for dtype, layout in parts]
+        storage = Storage(sum(sizes))
+        views = {}
         start = 0
-        for index in sorted(range(len(arrays)), key=sizes.__getitem__):  # the largest last, where GLSL needs no size
-            array, layout = arrays[index]
-            placed[index] = array, replace(layout, offset=layout.offset + start // array.dtype.itemsize)
+        for index in sorted(range(len(parts)), key=sizes.__getitem__):  # the largest last, where GLSL needs no size
+            dtype, layout = parts[index]
+            views[index] = View(storage, replace(layout, offset=layout.offset + start // dtype.itemsize), dtype)
             start += sizes[index]
-        storage = Storage(sum(sizes), Contents(placed))
-        return [View(storage, layout, array.dtype) for array, layout in placed]
+        return [views[index] for index in range(len(parts))]
+
+    @staticmethod
+    def constants(arrays: Sequence[tuple[Values, Layout]]) -> list["View"]:
+        """Views of `arrays`, `together`."""
+        views = View.together([(array.dtype, layout) for array, layout in arrays])
+        if views:
+            views[0].storage.contents = Contents([(array, view.layout) for (array, _), view in zip(arrays, views)])
+        return views
 
     @staticmethod
     def constant(array: Values) -> "View":
@@ -103,10 +125,23 @@ class View:
     def spec(self) -> Spec:
         return Spec(self.shape, self.dtype)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is row-major from the start of its storage."""
+        return self.same_elements(self.laid_out(Layout.dense(self.shape)))
+
     def bytes(self) -> tuple[int, int]:
         """The range of the storage that holds the view, widened to whole vec4s."""
         first, end = self.layout.span()
         return first * self.dtype.itemsize // 16 * 16, round_up(end * self.dtype.itemsize, 16)
+
+    def read(self) -> np.ndarray:
+        """A new array of its values, once the GPU has finished."""
+        storage = self.storage
+        assert storage.buffer
+        memory = storage.buffer.read(storage.offset, storage.size)
+        storage.settle_doubts()
+        return self.layout.take(memory.view(self.dtype))
 
     def same_elements(self, other: "View") -> bool:
         """Whether both views of one shape address the same memory, element for element."""

@@ -3,23 +3,23 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakSet
 
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
 from ..core.layout import Layout
-from ..core.quantization import QuantizationInfo
-from ..core.shape import MAX_DIMENSIONS, Coordinates, TensorShape
-from ..core.tensor_info import SubTensorInfo, TensorInfo
-from ..core.types import F32, DataLayout, DataType, Shape, as_array, convert, require_kind, round_up
+from ..core.types import BOOL, F32, Shape, as_array, convert, require_kind, round_up
 from ..gl.buffer import Buffer
+from ..gl.context import leaves_contexts
 from .context import Owner, scheduler_of
+from .data_types import DataLayout, DataType
+from .kernel import Binding
+from .quantization_info import QuantizationInfo
 from .storage import Storage, View
-
-if TYPE_CHECKING:
-    from .memory import MemoryGroup
+from .tensor_info import SubTensorInfo, TensorInfo
+from .tensor_shape import MAX_DIMENSIONS, Coordinates, TensorShape
 
 _QUANTIZED_TYPES = {
     DataType.U8: DataType.QASYMM8,
@@ -27,6 +27,25 @@ _QUANTIZED_TYPES = {
     DataType.U16: DataType.QASYMM16,
     DataType.S16: DataType.QSYMM16,
 }
+
+
+def _data_type(dtype: np.dtype, quantization: QuantizationInfo | None) -> DataType:
+    plain = DataType.of(dtype)
+    if quantization is None:
+        return plain
+    require(plain in _QUANTIZED_TYPES, f"quantized codes are 8-bit or 16-bit integers, not {dtype}")
+    if len(require_kind(quantization, QuantizationInfo, "quantization_info").scale()) > 1:
+        require(plain is DataType.S8, f"per-channel codes are int8, not {dtype}")
+        return DataType.QSYMM8_PER_CHANNEL
+    return _QUANTIZED_TYPES[plain]
+
+
+class Lender(Protocol):
+    """A `MemoryGroup`, as the tensors that it manages see it."""
+
+    def finalize_memory(self, storage: Storage) -> None: ...
+
+    def forget(self, storage: Storage) -> None: ...
 
 
 class GCTensor:
@@ -37,7 +56,7 @@ class GCTensor:
         self.storage = Storage()
         self._info = TensorInfo()
         self._origin = Coordinates()  # of the first element, within the root
-        self._group: MemoryGroup | None = None
+        self._group: Lender | None = None
         self._freed = False
         self._mapping: tuple[np.ndarray, np.ndarray] | None = None  # the array that map() gave, and the memory under it
         self._mapped_parts: WeakSet[GCTensor] = WeakSet()  # shared by a root and all its sub-tensors
@@ -51,15 +70,20 @@ class GCTensor:
     ) -> "GCTensor":
         """A copy of `array` on the GPU. float64 becomes float32. With `quantization_info`, the integers are codes."""
         array = as_array(array, "the array")
-        data_type = DataType.of(F32 if array.dtype.name == "float64" else array.dtype)
-        if quantization_info is not None:
-            require(data_type in _QUANTIZED_TYPES, f"quantized codes are 8-bit or 16-bit integers, not {array.dtype}")
-            per_channel = len(require_kind(quantization_info, QuantizationInfo, "quantization_info").scale()) > 1
-            require(not per_channel or data_type is DataType.S8, f"per-channel codes are int8, not {array.dtype}")
-            data_type = DataType.QSYMM8_PER_CHANNEL if per_channel else _QUANTIZED_TYPES[data_type]
+        data_type = _data_type(F32 if array.dtype.name == "float64" else array.dtype, quantization_info)
         tensor = GCTensor(ctx)
         tensor.info().init(array.shape, 1, data_type, data_layout, quantization_info)
         tensor.write(array)
+        return tensor
+
+    @staticmethod
+    def over(view: View, ctx: Owner, quantization_info: QuantizationInfo | None = None) -> "GCTensor":
+        """The new owner of a plain view's storage. Bools become U8."""
+        tensor = GCTensor(ctx)
+        data_type = _data_type(np.dtype(np.uint8) if view.dtype == BOOL else view.dtype, quantization_info)
+        tensor.info().init(view.shape, 1, data_type, DataLayout.NCHW, quantization_info)
+        tensor.info().set_is_resizable(False)
+        tensor.storage = view.storage
         return tensor
 
     def __repr__(self) -> str:
@@ -99,6 +123,12 @@ class GCTensor:
     def view(self) -> View:
         return View(self.storage, self._info.layout(), self.dtype)
 
+    def binding(self, slot: int, writes: bool) -> Binding:
+        """All of its memory, padding included."""
+        require(self.root is self, "a sub-tensor cannot be bound alone; bind its parent, or use configure_kernel()")
+        self.require_ready(f"binding {slot}")
+        return Binding(slot, self.storage, 0, round_up(self._info.total_size(), 4), writes)
+
     def numpy(self, padded: bool = False) -> np.ndarray:
         """A new array with the tensor's values; if `padded`, with the padding around each plane."""
         self.require_ready()
@@ -107,6 +137,7 @@ class GCTensor:
         )
         return memory.reshape(layout.shape) if layout == Layout.dense(layout.shape) else layout.take(memory)
 
+    @leaves_contexts
     def write(self, array: Any) -> None:
         """Replace the tensor's values, allocating it if nobody has."""
         array, layout = convert(array, self.dtype, "the array"), self._info.layout()
@@ -124,15 +155,35 @@ class GCTensor:
                 layout.put(memory, array.reshape(self.shape))
                 self._upload(memory, start)
 
+    @leaves_contexts
     def copy_from(self, src: "GCTensor") -> None:
-        self.write(src)
+        """Take `src`'s values. Between plain tensors of one type, shape and context they stay on the GPU."""
+        if not self._is_twin_of(src):
+            self.write(src)
+            return
+        with self.scheduler.context:
+            self.allocate_if_new()
+            self.require_ready()
+            src.require_ready("the source")
+            self.scheduler.flush()
+            self.scheduler.note_access([src.storage], [self.storage])
+            size = self._info.total_size()
+            self._buffer().copier(self.storage.offset, src._buffer(), src.storage.offset, size)()
 
+    def _is_twin_of(self, other: Any) -> bool:
+        if not isinstance(other, GCTensor) or other is self or other.scheduler is not self.scheduler:
+            return False
+        are_plain = all(t.root is t and t._info.initialized and t._info.padding().empty() for t in (self, other))
+        return are_plain and self._info.spec == other._info.spec
+
+    @leaves_contexts
     def clear(self) -> None:
         """Zero every element, and the padding."""
         with self.scheduler.context:
             self.require_ready()
             self._upload(np.zeros(self._info.total_size(), np.uint8), 0)
 
+    @leaves_contexts
     def map(self, blocking: bool = True) -> np.ndarray:
         """A writable array of the tensor's values, once earlier work has finished; `unmap` makes the changes count.
 
@@ -148,6 +199,7 @@ class GCTensor:
             Storage.touch()
             return self._mapping[0]
 
+    @leaves_contexts
     def unmap(self) -> None:
         with self.scheduler.context:
             if self._mapping is None:
@@ -175,7 +227,7 @@ class GCTensor:
         """Always: functions follow later writes to their weights, so those must stay."""
         return True
 
-    def associate_memory_group(self, group: "MemoryGroup") -> None:
+    def associate_memory_group(self, group: Lender) -> None:
         require(self.root is self, "a sub-tensor has no memory of its own; manage its parent")
         require(self._info.is_resizable(), "the tensor is allocated; call manage() before allocate() or write()")
         require(self._group is None, "the tensor already belongs to a MemoryGroup")
@@ -215,6 +267,7 @@ class GCTensor:
         self._mapping = None
         self._mapped_parts.discard(self)
 
+    @leaves_contexts
     def _download(self, layout: Layout, whole: bool = False) -> tuple[np.ndarray, Layout, int]:
         """The memory that `layout` spans, the layout in there, and the byte of the storage where that starts."""
         size = self.dtype.itemsize
@@ -222,7 +275,7 @@ class GCTensor:
         with self.scheduler.context:
             self.scheduler.flush()
             memory = self._buffer().read(self.storage.offset + first * size, (end - first) * size).view(self.dtype)
-            self.storage.require_intact()
+            self.storage.settle_doubts()
         return memory, replace(layout, offset=layout.offset - first), first * size
 
     def _upload(self, memory: np.ndarray, start: int) -> None:
@@ -293,6 +346,7 @@ class GCTensorAllocator:
         tensor._freed = False
         info.set_is_resizable(False)
 
+    @leaves_contexts
     def free(self) -> None:
         """Give the memory back now. Until the next `init` or `allocate`, any use of the tensor raises."""
         tensor, storage = self._tensor, self._tensor.storage

@@ -1,6 +1,5 @@
 """Every family of kernels against NumPy, and a small network's speed."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -9,16 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compare import HALF_TOLERANCE, TOLERANCE, judge
+from ..compiler.config import PRECISIONS, GraphConfig
+from ..compiler.examples import example_graphs
+from ..compiler.graph import Graph
+from ..compiler.ops.op import sample
+from ..compiler.plan import Plan
 from ..core.errors import GCError
 from ..core.types import F16, F32
 from ..functions.arithmetic import GCArithmeticAddition
-from ..functions.dropout import GCDropoutLayer
-from ..graph.backends.gc import GCExecutable
 from ..graph.backends.reference import ReferenceExecutable
-from ..graph.config import PRECISIONS, GraphConfig
-from ..graph.examples import example_graphs, separable_example
-from ..graph.graph import Graph
-from ..graph.ops.op import sample
 from ..runtime.scheduler import GCScheduler
 from ..runtime.tensor import GCTensor
 from .network import small_network
@@ -40,9 +38,8 @@ class Check(NamedTuple):
 
 def checks() -> Iterator[Check]:
     """Those of one group follow one another."""
-    for graph, inputs in (*example_graphs(), separable_example()):
+    for graph, inputs in example_graphs():
         yield Check(graph.name().partition("-")[0], graph.name(), partial(_against_numpy, graph, inputs, "f32"))
-    yield Check("Dropout", "Dropout", _dropout)
     yield Check("Halves", "Halves", _halves)
 
     # The examples are tiny. Only a network has many groups at once, and kernels that must wait for each other.
@@ -55,7 +52,7 @@ def checks() -> Iterator[Check]:
 def network_milliseconds(scheduler: GCScheduler) -> float:
     """The small network's median, from host array to host array."""
     network = small_network()
-    executable, image = GCExecutable(network, scheduler=scheduler), sample(*network.inputs()[0].shape)
+    executable, image = Plan.of(network, scheduler=scheduler), sample(*network.inputs()[0].shape)
     times: list[float] = []
     end = time.perf_counter() + _TIMED_SECONDS
     while (start := time.perf_counter()) < end or len(times) < 3:
@@ -65,27 +62,13 @@ def network_milliseconds(scheduler: GCScheduler) -> float:
 
 
 def _against_numpy(graph: Graph, inputs: Sequence[np.ndarray], precision: str, scheduler: GCScheduler) -> str | None:
-    results = GCExecutable(graph, GraphConfig(precision=precision), scheduler).run(inputs)
+    results = Plan.of(graph, GraphConfig(precision=precision), scheduler).run(inputs)
     for got, want in zip(results, ReferenceExecutable(graph).run(inputs)):
         tolerance = HALF_TOLERANCE if precision == "f16" or want.dtype == F16 else TOLERANCE
         error, agrees = judge(got, want, tolerance, rounds=False)
         if not agrees:
             return f"the result is off by {error:.1e} of its size"
     return None
-
-
-def _dropout(scheduler: GCScheduler) -> str | None:
-    values, ratio = sample(64, 64), 0.25
-    source, mask, result = GCTensor.from_numpy(values, ctx=scheduler), GCTensor(scheduler), GCTensor(scheduler)
-    dropout = GCDropoutLayer()
-    dropout.configure(source, mask, result, ratio, forward=True, seed=0)
-    dropout.run()
-    kept = mask.numpy()
-    spread = math.sqrt(ratio * (1 - ratio) / kept.size)
-    if abs(1 - kept.mean() - ratio) > 5 * spread:
-        return f"the mask keeps {kept.mean():.1%} of the elements, not {1 - ratio:.0%}"
-    error, agrees = judge(result.numpy(), values * kept / (1 - ratio), TOLERANCE, rounds=False)
-    return None if agrees else f"the result is off by {error:.1e} of its size"
 
 
 def _halves(scheduler: GCScheduler) -> str | None:

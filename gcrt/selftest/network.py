@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from ..compiler import ops
+from ..compiler.builder import Builder
+from ..compiler.graph import Graph
+from ..compiler.nodes import Tensor, constant
 from ..core.sliding import Sliding
 from ..core.types import F32, Shape, Spec
-from ..graph import ops
-from ..graph.builder import Builder
-from ..graph.graph import Graph, Tensor, constant
 
 _BLOCKS = ((32, 1), (64, 2), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (256, 1))  # channels and stride
 

@@ -9,15 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..compiler.config import GraphConfig
+from ..compiler.examples import example_graphs
+from ..compiler.graph import Graph
+from ..compiler.lowering import lower
+from ..compiler.nodes import Tensor
 from ..core.errors import ShaderError
 from ..core.types import convert, storage_type
 from ..gl.buffer import Buffer
+from ..gl.context import leaves_contexts
 from ..gl.families import FAMILIES, NVIDIA, SOFTWARE
 from ..gl.limits import Device, profile_limits
-from ..graph.config import GraphConfig
-from ..graph.examples import example_graphs, separable_example
-from ..graph.graph import Graph, Tensor
-from ..graph.lowering import lower
 from ..kernels.operand import Operand
 from ..runtime.kernel import Choice, GCKernel
 from ..runtime.scheduler import GCScheduler
@@ -27,7 +29,6 @@ from .findings import Finding
 from .launch import Bound
 
 _TILES_TRIED = 24  # of each choice
-_FAST_PATHS = frozenset(f"GL_KHR_shader_subgroup{part}" for part in ("", "_basic", "_arithmetic", "_shuffle"))
 
 
 @dataclass
@@ -63,6 +64,7 @@ class Case:
             memory = {storage: outcome.words.get(id(words), words) for storage, words in memory.items()}
         return findings, self._results(memory)
 
+    @leaves_contexts
     def run_on(self, scheduler: GCScheduler) -> list[np.ndarray]:
         """The outputs that the driver computes."""
         with scheduler.context as context:
@@ -86,7 +88,7 @@ class Case:
 def cases(profile: str = "es31-min") -> Iterator[Case]:
     """The variants of every example, each with a kernel that no earlier one had."""
     seen: set[str] = set()
-    for graph, inputs in (*example_graphs(), separable_example()):
+    for graph, inputs in example_graphs():
         for case in _variants(graph, inputs, Device(limits=profile_limits(profile), family=NVIDIA, cores=4)):
             texts = {kernel.source.text for kernel in case.kernels}
             if texts - seen:
@@ -106,7 +108,7 @@ def _variants(graph: Graph, inputs: list[np.ndarray], device: Device) -> Iterato
         yield from (_sliced(graph, inputs, target) for target in (device, small))
     yield lowered("f16", device, GraphConfig(precision="f16"))
     yield lowered("for a software renderer", replace(device, family=SOFTWARE))
-    yield lowered("for a large GPU", replace(device, cores=128, extensions=_FAST_PATHS))
+    yield lowered("for a large GPU", replace(device, cores=128))
     yield (frugal := lowered("for a frugal GPU", small))
     yield lowered("f16, for a frugal GPU", small, GraphConfig(precision="f16"))
     for case, target in ((plain, device), (frugal, small)):
@@ -151,8 +153,7 @@ def check_case(case: Case, profile: str, scheduler: GCScheduler | None = None) -
     findings, outputs = case.run()
     for kernel in case.kernels:
         findings += exceeded_limits(kernel.source, profile)
-    uses_subgroups = any("GL_KHR_shader_subgroup" in kernel.source.text for kernel in case.kernels)
-    if scheduler and not findings and not uses_subgroups:
+    if scheduler and not findings:
         findings = _against_driver(case, outputs, scheduler)
     return [replace(finding, message=f"{finding.message} (in {case.name})") for finding in findings]
 

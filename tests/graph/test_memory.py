@@ -10,16 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gcrt
+from gcrt.compiler import ops
+from gcrt.compiler.lowering import lower
+from gcrt.compiler.memory_plan import lifetimes, plan_memory
+from gcrt.compiler.nodes import constant
+from gcrt.compiler.passes import optimize
+from gcrt.compiler.plan import Plan
 from gcrt.core.formula import Formula
 from gcrt.core.types import F32, Spec
 from gcrt.gl.limits import MIB, Device
-from gcrt.graph import Graph, GraphConfig, ops
-from gcrt.graph.backends.gc import GCExecutable
+from gcrt.graph import Graph, GraphConfig
 from gcrt.graph.backends.reference import ReferenceExecutable
-from gcrt.graph.graph import constant
-from gcrt.graph.lowering import lower
-from gcrt.graph.memory import lifetimes, plan_memory
-from gcrt.graph.passes import optimize
 from gcrt.runtime.commands import place_barriers
 from gcrt.runtime.storage import ALIGNMENT, Storage
 
@@ -81,12 +82,14 @@ def random_graph(seed, size=14):
 @given(st.integers(0, 10**6), st.booleans(), st.sampled_from(["f32", "f16"]))
 def test_live_tensors_of_random_graphs_never_overlap(seed, use_fusion, precision):
     config, device = GraphConfig(use_fusion=use_fusion, precision=precision), Device()
-    lowered = lower(optimize(random_graph(seed, 30), device.limits, config), device, config)
+    lowered = lower(optimize(random_graph(seed, 30), device, config), device, config)
     steps = {}
     for step, kernel in enumerate(lowered.kernels):
         for binding in kernel.bindings:
             steps.setdefault(binding.storage, []).append(step)
-    lives = {storage: range(used[0], used[-1] + 1) for storage, used in steps.items() if storage.contents is None}
+    staged = {view.storage for view in (*lowered.inputs, *lowered.outputs)}
+    planned = [storage for storage in steps if storage.contents is None and storage not in staged]
+    lives = {storage: range(steps[storage][0], steps[storage][-1] + 1) for storage in planned}
     assert_live_storages_apart(lives, plan_memory(lifetimes(lowered, config), 2048))
 
 
@@ -95,7 +98,7 @@ def test_random_graphs_agree_under_every_config_and_have_their_barriers(seed, es
     graph, inputs = random_graph(seed), [noise(*SHAPE)]
     wanted = ReferenceExecutable(graph).run(inputs)
     for fusion, reuse in itertools.product([True, False], repeat=2):
-        executable = GCExecutable(graph, GraphConfig(reuse, reuse, use_fusion=fusion), es31_min)
+        executable = Plan.of(graph, GraphConfig(reuse, reuse, use_fusion=fusion), es31_min)
         for buffer in executable.arenas:
             buffer.write(np.full(buffer.size, 0xFF, np.uint8))
         for got, want in zip(executable.run(inputs), wanted, strict=True):
@@ -155,7 +158,7 @@ def resnet_50():
 @pytest.mark.parametrize("network", [mobilenet_v2, resnet_50])
 def test_planned_memory_is_near_the_most_that_is_live(network):
     config, device = GraphConfig(), Device()
-    lowered = lower(optimize(network(), device.limits, config), device)
+    lowered = lower(optimize(network(), device, config), device)
     edges = {view.storage for view in (*lowered.inputs, *lowered.outputs)}  # they have buffers of their own
     plan = plan_memory({s: life for s, life in lifetimes(lowered, config).items() if s not in edges}, 128 * MIB)
     assert sum(plan.arenas) <= 1.15 * plan.peak
@@ -165,7 +168,7 @@ def test_half_precision_nearly_halves_the_device_memory_of_mobilenet_v2():
     context, used = gcrt.GCScheduler.get().context, {}
     for precision in ("f32", "f16"):
         before = context.count()["bytes"]
-        executable = GCExecutable(mobilenet_v2(), GraphConfig(precision=precision))
+        executable = Plan.of(mobilenet_v2(), GraphConfig(precision=precision))
         used[precision] = context.count()["bytes"] - before
         del executable
     assert used["f16"] <= 0.55 * used["f32"]

@@ -7,7 +7,7 @@ import pytest
 from helpers import node, noise, onnx_model, onnxruntime_run, relative_error
 
 from gcrt import graph as g
-from gcrt.graph.ops import Pointwise
+from gcrt.compiler.ops import Pointwise
 
 
 @pytest.fixture(autouse=True)

@@ -7,14 +7,14 @@ import pytest
 from helpers import assert_close
 
 import gcrt
+from gcrt.compiler.examples import example_graphs
+from gcrt.compiler.lowering import lower
+from gcrt.compiler.plan import Plan
 from gcrt.core.layout import Layout
 from gcrt.core.types import F16, F32, storage_type
 from gcrt.gl.buffer import Buffer
 from gcrt.gl.families import NVIDIA
-from gcrt.graph.backends.gc import GCExecutable
 from gcrt.graph.backends.reference import ReferenceExecutable
-from gcrt.graph.examples import example_graphs, separable_example
-from gcrt.graph.lowering import lower
 from gcrt.kernels.operand import Operand
 from gcrt.runtime.storage import View
 
@@ -23,8 +23,8 @@ TILES_PER_KERNEL = 3
 
 
 def check(graph, inputs, scheduler):
-    executable = GCExecutable(graph, scheduler=scheduler)
-    for buffer in (*executable.arenas, executable._outputs.buffer):
+    executable = Plan.of(graph, scheduler=scheduler)
+    for buffer in (*executable.arenas, executable._lanes[0].outputs.buffer):
         buffer.write(np.full(buffer.size, 0xFF, np.uint8))
     for got, want in zip(executable.run(inputs), ReferenceExecutable(graph).run(inputs), strict=True):
         assert_close(got, want)
@@ -48,8 +48,8 @@ def test_example_with_other_tiles(graph, inputs, monkeypatch):
 
 def test_the_separable_example_is_one_kernel_on_a_gpu(es31_min, monkeypatch):
     monkeypatch.setattr(es31_min.context, "device", es31_min.device.of_family(NVIDIA))
-    graph, inputs = separable_example()
-    assert [kernel.label for kernel in lower(graph, es31_min.device).kernels] == ["depthwise + pointwise"]
+    graph, inputs = next(example for example in example_graphs() if example[0].name() == "Separable-0")
+    assert len(lower(graph, es31_min.device).kernels) == 1
     check(graph, inputs, es31_min)
 
 

@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 from helpers import assert_close, noise
 
+from gcrt.compiler import ops
+from gcrt.compiler.lowering import lower
+from gcrt.compiler.nodes import constant
+from gcrt.compiler.passes.folding import fold_constants, remove_unused
+from gcrt.compiler.passes.fusion import fuse
+from gcrt.compiler.passes.padding import fold_padding
 from gcrt.core.formula import Formula
 from gcrt.core.types import F32, Spec
 from gcrt.gl.limits import Device, Limits
-from gcrt.graph import Graph, GraphConfig, ops
+from gcrt.graph import Graph, GraphConfig
 from gcrt.graph.backends.reference import ReferenceExecutable
-from gcrt.graph.graph import constant
-from gcrt.graph.lowering import lower
-from gcrt.graph.passes.folding import fold_constants, remove_unused
-from gcrt.graph.passes.fusion import fuse
 
 A, B = Formula.input(0), Formula.input(1)
 ADD, MUL, TANH = ops.Pointwise(A + B), ops.Pointwise(A * B), ops.Pointwise(A.apply("tanh"))
@@ -61,7 +63,7 @@ def test_batch_norm_enters_the_weights_and_the_rest_rides_on_the_store():
     x = net.input()
     y = net.add("shift", ADD, net.add("scale", MUL, net.conv("conv", x), noise(8, 1, 1)), noise(8, 1, 1, seed=1))
     net.add_output(net.add("tanh", TANH, net.add("residual", ADD, x, y)))
-    assert net.after(fuse, Limits()) == ["conv + scale + shift + residual + tanh"]
+    assert net.after(fuse, Device()) == ["conv + scale + shift + residual + tanh"]
     assert str(net.node("conv").op) == "Conv+add+tanh"
 
 
@@ -70,7 +72,7 @@ def test_both_sides_of_a_residual_sum_ride_on_the_store():
     x = net.input()
     skip = net.add("skip", MUL, x, noise(8, 1, 1))
     net.add_output(net.add("residual", ADD, net.conv("second", net.conv("first", x)), skip))
-    assert net.after(fuse, Limits()) == ["first", "skip + second + residual"]
+    assert net.after(fuse, Device()) == ["first", "skip + second + residual"]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,8 @@ def test_both_sides_of_a_residual_sum_ride_on_the_store():
 def test_only_zeros_around_the_picture_become_a_convolutions_padding(pad, folds):
     net = Net()
     net.add_output(net.conv("conv", net.add("pad", pad, net.input())))
-    assert net.after(fuse, Limits()) == (["pad + conv"] if folds else ["pad", "conv"])
+    net.after(fold_padding)
+    assert net.after(remove_unused) == (["pad + conv"] if folds else ["pad", "conv"])
 
 
 @pytest.mark.parametrize(
@@ -100,7 +103,7 @@ def test_fusion_says_why_it_declined(spoil, reason):
     y = net.conv("conv", net.input())
     net.add_output(net.add("again", TANH, net.add("tanh", TANH, y)))
     spoil(net, y)
-    assert net.after(fuse, Limits())[:2] == ["conv", "tanh + again"]
+    assert net.after(fuse, Device())[:2] == ["conv", "tanh + again"]
     assert net.declined == {(net.node("conv"), net.node("tanh")): reason}
 
 
@@ -109,7 +112,7 @@ def test_fusion_stays_within_the_bindings(blocks, nodes):
     net = Net()
     y = net.add("first", ADD, net.conv("conv", net.input()), net.input())
     net.add_output(net.add("second", ADD, y, net.input()))
-    assert len(net.after(fuse, Limits(blocks=blocks, bindings=blocks))) == nodes
+    assert len(net.after(fuse, Device(limits=Limits(blocks=blocks, bindings=blocks)))) == nodes
     assert list(net.declined.values()) == ["the fused kernel would need 5 storage blocks"] * (nodes - 1)
 
 

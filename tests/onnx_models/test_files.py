@@ -13,11 +13,11 @@ from helpers import assert_close, node, noise, onnx_model, onnxruntime_run
 from onnx import helper, numpy_helper
 
 import gcrt
+from gcrt.compiler.config import GraphConfig
+from gcrt.compiler.lowering import lower
+from gcrt.compiler.passes import optimize
 from gcrt.core.types import Spec
 from gcrt.gl.limits import Device
-from gcrt.graph.config import GraphConfig
-from gcrt.graph.lowering import lower
-from gcrt.graph.passes import optimize
 from gcrt.importers.formats import open_model
 from gcrt.importers.onnx import TRANSLATORS
 
@@ -239,7 +239,7 @@ def compile_without_a_gpu(data):
     specs = [Spec(info.shape if info.is_static else (1, 2, 6, 5), info.dtype) for info in importer.inputs]
     zeros = {info.name: spec for info, spec in zip(importer.inputs, specs)}
     graph = importer.build(specs, lambda name: np.zeros(*zeros[name]))
-    lower(optimize(graph, Device().limits, GraphConfig()), Device())
+    lower(optimize(graph, Device(), GraphConfig()), Device())
 
 
 def change_bytes(data, r):

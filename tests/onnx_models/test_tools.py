@@ -16,7 +16,7 @@ import gcrt
 from gcrt import onnx_backend
 from gcrt.cli import main
 from gcrt.compare import compare
-from gcrt.graph import ops
+from gcrt.compiler import ops
 from gcrt.kernels.launch import launch
 from gcrt.runtime.library import builtin_folder
 

@@ -6,12 +6,12 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from gcrt.compiler import ops
+from gcrt.compiler.graph import Graph
+from gcrt.compiler.plan import Plan
 from gcrt.core import fixed_point
 from gcrt.core.formula import Formula
 from gcrt.core.types import I32, Spec
-from gcrt.graph import ops
-from gcrt.graph.backends.gc import GCExecutable
-from gcrt.graph.graph import Graph
 
 
 def on_gpu(make_formula, *arrays):
@@ -20,7 +20,7 @@ def on_gpu(make_formula, *arrays):
     inputs = [graph.add_input(f"x{i}", Spec(array.shape, array.dtype)) for i, array in enumerate(arrays)]
     formula = make_formula(*(Formula.input(i, array.dtype) for i, array in enumerate(arrays)))
     graph.add_output(*graph.add_node("formula", ops.Pointwise(formula), *inputs))
-    (result,) = GCExecutable(graph).run(arrays)
+    (result,) = Plan.of(graph).run(arrays)
     np.testing.assert_array_equal(result, formula.evaluate(*arrays))
     return result
 

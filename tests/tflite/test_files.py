@@ -11,10 +11,10 @@ from helpers import assert_close, noise
 from tflite_nets import RELU, TANH, Net, Q, integers, options, single
 
 import gcrt
+from gcrt.compiler.config import GraphConfig
+from gcrt.compiler.lowering import lower
+from gcrt.compiler.passes import optimize
 from gcrt.core.types import Spec
-from gcrt.graph.config import GraphConfig
-from gcrt.graph.lowering import lower
-from gcrt.graph.passes import optimize
 from gcrt.importers.formats import open_model
 
 
@@ -61,7 +61,7 @@ def compile_on_host(data):
     importer.require_supported()
     specs = {x.name: Spec(tuple(1 if n is None else n for n in x.shape), x.dtype) for x in importer.inputs}
     graph = importer.build(list(specs.values()), lambda name: np.ones(*specs[name]))
-    lower(optimize(graph, device.limits, GraphConfig()), device)
+    lower(optimize(graph, device, GraphConfig()), device)
 
 
 def test_inputs_and_outputs_are_as_declared(tmp_path):

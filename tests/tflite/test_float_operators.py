@@ -232,6 +232,7 @@ def test_every_translator_has_a_test():
         "LOCAL_RESPONSE_NORMALIZATION",
     }
     recurrent = {f"{way}DIRECTIONAL_SEQUENCE_{kind}" for way in ("UNI", "BI") for kind in ("LSTM", "RNN")}
+    recurrent |= {"LSTM", "RNN", "SVDF", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"}
     assert {case[0] for case in CASES} | in_other_tests | recurrent == set(TRANSLATORS)
 
 

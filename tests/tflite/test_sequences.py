@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 from helpers import assert_close, noise
-from tflite_nets import RELU, TANH, Net, Q, assert_matches_litert, litert_run, options
+from tflite_nets import RELU, TANH, Net, Q, assert_matches_litert, integers, litert_run, litert_runs, options
 
 import gcrt
 
@@ -54,8 +54,9 @@ def test_lstm(layer, norm, fields):
         *norms,
     ]
     net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, options=table)
-    model = assert_matches_litert(net)
-    assert_close(*model.run(net.feeds).values(), *litert_run(net.finish(), net.feeds))  # the second run starts afresh
+    model = assert_matches_litert(net, runs=3)
+    model.reset()
+    assert_close(*model.run(net.feeds).values(), *litert_run(net.finish(), net.feeds))
 
 
 @pytest.mark.parametrize("merge", [False, True])
@@ -64,7 +65,7 @@ def test_bidirectional_lstm(merge):
     table = options("BidirectionalSequenceLSTM", fusedActivationFunction=TANH, mergeOutputs=merge, timeMajor=merge)
     inputs = [sequence(net, merge), *lstm_weights(0), *lstm_weights(10), *states(net, *[UNITS] * 4), *[None] * 9]
     net.op("BIDIRECTIONAL_SEQUENCE_LSTM", *inputs, out=[np.float32] * (2 - merge), options=table)
-    assert_matches_litert(net)
+    assert_matches_litert(net, runs=3)
 
 
 def test_hybrid_lstm():
@@ -72,7 +73,7 @@ def test_hybrid_lstm():
     layer = lstm_weights(0)
     layer[:8] = [Q(np.rint(weights * 50).astype(np.int8), 0.02) for weights in layer[:8]]
     net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", sequence(net, False), *layer, *states(net, UNITS, UNITS), options=table)
-    assert_matches_litert(net, tolerance=0.02)  # LiteRT also quantizes the input and the state
+    assert_matches_litert(net, tolerance=0.02, runs=3)  # LiteRT also quantizes the input and the state
 
 
 def rnn_inputs(net, seed):
@@ -87,7 +88,7 @@ def rnn_inputs(net, seed):
 def test_rnn():
     net, table = Net(), options("SequenceRNN", fusedActivationFunction=RELU)
     net.op("UNIDIRECTIONAL_SEQUENCE_RNN", sequence(net, False), *rnn_inputs(net, 0), options=table)
-    assert_matches_litert(net)
+    assert_matches_litert(net, runs=3)
 
 
 def test_bidirectional_rnn():
@@ -97,7 +98,49 @@ def test_bidirectional_rnn():
     )
     inputs = [sequence(net, True), *rnn_inputs(net, 0), *rnn_inputs(net, 1), None, None, None]
     net.op("BIDIRECTIONAL_SEQUENCE_RNN", *inputs, options=table)
-    assert_matches_litert(net)
+    assert_matches_litert(net, runs=3)
+
+
+@pytest.mark.parametrize("layer", [{"peepholes": True}, {"coupled": True, "projection": 4}])
+def test_one_step_of_an_lstm(layer):
+    net, table = Net(), options("LSTM", fusedActivationFunction=TANH, cellClip=0.9)
+    memory = states(net, layer.get("projection", UNITS), UNITS)
+    net.op("LSTM", net.input(noise(BATCH, FEATURES)), *lstm_weights(0, **layer), *memory, options=table)
+    assert_matches_litert(net, runs=4)
+
+
+def test_one_step_of_an_rnn():
+    net, table = Net(), options("RNN", fusedActivationFunction=TANH)
+    net.op("RNN", net.input(noise(BATCH, FEATURES)), *rnn_inputs(net, 0), options=table)
+    assert_matches_litert(net, runs=4)
+
+
+def test_a_layer_starts_afresh_when_the_batch_changes():
+    net, table = Net(), options("RNN", fusedActivationFunction=TANH)
+    x = net.input(noise(BATCH, FEATURES), shapeSignature=[-1, FEATURES])
+    net.op("RNN", x, *rnn_inputs(net, 0), options=table)
+    (first,), (second,) = litert_runs(net.finish(), [net.feeds] * 2)
+    model = gcrt.load(net.finish())
+    for rows, want in ((BATCH, first), (1, first), (1, second), (BATCH, first)):
+        assert_close(*model.run(noise(BATCH, FEATURES)[:rows]).values(), want[:rows])
+
+
+@pytest.mark.parametrize(("rank", "memory", "bias"), [(1, 4, None), (2, 3, noise(UNITS)), (3, 1, noise(UNITS))])
+def test_svdf(rank, memory, bias):
+    net, table = Net(), options("SVDF", rank=rank, fusedActivationFunction=RELU)
+    weights = [noise(rank * UNITS, FEATURES), noise(rank * UNITS, memory, seed=1), bias]
+    net.op("SVDF", net.input(noise(BATCH, FEATURES)), *weights, *states(net, rank * UNITS * memory), options=table)
+    assert_matches_litert(net, runs=6)
+
+
+def test_integer_svdf():
+    net, table = Net(), options("SVDF", rank=2, fusedActivationFunction=RELU)
+    x = net.input(Q(integers(BATCH, FEATURES), 0.01, 5))
+    weights = [Q(integers(2 * UNITS, FEATURES), 0.01), Q(integers(2 * UNITS, 4, dtype=np.int16), 1e-5)]
+    bias = Q(integers(UNITS, dtype=np.int16).astype(np.int32) * 100, 2e-4 * 1e-5)
+    state = net.tensor(Q(None, 2e-4, dtype=np.int16), (BATCH, 2 * UNITS * 4), isVariable=True)
+    net.op("SVDF", x, *weights, bias, state, out=Q(None, 0.02, -10), options=table)
+    assert_matches_litert(net, steps=1, runs=6)
 
 
 def body(net, name):

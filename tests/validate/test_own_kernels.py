@@ -35,7 +35,7 @@ def test_clean_and_equal_to_the_driver(shader, cases_of, es31_min):
 
 
 def test_a_depthwise_merged_into_the_next_convolution(cases_of, es31_min):
-    case = next(case for case in cases_of["conv"] + cases_of["conv_staged"] if case.name == "Separable")
+    case = next(case for case in cases_of["conv"] + cases_of["conv_staged"] if case.name == "Separable-0")
     assert len(case.kernels) == 1
     assert check_case(case, "es31-min", es31_min) == []
 

@@ -10,7 +10,7 @@ from catalogue import COMPILE_ONLY, DRIVERS
 from install import install
 from report import report
 
-from gcrt.graph.config import PRECISIONS
+from gcrt.compiler.config import PRECISIONS
 
 
 @click.group()

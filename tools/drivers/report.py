@@ -13,9 +13,9 @@ from catalogue import DRIVERS
 from compiler import HANG_SECONDS, Compiler, Statistics
 from workloads import workloads
 
-from gcrt.graph.config import GraphConfig
-from gcrt.graph.lowering import lower
-from gcrt.graph.passes import optimize
+from gcrt.compiler.config import GraphConfig
+from gcrt.compiler.lowering import lower
+from gcrt.compiler.passes import optimize
 
 _ALLOCATION_FAILED = re.compile(r"Failed to (choose spill node|compile)|Gave up allocating")  # only on stderr
 
@@ -76,7 +76,7 @@ def _measure(precision: str, models: list[Path]) -> None:
     print(f"@device {device.name}, {device.version}; family {device.family.name}", flush=True)
     for name, graphs in workloads(models):
         print(f"@workload {name}", flush=True)
-        plans = [lower(optimize(graph, device.limits, config), device, config) for graph in graphs]
+        plans = [lower(optimize(graph, device, config), device, config) for graph in graphs]
         for kernel in {kernel.source.text: kernel for plan in plans for kernel in plan.kernels}.values():
             problem = f", {kernel.choice.problem}, tile {tuple(kernel.choice.tile)}" if kernel.choice else ""
             print(f"@shader {name}, {kernel.shader} for {kernel.label[:40]!r}{problem}", flush=True)

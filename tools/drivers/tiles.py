@@ -10,7 +10,7 @@ from compiler import Compiler
 
 from gcrt.core.sliding import Sliding
 from gcrt.core.types import F32
-from gcrt.kernels.conv import convolution, weights_layout
+from gcrt.kernels.conv import Convolution, weights_layout
 from gcrt.kernels.operand import Operand
 from gcrt.kernels.product_tiles import FRUGAL_CHOICES, Tile
 from gcrt.runtime.kernel import GCKernel
@@ -29,7 +29,8 @@ def main() -> None:
         weights = np.zeros((_SHAPE[1], _SHAPE[1], window, window), F32)
         (packed,) = View.constants([(weights, weights_layout(weights.shape))])
         sliding = Sliding.of((window, window), pads=(window // 2,) * 4)
-        (kernel,) = convolution(unlimited, src, Operand(packed), dst, sliding)
+        product = Convolution(src, Operand(packed), dst, sliding).as_product()
+        (kernel,) = product.kernels(unlimited)
         choice = kernel.choice
         print(f"{window}x{window} pixels:" + "".join(f"{pixels:>9} " for pixels in FRUGAL_CHOICES.pixels))
         for slices in FRUGAL_CHOICES.slices:
@@ -37,9 +38,8 @@ def main() -> None:
             for pixels in FRUGAL_CHOICES.pixels:
                 tile = Tile(pixels, slices, 64, 1, 1, 1, 0)
                 cost = _cost(compiler, choice.build(tile)[0], tile) if tile in choice.candidates() else ""
-                cells.append(
-                    f"{cost:>9}{'*' if tile.frugal_registers(kernel.origin.work) > device.family.registers else ' '}"
-                )
+                is_too_large = tile.frugal_registers(product.work(device)) > device.family.registers
+                cells.append(f"{cost:>9}{'*' if is_too_large else ' '}")
             print(f"  {slices} slices " + "".join(cells))
 
 

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 import gcrt
-from gcrt.graph.config import GraphConfig
-from gcrt.graph.examples import example_graphs, separable_example
-from gcrt.graph.graph import Graph
+from gcrt.compiler.config import GraphConfig
+from gcrt.compiler.examples import example_graphs
+from gcrt.compiler.graph import Graph
 from gcrt.importers.files import sample_inputs
 from gcrt.importers.formats import open_model
 from gcrt.selftest.network import Classifier
 
 
 def workloads(models: list[Path]) -> Iterator[tuple[str, list[Graph]]]:
-    yield "operator examples", [graph for graph, _ in (*example_graphs(), separable_example())]
+    yield "operator examples", [graph for graph, _ in example_graphs()]
     yield "ResNet-18", [resnet18()]
     for path in models:
         yield path.name, [_model_graph(path)]

@@ -1,8 +1,10 @@
 """What runs a graph: the GPU, the NumPy reference, or a backend that a user registers."""
 
-from .backend import BackendRegistrar, BackendRegistry, Executable, IDeviceBackend, Target
+from ...compiler.executable import Executable
+from .backend import IDeviceBackend, Target
 from .gc_backend import GCDeviceBackend
 from .reference import ReferenceDeviceBackend
+from .registry import BackendRegistrar, BackendRegistry
 
 __all__ = [
     "BackendRegistrar",
@@ -13,6 +15,3 @@ __all__ = [
     "ReferenceDeviceBackend",
     "Target",
 ]
-
-BackendRegistrar(Target.GC, GCDeviceBackend)
-BackendRegistrar(Target.REFERENCE, ReferenceDeviceBackend)

@@ -1,15 +1,17 @@
-"""What a backend provides, and the registry that finds one for a target."""
+"""What a backend provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from ...core.errors import DeviceError, Status, blame, require
-from ..config import GraphConfig
-from ..graph import Graph, Node
+from ...compiler.config import GraphConfig
+from ...compiler.executable import Executable
+from ...compiler.graph import Graph
+from ...compiler.nodes import Node
+from ...core.errors import Status, blame
 
 NodeFunction = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
 
@@ -22,14 +24,6 @@ class Target(Enum):
     CL = 2
     GC = 3
     REFERENCE = 4
-
-
-class Executable(ABC):
-    graph: Graph  # as it runs, after the backend's passes
-
-    @abstractmethod
-    def run(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        """`inputs` have the graph's shapes and types. The results are new arrays."""
 
 
 class IDeviceBackend(ABC):
@@ -75,47 +69,3 @@ class NodeByNode(Executable):
                 if self._last_reader.get(tensor) is node:
                     values.pop(tensor, None)
         return [np.array(values[t] if t.value is None else t.value) for t in self.graph.outputs()]
-
-
-class BackendRegistry:
-    """A target is a `Target`, or any name that a user registers."""
-
-    _default: ClassVar["BackendRegistry"]
-
-    def __init__(self) -> None:
-        self._backends: dict[Target | str, IDeviceBackend] = {}
-
-    @staticmethod
-    def get() -> "BackendRegistry":
-        return BackendRegistry._default
-
-    def add_backend(self, target: Target | str, backend: IDeviceBackend | type[IDeviceBackend]) -> None:
-        """`backend`, an instance or a class, replaces any earlier one."""
-        require(isinstance(target, Target | str), f"the target, a Target or a name, comes first, not {target!r}")
-        backend = backend() if isinstance(backend, type) else backend
-        require(isinstance(backend, IDeviceBackend), f"a backend derives from IDeviceBackend; {backend!r} does not")
-        self._backends[target] = backend
-
-    def contains(self, target: Target | str) -> bool:
-        return target in self._backends
-
-    def find_backend(self, target: Target | str) -> IDeviceBackend:
-        if not self.contains(target):
-            raise DeviceError(
-                f"the target {target} has no backend; choose one of {', '.join(map(str, self._backends))}, "
-                "or register one with BackendRegistrar"
-            )
-        return self._backends[target]
-
-    def backends(self) -> dict[Target | str, IDeviceBackend]:
-        return self._backends
-
-
-BackendRegistry._default = BackendRegistry()
-
-
-class BackendRegistrar:
-    """Constructing one registers `backend` for `target`."""
-
-    def __init__(self, target: Target | str, backend: IDeviceBackend | type[IDeviceBackend]) -> None:
-        BackendRegistry.get().add_backend(target, backend)

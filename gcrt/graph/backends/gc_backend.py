@@ -2,16 +2,17 @@
 
 import numpy as np
 
+from ...compiler.config import GraphConfig
+from ...compiler.graph import Graph
+from ...compiler.lowering import lower
+from ...compiler.nodes import Node, Tensor, constant
+from ...compiler.plan import Plan
 from ...core.errors import DeviceError, GCError, Status
 from ...core.types import storage_type
 from ...runtime.memory import GCBufferAllocator, MemoryManagerOnDemand
 from ...runtime.scheduler import GCScheduler
 from ...runtime.tensor import GCTensor
-from ..config import GraphConfig
-from ..graph import Graph, Node, Tensor, constant
-from ..lowering import lower
 from .backend import IDeviceBackend, NodeFunction
-from .gc import GCExecutable
 
 
 class GCDeviceBackend(IDeviceBackend):
@@ -51,8 +52,8 @@ class GCDeviceBackend(IDeviceBackend):
         executable = self.compile(_alone(node), GraphConfig())
         return lambda arrays: executable.run([x for x, tensor in zip(arrays, node.inputs) if tensor.value is None])
 
-    def compile(self, graph: Graph, config: GraphConfig) -> GCExecutable:
-        return GCExecutable(graph, config, self.scheduler)
+    def compile(self, graph: Graph, config: GraphConfig) -> Plan:
+        return Plan.of(graph, config, self.scheduler)
 
 
 def _alone(node: Node) -> Graph:

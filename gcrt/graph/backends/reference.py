@@ -1,9 +1,11 @@
 """Runs a graph with NumPy. It checks the GPU's results; it never stands in for a kernel."""
 
+from ...compiler.config import GraphConfig
+from ...compiler.executable import Executable
+from ...compiler.graph import Graph
+from ...compiler.nodes import Node
 from ...core.errors import UnsupportedError
-from ..config import GraphConfig
-from ..graph import Graph, Node
-from .backend import Executable, IDeviceBackend, NodeByNode, NodeFunction
+from .backend import IDeviceBackend, NodeByNode, NodeFunction
 
 
 class ReferenceDeviceBackend(IDeviceBackend):

@@ -5,12 +5,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ...compiler.nodes import Tensor
 from ...core.errors import UnsupportedError
-from ...core.formula import Formula
-from ...core.types import BOOL, F16, F32, I32, I64
-from ...graph.graph import Tensor
-from .registry import OnnxBuilder, translates
+from ...core.formula import Formula, widened
+from ...core.types import BOOL, I32, I64
+from ...layers.activations import hard_swish
+from .builder import OnnxBuilder
+from .registry import Translators
 from .values import dtype_of
+
+translates = Translators()
 
 # Operators that are one row of the element-wise table, most of them under the same name.
 _UNARY = {"IsNaN": "is_nan"} | {
@@ -32,7 +36,7 @@ ACTIVATIONS: dict[str, Any] = {
     "Celu": lambda x, alpha=1.0: ((x / alpha).apply("expm1") * alpha).apply("select", x, x.apply("less", 0)),
     "Elu": lambda x, alpha=1.0: x.elu(alpha),
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (x * alpha + beta).clip(0, 1),
-    "HardSwish": lambda x: x * (x * (1 / 6) + 0.5).clip(0, 1),
+    "HardSwish": hard_swish,
     "LeakyRelu": lambda x, alpha=0.01: x.apply("leaky_relu", alpha),
     "Mish": lambda x: x * x.apply("softplus").apply("tanh"),
     "Reciprocal": lambda x: x.reciprocal(),
@@ -42,11 +46,6 @@ ACTIVATIONS: dict[str, Any] = {
     "Swish": lambda x, alpha=1.0: x * (x if alpha == 1 else x * alpha).apply("sigmoid"),
     "ThresholdedRelu": lambda x, alpha=1.0: x.apply("select", 0, Formula.constant(alpha, x.dtype).apply("less", x)),
 }
-
-
-def widened(x: Formula) -> Formula:
-    """As float32, unless it is a wider float. Constants and steps in between would lose digits as halves."""
-    return x if x.dtype.kind == "f" and x.dtype != F16 else x.cast(F32)
 
 
 def _activate(b: OnnxBuilder, x: Tensor, **attributes: float | None) -> Tensor:

@@ -7,14 +7,18 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from ...compiler.builder import InputReader
+from ...compiler.graph import Graph
 from ...core.errors import InvalidArgumentError, require
 from ...core.types import Spec
-from ...graph.builder import InputReader
-from ...graph.graph import Graph
+from ..cutting import Flow, cut_points
 from ..importer import Importer, with_distinct_names
+from .builder import OnnxBuilder
 from .interface import describe, encodings, interface_lacks, pixel_convention
+from .pruning import prune
 from .reader import MAX_DEPTH, OLDEST_OPSET, Reader, Scope, Step, standard_opset
-from .registry import TRANSLATORS, OnnxBuilder, unsupported_attributes
+from .registry import unsupported_attributes
+from .table import TRANSLATORS
 from .values import text
 
 NEWEST_OPSET = 29  # the translators follow every change up to here
@@ -31,8 +35,10 @@ def parse_model(data: bytes) -> onnx.ModelProto:
 class OnnxImporter(Importer):
     """`path` is where `model` came from, if from a file. Weights in other files are found from there."""
 
-    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
+    def __init__(self, model: onnx.ModelProto, path: Path | None, outputs: Sequence[str] | None = None) -> None:
         require(model.graph.output and model.opset_import, _NO_MODEL)
+        if outputs is not None:
+            self.unused_inputs = prune(model.graph, outputs)
         self.opset = standard_opset(model.opset_import, OLDEST_OPSET)
         reader = Reader(model, path)
         self._body = reader.graph(model.graph, Scope(self.opset, {})).require_closed()
@@ -49,17 +55,32 @@ class OnnxImporter(Importer):
 
     def unsupported(self) -> Iterator[tuple[str, str]]:
         yield from self._lacks
-        for step in self._body.all_steps():
-            if not step.function:
-                yield from ((lack, step.name) for lack in _step_lacks(step))
+        for step in self._body.steps:
+            yield from _lacks_within(step)
+
+    def cut_points(self) -> list[str]:
+        steps = self._body.steps
+        flows = [Flow(step.needs(), [name for name in step.outputs if name]) for step in steps]
+        refused = {name for _, name in self._lacks}  # inputs and outputs
+        lacking = [
+            index
+            for index, step in enumerate(steps)
+            if any(_lacks_within(step)) or not refused.isdisjoint([*step.needs(), *step.outputs])
+        ]
+        return cut_points(flows, lacking, [info.name for info in self.inputs], self._body.outputs)
 
     def build(self, inputs: Sequence[Spec], read_input: InputReader) -> Graph:
-        b = OnnxBuilder(read_input)
-        for output in b.run(
-            self._body, {info.name: b.input(info.name, spec) for info, spec in zip(self.inputs, inputs)}
-        ):
+        b = OnnxBuilder(TRANSLATORS, read_input)
+        tensors = {info.name: b.input(info.name, spec) for info, spec in zip(self.inputs, inputs)}
+        for output in b.run(self._body, tensors):
             b.graph.add_output(output)
         return b.graph
+
+
+def _lacks_within(outer: Step) -> Iterator[tuple[str, str]]:
+    for step in outer.with_inner_steps():
+        if not step.function:
+            yield from ((lack, step.name) for lack in _step_lacks(step))
 
 
 def _step_lacks(step: Step) -> Iterator[str]:
@@ -73,7 +94,7 @@ def _step_lacks(step: Step) -> Iterator[str]:
     elif step.op_type == "BatchNormalization" and any(step.outputs[1:]):
         yield "BatchNormalization in training mode, which its further outputs ask for"
     else:
-        yield from unsupported_attributes(step.op_type, step.attributes)
+        yield from unsupported_attributes(TRANSLATORS[step.op_type], step.op_type, step.attributes)
 
 
 def _last_change(op_type: str, opset: int) -> int:

@@ -2,11 +2,14 @@
 
 from typing import Literal
 
+from ...compiler.nodes import Tensor
 from ...core.errors import require
 from ...core.types import I32, normalize_axis
-from ...graph import composites
-from ...graph.graph import Tensor
-from .registry import Ints, OnnxBuilder, translates
+from ...layers import scatter
+from .builder import OnnxBuilder
+from .registry import Ints, Translators
+
+translates = Translators()
 
 
 @translates("Gather")
@@ -35,9 +38,9 @@ def scatter_nd(
 ) -> Tensor:
     """Updates of one element apply in their order."""
     if reduction != "mean":
-        return composites.scatter_nd(b, x, indices, updates, None if reduction == "none" else reduction)
-    sums = composites.scatter_nd(b, x, indices, updates, "add")
-    counts = composites.scatter_nd(b, b.full(x.shape, 1, I32), indices, b.full(updates.shape, 1, I32), "add")
+        return scatter.scatter_nd(b, x, indices, updates, None if reduction == "none" else reduction)
+    sums = scatter.scatter_nd(b, x, indices, updates, "add")
+    counts = scatter.scatter_nd(b, b.full(x.shape, 1, I32), indices, b.full(updates.shape, 1, I32), "add")
     return b.map(lambda s, n: s.apply("div" if s.dtype.kind == "f" else "floor_div", n.cast(s.dtype)), sums, counts)
 
 

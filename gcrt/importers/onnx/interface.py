@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 
 from ...core.errors import UnsupportedError
-from ...core.quantization import QuantizationInfo
 from ...core.types import storage_type
+from ...runtime.quantization_info import QuantizationInfo
 from ..importer import PixelConvention, TensorDescription
 from .reader import Body, Step
 from .values import dtype_of, text

@@ -6,13 +6,17 @@ from typing import Literal
 
 import numpy as np
 
+from ...compiler import ops
+from ...compiler.nodes import Tensor, constant
 from ...core.errors import UnsupportedError, require
+from ...core.formula import widened
 from ...core.sliding import Sliding
 from ...core.types import I64
-from ...graph import composites, ops, transposed
-from ...graph.graph import Tensor, constant
-from .elementwise import widened
-from .registry import Ints, OnnxBuilder, translates
+from ...layers import pooling, products, transposed
+from .builder import OnnxBuilder
+from .registry import Ints, Translators
+
+translates = Translators()
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
@@ -43,7 +47,7 @@ def conv(
 ) -> Tensor:
     """1, 2 and 3 dimensions."""
     sliding = sliding_over(x, kernel_shape or list(weights.shape[2:]), strides, dilations, pads, auto_pad)
-    return b.add(ops.Conv(sliding, group), x, weights, *filter(None, [bias]))
+    return products.float_sums(b, ops.Conv(sliding, group), x, weights, bias)
 
 
 @translates("ConvTranspose")
@@ -119,7 +123,7 @@ def max_pool(
     result = b.add(ops.Pool("max", sliding), x)
     if not any(b.outputs[1:]):
         return [result]
-    places, size = composites.max_pool_places(b, x, sliding), x.shape[2:]
+    places, size = pooling.max_pool_places(b, x, sliding), x.shape[2:]
     if storage_order:
         places = b.gather(constant(np.arange(math.prod(size), dtype=I64).reshape(size[::-1]).T.ravel()), places)
     planes = b.reshape(b.iota(math.prod(x.shape[:2]), I64), (*x.shape[:2], *(1,) * len(size)))
@@ -168,16 +172,9 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    def scaled(tensor: Tensor, factor: float) -> Tensor:
-        if factor == 1:
-            return tensor
-        whole = tensor.dtype.kind != "f" and float(factor).is_integer() and abs(factor) < 2**31
-        return b.map(lambda t: (t if whole else widened(t)) * factor, tensor)
-
     require(y.rank == 2, f"the second factor must be a matrix, not {y.shape}")
-    x = b.move_axis(x, -1, -2) if transA and x.rank > 1 else x
-    result = scaled(b.matmul(x, b.transpose(y, (1, 0)) if transB else y), alpha)
-    if c and beta:
-        c = scaled(c, beta)
-        result = b.map(lambda p, c: p + c if p.dtype == c.dtype else widened(p) + widened(c), result, c)
-    return b.cast(result, x.dtype)
+    if transA and x.rank > 1:
+        x = b.move_axis(x, -1, -2)
+    if transB:
+        y = b.transpose(y, (1, 0))
+    return products.gemm(b, x, y, c, alpha, beta)

@@ -5,16 +5,19 @@ Each is its float operator between dequantization and quantization.
 
 from typing import Literal
 
+from ...compiler import ops
+from ...compiler.nodes import Tensor, constant
 from ...core.errors import require
-from ...core.types import I32, normalize_axis
-from ...graph import ops
-from ...graph.graph import Tensor, constant
+from ...core.types import I32
+from ...layers import normalization
+from ...layers.coded import Coded
+from .builder import OnnxBuilder
 from .layers import AutoPad, gemm, sliding_over
-from .quantized import dequantize_linear, quantize_linear
-from .registry import Ints, OnnxBuilder, translates
+from .quantize_linear import dequantize_linear, quantize_linear
+from .registry import Ints, Translators
+from .statistics import softmax_axes
 
-translates("com.microsoft.QuantizeLinear")(quantize_linear)
-translates("com.microsoft.DequantizeLinear")(dequantize_linear)
+translates = Translators()
 
 Zero = Tensor | None
 
@@ -56,9 +59,8 @@ def leaky_relu(
 def softmax(
     b: OnnxBuilder, x: Tensor, x_scale: Tensor, x_zero: Zero, scale: Tensor, zero: Zero, *, opset: int, axis: int = -1
 ) -> Tensor:
-    first = normalize_axis(axis, x.rank)
-    op = ops.Softmax((first,) if opset >= 13 else tuple(range(first, x.rank)))
-    return _stored(b, b.add(op, dequantize_linear(b, x, x_scale, x_zero)), scale, zero, x)
+    real = Coded(dequantize_linear(b, x, x_scale, x_zero))
+    return _stored(b, normalization.softmax(b, real, softmax_axes(x, axis, opset)), scale, zero, x)
 
 
 @translates("com.microsoft.QLinearGlobalAveragePool")

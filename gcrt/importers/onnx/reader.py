@@ -34,6 +34,12 @@ class Step:
     def branches(self) -> list["Body"]:
         return [value for value in self.attributes.values() if isinstance(value, Body)]
 
+    def with_inner_steps(self) -> Iterator["Step"]:
+        yield self
+        for body in filter(None, [*self.branches(), self.function]):
+            for step in body.steps:
+                yield from step.with_inner_steps()
+
     def needs(self) -> list[str]:
         return [*filter(None, self.inputs), *(name for body in self.branches() for name in body.free)]
 
@@ -58,12 +64,6 @@ class Body:
         used = dict.fromkeys([*(name for step in self.steps for name in step.needs()), *self.outputs])
         self.free = [name for name in used if name not in producers and name not in given]
         self.steps = _in_order(self.steps, producers)
-
-    def all_steps(self) -> Iterator[Step]:
-        for step in self.steps:
-            yield step
-            for body in filter(None, [*step.branches(), step.function]):
-                yield from body.all_steps()
 
     def require_closed(self) -> "Body":
         require(not self.free, f"nothing in the model produces {self.free[:5]}: weights are missing; export it again")

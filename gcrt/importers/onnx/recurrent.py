@@ -4,20 +4,24 @@ from collections.abc import Iterator
 from inspect import signature
 from typing import Any, Literal
 
+from ...compiler.nodes import Tensor
 from ...core.errors import UnsupportedError, require
 from ...core.formula import Formula
-from ...graph.graph import Tensor
-from ...graph.sequences import Direction, recurrent
 from ...kernels.recurrent import Cell
+from ...layers.activations import affine, scaled_tanh
+from ...layers.sequences import Direction, recurrent
+from .builder import OnnxBuilder
 from .elementwise import ACTIVATIONS
-from .registry import OnnxBuilder, translates
+from .registry import Translators
+
+translates = Translators()
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _USUAL = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 _FUNCTIONS: dict[str, Any] = {
     **{name.lower(): function for name, function in ACTIVATIONS.items()},
-    "affine": lambda x, alpha=1.0, beta=0.0: x * alpha + beta,
-    "scaledtanh": lambda x, alpha=1.0, beta=1.0: (x * beta).apply("tanh") * alpha,
+    "affine": affine,
+    "scaledtanh": scaled_tanh,
     "sigmoid": lambda x: x.apply("sigmoid"),
     "softplus": lambda x: x.apply("softplus"),
     "tanh": lambda x: x.apply("tanh"),

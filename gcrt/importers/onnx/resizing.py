@@ -6,13 +6,16 @@ from typing import Literal
 
 import numpy as np
 
+from ...compiler import ops
+from ...compiler.nodes import Tensor
 from ...core import sampling
 from ...core.errors import require
 from ...core.types import F32, normalize_axis
-from ...graph import ops
-from ...graph.graph import Tensor
 from ...kernels.grid_sample import Padding
-from .registry import Ints, OnnxBuilder, translates
+from .builder import OnnxBuilder
+from .registry import Ints, Translators
+
+translates = Translators()
 
 Coordinates = Literal[
     "half_pixel",

@@ -5,12 +5,15 @@ from typing import Literal
 
 import numpy as np
 
+from ...compiler.nodes import Tensor, constant
 from ...core.errors import UnsupportedError, require
 from ...core.types import BOOL, F32, I32, I64, ceil_div, normalize_axis
-from ...graph import composites
-from ...graph.graph import Tensor, constant
+from ...layers import rearranging
+from .builder import OnnxBuilder
 from .reader import Body
-from .registry import Ints, OnnxBuilder, translates
+from .registry import Ints, Translators
+
+translates = Translators()
 
 
 @translates("Constant")
@@ -174,5 +177,5 @@ def slice_node(
 def blocks(b: OnnxBuilder, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     require(x.rank == 4 and blocksize >= 1, f"blocks of {blocksize} do not fit the shape {x.shape}")
     if b.op_type == "SpaceToDepth":
-        return composites.space_to_depth(b, x, [blocksize] * 2, 1 if mode == "DCR" else x.shape[1])
-    return composites.depth_to_space(b, x, [blocksize] * 2, 1 if mode == "DCR" else x.shape[1] // blocksize**2)
+        return rearranging.space_to_depth(b, x, [blocksize] * 2, 1 if mode == "DCR" else x.shape[1])
+    return rearranging.depth_to_space(b, x, [blocksize] * 2, 1 if mode == "DCR" else x.shape[1] // blocksize**2)

@@ -1,17 +1,22 @@
 """Translators of reductions and normalisation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
+from ...compiler import ops
+from ...compiler.nodes import Tensor
 from ...core.errors import require
 from ...core.fixed_point import saturating_cast
-from ...core.formula import Formula
+from ...core.formula import Formula, widened
 from ...core.types import F32, I32, normalize_axis
-from ...graph import composites, ops
-from ...graph.graph import Tensor
 from ...kernels.reduce import ReduceKind
-from .elementwise import widened
-from .registry import Ints, OnnxBuilder, translates
+from ...layers import normalization
+from ...layers.coded import Coded
+from ...layers.means import integer_mean
+from .builder import OnnxBuilder
+from .registry import Ints, Translators
+
+translates = Translators()
 
 Map = Callable[[Formula], Formula] | None
 
@@ -55,7 +60,7 @@ def reduction(
         total = b.reduce("sum", b.map(lambda x, top: (widened(x) - top).apply("exp"), x, top), along)
         result = b.map(lambda total, top: total.apply("log") + top, total, top)
     elif b.op_type == "ReduceMean" and x.dtype.kind in "iu":
-        result = composites.integer_mean(b, x, along)
+        result = integer_mean(b, x, along)
     else:
         term, kind, finish = _REDUCTIONS[b.op_type]
         result = b.reduce(kind, x, along, term=term)
@@ -103,9 +108,13 @@ def cumsum(b: OnnxBuilder, x: Tensor, axis: Tensor, *, exclusive: int = 0, rever
 @translates("Softmax", "LogSoftmax")
 def softmax(b: OnnxBuilder, x: Tensor, *, axis: int | None = None) -> Tensor:
     """Before opset 13 the tensor counts as a matrix, whose rows run from `axis` to the end."""
-    modern = b.opset >= 13
-    first = normalize_axis((-1 if modern else 1) if axis is None else axis, x.rank)
-    return b.add(ops.Softmax((first,) if modern else tuple(range(first, x.rank)), b.op_type == "LogSoftmax"), x)
+    return normalization.softmax(b, Coded(x), softmax_axes(x, axis, b.opset), log=b.op_type == "LogSoftmax")
+
+
+def softmax_axes(x: Tensor, axis: int | None, opset: int) -> Sequence[int]:
+    if opset >= 13:
+        return [-1 if axis is None else axis]
+    return range(normalize_axis(1 if axis is None else axis, x.rank), x.rank)
 
 
 @translates("BatchNormalization")
@@ -124,7 +133,8 @@ def batch_normalization(
 ) -> Tensor:
     """Not in training mode."""
     features = b.reshape(x, (*x.shape[:1], -1)) if x.rank < 2 or (not spatial and scale.rank > 1) else x
-    return b.reshape(b.batch_norm(features, mean, variance, scale, bias, epsilon), x.shape)
+    result = normalization.batch_norm(b, Coded(features), mean, variance, scale, bias, epsilon, axis=1)
+    return b.reshape(result, x.shape)
 
 
 def _affine(b: OnnxBuilder, x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from ...compiler.size_limits import HOST_ELEMENTS, require_reasonable
 from ...core.errors import InvalidArgumentError, UnsupportedError, blame, require
 from ...core.types import Spec
-from ...graph.size_limits import HOST_ELEMENTS, require_reasonable
 
 
 def dtype_of(code: int) -> np.dtype:

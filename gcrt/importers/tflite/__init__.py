@@ -1,7 +1,6 @@
-"""TFLite to `Graph`. Importing a module of translators registers them."""
+"""TFLite to `Graph`."""
 
-from . import control, detection, elementwise, exact, indexing, products, recurrent, reductions, sampling, shapes  # noqa: F401
 from .importer import TFLiteImporter
-from .registry import TRANSLATORS
+from .table import TRANSLATORS
 
 __all__ = ["TRANSLATORS", "TFLiteImporter"]

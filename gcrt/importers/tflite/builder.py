@@ -2,22 +2,22 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from tflite import ActivationFunctionType as Activation
 
+from ...compiler.builder import Builder, InputReader
+from ...compiler.integer_nodes import dequantize, quantize
+from ...compiler.nodes import Tensor, constant
+from ...compiler.ops.integer import Lookup
+from ...compiler.size_limits import require_reasonable
 from ...core.errors import InvalidArgumentError, UnsupportedError, blame, require
 from ...core.fixed_point import Encoding
-from ...core.formula import Formula
-from ...core.types import I32, Spec
-from ...graph.builder import Builder, InputReader
-from ...graph.graph import Tensor, constant
-from ...graph.ops.quantized import Lookup
-from ...graph.quantized import dequantize, quantize
-from ...graph.size_limits import require_reasonable
+from ...core.types import F32, I32, Shape, Spec
+from ...layers.activations import clipping
 from .reader import Entry, Operator, Subgraph
-from .registry import EXACT, STORED, TRANSLATORS, Translator, options_read_by, signature
+from .registry import Translator, Translators, options_read_by, own_activation, signature
+from .variables import Variables, variable_names
 
 MAX_NESTING = 16  # of subgraphs that call each other
 MAX_UNROLLED = 50_000  # operators that loops and calls may add to a model
@@ -29,24 +29,12 @@ CLIPS = {
     Activation.RELU_N1_TO_1: (-1, 1),
     Activation.RELU6: (0, 6),
 }
-_HYBRIDS = ("CONV_2D", "FULLY_CONNECTED", "EMBEDDING_LOOKUP", "_LSTM", "_RNN")  # may mix floats with 8-bit weights
+_RECURRENT = ("LSTM", "RNN", "SVDF")  # the ends of operators' names, as are the next
+_HYBRIDS = ("CONV_2D", "FULLY_CONNECTED", "EMBEDDING_LOOKUP", *_RECURRENT)  # may mix floats with 8-bit weights
 
 
-class Padded(NamedTuple):
-    """What a tensor is made of, if it is another with real zeros around it."""
-
-    core: Tensor
-    before: list[int]
-    after: list[int]
-
-
-def clip(x: Formula, low: float, high: float) -> Formula:
-    x = x.apply("max", low) if low > -math.inf else x
-    return x.apply("min", high) if high < math.inf else x
-
-
-def is_exact(operator: Operator) -> bool:
-    """Whether the operator runs on 8-bit integers from end to end. Biases, shapes and axes are wider integers.
+def _stays_in_integers(operator: Operator) -> bool:
+    """Whether the operator has 8-bit integers from end to end. Biases, shapes and axes are wider integers.
 
     QUANTIZE also goes from integers to integers of any other width.
     """
@@ -54,16 +42,31 @@ def is_exact(operator: Operator) -> bool:
         return all(entry and entry.scale is not None for entry in (*operator.inputs, *operator.outputs))
     entries = [*operator.outputs, *(e for e in operator.inputs if e and (e.dtype.kind != "i" or e.dtype.itemsize < 4))]
     all_8_bit = all(entry.is_quantized and entry.dtype.itemsize == 1 for entry in entries)
-    return operator.type in EXACT and all_8_bit and len(entries) > len(operator.outputs)
+    return all_8_bit and len(entries) > len(operator.outputs)
 
 
 class TFLiteBuilder(Builder):
     operator: Operator  # the one that is being translated
+    is_exact: bool  # whether that gets the translator that repeats LiteRT's integer arithmetic
 
-    def __init__(self, subgraphs: Sequence[Subgraph], read_input: InputReader) -> None:
-        super().__init__(read_input)
-        self.padded: dict[Tensor, Padded] = {}  # so that a consumer can do without the padded copy
-        self._subgraphs, self._depth, self._allowance = subgraphs, 0, MAX_UNROLLED + len(subgraphs[0].operators) + 1
+    def __init__(
+        self, subgraphs: Sequence[Subgraph], translators: Translators, exact: Translators, read_input: InputReader
+    ) -> None:
+        names = variable_names(subgraphs)
+
+        def read_fed_input(name: str) -> np.ndarray:
+            if name in names.values():
+                raise UnsupportedError(f"a shape or a branch depends on the values of {name}, which stay on the GPU")
+            return read_input(name)
+
+        super().__init__(read_fed_input)
+        self.variables = Variables(self.graph, names)
+        self.called_once: set[int] = set()  # the subgraphs that have initialized variables
+        self._translators = translators
+        self._exact = exact
+        self._subgraphs = subgraphs
+        self._depth = 0
+        self._allowance = MAX_UNROLLED + len(subgraphs[0].operators) + 1
         self._constants: dict[Entry, Tensor] = {}
 
     def call(self, index: int, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -78,7 +81,7 @@ class TFLiteBuilder(Builder):
         self._depth += 1
         for operator in subgraph.operators:
             with blame(f"node {operator.name} ({operator.type})"):
-                given_inputs = [self._look_up(scope, entry) if entry else None for entry in operator.inputs]
+                given_inputs = [self._operand(scope, operator, entry) for entry in operator.inputs]
                 scope.update(zip(operator.outputs, self._translate(operator, given_inputs)))
         self._depth -= 1
         return [self._look_up(scope, entry) for entry in subgraph.outputs]
@@ -117,30 +120,59 @@ class TFLiteBuilder(Builder):
             return dequantize(self, self.cast(x, np.dtype(np.int8)), constant(entry.scale), constant(0, I32))
         return dequantize(self, x, constant(entry.scale), constant(entry.zero))
 
+    def state(self, index: int, given: Tensor | None, shape: Shape) -> Tensor:
+        """The real values of a recurrent layer's input `index`. A variable takes the `shape` that the layer needs."""
+        entry = self.operator.input(index)
+        if given or not (entry and entry.is_variable):
+            return self.reshape(given, shape) if given else self.full(shape, 0, F32)
+        return self.real(self.reshape(self._variable(entry, shape), shape), index)
+
+    def as_state(self, index: int, x: Tensor) -> Tensor:
+        """Real values, rounded as that input stores them."""
+        entry = self.operator.input(index)
+        return self.real(self._stored(x, entry), index) if entry else x
+
+    def keep_state(self, index: int, x: Tensor) -> None:
+        """For the next run, if that input is a variable."""
+        entry = self.operator.input(index)
+        if entry and entry.is_variable and self.variables.is_declared(entry):
+            self.variables.assign(self, entry, self.reshape(self._stored(x, entry), self.variables.read(entry).shape))
+
+    def _operand(self, scope: dict[Entry, Tensor], operator: Operator, entry: Entry | None) -> Tensor | None:
+        """None also for the variable of a recurrent layer, which asks for it through `state`."""
+        is_own_state = entry and entry.is_variable and entry not in scope and operator.type.endswith(_RECURRENT)
+        return self._look_up(scope, entry) if entry and not is_own_state else None
+
     def _look_up(self, scope: dict[Entry, Tensor], entry: Entry) -> Tensor:
         if entry in scope:
             return scope[entry]
+        if entry in self.variables.names:
+            return self._variable(entry, entry.shape)
         if entry not in self._constants:
-            value = entry.value
-            if value is None:
-                require(
-                    entry.is_variable or 0 in entry.shape,
-                    f"nothing earlier in the model produces {entry.name!r}: weights are missing, or there is a cycle",
-                )
-                require_reasonable(Spec(entry.shape, entry.dtype))
-                value = np.broadcast_to(np.asarray(0 if entry.zero is None else entry.zero, entry.dtype), entry.shape)
-            self._constants[entry] = constant(value, name=entry.name)
+            require(
+                entry.value is not None or entry.is_variable or 0 in entry.shape,
+                f"nothing earlier in the model produces {entry.name!r}: weights are missing, or there is a cycle",
+            )
+            self._constants[entry] = constant(_values(entry, entry.shape), name=entry.name)
         return self._constants[entry]
+
+    def _variable(self, entry: Entry, shape: Shape) -> Tensor:
+        """The file declares it for one batch size only."""
+        is_as_declared = math.prod(shape) == math.prod(entry.shape)
+        self.variables.declare(entry, _values(entry, entry.shape if is_as_declared else shape))
+        return self.variables.read(entry)
 
     def _translate(self, operator: Operator, inputs: list[Tensor | None]) -> list[Tensor]:
         self.name, self.operator = operator.name, operator
-        if is_exact(operator):
-            results = self._apply(EXACT[operator.type], inputs)
-        elif operator.type in STORED:
-            results = self._apply(TRANSLATORS[operator.type], inputs)
+        self.is_exact = operator.type in self._exact and _stays_in_integers(operator)
+        translator = self._translators[operator.type]
+        if self.is_exact:
+            results = self._apply(self._exact[operator.type], inputs)
+        elif operator.type in self._translators.stored:
+            results = self._apply(translator, inputs)
         else:
             reals = [self.real(x, i) if x and self.entry(i).is_quantized else x for i, x in enumerate(inputs)]
-            results = list(map(self._finished, self._apply(TRANSLATORS[operator.type], reals), operator.outputs))
+            results = list(map(self._finished, self._apply(translator, reals), operator.outputs))
         got, declared = ([str(x.dtype) for x in tensors] for tensors in (results, operator.outputs))
         require(got == declared, f"the results are {got}, but the file declares {declared}")
         return results
@@ -155,24 +187,30 @@ class TFLiteBuilder(Builder):
             needed = signature(translator).parameters[name].annotation is Tensor
             given = value if isinstance(value, tuple) else [value]
             require(not needed or None not in given, f"the node lacks its input {name!r}")
-        require(self.operator.outputs, "the node has no output")
+        has_results = signature(translator).return_annotation is not None
+        require(self.operator.outputs or not has_results, "the node has no output")
         with np.errstate(all="ignore"):  # absurd scales and ranges become infinite, and are refused as that
             results = translator(self, *inputs, **options)
-        return results if isinstance(results, list) else [results]
+        return [results] if isinstance(results, Tensor) else results or []
 
     def _finished(self, x: Tensor, entry: Entry) -> Tensor:
         """A real result as the file stores it."""
-        if activation := own_activation(self.operator):
-            x = self.map(lambda x: clip(x, *CLIPS[activation]), x)
+        if activation := own_activation(self._translators[self.operator.type], self.operator):
+            x = self.map(clipping(*CLIPS[activation]).formula, x)
+        return self._stored(x, entry)
+
+    def _stored(self, x: Tensor, entry: Entry) -> Tensor:
         if not entry.is_quantized or x.dtype.kind != "f":
             return x
         return quantize(self, x, constant(entry.scale), constant(entry.zero, entry.dtype), "away")
 
 
-def own_activation(operator: Operator) -> int:
-    """The activation of the operator's result. A recurrent layer's is part of its cell instead."""
-    key = "fused_activation_function"
-    return 0 if key in options_read_by(TRANSLATORS[operator.type], operator.options) else operator.options.get(key, 0)
+def _values(entry: Entry, shape: Shape) -> np.ndarray:
+    """The file's, or else real zeros."""
+    if entry.value is not None and entry.shape == shape:
+        return entry.value
+    require_reasonable(Spec(shape, entry.dtype))
+    return np.broadcast_to(np.asarray(0 if entry.zero is None else entry.zero, entry.dtype), shape)
 
 
 def _encoding(entry: Entry) -> Encoding:

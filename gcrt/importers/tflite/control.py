@@ -1,9 +1,13 @@
-"""Translators of control flow, which is settled on the host: branches are chosen and loops unrolled."""
+"""Translators of variables, and of control flow, which is settled on the host by choosing branches and unrolling."""
 
+from ...compiler.nodes import Tensor, constant
 from ...core.errors import require
-from ...graph.graph import Tensor
+from ...core.types import I32
 from .builder import TFLiteBuilder
-from .registry import translates
+from .registry import Translators
+from .variables import Key
+
+translates = Translators()
 
 
 def _holds(b: TFLiteBuilder, conditions: list[Tensor]) -> bool:
@@ -29,3 +33,34 @@ def loop(b: TFLiteBuilder, *inputs: Tensor, cond_subgraph_index: int, body_subgr
 @translates("STABLEHLO_COMPOSITE", stored=True)
 def composite(b: TFLiteBuilder, *inputs: Tensor, decomposition_subgraph_index: int) -> list[Tensor]:
     return b.call(decomposition_subgraph_index, inputs)
+
+
+@translates("CALL_ONCE", stored=True)
+def call_once(b: TFLiteBuilder, *, init_subgraph_index: int) -> None:
+    """It gives variables their first values, from constants."""
+    if init_subgraph_index not in b.called_once:
+        b.called_once.add(init_subgraph_index)
+        with b.variables.initializing():
+            b.call(init_subgraph_index, [])
+
+
+@translates("VAR_HANDLE", stored=True)
+def handle(b: TFLiteBuilder, *, container: str | None = None, shared_name: str | None = None) -> Tensor:
+    return constant(b.variables.keys.index((container or "", shared_name or "")), I32)
+
+
+def _variable_of(b: TFLiteBuilder, handle: Tensor) -> Key:
+    is_handle = b.entry(0).is_resource and b.is_constant(handle) and 0 <= b.integer(handle) < len(b.variables.keys)
+    require(is_handle, "the first input is not the handle of a variable")
+    return b.variables.keys[b.integer(handle)]
+
+
+@translates("READ_VARIABLE", stored=True)
+def read_variable(b: TFLiteBuilder, handle: Tensor) -> Tensor:
+    return b.variables.read(_variable_of(b, handle))
+
+
+@translates("ASSIGN_VARIABLE", stored=True)
+def assign_variable(b: TFLiteBuilder, handle: Tensor, x: Tensor) -> None:
+    """A variable keeps its type and shape."""
+    b.variables.assign(b, _variable_of(b, handle), x)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from flatbuffers import flexbuffers
 
+from ...compiler.nodes import Tensor, constant
+from ...compiler.ops.detection import Suppress
 from ...core.errors import InvalidArgumentError, require
 from ...core.formula import Formula
 from ...core.types import F32
-from ...graph.graph import Tensor, constant
-from ...graph.ops.detection import Suppress
 from .builder import TFLiteBuilder
-from .registry import translates
+from .registry import Translators
+
+translates = Translators()
 
 
 class _Settings(NamedTuple):

@@ -1,19 +1,21 @@
 """Translators of element-wise operators."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 
+from ...compiler.nodes import Tensor
 from ...core.errors import require
 from ...core.fixed_point import Encoding, saturating_cast
 from ...core.formula import Formula
 from ...core.types import BOOL, F32, I32
-from ...graph.graph import Tensor, constant
-from ...graph.ops.margin import Margin
-from .builder import TFLiteBuilder, clip
-from .registry import translates
+from ...layers.activations import clipping, hard_swish
+from .builder import TFLiteBuilder
+from .registry import Translators
+
+translates = Translators()
 
 RELUS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 
@@ -26,19 +28,20 @@ def _square(x: Formula) -> Formula:
     return x * x
 
 
-UNARY: dict[str, Callable[[Formula], Formula]] = {
-    **{name: _row(name.lower()) for name in ("ABS", "CEIL", "FLOOR", "NEG", "ROUND", "SIGN")},
-    **{name: _row(name.lower()) for name in ("COS", "EXP", "LOG", "SIN", "SQRT", "TANH")},
+def _rows_named(*types: str) -> dict[str, Callable[..., Formula]]:
+    """The operators that are a row of the element-wise table under the same name."""
+    return {name: _row(name.lower()) for name in types}
+
+
+UNARY = _rows_named("ABS", "CEIL", "COS", "EXP", "FLOOR", "LOG", "NEG", "ROUND", "SIGN", "SIN", "SQRT", "TANH") | {
     "ELU": lambda x: x.elu(1),
-    "HARD_SWISH": lambda x: x * (x + 3).clip(0, 6) * (1 / 6),
+    "HARD_SWISH": hard_swish,
     "LOGICAL_NOT": _row("not"),
     "LOGISTIC": _row("sigmoid"),
     "RSQRT": lambda x: x.apply("sqrt").reciprocal(),
     "SQUARE": _square,
 }
-_BINARY: dict[str, Callable[[Formula, Formula], Formula]] = {
-    **{name: _row(name.lower()) for name in ("DIV", "EQUAL", "FLOOR_DIV", "LESS", "LESS_EQUAL", "MUL", "POW", "SUB")},
-    "ATAN2": _row("atan2"),
+_BINARY = _rows_named("ADD", "ATAN2", "DIV", "EQUAL", "FLOOR_DIV", "LESS", "LESS_EQUAL", "MUL", "POW", "SUB") | {
     "BITWISE_XOR": _row("xor"),
     "FLOOR_MOD": _row("mod"),
     "GREATER": lambda x, y: y.apply("less", x),
@@ -63,34 +66,6 @@ def binary(b: TFLiteBuilder, x: Tensor, y: Tensor) -> Tensor:
     return b.map(_BINARY[b.operator.type], x, y)
 
 
-def residual_sum(
-    b: TFLiteBuilder, add: Callable[[Formula, Formula], Formula], x: Tensor, y: Tensor, zeros: tuple[int, int] = (0, 0)
-) -> Tensor:
-    """`add` of x and y. One that is padded with channels is read where it lies, and a mask supplies its zeros."""
-
-    def unpadded(x: Tensor, zero: int) -> tuple[list[Tensor], Callable[[Iterator[Formula]], Formula]]:
-        """The tensors to read, and how their terms give x."""
-        padded = b.padded.get(x)
-        if not padded or any(padded.before + padded.after[:-1]):
-            return [x], next
-        wide = b.add(Margin(tuple(padded.before), tuple(padded.after)), padded.core)
-        real = constant(np.arange(x.shape[-1]) < padded.core.shape[-1], I32)
-        return [wide, real], lambda terms: next(terms).apply("select", zero, next(terms))
-
-    (left, first), (right, second) = unpadded(x, zeros[0]), unpadded(y, zeros[1])
-
-    def formula(*inputs: Formula) -> Formula:
-        terms = iter(inputs)
-        return add(first(terms), second(terms))
-
-    return b.map(formula, *left, *right)
-
-
-@translates("ADD")
-def add(b: TFLiteBuilder, x: Tensor, y: Tensor) -> Tensor:
-    return residual_sum(b, Formula.__add__, x, y)
-
-
 @translates("ADD_N")
 def add_n(b: TFLiteBuilder, first: Tensor, *others: Tensor) -> Tensor:
     return reduce(lambda x, y: b.apply("add", x, y), others, first)
@@ -98,7 +73,7 @@ def add_n(b: TFLiteBuilder, first: Tensor, *others: Tensor) -> Tensor:
 
 @translates(*RELUS)
 def relu(b: TFLiteBuilder, x: Tensor) -> Tensor:
-    return b.map(lambda x: clip(x, *RELUS[b.operator.type]), x)
+    return b.map(clipping(*RELUS[b.operator.type]).formula, x)
 
 
 @translates("LEAKY_RELU")

@@ -7,18 +7,22 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...compiler.nodes import Tensor, constant
+from ...compiler.ops.integer import FixedSoftmax
 from ...core import fixed_point
 from ...core.errors import require
-from ...core.fixed_point import fraction_product, multiplier_and_shift, rescale, rounding_shift
+from ...core.fixed_point import multiplier_and_shift, rescale
+from ...core.fixed_point_numpy import fraction_product, rounding_shift
 from ...core.formula import Formula
 from ...core.types import I32
-from ...graph import ops
-from ...graph.graph import Tensor, constant
-from ...graph.ops.quantized import FixedSoftmax
-from ...kernels.quantized import MAX_FIXED_SOFTMAX
+from ...kernels.softmax_fixed import MAX_FIXED_SOFTMAX
+from ...layers import normalization
+from ...layers.coded import Coded
 from .builder import TFLiteBuilder
-from .elementwise import RELUS, UNARY, residual_sum
-from .registry import exact
+from .elementwise import RELUS, UNARY
+from .registry import Translators
+
+exact = Translators()
 
 single = np.float32
 
@@ -26,8 +30,8 @@ single = np.float32
 @exact("ADD", "SUB")
 def add(b: TFLiteBuilder, x: Tensor, y: Tensor) -> Tensor:
     first, second, out = b.encoding(0), b.encoding(1), b.result_encoding()
-    subtract, zeros = b.operator.type == "SUB", (first.zero, second.zero)
-    return residual_sum(b, lambda x, y: fixed_point.add(x, first, y, second, out, subtract), x, y, zeros)
+    subtract = b.operator.type == "SUB"
+    return b.map(lambda x, y: fixed_point.add(x, first, y, second, out, subtract), x, y)
 
 
 @exact("MUL")
@@ -138,7 +142,7 @@ def softmax(b: TFLiteBuilder, x: Tensor, *, beta: float = 0) -> Tensor:
     require(x.rank, "a softmax needs at least one axis")
     if x.shape[-1] <= MAX_FIXED_SOFTMAX and abs(256 * out.scale - 1) < 1e-3 and beta * source.scale >= 2**-26:
         return b.map(out.saturate, b.add(FixedSoftmax(), x, constant(_exponentials(beta * source.scale), I32)))
-    return b.map(out.quantize, b.add(ops.Softmax((x.rank - 1,)), b.map(lambda x: source.dequantize(x) * beta, x)))
+    return normalization.softmax(b, Coded(x, source), [-1], beta, out)
 
 
 def _exponentials(step: float) -> np.ndarray:

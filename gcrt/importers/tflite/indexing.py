@@ -1,11 +1,13 @@
 """Translators of slices, and of operators that take indices."""
 
+from ...compiler.nodes import Tensor
 from ...core.errors import require
 from ...core.types import normalize_axis
-from ...graph import composites
-from ...graph.graph import Tensor
+from ...layers import scatter
 from .builder import TFLiteBuilder
-from .registry import translates
+from .registry import Translators
+
+translates = Translators()
 
 
 @translates("SLICE", stored=True)
@@ -87,7 +89,7 @@ def gather_nd(b: TFLiteBuilder, x: Tensor, indices: Tensor) -> Tensor:
 @translates("SCATTER_ND", stored=True)
 def scatter_nd(b: TFLiteBuilder, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
     combination = "max" if updates.dtype.kind == "b" else "add"
-    return composites.scatter_nd(b, b.full(b.ints(shape), 0, updates.dtype), indices, updates, combination)
+    return scatter.scatter_nd(b, b.full(b.ints(shape), 0, updates.dtype), indices, updates, combination)
 
 
 @translates("ONE_HOT", stored=True)

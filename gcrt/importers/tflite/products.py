@@ -7,16 +7,20 @@ from typing import Literal
 import numpy as np
 from tflite import Padding
 
+from ...compiler import ops
+from ...compiler.nodes import Tensor
 from ...core.errors import UnsupportedError, require
-from ...core.fixed_point import multiplier_and_shift
 from ...core.sliding import Sliding
 from ...core.types import I32, Shape
-from ...graph import ops
-from ...graph.graph import Tensor, constant
-from ...graph.quantized import product
-from ...graph.transposed import conv_transpose, transposed_to
-from .builder import TFLiteBuilder, is_exact
-from .registry import exact, translates
+from ...layers import products
+from ...layers.coded import Coded
+from ...layers.products import Weights
+from ...layers.transposed import conv_transpose, transposed_to
+from .builder import TFLiteBuilder
+from .registry import Translators
+
+translates = Translators()
+exact = Translators()
 
 SameOrValid = Literal[0, 1]
 
@@ -31,53 +35,44 @@ def _layer(
     b: TFLiteBuilder, op: ops.Conv | ops.MatMul, x: Tensor, weights: Tensor, bias: Tensor | None, x_index: int = 0
 ) -> Tensor:
     """The weights are the operator's input 1, rearranged for `op`; x is its input `x_index`, and the bias its last."""
-    if not is_exact(b.operator):
-        bias = bias and b.real(bias, len(b.operator.inputs) - 1)
-        if bias and isinstance(op, ops.MatMul):
-            return b.apply("add", b.add(op, x, weights), b.along(bias, -1, weights))
-        return b.add(op, x, weights, *filter(None, [bias]))
-    total = product(b, op, x, constant(b.encoding(x_index).zero), weights, _weights_zero(b))
-    return _requantized(b, total, bias, -1, x_index)
+    if not b.is_exact:
+        return products.float_sums(b, op, x, weights, bias and b.real(bias, len(b.operator.inputs) - 1))
 
-
-def _weights_zero(b: TFLiteBuilder) -> Tensor:
-    zero = b.entry(1).zero
-    if zero is None or zero.ndim:
+    entry = b.entry(1)
+    if entry.zero is None or entry.zero.ndim:
         raise UnsupportedError("the weights of an integer layer must share one zero point")
-    return constant(zero)
-
-
-def _requantized(b: TFLiteBuilder, total: Tensor, bias: Tensor | None, axis: int, x_index: int) -> Tensor:
-    """From int32 sums whose `axis` runs through the output channels, perhaps several times."""
-    kind, entry, out = b.operator.type, b.entry(1), b.result_encoding()
-    assert entry.scale is not None
-    channels = {"DEPTHWISE_CONV_2D": 3, "BATCH_MATMUL": len(entry.shape) - 1 - b.operator.options.get("adj_y", 0)}
-    if entry.scale.ndim and entry.scale.shape[channels.get(kind, 0)] == 1:
-        raise UnsupportedError(f"the scales {entry.scale.shape} of the weights do not run along the output channels")
-
-    # LiteRT multiplies the two scales in float64, and its fully connected kernel rounds only once.
-    scales = b.encoding(x_index).scale * entry.scale.astype(np.float64)
-    row = "rescale_once" if kind == "FULLY_CONNECTED" else "rescale"
-    factors = [
-        b.along(constant(np.resize(part, total.shape[axis])), axis, total) if part.ndim else constant(part)
-        for part in multiplier_and_shift(scales / out.scale)
-    ]
     if bias:
         require(bias.dtype == I32, f"the bias of an 8-bit layer is int32, not {bias.dtype}")
-        total = b.apply("add", total, b.along(bias, axis, total))
-    return b.map(lambda total, *factor: out.saturate(total.apply(row, *factor)), total, *factors)
+    source = b.encoding(x_index)
+    total = products.integer_sums(b, op, Coded(x, source), Weights(weights, zeros=entry.zero), bias)
+
+    # LiteRT multiplies the two scales in float64, and its fully connected kernel rounds only once.
+    scales = source.scale * _weights_scales(b).astype(np.float64)
+    axis = products.output_axis(op)
+    if scales.size > 1:  # a transposed convolution runs through the channels once for each phase
+        scales = np.resize(scales, total.shape[axis])
+    rounds_once = b.operator.type == "FULLY_CONNECTED"
+    return products.requantize(b, total, scales, axis, b.result_encoding(), rounds_once)
+
+
+def _weights_scales(b: TFLiteBuilder) -> np.ndarray:
+    """One, or one for each output channel."""
+    scales = b.entry(1).scale
+    assert scales is not None
+    axis = 0
+    if b.operator.type == "DEPTHWISE_CONV_2D":
+        axis = 3
+    elif b.operator.type == "BATCH_MATMUL":
+        axis = -2 if b.operator.options.get("adj_y") else -1
+    if scales.ndim and scales.shape[axis] == 1:
+        raise UnsupportedError(f"the scales {scales.shape} of the weights do not run along the output channels")
+    return scales
 
 
 def _convolve(b: TFLiteBuilder, x: Tensor, weights: Tensor, bias: Tensor | None, sliding: Sliding) -> Tensor:
-    """Weights are (O, C / groups, *window). Zeros that were put around the input become the convolution's padding."""
-    padded = b.padded.get(x)
-    if padded and not any(amounts[axis] for amounts in (padded.before, padded.after) for axis in (0, -1)):
-        before, after = (
-            tuple(map(sum, zip(own, amounts[1:-1])))
-            for own, amounts in ((sliding.before, padded.before), (sliding.after, padded.after))
-        )
-        x, sliding = padded.core, replace(sliding, before=before, after=after)
-    return _layer(b, ops.Conv(sliding, x.shape[-1] // max(weights.shape[1], 1), True), x, weights, bias)
+    """Weights are (O, C / groups, *window)."""
+    groups = x.shape[-1] // max(weights.shape[1], 1)
+    return _layer(b, ops.Conv(sliding, groups, channels_last=True), x, weights, bias)
 
 
 @translates("CONV_2D", "DEPTHWISE_CONV_2D")
@@ -106,16 +101,15 @@ def _transposed(
     full = transposed_to(sliding, x.shape[1:-1], output)
     before = sliding.same(output).before if same else sliding.before
     after = tuple(start + end - cut for start, end, cut in zip(full.before, full.after, before))
-    x, sliding = b.move_axis(x, -1, 1), replace(sliding, before=before, after=after)
-    if not is_exact(b.operator):
-        bias = bias and b.real(bias, len(b.operator.inputs) - 1)
-        return b.move_axis(conv_transpose(b, x, weights, bias, sliding), 1, -1)
+    sliding = replace(sliding, before=before, after=after)
 
     def convolve(op: ops.Conv, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
-        total = product(b, op, x, constant(b.encoding(2).zero), weights, _weights_zero(b))
-        return _requantized(b, total, bias, 1, 2)
+        return _layer(b, op, x, weights, bias, x_index=2)
 
-    return b.move_axis(conv_transpose(b, x, weights, bias, sliding, convolve=convolve), 1, -1)
+    if bias and not b.is_exact:
+        bias = b.real(bias, len(b.operator.inputs) - 1)
+    result = conv_transpose(b, b.move_axis(x, -1, 1), weights, bias, sliding, convolve=convolve)
+    return b.move_axis(result, 1, -1)
 
 
 @translates("TRANSPOSE_CONV")

@@ -42,6 +42,7 @@ class Entry:
     dtype: np.dtype
     value: np.ndarray | None = None
     is_variable: bool = False  # the state of a recurrent layer
+    is_resource: bool = False  # the handle of a variable, which gcrt holds as its int32 number
     scale: np.ndarray | None = None  # 0-d, or per channel in a shape that broadcasts to the tensor's
     zero: np.ndarray | None = None
     lack: str | None = None  # why gcrt cannot hold it
@@ -62,6 +63,21 @@ class Operator:
     @property
     def name(self) -> str:
         return self.outputs[0].name if self.outputs else self.type
+
+    def input(self, index: int) -> Entry | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    @property
+    def called(self) -> list[int]:
+        """The subgraphs that it runs."""
+        return [index for name, index in self.options.items() if name.endswith("subgraph_index")]
+
+    @property
+    def resource(self) -> tuple[str, str] | None:
+        """The variable that a VAR_HANDLE names."""
+        if self.type != "VAR_HANDLE":
+            return None
+        return self.options.get("container") or "", self.options.get("shared_name") or ""
 
 
 @dataclass
@@ -181,6 +197,10 @@ class _Reader:
             entry.is_variable = table.IsVariable()
             raw = self._buffer(table.Buffer())
             require(min(shape, default=0) >= 0 or not (raw.size or entry.is_variable), f"the shape {shape} is negative")
+            if kind == "resource":
+                entry.is_resource = True
+                entry.dtype = I32
+                return entry
             if kind == "int4" and raw.size:
                 entry.dtype, raw = np.dtype(np.int8), self._nibbles(raw)[: math.prod(shape)]
             elif dtype is None:

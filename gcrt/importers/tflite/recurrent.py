@@ -1,126 +1,128 @@
-"""Translators of recurrent layers. LiteRT carries their state from run to run; here each run starts at zero."""
+"""Translators of recurrent layers. As in LiteRT, their state lasts from run to run."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from tflite import ActivationFunctionType as Activation
 
+from ...compiler.nodes import Tensor
 from ...core.errors import InvalidArgumentError, UnsupportedError, require
 from ...core.formula import Formula
-from ...graph.graph import Tensor
-from ...graph.sequences import Direction, recurrent
 from ...kernels.recurrent import Cell
-from .builder import CLIPS, TFLiteBuilder, clip
-from .registry import translates
+from ...layers.activations import clipping
+from ...layers.projected_lstm import Gate, Gates, Projection, unrolled_lstm
+from ...layers.sequences import Direction, recurrent
+from .builder import CLIPS, TFLiteBuilder
+from .registry import Translators
+
+translates = Translators()
 
 CellActivation = Literal[0, 1, 2, 3, 4]
 Inputs = Sequence[Tensor | None]
 
 _X = Formula.input()
+_NODES_PER_STEP = 20  # of an unrolled LSTM
 
 
-class _Gate(NamedTuple):
-    weights: Tensor
-    recurrent: Tensor
-    bias: Tensor
-    peephole: Tensor | None
-    norm: Tensor | None  # the coefficients of layer normalisation
+class _LstmInputs(NamedTuple):
+    """Where one direction of an LSTM has its parts among the operator's inputs."""
+
+    weights: int  # four for the input, four recurrent, three peepholes, four biases, a projection and its bias
+    states: int  # the hidden state and the cell
+    norms: int | None = None  # four
+
+
+_ONE_WAY = [_LstmInputs(1, 18, 20)]
+_BOTH_WAYS = [_LstmInputs(1, 35), _LstmInputs(18, 37)]
+_LSTM_AUXILIARY = 39
+_RNN_AUXILIARY = 9
 
 
 def _activation(code: int) -> Formula:
-    return _X.apply("tanh") if code == Activation.TANH else clip(_X, *CLIPS[code])
+    return _X.apply("tanh") if code == Activation.TANH else clipping(*CLIPS[code]).formula(_X)
 
 
 def _limit(bound: float) -> Formula:
     return _X.clip(-bound, bound) if bound > 0 else _X
 
 
-def _over_time(
-    b: TFLiteBuilder, x: Tensor, time_major: bool, merge: bool, run: Callable[[Tensor], list[Tensor]]
-) -> list[Tensor]:
-    """`run` takes and gives (steps, batch, features)."""
-    require(x.rank == 3, f"a recurrent layer takes a sequence of three axes, not {x.shape}")
-    results = run(x if time_major else b.move_axis(x, 0, 1))
-    return [y if time_major else b.move_axis(y, 0, 1) for y in ([b.concat(results, -1)] if merge else results)]
-
-
-def _real_inputs(b: TFLiteBuilder, inputs: Inputs, count: int) -> list[Tensor | None]:
-    """`count` inputs after the sequence, None where one is missing or empty."""
-    reals = [b.real(x, i) if x and x.spec.size else None for i, x in enumerate(inputs, 1)]
+def _real_inputs(b: TFLiteBuilder, x: Tensor, others: Inputs, count: int) -> list[Tensor | None]:
+    """At least `count`, numbered as the operator's. None where one is missing or empty."""
+    reals = [b.real(each, index) if each and each.spec.size else None for index, each in enumerate([x, *others])]
     return reals + [None] * (count - len(reals))
 
 
-def _initial(b: TFLiteBuilder, state: Tensor | None) -> Tensor | None:
-    """None for the file's variable of zeros, which is declared for one batch size only."""
-    return None if state and b.is_constant(state) and not b.value(state).any() else state
+def _refuse_auxiliary(inputs: Inputs) -> None:
+    if any(inputs):
+        raise UnsupportedError("the auxiliary input of a bidirectional layer is not implemented")
+
+
+def _over_time(
+    b: TFLiteBuilder, x: Tensor, time_major: bool, merge: bool, run: Callable[[Tensor], list[Tensor]]
+) -> list[Tensor]:
+    """`run` takes and gives (steps, batch, features). The operators that are not for sequences take one step."""
+    if "SEQUENCE" not in b.operator.type:
+        require(x.rank == 2, f"a recurrent step takes (batch, inputs), not {x.shape}")
+        return [b.squeeze(y, [0]) for y in run(b.unsqueeze(x, [0]))]
+    require(x.rank == 3, f"a recurrent layer takes a sequence of three axes, not {x.shape}")
+    results = run(x if time_major else b.move_axis(x, 0, 1))
+    if merge:
+        results = [b.concat(results, -1)]
+    return results if time_major else [b.move_axis(y, 0, 1) for y in results]
+
+
+def _gates(given: Inputs, places: _LstmInputs) -> Gates:
+    layer = given[places.weights :]
+    peepholes = [layer[8], layer[9], None, layer[10]]
+    norms = [None] * 4 if places.norms is None else given[places.norms :]
+    gates = []
+    for index in range(4):
+        weights, recurrent_weights, bias = layer[index], layer[4 + index], layer[11 + index]
+        if weights and recurrent_weights and bias:
+            require(recurrent_weights.rank == 2, f"the recurrent weights {recurrent_weights.shape} are no matrix")
+            gates.append(Gate(weights, recurrent_weights, bias, peepholes[index], norms[index]))
+        elif index > 0:
+            raise InvalidArgumentError("an LSTM needs the weights and biases of its forget, cell and output gates")
+    return Gates(*gates) if len(gates) == 4 else Gates(None, *gates)
+
+
+def _as_direction(b: TFLiteBuilder, gates: Gates, cell: Cell, states: Inputs, reverse: bool) -> Direction:
+    admit, forget = gates.admit, gates.forget
+    if admit is None:  # coupled gates admit 1 - sigmoid(f), which is sigmoid(-f)
+        weights, recurrent_weights, bias = (
+            b.apply("neg", part) for part in (forget.weights, forget.recurrent, forget.bias)
+        )
+        admit = Gate(weights, recurrent_weights, bias, forget.peephole and b.apply("neg", forget.peephole), None)
+    in_order = [admit, gates.emit, forget, gates.candidate]
+    weights = b.concat([gate.weights for gate in in_order], 0)
+    recurrent_weights = b.concat([gate.recurrent for gate in in_order], 0)
+    bias = b.concat([gate.bias for gate in in_order], 0)
+    peepholes = b.concat([gate.peephole or b.full(gate.bias.shape, 0, weights.dtype) for gate in in_order], 0)
+    return Direction(cell, weights, recurrent_weights, bias, peepholes, states, reverse)
 
 
 def _lstm(
-    b: TFLiteBuilder, x: Tensor, layer: Inputs, states: Inputs, norms: Inputs, cell: Cell, limit: Formula, reverse: bool
+    b: TFLiteBuilder, x: Tensor, given: Inputs, places: _LstmInputs, cell: Cell, limit: Formula, reverse: bool
 ) -> Tensor:
-    """`layer` holds the gates' weights, recurrent weights, peepholes and biases, and then the projection."""
-    peepholes = [layer[8], layer[9], None, layer[10]]
-    admit, forget, candidate, emit = (
-        _Gate(w, r, bias, peephole, norm) if w and r and bias else None
-        for w, r, bias, peephole, norm in zip(layer[:4], layer[4:8], layer[11:15], peepholes, norms)
-    )
-    if not (forget and candidate and emit):
-        raise InvalidArgumentError("an LSTM needs the weights and biases of its forget, cell and output gates")
-    states = [_initial(b, state) for state in states]
-    if layer[15] or any(norms):
-        return _unrolled_lstm(b, x, (admit, forget, candidate, emit), layer[15:17], states, cell, limit, reverse)
+    gates = _gates(given, places)
+    units, outputs = gates.forget.recurrent.shape
+    h_index, c_index = places.states, places.states + 1
+    h = b.state(h_index, given[h_index], (x.shape[1], outputs))
+    c = b.state(c_index, given[c_index], (x.shape[1], units))
 
-    # Coupled gates admit 1 - sigmoid(f), which is sigmoid(-f).
-    gates = [admit or _Gate(*(t and b.apply("neg", t) for t in forget)), emit, forget, candidate]  # type: ignore[arg-type]
-    weights, recurrent_weights, bias = (b.concat(parts, 0) for parts in list(zip(*gates))[:3])
-    own = b.concat([gate.peephole or b.full(gate.bias.shape, 0, x.dtype) for gate in gates], 0)
-    return recurrent(b, x, [Direction(cell, weights, recurrent_weights, bias, own, states, reverse)])[0][0]
-
-
-def _unrolled_lstm(
-    b: TFLiteBuilder,
-    x: Tensor,
-    gates: tuple[_Gate | None, _Gate, _Gate, _Gate],
-    projection: Inputs,
-    states: Inputs,
-    cell: Cell,
-    limit: Formula,
-    reverse: bool,
-) -> Tensor:
-    """With a projection or layer normalisation, which the recurrent kernel lacks, each step is nodes of its own."""
-    admit, forget, candidate, emit = gates
-    b.unroll(20 * x.shape[0])
-    flipped = {w: b.transpose(w, (1, 0)) for w in (projection[0], *(t for g in gates if g for t in g[:2])) if w}
-    units, outputs = forget.recurrent.shape
-    shares = {gate: b.split(b.matmul(x, flipped[gate.weights]), 0, [1] * x.shape[0]) for gate in gates if gate}
-    h, c = (state or b.full((x.shape[1], n), 0, x.dtype) for state, n in zip(states, (outputs, units)))
-
-    def through(formula: Formula, x: Tensor) -> Tensor:
-        return b.map(lambda x: formula.substitute({0: x}), x)
-
-    def gate_at(step: int, gate: _Gate, activation: Formula = cell.gate) -> Tensor:
-        total = b.apply("add", b.matmul(h, flipped[gate.recurrent]), shares[gate][step])
-        if gate.peephole:
-            total = b.map(lambda total, c, peephole: total + c * peephole, total, c, gate.peephole)
-        if gate.norm:
-            total = b.apply("mul", b.normalize(total, [-1], 1e-8), gate.norm)
-        return through(activation, b.apply("add", total, gate.bias))
-
-    history = {}
-    for step in range(x.shape[0])[:: -1 if reverse else 1]:
-        kept = gate_at(step, forget)
-        admitted = gate_at(step, admit) if admit else b.map(lambda kept: -kept + 1, kept)
-        new = b.apply("mul", admitted, gate_at(step, candidate, cell.candidate))
-        c = through(cell.limit, b.map(lambda new, kept, c: new + kept * c, new, kept, c))
-        h = b.apply("mul", gate_at(step, emit), through(cell.squash, c))
-        if projection[0]:
-            h = b.matmul(h, flipped[projection[0]])
-            h = through(limit, b.apply("add", h, projection[1]) if projection[1] else h)
-        history[step] = h
-    return b.concat([history[step] for step in sorted(history)], 0)
+    projector, projection_bias = given[places.weights + 15], given[places.weights + 16]
+    if projector or any(gate and gate.norm for gate in gates):
+        b.unroll(_NODES_PER_STEP * x.shape[0])
+        projection = Projection(projector, projection_bias, limit) if projector else None
+        y, h, c = unrolled_lstm(b, x, gates, projection, cell, h, c, reverse)
+    else:
+        [(y, h, c)] = recurrent(b, x, [_as_direction(b, gates, cell, [h, c], reverse)])
+    b.keep_state(h_index, h)
+    b.keep_state(c_index, c)
+    return y
 
 
-@translates("UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM")
+@translates("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM")
 def lstm(
     b: TFLiteBuilder,
     x: Tensor,
@@ -128,46 +130,88 @@ def lstm(
     fused_activation_function: CellActivation,
     cell_clip: float,
     proj_clip: float,
-    time_major: bool,
+    time_major: bool = True,
     merge_outputs: bool = False,
     diagonal_recurrent_tensors: Literal[False] = False,
+    kernel_type: Literal[0] = 0,
 ) -> list[Tensor]:
-    """Each run starts from a zero state. Quantized layers compute in floats. No auxiliary input."""
-    activation, given = _activation(fused_activation_function), _real_inputs(b, inputs, 47)
+    """Quantized layers compute in floats. No auxiliary input, and not the basic kernel."""
+    given = _real_inputs(b, x, inputs, _LSTM_AUXILIARY)
+    _refuse_auxiliary(given[_LSTM_AUXILIARY:])
+    activation = _activation(fused_activation_function)
     cell = Cell(4, candidate=activation, squash=activation, limit=_limit(cell_clip))
-    if b.operator.type.startswith("UNI"):
-        passes = [(given[:17], given[17:19], given[19:23])]
-    else:
-        _refuse_auxiliary(given[38:])
-        passes = [(given[:17], given[34:36], [None] * 4), (given[17:34], given[36:38], [None] * 4)]
+    passes = _BOTH_WAYS if b.operator.type.startswith("BI") else _ONE_WAY
 
     def run(x: Tensor) -> list[Tensor]:
-        return [_lstm(b, x, *parts, cell, _limit(proj_clip), reverse=i > 0) for i, parts in enumerate(passes)]
+        return [_lstm(b, x, given, places, cell, _limit(proj_clip), reverse=i > 0) for i, places in enumerate(passes)]
 
     return _over_time(b, x, time_major, merge_outputs, run)
 
 
-@translates("UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN")
+@translates("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN")
 def rnn(
     b: TFLiteBuilder,
     x: Tensor,
     *inputs: Tensor | None,
     fused_activation_function: CellActivation,
-    time_major: bool,
+    time_major: bool = True,
     merge_outputs: bool = False,
 ) -> list[Tensor]:
-    """Each run starts from a zero state. No auxiliary input."""
-    cell, given = Cell(1, candidate=_activation(fused_activation_function)), _real_inputs(b, inputs, 11)
-    _refuse_auxiliary(given[8:])
-    directions = []
-    for start in (0,) if b.operator.type.startswith("UNI") else (0, 4):
-        weights, recurrent_weights, bias, state = given[start : start + 4]
-        if not (weights and recurrent_weights):
-            raise InvalidArgumentError("a recurrent layer needs weights for its input and for its state")
-        directions.append(Direction(cell, weights, recurrent_weights, bias, None, [_initial(b, state)], start > 0))
-    return _over_time(b, x, time_major, merge_outputs, lambda x: [y for y, _ in recurrent(b, x, directions)])
+    """No auxiliary input."""
+    given = _real_inputs(b, x, inputs, _RNN_AUXILIARY)
+    _refuse_auxiliary(given[_RNN_AUXILIARY:])
+    cell = Cell(1, candidate=_activation(fused_activation_function))
+    state_indices = (4, 8) if b.operator.type.startswith("BI") else (4,)  # each follows its weights and its bias
+
+    def run(x: Tensor) -> list[Tensor]:
+        directions = []
+        for number, index in enumerate(state_indices):
+            weights, recurrent_weights, bias = given[index - 3 : index]
+            if not (weights and recurrent_weights and recurrent_weights.rank == 2):
+                raise InvalidArgumentError("a recurrent layer needs a matrix for its input and one for its state")
+            h = b.state(index, given[index], (x.shape[1], recurrent_weights.shape[1]))
+            directions.append(Direction(cell, weights, recurrent_weights, bias, None, [h], reverse=number > 0))
+        results = recurrent(b, x, directions)
+        for index, (_, h) in zip(state_indices, results):
+            b.keep_state(index, h)
+        return [y for y, _ in results]
+
+    return _over_time(b, x, time_major, merge_outputs, run)
 
 
-def _refuse_auxiliary(inputs: Inputs) -> None:
-    if any(inputs):
-        raise UnsupportedError("the auxiliary input of a bidirectional layer is not implemented")
+@translates("SVDF")
+def svdf(
+    b: TFLiteBuilder,
+    x: Tensor,
+    feature_weights: Tensor,
+    time_weights: Tensor,
+    bias: Tensor | None = None,
+    state: Tensor | None = None,
+    *,
+    rank: int,
+    fused_activation_function: CellActivation,
+) -> Tensor:
+    """Quantized layers compute in floats.
+
+    Each filter weighs the input, and then its own last few results. `rank` filters add up to one output.
+    """
+    require(
+        x.rank == feature_weights.rank == time_weights.rank == 2 and time_weights.spec.size,
+        f"the input {x.shape} and the weights {feature_weights.shape} and {time_weights.shape} must be matrices",
+    )
+    batch = x.shape[0]
+    filters, memory = time_weights.shape
+    require(rank >= 1 and filters % rank == 0, f"{filters} filters do not make groups of {rank}")
+
+    earlier = b.reshape(b.state(4, state, (batch, filters * memory)), (batch, filters, memory))
+    newest = b.as_state(4, b.matmul(x, b.transpose(feature_weights, (1, 0))))
+    history = b.concat([b.slice(earlier, {2: slice(1, None)}), b.unsqueeze(newest, [2])], 2)
+    b.keep_state(4, history)
+
+    terms = b.reshape(b.apply("mul", history, time_weights), (batch, filters // rank, rank * memory))
+    total = b.reduce("sum", terms, [2], keep=False)
+    if bias:
+        total = b.apply("add", total, b.along(b.real(bias, 3), 1, total))
+    if b.operator.outputs[0].is_quantized:  # LiteRT leaves the activation to the range of the result
+        return total
+    return b.map(lambda total: _activation(fused_activation_function).substitute({0: total}), total)

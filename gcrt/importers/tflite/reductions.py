@@ -1,16 +1,21 @@
 """Translators of pooling, reductions and normalisation."""
 
-from ...core.fixed_point import multiplier_and_shift, rounded_mean
+from ...compiler import ops
+from ...compiler.nodes import Tensor
+from ...core.fixed_point import multiplier_and_shift
 from ...core.types import normalize_axis
-from ...graph import composites, ops
-from ...graph.graph import Tensor, constant
-from ...graph.ops.quantized import WidePool
-from ...kernels.quantized import window_counts
 from ...kernels.reduce import ReduceKind
-from .builder import TFLiteBuilder, is_exact
+from ...layers import normalization, pooling
+from ...layers.coded import Coded
+from ...layers.means import integer_mean
+from .builder import TFLiteBuilder
 from .products import SameOrValid, sliding_over
-from .registry import exact, translates
+from .registry import Translators
 
+translates = Translators()
+exact = Translators()
+
+_POOLINGS: dict[str, pooling.Pooling] = {"AVERAGE_POOL_2D": "mean", "L2_POOL_2D": "l2", "MAX_POOL_2D": "max"}
 _KINDS: dict[str, ReduceKind] = {
     "MEAN": "mean",
     "REDUCE_ALL": "min",
@@ -22,7 +27,7 @@ _KINDS: dict[str, ReduceKind] = {
 }
 
 
-@translates("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
+@translates(*_POOLINGS)
 @exact("AVERAGE_POOL_2D", "MAX_POOL_2D")
 def pool(
     b: TFLiteBuilder,
@@ -34,26 +39,23 @@ def pool(
     filter_height: int,
     filter_width: int,
 ) -> Tensor:
-    kind, sliding = b.operator.type, sliding_over(x, (filter_height, filter_width), (stride_h, stride_w), None, padding)
-    op = ops.Pool("max" if kind == "MAX_POOL_2D" else "mean", sliding, channels_last=True)
-    if kind == "L2_POOL_2D":
-        return b.apply("sqrt", b.add(op, b.apply("mul", x, x)))
-    if not is_exact(b.operator):
-        return b.add(op, x)
+    kind = _POOLINGS[b.operator.type]
+    sliding = sliding_over(x, (filter_height, filter_width), (stride_h, stride_w), None, padding)
+    if b.is_exact and kind == "mean":  # LiteRT rounds the mean of the codes themselves
+        result = pooling.integer_window_mean(b, x, 0, sliding, count_padding=False, channels_last=True)
+    else:
+        result = pooling.pool(b, kind, Coded(x), sliding, channels_last=True)
+    if not b.is_exact:
+        return result
     out = b.result_encoding()
-    if kind == "MAX_POOL_2D":
-        return b.map(lambda top: out.saturate(out.centered(top)), b.add(op, x))
-    total, counts = b.add(WidePool("sum", sliding, channels_last=True), x), window_counts(sliding, x.shape[1:3])
-    return b.map(lambda total, n: out.saturate(rounded_mean(total, n) - out.zero), total, constant(counts[..., None]))
+    return b.map(lambda code: out.saturate(out.centered(code)), result)
 
 
 @translates(*_KINDS)
 def reduction(b: TFLiteBuilder, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
     kind, along = _KINDS[b.operator.type], b.ints(axes)
-    if kind == "mean" and x.dtype.kind in "iu":
-        result = composites.integer_mean(b, x, along)
-    else:
-        result = b.reduce(kind, x, along)
+    is_integer_mean = kind == "mean" and x.dtype.kind in "iu"
+    result = integer_mean(b, x, along) if is_integer_mean else b.reduce(kind, x, along)
     return result if keep_dims else b.squeeze(result, along)
 
 
@@ -89,12 +91,12 @@ def cumsum(b: TFLiteBuilder, x: Tensor, axis: Tensor, *, exclusive: bool = False
 
 @translates("SOFTMAX")
 def softmax(b: TFLiteBuilder, x: Tensor, *, beta: float = 0) -> Tensor:
-    return b.add(ops.Softmax((normalize_axis(-1, x.rank),)), x if beta == 1 else b.map(lambda x: x * beta, x))
+    return normalization.softmax(b, Coded(x), [-1], beta)
 
 
 @translates("LOG_SOFTMAX")
 def log_softmax(b: TFLiteBuilder, x: Tensor) -> Tensor:
-    return b.add(ops.Softmax((normalize_axis(-1, x.rank),), log=True), x)
+    return normalization.softmax(b, Coded(x), [-1], log=True)
 
 
 @translates("L2_NORMALIZATION")

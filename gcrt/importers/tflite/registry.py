@@ -22,10 +22,6 @@ from .reader import Operator
 Translator = Callable[..., Any]
 _T = TypeVar("_T", bound=Translator)
 
-TRANSLATORS: dict[str, Translator] = {}
-EXACT: dict[str, Translator] = {}
-STORED: set[str] = set()
-
 # Options that no translator needs to read.
 _SETTLED_ELSEWHERE = {
     *("depth_multiplier", "num", "num_splits", "values_count"),  # the shapes say the same
@@ -35,21 +31,23 @@ _SETTLED_ELSEWHERE = {
 }
 
 
-def translates(*types: str, stored: bool = False) -> Callable[[_T], _T]:
-    STORED.update(types if stored else ())
-    return _registrar(TRANSLATORS, types)
+class Translators(dict[str, Translator]):
+    """By operator. Each module of translators has its own, called `translates` and `exact`, and table.py joins them."""
 
+    def __init__(self, *others: "Translators") -> None:
+        self.stored: set[str] = set()
+        for other in others:
+            self.update(other)
+            self.stored |= other.stored
 
-def exact(*types: str) -> Callable[[_T], _T]:
-    return _registrar(EXACT, types)
+    def __call__(self, *types: str, stored: bool = False) -> Callable[[_T], _T]:
+        def register(translator: _T) -> _T:
+            self.update(dict.fromkeys(types, translator))
+            if stored:
+                self.stored.update(types)
+            return translator
 
-
-def _registrar(table: dict[str, Translator], types: tuple[str, ...]) -> Callable[[_T], _T]:
-    def register(translator: _T) -> _T:
-        table.update(dict.fromkeys(types, translator))
-        return translator
-
-    return register
+        return register
 
 
 signature = cache(inspect.signature)
@@ -60,14 +58,20 @@ def options_read_by(translator: Translator, options: dict[str, Any]) -> dict[str
     return {p.name: options[p.name] for p in parameters if p.kind is p.KEYWORD_ONLY and p.name in options}
 
 
-def unsupported_options(operator: Operator) -> Iterator[str]:
-    translator = TRANSLATORS[operator.type]
+def own_activation(translator: Translator, operator: Operator) -> int:
+    """The activation of the operator's result. A translator that reads it, as a recurrent layer's does, applies it."""
+    key = "fused_activation_function"
+    return 0 if key in options_read_by(translator, operator.options) else operator.options.get(key, 0)
+
+
+def unsupported_options(translators: Translators, operator: Operator) -> Iterator[str]:
+    translator = translators[operator.type]
     read = options_read_by(translator, operator.options)
     for name, value in read.items():
         annotation = signature(translator).parameters[name].annotation
         if get_origin(annotation) is Literal and value not in get_args(annotation):
             yield f"{name}={value!r}"
     for name in operator.non_default:
-        is_applied_by_builder = name == "fused_activation_function" and operator.type not in STORED
+        is_applied_by_builder = name == "fused_activation_function" and operator.type not in translators.stored
         if not (name in read or name in _SETTLED_ELSEWHERE or is_applied_by_builder):
             yield f"option {name}"

@@ -4,14 +4,17 @@ from typing import Literal
 
 import numpy as np
 
+from ...compiler.nodes import Tensor
 from ...core import sampling
 from ...core.errors import require
 from ...core.fixed_point import rounded_mean
 from ...core.sampling import Taps
 from ...core.types import F32, I32
-from ...graph.graph import Tensor
-from .builder import Padded, TFLiteBuilder
-from .registry import exact, translates
+from .builder import TFLiteBuilder
+from .registry import Translators
+
+translates = Translators()
+exact = Translators()
 
 
 def amounts(b: TFLiteBuilder, pairs: Tensor, rank: int) -> tuple[list[int], list[int]]:
@@ -29,10 +32,7 @@ def stored_zero(b: TFLiteBuilder) -> int:
 @translates("PAD", "PADV2", stored=True)
 def pad(b: TFLiteBuilder, x: Tensor, pairs: Tensor, value: Tensor | None = None) -> Tensor:
     before, after = amounts(b, pairs, x.rank)
-    result = b.pad(x, before, after, value=value or stored_zero(b))
-    if result is not x and (not value or (b.is_constant(value) and b.scalar(value) == stored_zero(b))):
-        b.padded[result] = Padded(x, before, after)
-    return result
+    return b.pad(x, before, after, value=value or stored_zero(b))
 
 
 @translates("MIRROR_PAD", stored=True)

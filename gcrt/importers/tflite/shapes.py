@@ -5,16 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...compiler.nodes import Tensor, constant
 from ...core import sampling
 from ...core.errors import require
 from ...core.fixed_point import Encoding, whole_steps
 from ...core.formula import Formula
 from ...core.types import F32, broadcast_shapes, normalize_axis
-from ...graph import composites
-from ...graph.graph import Tensor, constant
+from ...layers import rearranging
 from .builder import TFLiteBuilder
-from .registry import exact, translates
+from .registry import Translators
 from .sampling import amounts, stored_zero
+
+translates = Translators()
+exact = Translators()
 
 
 @translates("DENSIFY", stored=True)
@@ -130,7 +133,7 @@ def split_sizes(b: TFLiteBuilder, x: Tensor, sizes: Tensor, axis: Tensor) -> lis
 
 @translates("DEPTH_TO_SPACE", "SPACE_TO_DEPTH", stored=True)
 def depth_and_space(b: TFLiteBuilder, x: Tensor, *, block_size: int) -> Tensor:
-    rearrange = composites.depth_to_space if b.operator.type == "DEPTH_TO_SPACE" else composites.space_to_depth
+    rearrange = rearranging.depth_to_space if b.operator.type == "DEPTH_TO_SPACE" else rearranging.space_to_depth
     return b.move_axis(rearrange(b, b.move_axis(x, -1, 1), (block_size, block_size)), 1, -1)
 
 

@@ -1,0 +1,1 @@
+"""ACL's descriptions of layers, which its functions and its `Stream` share."""

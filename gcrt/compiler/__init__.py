@@ -1,0 +1,1 @@
+"""From a graph of operators to kernels, and the one `Plan` that runs them."""

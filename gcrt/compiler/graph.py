@@ -1,0 +1,120 @@
+"""The graph that every front end builds and every backend runs."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.errors import printable, require
+from ..core.types import Spec
+from .dot import to_dot
+from .nodes import Node, Tensor
+from .ops.op import Op
+
+
+class Edge(NamedTuple):
+    """`tensor` is input `slot` of `consumer`. A constant or an input of the graph has no producer."""
+
+    producer: Node | None
+    consumer: Node
+    slot: int
+    tensor: Tensor
+
+
+class Graph:
+    """Nodes in an order in which they can run. Every shape is known. An id is a position in the list of its kind."""
+
+    def __init__(self, id: int = 0, name: str = "") -> None:
+        self._id, self._name = id, name
+        self._nodes: list[Node] = []
+        self._inputs: list[Tensor] = []
+        self._outputs: list[Tensor] = []
+        self.variables: dict[str, np.ndarray] = {}  # first values of the last inputs, which the last outputs replace
+        self.declined: dict[tuple[Node, Node], str] = {}  # why a producer was not fused into its consumer
+
+    def id(self) -> int:
+        return self._id
+
+    def name(self) -> str:
+        return self._name
+
+    def nodes(self) -> list[Node]:
+        return self._nodes
+
+    def inputs(self) -> list[Tensor]:
+        return self._inputs
+
+    def outputs(self) -> list[Tensor]:
+        return self._outputs
+
+    def edges(self) -> list[Edge]:
+        return [Edge(t.producer, node, i, t) for node in self._nodes for i, t in enumerate(node.inputs)]
+
+    def tensors(self) -> list[Tensor]:
+        """Constants included."""
+        used = (tensor for node in self._nodes for tensor in (*node.inputs, *node.outputs))
+        return list(dict.fromkeys([*self._inputs, *used, *self._outputs]))
+
+    def node(self, key: int | str) -> Node:
+        """By id, or the last one that computes the layer of this name."""
+        if not isinstance(key, str):
+            return self._nodes[key]
+        nodes = [node for node in self._nodes if key in node.sources]
+        require(nodes, f"the graph has no node named {key!r}")
+        return nodes[-1]
+
+    def edge(self, id: int) -> Edge:
+        return self.edges()[id]
+
+    def tensor(self, id: int) -> Tensor:
+        return self.tensors()[id]
+
+    def to_dot(self) -> str:
+        """The graph in Graphviz's language."""
+        return to_dot(self._name, self._inputs, self._nodes, self._outputs, self.declined)
+
+    def add_input(self, name: str, spec: Spec) -> Tensor:
+        self._inputs.append(Tensor(name, *spec))
+        return self._inputs[-1]
+
+    def add_node(self, name: str, op: Op, *inputs: Tensor) -> list[Tensor]:
+        """Append a node, and return its outputs."""
+        name = printable(name)
+        specs = op.infer(*(tensor.spec for tensor in inputs))
+        specs = specs if isinstance(specs, list) else [specs]
+        variables = [tensor for tensor in inputs if tensor.value is None or not tensor.spec.size]
+        is_parameter = bool(variables) and all(tensor.is_parameter for tensor in variables)
+        outputs = [
+            Tensor(f"{name}:{index}" if index else name, *spec, is_parameter=is_parameter)
+            for index, spec in enumerate(specs)
+        ]
+        self._nodes.append(Node(name, op, list(inputs), outputs))
+        return outputs
+
+    def add_output(self, tensor: Tensor) -> None:
+        self._outputs.append(tensor)
+
+    def set_nodes(self, nodes: Iterable[Node]) -> None:
+        self._nodes = list(nodes)
+
+    def consumers(self) -> dict[Tensor, set[Node]]:
+        consumers: dict[Tensor, set[Node]] = {}
+        for node in self._nodes:
+            for tensor in node.inputs:
+                consumers.setdefault(tensor, set()).add(node)
+        return consumers
+
+    def copy(self) -> "Graph":
+        """A graph that passes can change without touching this one. Constants' arrays are shared."""
+        copies: dict[Tensor, Tensor] = {}
+
+        def copy_all(tensors: list[Tensor]) -> list[Tensor]:
+            return [copies.setdefault(t, Tensor(t.name, t.shape, t.dtype, t.value, t.is_parameter)) for t in tensors]
+
+        graph = Graph(self._id, self._name)
+        graph._nodes = [
+            Node(n.name, n.op, copy_all(n.inputs), copy_all(n.outputs), dict(n.sources)) for n in self._nodes
+        ]
+        graph._inputs, graph._outputs = copy_all(self._inputs), copy_all(self._outputs)
+        graph.variables = dict(self.variables)
+        return graph

@@ -1,0 +1,172 @@
+"""From a graph to kernels: choose every tensor's layout and storage, then ask each operator for its kernels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.deferred import Values, derive
+from ..core.errors import blame
+from ..core.formula import Formula
+from ..core.types import F16, F32, convert, storage_type
+from ..gl.limits import Device
+from ..kernels.operand import Operand
+from ..kernels.pointwise import copy
+from ..runtime.kernel import GCKernel
+from ..runtime.storage import Storage, View
+from .config import GraphConfig
+from .graph import Graph
+from .nodes import Node, Tensor
+from .passes.placement import assign_homes, in_place, places_in_output, sliced_axes
+from .passes.precision import half_tensors, overflow_message
+
+
+class Borrowed(NamedTuple):
+    """The caller's own memory for each input and output of a graph. Any may be float16 where the graph says float32."""
+
+    inputs: Sequence[View]
+    outputs: Sequence[View]
+
+
+@dataclass
+class Lowered:
+    """Kernels whose storages, but for those that are `borrowed`, have no place yet."""
+
+    kernels: list[GCKernel]
+    setup: list[GCKernel] = field(default_factory=list)  # they pack the parameters, and run when those have changed
+    borrowed: set[Storage] = field(default_factory=set)
+    inputs: list[View] = field(default_factory=list)  # unless borrowed: row-major, each in a storage of its own
+    outputs: list[View] = field(default_factory=list)
+    graph: Graph = field(default_factory=Graph)
+    views: dict[Tensor, View] = field(default_factory=dict)  # of every tensor that is no constant
+
+
+def lower(graph: Graph, device: Device, config: GraphConfig | None = None, borrowed: Borrowed | None = None) -> Lowered:
+    return _Lowering(graph, device, config or GraphConfig()).run(borrowed)
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, device: Device, config: GraphConfig) -> None:
+        self.graph = graph
+        self.device = device
+        self.sliced = sliced_axes(graph)
+        self.halves = half_tensors(graph, device, config.keep_float32) if config.precision == "f16" else set()
+        self.overwritable = in_place(graph) if config.use_transition_memory_manager else {}
+        self.lowered = Lowered([], graph=graph)
+        self.views = self.lowered.views
+        self.packed: dict[tuple, list[View]] = {}  # nodes with the same constants, as in an unrolled loop, share them
+
+    def run(self, borrowed: Borrowed | None) -> Lowered:
+        graph, views, lowered = self.graph, self.views, self.lowered
+        if borrowed:
+            inputs, outputs = borrowed
+            lowered.borrowed = {view.storage for view in (*inputs, *outputs)}
+        else:
+            inputs = lowered.inputs = [View.scratch(t.shape, self.stored_type(t)) for t in graph.inputs()]
+            outputs = lowered.outputs = [View.scratch(t.shape, self.stored_type(t)) for t in graph.outputs()]
+        views.update(zip(graph.inputs(), inputs))
+        for index, tensor in enumerate(graph.outputs()):
+            if tensor.producer and (not borrowed or self.spoils_nothing(borrowed, index)):
+                views.setdefault(tensor, outputs[index])
+        assign_homes(graph, views, self.sliced, self.new_view)
+
+        for node in graph.nodes():
+            with blame(node.label):
+                self.lower_node(node)
+
+        # The outputs that were not written in place: inputs, constants, repeats, and those that would spoil an input.
+        for tensor, view in zip(graph.outputs(), outputs):
+            source = views[tensor] if tensor.value is None else View.constant(self.stored_values(tensor))
+            if source.overlaps(view) and not source.same_elements(view):
+                aside = View.scratch(source.shape, source.dtype)
+                lowered.kernels += copy(self.device, source, aside)
+                source = aside
+            lowered.kernels += copy(self.device, source, view)
+        return lowered
+
+    def spoils_nothing(self, borrowed: Borrowed, index: int) -> bool:
+        """Whether an output can be written straight into the caller's memory, whatever else lies there."""
+        target = borrowed.outputs[index]
+        if any(target.overlaps(other) for other in borrowed.outputs[:index]):
+            return False
+        places = places_in_output(self.graph, self.graph.outputs()[index], target.layout)
+        return all(
+            tensor in places and view.same_elements(target.laid_out(places[tensor]))
+            for tensor, view in zip(self.graph.inputs(), borrowed.inputs)
+            if view.overlaps(target)
+        )
+
+    def lower_node(self, node: Node) -> None:
+        result = node.outputs[0]
+        sources = self.input_views(node)
+        if result not in self.views and (layout := node.op.view(sources[0].layout)):
+            self.views[result] = sources[0].laid_out(layout)
+            return
+
+        kernels = []
+        axis = node.op.repacked_axis(self.device, sources) if sources[0].storage in self.lowered.borrowed else None
+        if axis is not None:
+            repacked = View.scratch(sources[0].shape, sources[0].dtype, axis)
+            kernels += copy(self.device, sources[0], repacked)
+            sources[0] = repacked
+        kernels += node.op.lower(self.device, sources, [self.destination(node, tensor) for tensor in node.outputs])
+
+        label = node.label
+        for kernel in kernels:
+            kernel.label = label
+        (self.lowered.setup if result.is_parameter else self.lowered.kernels).extend(kernels)
+
+    def destination(self, node: Node, tensor: Tensor) -> Operand:
+        if tensor not in self.views:
+            self.views[tensor] = self.dying_or_new_view(tensor)
+        view = self.views[tensor]
+        is_narrowed = (tensor.dtype, view.dtype) == (F32, F16) and view.storage not in self.lowered.borrowed
+        return Operand(view, overflow=overflow_message(node) if is_narrowed else None)
+
+    def dying_or_new_view(self, tensor: Tensor) -> View:
+        new = self.new_view(tensor)
+        for dying in self.overwritable.get(tensor, ()):
+            view = self.views[dying]
+            if (view.layout, view.dtype, dying.is_parameter) == (new.layout, new.dtype, tensor.is_parameter):
+                return view
+        return new
+
+    def input_views(self, node: Node) -> list[View]:
+        """A node's constants are packed as it likes them, in one storage. So are its parameters, in another."""
+        constants = [index for index, tensor in enumerate(node.inputs) if tensor.value is not None]
+        packed = dict(zip(constants, self.packed_constants(node, constants)))
+        if not node.outputs[0].is_parameter:
+            parameters = [index for index, t in enumerate(node.inputs) if t.is_parameter and t.value is None]
+            packed.update(zip(parameters, self.packed_parameters(node, parameters)))
+        return [packed.get(index) or self.views[tensor] for index, tensor in enumerate(node.inputs)]
+
+    def packed_constants(self, node: Node, indices: list[int]) -> list[View]:
+        tensors = [node.inputs[index] for index in indices]
+        layouts = [node.op.constant_layout(index, tensor.shape) for index, tensor in zip(indices, tensors)]
+        key = (*tensors, *layouts)
+        if key not in self.packed:
+            self.packed[key] = View.constants(list(zip(map(self.stored_values, tensors), layouts)))
+        return self.packed[key]
+
+    def packed_parameters(self, node: Node, indices: list[int]) -> list[View]:
+        sources = [self.views[node.inputs[index]] for index in indices]
+        parts = [(view.dtype, node.op.constant_layout(index, view.shape)) for index, view in zip(indices, sources)]
+        targets = View.together(parts)
+        for source, target in zip(sources, targets):
+            self.lowered.setup += copy(self.device, source, target)
+        return targets
+
+    def new_view(self, tensor: Tensor) -> View:
+        return View.scratch(tensor.shape, self.stored_type(tensor), self.sliced[tensor])
+
+    def stored_type(self, tensor: Tensor) -> np.dtype:
+        return F16 if tensor in self.halves else storage_type(tensor.dtype)
+
+    def stored_values(self, tensor: Tensor) -> Values:
+        assert tensor.value is not None
+        if tensor in self.halves:
+            return derive(Formula.input().cast(F16), [tensor.value])
+        if tensor.dtype == self.stored_type(tensor):
+            return tensor.value
+        return convert(tensor.value, self.stored_type(tensor), f"the constant {tensor.name!r}")

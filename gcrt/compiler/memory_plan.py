@@ -1,0 +1,110 @@
+"""The memory planner: storages that are never live together share bytes of an arena."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from ..core.types import next_power_of_two, round_up
+from ..runtime.kernel import storages
+from ..runtime.storage import ALIGNMENT, Storage
+from .config import GraphConfig
+from .lowering import Lowered
+
+_ARENA = 1 << 48  # an address is arena * _ARENA + offset
+
+
+@dataclass
+class MemoryPlan:
+    arenas: list[int] = field(default_factory=list)  # their sizes
+    places: dict[Storage, tuple[int, int]] = field(default_factory=dict)  # arena and offset
+    peak: int = 0  # the most bytes that are live at one step: no plan can use fewer
+
+
+def lifetimes(lowered: Lowered, config: GraphConfig) -> dict[Storage, range]:
+    """The kernels from the first to the last that touch each storage whose values last only for a run."""
+    lasting = {view.storage for view in (*lowered.inputs, *lowered.outputs)} | lowered.borrowed
+    lasting.update(storages(lowered.setup))
+    tensors = {view.storage for view in lowered.views.values()}
+    lives: dict[Storage, range] = {}
+    for step, kernel in enumerate(lowered.kernels):
+        for storage in storages([kernel]):
+            if storage.contents is not None or storage in lasting:
+                continue
+            is_shared = (
+                config.use_transition_memory_manager if storage in tensors else config.use_function_memory_manager
+            )
+            first = lives[storage].start if storage in lives else step
+            lives[storage] = range(first, step + 1) if is_shared else range(len(lowered.kernels))
+    return lives
+
+
+def plan_memory(lives: dict[Storage, range], arena_limit: int) -> MemoryPlan:
+    """Largest first, each into the tightest gap among the storages that are live with it."""
+    steps = max((life.stop for life in lives.values()), default=0)
+    plan, occupancy, growth = MemoryPlan(), _Occupancy(steps), [0] * (steps + 1)
+    for storage in sorted(lives, key=lambda storage: -storage.size):
+        life, size = lives[storage], round_up(max(storage.size, 1), ALIGNMENT)
+        address = _tightest_gap(occupancy.during(life), size, arena_limit)
+        occupancy.add(life, address, address + size)
+        arena, offset = plan.places[storage] = divmod(address, _ARENA)
+        if arena == len(plan.arenas):
+            plan.arenas.append(0)
+        plan.arenas[arena] = max(plan.arenas[arena], offset + storage.size)
+        growth[life.start] += storage.size
+        growth[life.stop] -= storage.size
+    plan.peak = max(accumulate(growth))
+    return plan
+
+
+def _tightest_gap(taken: list[tuple[int, int]], size: int, arena_limit: int) -> int:
+    """A storage beyond the limit starts an arena; kernels bind it in parts."""
+    gaps, end = [], 0
+    for first, last in [*taken, (_ARENA * _ARENA, 0)]:
+        if first - end >= size and end % _ARENA + size > arena_limit:
+            end = round_up(end, _ARENA)
+        if first - end >= size:
+            gaps.append((min(first - end, arena_limit), end))
+        end = max(end, last)
+    return min(gaps)[1]
+
+
+class _Occupancy:
+    """The addresses in use over time, as a segment tree of steps.
+
+    Each tree node keeps merged address ranges, so a query stays short even when thousands of storages are live.
+    """
+
+    def __init__(self, steps: int) -> None:
+        self._leaves = next_power_of_two(steps)
+        self._throughout: dict[int, list[int]] = defaultdict(list)  # sorted bounds: first, end, first, end, ...
+        self._at_some_step: dict[int, list[int]] = defaultdict(list)
+
+    def add(self, life: range, first: int, end: int) -> None:
+        touched = [self._at_some_step[node] for node in self._above_ends(life)]
+        for node in self._covering(life):
+            touched += [self._throughout[node], self._at_some_step[node]]
+        for bounds in touched:
+            i, j = bisect_left(bounds, first), bisect_right(bounds, end)
+            bounds[i:j] = [first] * (i % 2 == 0) + [end] * (j % 2 == 0)
+
+    def during(self, life: range) -> list[tuple[int, int]]:
+        """Sorted ranges, which may overlap."""
+        found = [self._at_some_step[node] for node in self._covering(life)]
+        found += [self._throughout[node] for node in self._above_ends(life)]
+        return sorted(pair for bounds in found if bounds for pair in zip(bounds[::2], bounds[1::2]))
+
+    def _covering(self, life: range) -> Iterator[int]:
+        """The fewest nodes whose steps are together those of `life`."""
+        low, high = life.start + self._leaves, life.stop + self._leaves
+        while low < high:
+            if low % 2:
+                yield low
+            if high % 2:
+                yield high - 1
+            low, high = (low + 1) // 2, high // 2
+
+    def _above_ends(self, life: range) -> set[int]:
+        levels = range(1, self._leaves.bit_length())
+        return {(step + self._leaves) >> level for step in (life[0], life[-1]) for level in levels}

@@ -1,0 +1,93 @@
+"""What a graph is made of: tensors, and the nodes between them."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..core.deferred import Deferred, Values
+from ..core.errors import blame
+from ..core.types import Shape, Spec
+from .ops.op import Op
+
+
+@dataclass(eq=False)
+class Tensor:
+    name: str
+    shape: Shape
+    dtype: np.dtype
+    value: Values | None = field(default=None, repr=False)  # set for a constant; only the passes defer one
+    is_parameter: bool = False  # it seldom changes, so what follows from it alone is worked out only when it does
+    _producer: "weakref.ref[Node] | None" = field(default=None, repr=False)
+
+    @property
+    def producer(self) -> "Node | None":
+        """The graph owns its nodes. A strong link would be a cycle, and keep the weights until a full collection."""
+        return self._producer() if self._producer else None
+
+    @producer.setter
+    def producer(self, node: "Node | None") -> None:
+        self._producer = weakref.ref(node) if node else None
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self.dtype)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    op: Op
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    sources: dict[str, None] = field(default_factory=dict, repr=False)  # the names of all that it computes, in order
+
+    def __post_init__(self) -> None:
+        self.sources.setdefault(self.name)
+        for tensor in self.outputs:
+            tensor.producer = self
+
+    @property
+    def label(self) -> str:
+        return " + ".join(self.sources)
+
+    def absorb(self, earlier: "Node") -> None:
+        """Record that this node now does the work of `earlier` too, which leaves the graph."""
+        earlier.sources.update(self.sources)
+        self.sources = earlier.sources
+
+    def evaluate(self, arrays: Sequence[Values]) -> list[np.ndarray]:
+        """The node's results by its NumPy reference."""
+        with np.errstate(all="ignore"), blame(self.name):
+            results = self.op.reference(*map(np.asarray, arrays))
+            results = results if isinstance(results, list) else [results]
+            return [np.asarray(r).astype(t.dtype, copy=False).reshape(t.shape) for r, t in zip(results, self.outputs)]
+
+
+def constant(value: Any, dtype: np.dtype | None = None, name: str = "constant") -> Tensor:
+    array = value if isinstance(value, Deferred) else np.asarray(value, dtype)
+    return Tensor(name, array.shape, array.dtype, array)
+
+
+def evaluate(tensor: Tensor, known: dict[Tensor, np.ndarray], read_input: Callable[[Tensor], np.ndarray]) -> np.ndarray:
+    """The value of `tensor` by the NumPy reference. What is computed on the way is added to `known`."""
+    pending = [tensor]
+    while pending:
+        top = pending.pop()
+        if top in known:
+            continue
+        if top.value is not None:
+            known[top] = np.asarray(top.value)
+        elif top.producer is None:
+            known[top] = read_input(top)
+        elif missing := [t for t in top.producer.inputs if t not in known]:
+            pending += [top, *missing]
+        else:
+            known.update(zip(top.producer.outputs, top.producer.evaluate([known[t] for t in top.producer.inputs])))
+    return known[tensor]

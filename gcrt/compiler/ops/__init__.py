@@ -1,0 +1,38 @@
+"""The operators of a graph."""
+
+from .indexed import ArgExtreme, Gather, Scatter, TopK
+from .linear import Conv, MatMul
+from .op import Example, Op
+from .pointwise import Fused, Pointwise
+from .recurrent import Recurrent
+from .reductions import LRN, CumSum, Normalize, Pool, Reduce, Softmax
+from .sampling import GridSample, Pad, Resample
+from .views import Concat, Expand, Reshape, Slice, Transpose
+
+__all__ = [
+    "LRN",
+    "ArgExtreme",
+    "Concat",
+    "Conv",
+    "CumSum",
+    "Example",
+    "Expand",
+    "Fused",
+    "Gather",
+    "GridSample",
+    "MatMul",
+    "Normalize",
+    "Op",
+    "Pad",
+    "Pointwise",
+    "Pool",
+    "Recurrent",
+    "Reduce",
+    "Resample",
+    "Reshape",
+    "Scatter",
+    "Slice",
+    "Softmax",
+    "TopK",
+    "Transpose",
+]

@@ -1,0 +1,151 @@
+"""Operators that use or find indices."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.elementwise import ELEMENTWISE
+from ...core.errors import require
+from ...core.types import I64, Spec
+from ...gl.limits import Device
+from ...kernels.gather import gather, out_of_range, scatter
+from ...kernels.operand import Operand
+from ...kernels.sort import arg_extreme, top_k
+from ...runtime.kernel import GCKernel
+from ...runtime.storage import View
+from .op import Example, Op, require_one_type, sample
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """x (*batch, *outer, *extents, *inner) at indices (*batch, *count, len(extents)): (*batch, *outer, *count, *inner).
+
+    `extents` start at `axis`. A negative index counts from the end, and one out of range is an error.
+    """
+
+    axis: int = 0
+    batch_axes: int = 0
+
+    def infer(self, x: Spec, indices: Spec) -> Spec:
+        require(indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}")
+        require(
+            0 <= self.batch_axes <= self.axis
+            and self.batch_axes < len(indices.shape)
+            and 1 <= indices.shape[-1] <= len(x.shape) - self.axis
+            and indices.shape[: self.batch_axes] == x.shape[: self.batch_axes],
+            f"indices {indices.shape} do not fit axis {self.axis} of {x.shape}, with {self.batch_axes} batch axes",
+        )
+        end = self.axis + indices.shape[-1]
+        require(0 not in x.shape[self.axis : end] or not indices.size, out_of_range(x.shape[self.axis : end]))
+        return Spec((*x.shape[: self.axis], *indices.shape[self.batch_axes : -1], *x.shape[end:]), x.dtype)
+
+    def reference(self, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        end = self.axis + indices.shape[-1]
+        extents, batch = x.shape[self.axis : end], int(np.prod(x.shape[: self.batch_axes]))
+        parts = indices.astype(I64).reshape(batch, -1, len(extents))
+        wrong = parts[(parts < np.negative(extents)) | (parts >= extents)]
+        require(not wrong.size, f"{out_of_range(extents)}: {wrong[:1]}")
+        x = x.reshape(batch, int(np.prod(x.shape[self.batch_axes : self.axis])), *extents, -1)
+        picked = np.moveaxis(x, 1, -2)[(np.arange(batch)[:, None], *np.moveaxis(parts, -1, 0))]
+        return picked.swapaxes(1, 2)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        x, indices = map(Operand, inputs)
+        return gather(device, x, indices, outputs[0], self.batch_axes, self.axis, indices.shape[-1])
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls(), [sample(10, 8), sample(2, 3, 1, dtype=np.int64)], [0])
+        yield Example(cls(2, 1), [sample(2, 3, 10, 11, 5, dtype=np.int8), sample(2, 4, 2, dtype=np.int32)])
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """x (rows, inner) with updates (count, inner) at targets (count,), which are sorted and in range.
+
+    `combination` is a row of the element-wise table. Without one, the last update of a target replaces it.
+    """
+
+    combination: str | None = None
+
+    def infer(self, x: Spec, targets: Spec, updates: Spec) -> Spec:
+        return Spec(x.shape, require_one_type(x, updates))
+
+    def reference(self, x: np.ndarray, targets: np.ndarray, updates: np.ndarray) -> np.ndarray:
+        x = x.copy()
+        if self.combination:
+            ELEMENTWISE[self.combination].numpy.at(x, targets, updates)  # type: ignore[attr-defined]
+        else:
+            x[targets] = updates
+        return x
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        x, targets, updates = map(Operand, inputs)
+        return scatter(device, x, targets, updates, outputs[0], self.combination)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        targets = np.array([0, 2, 2, 2, 5], np.int32)
+        yield Example(cls(), [sample(6, 3, dtype=np.uint8), targets, sample(5, 3, dtype=np.uint8)], [1])
+        yield Example(cls("add"), [sample(7, 6), targets, sample(5, 6)])
+
+
+@dataclass(frozen=True)
+class TopK(Op):
+    """The `count` largest or smallest along `axis`, in order, and their indices. Ties keep their order."""
+
+    axis: int
+    count: int
+    largest: bool = True
+
+    fusable = False
+    statistic = True
+
+    def infer(self, x: Spec) -> list[Spec]:
+        require(0 <= self.count <= x.shape[self.axis], f"axis {self.axis} of {x.shape} has no {self.count} elements")
+        shape = tuple(self.count if axis == self.axis else n for axis, n in enumerate(x.shape))
+        return [Spec(shape, x.dtype), Spec(shape, I64)]
+
+    def reference(self, x: np.ndarray) -> list[np.ndarray]:
+        if self.largest:
+            order = x.shape[self.axis] - 1 - np.flip(np.flip(x, self.axis).argsort(self.axis, "stable"), self.axis)
+        else:
+            order = x.argsort(self.axis, "stable")
+        order = order.take(range(self.count), self.axis)
+        return [np.take_along_axis(x, order, self.axis), order]
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return top_k(device, Operand(inputs[0]), outputs[0], outputs[1], self.axis, self.largest)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls(1, 37), [sample(2, 70, 3, dtype=np.int32)])
+        yield Example(cls(0, 2, largest=False), [sample(5, 3)])
+
+
+@dataclass(frozen=True)
+class ArgExtreme(Op):
+    """The index of the first or `last` largest or smallest element along `axis`, which stays with size 1."""
+
+    axis: int
+    largest: bool = True
+    last: bool = False
+
+    statistic = True
+
+    def infer(self, x: Spec) -> Spec:
+        require(x.shape[self.axis], f"axis {self.axis} of {x.shape} is empty")
+        return Spec(tuple(1 if axis == self.axis else n for axis, n in enumerate(x.shape)), I64)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        find = np.argmax if self.largest else np.argmin
+        return x.shape[self.axis] - 1 - find(np.flip(x, self.axis), self.axis) if self.last else find(x, self.axis)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return arg_extreme(device, inputs[0], outputs[0], self.axis, self.largest, self.last)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls(1), [sample(2, 5, 3)])
+        yield Example(cls(0, largest=False, last=True), [sample(40, 3, dtype=np.int8)])

@@ -1,0 +1,173 @@
+"""Operators on quantized tensors. Their sums are int32; a formula that fuses into the store takes it from there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core import fixed_point
+from ...core.errors import require
+from ...core.fixed_point import Rounding
+from ...core.fixed_point_numpy import fraction_product, rounding_shift
+from ...core.formula import Formula
+from ...core.layout import Layout
+from ...core.types import F32, I32, Shape, Spec
+from ...gl.limits import Device
+from ...kernels.conv import Convolution, matmul
+from ...kernels.lookup import lookup
+from ...kernels.operand import Operand
+from ...kernels.softmax_fixed import MAX_FIXED_SOFTMAX, fixed_softmax
+from ...runtime.kernel import GCKernel
+from ...runtime.storage import View
+from .linear import Conv, MatMul
+from .op import Example, Op, like_input, sample, wide
+from .pointwise import Pointwise
+
+_I8, _U8 = np.dtype(np.int8), np.dtype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Dequantize(Pointwise):
+    """Inputs: integers, a scale and a zero point, which broadcast. A class of its own, for passes to recognise."""
+
+    @classmethod
+    def of(cls, q: np.dtype, scale: np.dtype, zero: np.dtype) -> "Dequantize":
+        return cls(fixed_point.dequantize(*map(Formula.input, range(3), (q, scale, zero))).cast(scale))
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(
+            cls.of(_U8, F32, _U8), [sample(2, 5, 3, dtype=_U8), sample(5, 1), sample(5, 1, dtype=_U8)], [1, 2]
+        )
+
+
+@dataclass(frozen=True)
+class Quantize(Pointwise):
+    """Inputs: floats, a scale, and a zero point of the result's type, which broadcast."""
+
+    rounding: Rounding
+
+    @classmethod
+    def of(cls, x: np.dtype, scale: np.dtype, zero: np.dtype, rounding: Rounding) -> "Quantize":
+        value, step, offset = map(Formula.input, range(3), (x, scale, zero))
+        return cls(fixed_point.quantize(value, step, offset, zero, rounding), rounding)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls.of(F32, F32, _I8, "even"), [sample(3, 7), sample(7) / 40, sample(7, dtype=_I8)], [1, 2])
+
+
+@dataclass(frozen=True)
+class QuantizedProduct(Op):
+    """`product` of x and integer weights, each less its zero point. The sums are int32, or floats if x is.
+
+    A third input, which broadcasts to the weights, holds further zero points.
+    """
+
+    product: Conv | MatMul
+    x_zero: int = 0
+    weights_zero: int = 0
+
+    def __str__(self) -> str:
+        return f"Quantized{self.product}"
+
+    def infer(self, x: Spec, weights: Spec, zeros: Spec | None = None) -> Spec:
+        require(weights.dtype.kind in "iu", f"quantized weights are integers, not {weights.dtype}")
+        dtype = x.dtype if x.dtype.kind == "f" else I32
+        return self.product.infer(Spec(x.shape, dtype), Spec(weights.shape, dtype))
+
+    def reference(self, x: np.ndarray, weights: np.ndarray, zeros: np.ndarray | int = 0) -> np.ndarray:
+        # Doubles hold these sums exactly, and multiply far faster than integers.
+        return self.product.reference(wide(x) - float(self.x_zero), wide(weights) - zeros - float(self.weights_zero))
+
+    def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
+        return self.product.sliced_axis(inputs, sliced, output)
+
+    def constant_layout(self, index: int, shape: Shape) -> Layout:
+        return self.product.constant_layout(index, shape) if index < 2 else Layout.dense(shape)
+
+    def repacked_axis(self, device: Device, inputs: Sequence[View]) -> int | None:
+        return self.product.repacked_axis(device, inputs)
+
+    def convolution(self, inputs: Sequence[View], output: Operand) -> Convolution:
+        assert isinstance(self.product, Conv)
+        return self.product.between(*self._factors(inputs), output)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        if isinstance(self.product, MatMul):
+            return matmul(device, *self._factors(inputs), outputs[0])
+        return self.convolution(inputs, outputs[0]).kernels(device)
+
+    def _factors(self, inputs: Sequence[View]) -> tuple[Operand, Operand]:
+        src = Operand.centered(inputs[0], self.x_zero)
+        weights = Operand.centered(inputs[1], self.weights_zero)
+        value = Formula.input(0, I32)
+        for zeros in inputs[2:]:
+            weights = weights.after_load(value - Formula.input(1, I32), zeros)
+        if src.loaded_type == F32:
+            weights = weights.after_load(value.cast(F32))
+        return src, weights
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        padded, depthwise = Conv.of((3, 3), pads=(1, 1, 1, 1)), Conv.of((3, 2), 6, True, pads=(2, 0, 0, 1))
+        yield Example(cls(padded, -128), [sample(1, 6, 5, 4, dtype=_I8), sample(7, 6, 3, 3, dtype=_I8)], [1])
+        yield Example(cls(depthwise, 3, 128), [sample(2, 5, 4, 6, dtype=_U8), sample(6, 1, 3, 2, dtype=_U8)], [1])
+        yield Example(cls(MatMul()), [sample(3, 21), sample(21, 6, dtype=_U8), sample(6, dtype=_U8)], [1, 2])
+
+
+def conv_of(op: Op) -> Conv | None:
+    """The convolution that an operator is, of floats or of integers."""
+    product = op.product if isinstance(op, QuantizedProduct) else op
+    return product if isinstance(product, Conv) else None
+
+
+@dataclass(frozen=True)
+class FixedSoftmax(Op):
+    """Softmax of 8-bit integers along the last axis, in 256ths, as shaders/softmax_fixed.comp describes.
+
+    The second input holds, for each distance below a row's maximum, its exponential with 31 fractional bits.
+    """
+
+    def infer(self, x: Spec, exponentials: Spec) -> Spec:
+        require(x.shape and x.shape[-1] <= MAX_FIXED_SOFTMAX, f"cannot take a fixed-point softmax of {x.shape}")
+        return Spec(x.shape, I32)
+
+    def reference(self, x: np.ndarray, exponentials: np.ndarray) -> np.ndarray:
+        weights = exponentials[wide(x).max(-1, keepdims=True, initial=-128) - x]
+        total = rounding_shift(weights, 12).sum(-1, keepdims=True)
+        length = np.frexp(total)[1]
+        half = total << (31 - length)
+        share = 1515870810 + fraction_product(half, -1010580540)
+        for _ in range(3):
+            share += 4 * fraction_product(share, (1 << 29) - fraction_product(half, share))
+        return rounding_shift(fraction_product(np.minimum(2 * share, (1 << 31) - 1), weights), length + 3)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return fixed_softmax(device, Operand(inputs[0]), Operand(inputs[1]), outputs[0])
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        exponentials = (np.exp(np.arange(256) / -20) * (2**31 - 1)).astype(I32)
+        yield Example(cls(), [sample(3, 37, dtype=_I8) * 13, exponentials], [1])
+
+
+@dataclass(frozen=True)
+class Lookup(Op):
+    """Any function from 8-bit integers to integers. The second input holds its results, in the order of the bytes."""
+
+    sliced_axis = like_input
+
+    def infer(self, x: Spec, table: Spec) -> Spec:
+        require(x.dtype in (_I8, _U8) and table.shape == (256,), f"a table {table.shape} cannot serve {x.dtype}")
+        return Spec(x.shape, table.dtype)
+
+    def reference(self, x: np.ndarray, table: np.ndarray) -> np.ndarray:
+        return table[x]
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return lookup(device, Operand(inputs[0]), Operand(inputs[1]), outputs[0])
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls(), [sample(2, 7, 3, dtype=_I8) * 13, sample(256, dtype=_U8)], [1])

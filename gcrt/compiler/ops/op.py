@@ -1,0 +1,96 @@
+"""What an operator provides: a shape rule, a NumPy reference, a lowering to kernels, and awkward examples."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ...core.errors import require
+from ...core.layout import Layout
+from ...core.types import F32, Shape, Spec
+from ...gl.limits import Device
+from ...kernels.operand import Operand
+from ...runtime.kernel import GCKernel
+from ...runtime.storage import View
+
+
+class Example(NamedTuple):
+    """A small case, which tests and the validator run through every kernel variant."""
+
+    op: "Op"
+    inputs: Sequence[np.ndarray]
+    constants: Sequence[int] = ()  # the inputs that are constants of the graph
+
+
+class Op(ABC):
+    """An operator's attributes. An operator with several outputs returns lists from `infer` and `reference`."""
+
+    fusable: ClassVar[bool] = True  # its one output is stored once per element, so a formula can ride on the store
+    hosts_inputs: ClassVar[bool] = False  # its inputs are best computed inside its output, at their `homes`
+    statistic: ClassVar[bool] = False  # a reduction or a normalisation, whose values half precision would wreck
+
+    infer: Callable[..., Spec | list[Spec]]  # from the inputs' specs; raises InvalidArgumentError
+    reference: Callable[..., Any]  # from the inputs' arrays; the caller casts the result to the inferred type
+
+    @abstractmethod
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        """Kernels that compute `outputs`. They must work for any layouts."""
+
+    @classmethod
+    @abstractmethod
+    def examples(cls) -> Iterator[Example]: ...
+
+    def __str__(self) -> str:
+        return type(self).__name__
+
+    @property
+    def core(self) -> "Op":
+        """The operator without whatever was fused onto its store."""
+        return self
+
+    def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
+        """The axis on which the output is best sliced, given those of the inputs; None for row-major."""
+        return None
+
+    def constant_layout(self, index: int, shape: Shape) -> Layout:
+        """The best layout for input `index` when it is a constant or a parameter."""
+        return Layout.dense(shape)
+
+    def repacked_axis(self, device: Device, inputs: Sequence[View]) -> int | None:
+        """For a first input in the caller's layout: the axis on which a sliced copy of it pays, if one does."""
+        return None
+
+    def view(self, layout: Layout) -> Layout | None:
+        """The output as a view of the one input, for an operator that only re-indexes."""
+        return None
+
+    def homes(self, inputs: Sequence[Spec], output: Layout) -> Sequence[Layout | None]:
+        """Where in the output each input ends up unchanged. A producer that writes there saves the copy."""
+        return ()
+
+
+def like_input(self: Op, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
+    """A `sliced_axis` for operators that keep axes in place: follow the first sliced input of the output's rank."""
+    return next(
+        (axis for spec, axis in zip(inputs, sliced) if axis is not None and len(spec.shape) == len(output.shape)), None
+    )
+
+
+def require_one_type(*specs: Spec) -> np.dtype:
+    types = dict.fromkeys(str(spec.dtype) for spec in specs)
+    require(len(types) == 1, f"the inputs must have one type, not {' and '.join(types)}")
+    return specs[0].dtype
+
+
+def wide(array: np.ndarray) -> np.ndarray:
+    """References sum in 64 bits."""
+    return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+
+
+def sample(*shape: int, dtype: Any = F32) -> np.ndarray:
+    """Seeded values for an example."""
+    random, dtype = np.random.default_rng(shape), np.dtype(dtype)
+    if dtype.kind == "f":
+        return random.standard_normal(shape).astype(dtype)
+    return random.integers(0 if dtype.kind in "ub" else -9, 2 if dtype.kind == "b" else 10, shape).astype(dtype)

@@ -1,0 +1,236 @@
+"""Pooling, reductions, running sums and normalisation."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.errors import require
+from ...core.formula import Formula
+from ...core.sliding import Sliding
+from ...core.types import I32, Shape, Spec
+from ...gl.limits import Device
+from ...kernels.lrn import lrn
+from ...kernels.normalize import normalize
+from ...kernels.operand import Operand
+from ...kernels.pool import PoolKind, pool
+from ...kernels.reduce import ReduceKind, reduce
+from ...kernels.scan import scan
+from ...kernels.softmax import softmax
+from ...runtime.kernel import GCKernel
+from ...runtime.storage import View
+from .linear import ChannelOrder
+from .op import Example, Op, like_input, sample, wide
+
+_U8 = np.dtype(np.uint8)
+
+
+def _lowest(dtype: np.dtype) -> float:
+    return -np.inf if dtype.kind == "f" else 0 if dtype.kind == "b" else np.iinfo(dtype).min
+
+
+def _highest(dtype: np.dtype) -> float:
+    return np.inf if dtype.kind == "f" else 1 if dtype.kind == "b" else np.iinfo(dtype).max
+
+
+@dataclass(frozen=True)
+class Pool(ChannelOrder, Op):
+    """A mean divides by the real elements under the window; with `count_padding`, by declared padding too."""
+
+    kind: PoolKind
+    sliding: Sliding
+    count_padding: bool = False
+    channels_last: bool = False
+    term: Formula | None = None  # applied to each element first
+
+    def infer(self, x: Spec) -> Spec:
+        batch, channels, size = self.split_shape(x.shape)
+        return Spec(self.join_shape(batch, channels, self.sliding.output(size)), (self.term or x).dtype)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        x = self.term.evaluate(x) if self.term else x
+        order = self.channels_first(x.ndim)
+        start = _lowest(x.dtype) if self.kind == "max" else 0
+        x = wide(x).transpose(order)
+        size, output = x.shape[2:], self.sliding.output(x.shape[2:])
+        y = np.full((*x.shape[:2], *output), start, x.dtype)
+        for _, reads, writes in self.sliding.overlaps(size, output):
+            y[writes] = (np.maximum if self.kind == "max" else np.add)(y[writes], x[reads])
+        if self.kind == "mean":
+            y = y / self.sliding.counts(size, self.count_padding)
+        return y.transpose(np.argsort(order))
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        order = self.channels_first(len(inputs[0].shape))
+        src, dst = Operand(inputs[0], self.term).transpose(order), outputs[0].transpose(order)
+        return pool(device, self.kind, src, dst, self.sliding, self.count_padding)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        overhanging = Sliding.of((3, 3), (2, 2), pads=(1, 1, 1, 1), ceil=True)
+        yield Example(cls("max", overhanging), [sample(2, 5, 6, 7)])
+        yield Example(cls("mean", overhanging, count_padding=True), [sample(1, 3, 6, 8)])
+        yield Example(
+            cls("mean", Sliding.of((2, 3), dilation=(2, 1), pads=(1, 2, 0, 1)), channels_last=True),
+            [sample(1, 4, 5, 8)],
+        )
+        yield Example(cls("max", Sliding.of((2,))), [sample(1, 2, 5, dtype=np.int8)])
+        bytes_summed = cls("sum", Sliding.of((3, 2), pads=(1, 0, 1, 1)), term=Formula.input(0, _U8).cast(I32))
+        yield Example(bytes_summed, [sample(1, 5, 4, 3, dtype=_U8) * 25])
+
+
+@dataclass(frozen=True)
+class LRN(Op):
+    """x / (bias + scale * S) ** beta, where S sums the squares in a window of `size` along each of `axes`."""
+
+    axes: Shape
+    size: int
+    scale: float
+    beta: float
+    bias: float
+
+    sliced_axis = like_input
+
+    def infer(self, x: Spec) -> Spec:
+        require(x.dtype.kind == "f", f"normalisation needs floats, not {x.dtype}")
+        require(all(0 <= axis < len(x.shape) for axis in self.axes), f"the shape {x.shape} has no axes {self.axes}")
+        require(self.size >= 1, f"the window size {self.size} must be 1 or more")
+        return x
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        total = wide(x) ** 2
+        sliding = Sliding.of([self.size], pads=[(self.size - 1) // 2, self.size // 2])
+        for axis in self.axes:
+            lines = np.moveaxis(total, axis, -1)
+            sums = Pool("sum", sliding).reference(lines.reshape(1, -1, lines.shape[-1]))
+            total = np.moveaxis(sums.reshape(lines.shape), -1, axis)
+        return x / (self.bias + self.scale * total) ** self.beta
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return lrn(device, inputs[0], outputs[0], self.axes, self.size, self.scale, self.beta, self.bias)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls((1,), 4, 0.3, 0.75, 1.5), [sample(2, 7, 3, 2)])
+        yield Example(cls((1, 2), 3, 0.1, 0.5, 1.0), [sample(1, 4, 5, 3)])
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    """The reduced `axes` stay, with size 1."""
+
+    kind: ReduceKind
+    axes: Shape
+    term: Formula | None = None  # applied to each element first
+    checked: bool = False  # an int64 sum or product, which must not wrap at 32 bits
+
+    statistic = True
+    sliced_axis = like_input
+
+    def infer(self, x: Spec) -> Spec:
+        require(len(set(self.axes)) == len(self.axes), f"the axes {self.axes} repeat")
+        return Spec(tuple(1 if axis in self.axes else n for axis, n in enumerate(x.shape)), (self.term or x).dtype)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        x = self.term.evaluate(x) if self.term else x
+        if self.kind == "mean":
+            return wide(x).sum(self.axes) / math.prod(x.shape[axis] for axis in self.axes)
+        if self.kind in ("min", "max"):
+            return getattr(x, self.kind)(self.axes, initial=(_highest if self.kind == "min" else _lowest)(x.dtype))
+        return getattr(wide(x), self.kind)(self.axes)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return reduce(device, self.kind, Operand(inputs[0], self.term), outputs[0], self.axes, self.checked)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls("mean", (2, 3)), [sample(2, 5, 7, 7)])
+        yield Example(cls("max", (0, 2)), [sample(3, 5, 2)])
+        yield Example(cls("min", (0,)), [sample(40, 3, dtype=np.int32)])
+        yield Example(cls("prod", (1,), Formula.input().apply("abs")), [sample(2, 3)])
+        yield Example(cls("sum", (1,), checked=True), [sample(2, 9, dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class CumSum(Op):
+    axis: int
+    exclusive: bool = False  # an element's sum leaves out the element itself
+    checked: bool = False  # int64 sums, which must not wrap at 32 bits
+
+    statistic = True
+    sliced_axis = like_input
+
+    def infer(self, x: Spec) -> Spec:
+        return x
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        sums = np.insert(wide(x).cumsum(self.axis), 0, 0, self.axis)
+        return np.delete(sums, -1 if self.exclusive else 0, self.axis)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return scan(device, Operand(inputs[0]), outputs[0], self.axis, self.exclusive, self.checked)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls(1), [sample(2, 5, 3)])
+        yield Example(cls(0, exclusive=True, checked=True), [sample(300, 2, dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class Normalize(Op):
+    """Along `axes`: x, less its mean if `centre`, over the root of its mean square plus `epsilon`."""
+
+    axes: Shape
+    epsilon: float
+    centre: bool = True
+
+    statistic = True
+    sliced_axis = like_input
+
+    def infer(self, x: Spec) -> Spec:
+        require(x.dtype.kind == "f", f"normalisation needs floats, not {x.dtype}")
+        return x
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        x = wide(x)
+        x = x - x.mean(self.axes, keepdims=True) if self.centre else x
+        return x / np.sqrt((x * x).mean(self.axes, keepdims=True) + self.epsilon)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return normalize(device, inputs[0], outputs[0], self.axes, self.epsilon, self.centre)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls((2,), 1e-5), [sample(2, 3, 37) + 1000])
+        yield Example(cls((0, 2), 1e-6, centre=False), [sample(2, 5, 3)])
+        yield Example(cls((1, 2), 1e-5), [sample(2, 91, 91)])
+
+
+@dataclass(frozen=True)
+class Softmax(Op):
+    axes: Shape
+    log: bool = False
+    term: Formula | None = None  # applied to each element first
+
+    statistic = True
+    sliced_axis = like_input
+
+    def infer(self, x: Spec) -> Spec:
+        dtype = (self.term or x).dtype
+        require(dtype.kind == "f", f"softmax needs floats, not {dtype}")
+        return Spec(x.shape, dtype)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        x = self.term.evaluate(x) if self.term else x
+        x = wide(x) - x.max(self.axes, keepdims=True, initial=-np.inf)
+        x = x - np.log(np.exp(x).sum(self.axes, keepdims=True))
+        return x if self.log else np.exp(x)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return softmax(device, Operand(inputs[0], self.term), outputs[0], self.axes, self.log)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls((1,)), [sample(3, 37) * 30])
+        yield Example(cls((1,), log=True), [sample(2, 5, 3)])

@@ -1,0 +1,30 @@
+"""Rewrites of a graph. Each is a function that changes the graph in place and keeps its results."""
+
+from ...gl.limits import Device
+from ..config import GraphConfig
+from ..graph import Graph
+from .folding import fold_constants, remove_unused
+from .fusion import fuse
+from .integer_kernels import use_integer_kernels
+from .padding import fold_padding
+from .patterns import recognize_patterns
+from .precision import require_known_nodes
+from .separable import merge_separable
+from .siblings import merge_sibling_products
+
+
+def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
+    """A copy of `graph` after every pass."""
+    require_known_nodes(config.keep_float32, {name for node in graph.nodes() for name in node.sources})
+    graph = graph.copy()
+    remove_unused(graph)
+    use_integer_kernels(graph)
+    fold_constants(graph)
+    if config.use_fusion:
+        recognize_patterns(graph)
+        merge_sibling_products(graph)
+        fold_padding(graph)
+        remove_unused(graph)
+        fuse(graph, device)
+        merge_separable(graph, device)
+    return graph

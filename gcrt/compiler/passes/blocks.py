@@ -1,0 +1,48 @@
+"""Whether a node's kernels would fit the device's storage blocks, found by building them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...core.errors import UnsupportedError
+from ...core.types import storage_type
+from ...gl.limits import Device
+from ...kernels.launch import BuiltinKernel
+from ...kernels.operand import Operand
+from ...runtime.storage import View
+from ..nodes import Tensor
+from ..ops import Op
+
+_PLENTY = 1 << 10
+_CERTAIN_ROOM = 5  # blocks to spare beyond one for each input: no kernel adds more outputs, tables and scratch
+
+
+def blocks_beyond(device: Device, op: Op, inputs: Sequence[Tensor], reserved: int = 0) -> int | None:
+    """The blocks that the hungriest kernel needs, if that leaves fewer than `reserved` of the device's."""
+    available = device.limits.slots - reserved
+    packed = [index for index, tensor in enumerate(inputs) if tensor.value is not None]
+    if len(inputs) - len(packed) + 1 + _CERTAIN_ROOM <= available:
+        return None
+    try:
+        needed = _count(device, op, inputs)
+    except UnsupportedError:  # for some other reason, which lowering will give
+        return None
+    return needed if needed > available else None
+
+
+def _count(device: Device, op: Op, inputs: Sequence[Tensor]) -> int:
+    """With the storages that lowering would give: one for all constants, and one for all parameters."""
+    views = {tensor: View.scratch(tensor.shape, storage_type(tensor.dtype)) for tensor in inputs}
+    sources = [views[tensor] for tensor in inputs]
+    constants = [index for index, tensor in enumerate(inputs) if tensor.value is not None]
+    parameters = [index for index, tensor in enumerate(inputs) if tensor.is_parameter]
+    for indices in (constants, parameters):
+        parts = [(sources[index].dtype, op.constant_layout(index, sources[index].shape)) for index in indices]
+        for index, view in zip(indices, View.together(parts)):
+            sources[index] = view
+
+    specs = op.infer(*(tensor.spec for tensor in inputs))
+    specs = specs if isinstance(specs, list) else [specs]
+    targets = [Operand(View.scratch(spec.shape, storage_type(spec.dtype))) for spec in specs]
+    roomy = replace(device, limits=replace(device.limits, blocks=_PLENTY, bindings=_PLENTY))
+    kernels = op.lower(roomy, sources, targets)
+    return max((kernel.blocks for kernel in kernels if isinstance(kernel, BuiltinKernel)), default=0)

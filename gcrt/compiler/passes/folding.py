@@ -1,0 +1,60 @@
+"""Work that can be done once, on the host, or not at all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...core.deferred import Deferred, Values, derive
+from ...core.errors import blame
+from ...core.formula import Formula
+from ...core.types import broadcast_shapes
+from ..graph import Graph
+from ..nodes import Node
+from ..ops import Pointwise
+from ..ops.views import ViewOp
+
+
+def remove_unused(graph: Graph) -> None:
+    needed, kept = set(graph.outputs()), []
+    for node in reversed(graph.nodes()):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    graph.set_nodes(reversed(kept))
+
+
+def fold_constants(graph: Graph) -> None:
+    """Evaluate the nodes whose inputs are all constants, and write single-element constants into formulas."""
+    kept = []
+    for node in graph.nodes():
+        values = [tensor.value for tensor in node.inputs if tensor.value is not None]
+        if len(values) == len(node.inputs):
+            for tensor, value in zip(node.outputs, _folded(node, values)):
+                tensor.value, tensor.producer = value, None
+        else:
+            _inline_scalars(node)
+            kept.append(node)
+    graph.set_nodes(kept)
+
+
+def _folded(node: Node, values: list[Values]) -> Sequence[Values]:
+    if isinstance(node.op, Pointwise):
+        with blame(node.name):
+            return [derive(node.op.formula, values)]
+    if isinstance(node.op, ViewOp) and isinstance(values[0], Deferred):
+        return [values[0].rearranged(node.op.reference)]
+    return node.evaluate(values)
+
+
+def _inline_scalars(node: Node) -> None:
+    if not isinstance(node.op, Pointwise):
+        return
+    remaining = list(dict.fromkeys(t for t in node.inputs if t.value is None or t.spec.size != 1))
+    if broadcast_shapes(tensor.shape for tensor in remaining) == node.outputs[0].shape:
+        terms = {
+            index: Formula.constant(np.asarray(t.value).item(), t.dtype)
+            if t.value is not None and t not in remaining
+            else Formula.input(remaining.index(t), t.dtype)
+            for index, t in enumerate(node.inputs)
+        }
+        node.op, node.inputs = Pointwise(node.op.formula.substitute(terms)), remaining

@@ -1,0 +1,150 @@
+"""Merging a node into its consumer. Rules say how; one driver decides whether that is safe."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.deferred import derive
+from ...core.formula import Formula
+from ...gl.limits import Device
+from ..graph import Graph
+from ..nodes import Node, Tensor, constant
+from ..ops import Conv, Fused, Op, Pointwise, Reduce
+from .blocks import blocks_beyond
+
+_MAX_OPERATIONS = 64  # keeps shaders small, whatever the length of a chain
+_LARGEST_FOLDED = 1e18
+
+Merged = tuple[Op, list[Tensor]]
+Rule = Callable[[Node, Node], Merged | None]
+
+
+def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
+    """A constant per-channel scale or shift, as batch norm leaves, goes into a convolution's weights and bias."""
+    conv, op = producer.op, consumer.op
+    if not (isinstance(conv, Conv) and isinstance(op, Pointwise) and op.is_just("mul", "add", "sub")):
+        return None
+    first, second = (consumer.inputs[int(arg.value)] for arg in op.formula.args)
+    result = producer.outputs[0]
+    other = second if first is result else first
+    if other.value is None or (op.formula.op == "sub" and other is first):
+        return None
+
+    x, weights, *bias = producer.inputs
+    channels = weights.shape[0]
+    is_per_channel = (1,) * (x.rank - other.rank) + other.shape == conv.join_shape(1, channels, (1,) * (x.rank - 2))
+    shift = bias[0].value if bias else np.zeros(channels, x.dtype)
+    if not is_per_channel or weights.value is None or shift is None or x.dtype != np.float32:
+        return None
+    values = np.reshape(other.value, channels)
+    if not (abs(values) < _LARGEST_FOLDED).all():  # infinite weights would make NaN of sums that are only infinite
+        return None
+
+    new_bias = constant(Formula.input(0).apply(op.formula.op, Formula.input(1)).evaluate(np.asarray(shift), values))
+    if op.formula.op != "mul":
+        return conv, [x, weights, new_bias]
+    scaled = derive(Formula.input(0) * Formula.input(1), [weights.value, values.reshape(-1, *(1,) * (x.rank - 1))])
+    return conv, [x, constant(scaled), new_bias]
+
+
+def splice_formula(producer: Node, consumer: Node) -> Merged | None:
+    """A pointwise consumer becomes part of its producer's formula, or of its store."""
+    result = producer.outputs[0]
+    if not (isinstance(consumer.op, Pointwise) and producer.op.fusable and result.shape == consumer.outputs[0].shape):
+        return None
+    if isinstance(producer.op, Pointwise):
+        base, arity, first = None, 0, producer.op.formula
+    elif isinstance(producer.op, Fused):
+        base, arity, first = producer.op.op, producer.op.arity, producer.op.formula
+    else:
+        base, arity, first = producer.op, len(producer.inputs), Formula.input(0, result.dtype)
+    extras = producer.inputs[arity:]
+    extras += [t for t in dict.fromkeys(consumer.inputs) if t is not result and t not in extras]
+    terms = {
+        index: first if t is result else Formula.input(extras.index(t) + (base is not None), t.dtype)
+        for index, t in enumerate(consumer.inputs)
+    }
+    formula = consumer.op.formula.substitute(terms)
+    return Pointwise(formula) if base is None else Fused(base, arity, formula), producer.inputs[:arity] + extras
+
+
+def splice_operand(producer: Node, consumer: Node) -> Merged | None:
+    """A pointwise producer that only another node's fused formula reads becomes part of that formula."""
+    op, result = consumer.op, producer.outputs[0]
+    if not (isinstance(producer.op, Pointwise) and isinstance(op, Fused) and result.shape == consumer.outputs[0].shape):
+        return None
+    own, extras = consumer.inputs[: op.arity], consumer.inputs[op.arity :]
+    if result in own:
+        return None
+    merged = list(dict.fromkeys([*(t for t in extras if t is not result), *producer.inputs]))
+    value = producer.op.formula.renumbered(lambda index: 1 + merged.index(producer.inputs[index]))
+    terms = {
+        index: value if t is result else Formula.input(1 + merged.index(t), t.dtype)
+        for index, t in enumerate(extras, 1)
+    }
+    return replace(op, formula=op.formula.substitute(terms)), own + merged
+
+
+def formula_before_reduction(producer: Node, consumer: Node) -> Merged | None:
+    """A formula of one tensor, such as its square, is worked out as a reduction loads it."""
+    first, op = producer.op, consumer.op
+    if not (isinstance(first, Pointwise) and isinstance(op, Reduce) and op.term is None):
+        return None
+    if len(producer.inputs) > 1 or first.formula.faults():
+        return None
+    return replace(op, term=first.formula), producer.inputs
+
+
+RULES: list[Rule] = [fold_into_weights, splice_formula, splice_operand, formula_before_reduction]
+
+
+def fuse(graph: Graph, device: Device) -> None:
+    """Apply `RULES` wherever that is safe. `graph.declined` says why the other matches were not."""
+    consumers, outputs = graph.consumers(), set(graph.outputs())
+    depth: dict[Node, int] = {}  # also the surviving nodes, in order
+    successors: dict[Node, Node] = {}  # what each absorbed node became part of
+    declined: dict[tuple[Tensor, Node], str] = {}
+
+    def objection(producer: Node, consumer: Node, op: Op, inputs: list[Tensor]) -> str | None:
+        result = producer.outputs[0]
+        if result in outputs:
+            return "its result is an output of the graph"
+        if consumers[result] != {consumer}:
+            return "its result has other consumers"
+        if isinstance(op, Pointwise | Fused) and sum(bool(term.args) for term in op.formula.terms()) > _MAX_OPERATIONS:
+            return "the fused formula would be too long"
+        if blocks := blocks_beyond(device, op, inputs):
+            return f"the fused kernel would need {blocks} storage blocks"
+        return None
+
+    def absorb_one(node: Node) -> bool:
+        # The deepest producer first: the other branch of a residual sum can then run beside it.
+        producers = [t.producer for t in dict.fromkeys(node.inputs) if t.producer and len(t.producer.outputs) == 1]
+        for producer in sorted(producers, key=depth.__getitem__, reverse=True):
+            if not (merged := next(filter(None, (rule(producer, node) for rule in RULES)), None)):
+                continue
+            if reason := objection(producer, node, *merged):
+                declined[producer.outputs[0], node] = reason
+                continue
+            for tensor in producer.inputs:
+                consumers[tensor].discard(producer)
+            node.op, node.inputs = merged
+            for tensor in node.inputs:
+                consumers.setdefault(tensor, set()).add(node)
+            node.absorb(producer)
+            successors[producer] = node
+            del depth[producer]
+            return True
+        return False
+
+    for node in graph.nodes():
+        while absorb_one(node):
+            pass
+        depth[node] = 1 + max((depth[t.producer] for t in node.inputs if t.producer), default=0)
+    graph.set_nodes(depth)
+    for node in reversed(successors):
+        successors[node] = successors.get(successors[node], successors[node])
+    for (tensor, node), reason in declined.items():
+        if tensor.producer in depth:
+            graph.declined[tensor.producer, successors.get(node, node)] = reason

@@ -1,0 +1,216 @@
+"""Models say "dequantize, compute in floats, quantize". These rules compute on the integers, and keep weights 8-bit.
+
+Each rule moves a `Dequantize` from a node's inputs to its result, until it meets the `Quantize` that undoes it.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.deferred import extremes
+from ...core.types import F32, I32
+from ..builder import Builder
+from ..graph import Graph
+from ..integer_nodes import dequantize, largest_sum, product, requantize
+from ..nodes import Node, Tensor, constant
+from ..ops import Concat, Conv, Gather, MatMul, Pad, Pointwise, Pool, Resample
+from ..ops.integer import Dequantize, Quantize, QuantizedProduct
+from ..ops.views import ViewOp
+from .folding import remove_unused
+
+_INT32_MAX = np.iinfo(I32).max
+
+
+class _Source(NamedTuple):
+    """The integers behind a float32 tensor, and their constant scales and zero points."""
+
+    q: Tensor
+    scale: np.ndarray
+    zero: np.ndarray
+
+    @property
+    def uniform(self) -> bool:
+        return self.scale.size == self.zero.size == 1 and bool(self.scale > 0)
+
+    def encodes_like(self, scale: np.ndarray, zero: np.ndarray, dtype: np.dtype) -> bool:
+        return self.q.dtype == dtype and np.array_equal(self.scale, scale) and np.array_equal(self.zero, zero)
+
+    def real(self, b: Builder, q: Tensor) -> Tensor:
+        return dequantize(b, q, constant(self.scale), constant(self.zero))
+
+
+def use_integer_kernels(graph: Graph) -> None:
+    """Runs before constants are folded, which would turn quantized weights into floats."""
+    nodes = graph.nodes()
+    if not any(isinstance(node.op, Dequantize) for node in nodes):
+        return
+    graph.set_nodes([])
+    b = Builder(graph=graph)
+    better: dict[Tensor, Tensor] = {}
+    rules = (_multiply_integers, _add_to_sums, _move_integers, _gather_integers, _skip_floats)
+    for old in nodes:
+        b.name = old.name
+        results = b.add_all(old.op, *(better.get(tensor, tensor) for tensor in old.inputs))
+        if node := results[0].producer:
+            results[0] = next(filter(None, (rule(b, node) for rule in rules)), results[0])
+        better.update(zip(old.outputs, results))
+    graph.outputs()[:] = [better.get(tensor, tensor) for tensor in graph.outputs()]
+    remove_unused(graph)
+
+
+def _parameters(b: Builder, node: Node) -> tuple[np.ndarray, np.ndarray] | None:
+    """A (de)quantization's scale and zero point, where they are constants; 0-d where every channel has the same."""
+    x, scale, zero = node.inputs
+    if scale.dtype != F32 or x.shape != node.outputs[0].shape or not (b.is_constant(scale) and b.is_constant(zero)):
+        return None
+    return _collapsed(b.value(scale)), _collapsed(b.value(zero))
+
+
+def _collapsed(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values.flat[0]) if values.size and values.min() == values.max() else values
+
+
+def _source(b: Builder, x: Tensor) -> _Source | None:
+    if not (x.producer and isinstance(x.producer.op, Dequantize) and x.spec.size):
+        return None
+    parameters = _parameters(b, x.producer)
+    return parameters and _Source(x.producer.inputs[0], *parameters)
+
+
+def _moves(node: Node) -> bool:
+    """Whether the node only copies elements, and perhaps adds zeros."""
+    op = node.op
+    if isinstance(op, Resample):
+        return op.fill == 0 and all(taps.weights is None for taps in op.taps.values())
+    return isinstance(op, ViewOp) or (isinstance(op, Pad) and op.value == 0)
+
+
+def _picks(node: Node) -> bool:
+    """Whether every element of the result is one of the input's."""
+    op = node.op
+    if isinstance(op, Resample):
+        return all(taps.weights is None and (taps.indices >= 0).all() for taps in op.taps.values())
+    return isinstance(op, ViewOp)
+
+
+def _weights(b: Builder, weights: Tensor, axis: int) -> _Source | None:
+    """8-bit weights with one scale for each output, which run along `axis`. They may have been rearranged as floats."""
+    moves: list[Node] = []
+    stored = weights
+    while stored.producer and _picks(stored.producer):
+        moves.insert(0, stored.producer)
+        stored = stored.producer.inputs[0]
+    source = _source(b, stored)
+    if source is None or source.q.dtype.itemsize != 1 or not weights.spec.size:
+        return None
+
+    def moved(parameter: np.ndarray) -> np.ndarray:
+        """Its values for the weights as they are used, with size 1 on each axis along which they do not change."""
+        if not parameter.ndim:
+            return parameter
+        values = np.broadcast_to(parameter, stored.shape)
+        for move in moves:
+            values = move.op.reference(values).reshape(move.outputs[0].shape)
+        for along in np.argsort(np.abs(values.strides)):  # first those that are only broadcast, which cost nothing
+            first = values[(*[slice(None)] * along, slice(1))]
+            if values.strides[along] == 0 or (values == first).all():
+                values = first
+        return values.copy()
+
+    scale = moved(source.scale)
+    if scale.ndim and scale.size != scale.shape[axis]:
+        return None
+    q = source.q
+    for move in moves:
+        q = b.add(move.op, q)
+    return _Source(q, _collapsed(scale), moved(source.zero))
+
+
+def _multiply_integers(b: Builder, node: Node) -> Tensor | None:
+    op = node.op
+    if not isinstance(op, Conv | MatMul):
+        return None
+    x, w, *biases = node.inputs
+    weights = _weights(b, w, 0 if isinstance(op, Conv) else w.rank - 1)
+    if weights is None:
+        return None
+    per_output = op.join_shape(1, -1, (1,) * (x.rank - 2)) if isinstance(op, Conv) else (-1,)
+    scale = weights.scale.reshape(per_output) if weights.scale.ndim else weights.scale
+    source = _source(b, x)
+    is_8_bit = source and source.uniform and source.q.dtype.itemsize == 1
+    if source and is_8_bit and largest_sum(op, source.q, source.zero, weights.q, weights.zero) <= _INT32_MAX:
+        total = product(b, op, source.q, constant(source.zero), weights.q, constant(weights.zero))
+        result = dequantize(b, total, constant(source.scale * scale), constant(0, I32))
+    else:
+        result = b.apply("mul", product(b, op, x, constant(0), weights.q, constant(weights.zero)), constant(scale))
+    for bias in biases:
+        result = _add_bias(b, result, bias, per_output) or b.apply("add", result, b.reshape(bias, per_output))
+    return result
+
+
+def _add_bias(b: Builder, x: Tensor, bias: Tensor, shape: tuple[int, ...]) -> Tensor | None:
+    """x + bias, read as `shape`, in integers: where x is a product's sums, the bias has their scale, and both fit."""
+    total, shift = _source(b, x), _source(b, bias)
+    if not (total and shift and total.q.dtype == shift.q.dtype == I32 and not shift.zero.any()):
+        return None
+    node = total.q.producer
+    if not (node and isinstance(node.op, QuantizedProduct) and b.is_constant(shift.q)):
+        return None
+    codes, weights, *zeros = node.inputs
+    weights_zero = b.value(zeros[0]) if zeros else node.op.weights_zero
+    low, high = extremes(b.value(shift.q))
+    if largest_sum(node.op.product, codes, node.op.x_zero, weights, weights_zero) + max(high, -low) > _INT32_MAX:
+        return None
+    if not np.allclose(total.scale, np.broadcast_to(shift.scale, bias.shape).reshape(shape), rtol=1e-6, atol=0):
+        return None
+    return total.real(b, b.apply("add", total.q, b.reshape(shift.q, shape)))
+
+
+def _add_to_sums(b: Builder, node: Node) -> Tensor | None:
+    """The bias of a matrix product is a node of its own."""
+    if not (isinstance(node.op, Pointwise) and node.op.is_just("add") and len(node.inputs) == 2):
+        return None
+    x, bias = node.inputs
+    return _add_bias(b, x, bias, bias.shape)
+
+
+def _move_integers(b: Builder, node: Node) -> Tensor | None:
+    op = node.op
+    if not (_moves(node) or isinstance(op, Concat) or (isinstance(op, Pool) and op.kind == "max" and not op.term)):
+        return None
+    first, *others = sources = [_source(b, tensor) for tensor in node.inputs]
+    if not (first and first.uniform and all(x and x.encodes_like(*first[1:], first.q.dtype) for x in others)):
+        return None
+    if isinstance(op, Pad):
+        op = replace(op, value=int(first.zero))
+    elif isinstance(op, Resample):
+        op = replace(op, fill=int(first.zero))
+    return first.real(b, b.add(op, *(source.q for source in sources if source)))
+
+
+def _gather_integers(b: Builder, node: Node) -> Tensor | None:
+    """An embedding table stays 8-bit; its scales and zero points are gathered beside it."""
+    table = _source(b, node.inputs[0]) if isinstance(node.op, Gather) else None
+    if table is None:
+        return None
+    indices, by_row = node.inputs[1], (table.q.shape[0], *(1,) * (table.q.rank - 1))
+    takes_rows = node.op == Gather() and indices.shape[-1] == 1
+    if not all(values.shape == () or (takes_rows and values.shape == by_row) for values in table[1:]):
+        return None
+    scale, zero = (b.add(node.op, constant(v), indices) if v.ndim else constant(v) for v in table[1:])
+    return dequantize(b, b.add(node.op, table.q, indices), scale, zero)
+
+
+def _skip_floats(b: Builder, node: Node) -> Tensor | None:
+    """Quantizing what was just dequantized."""
+    if not isinstance(node.op, Quantize):
+        return None
+    source, parameters = _source(b, node.inputs[0]), _parameters(b, node)
+    if source is None or parameters is None:
+        return None
+    if source.uniform and source.encodes_like(*parameters, node.outputs[0].dtype):
+        return source.q
+    if source.q.dtype == I32 and not source.zero.any() and node.op.rounding == "even":
+        return requantize(b, source.q, constant(source.scale / parameters[0]), node.inputs[2])
+    return None

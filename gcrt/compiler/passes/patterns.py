@@ -1,0 +1,145 @@
+"""Exporters spell layer norm and softmax out in five to ten nodes. This pass finds them, and puts one node back.
+
+GELU needs no pattern: its nodes are all element-wise, so fusion makes them one formula.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ...core.formula import Formula
+from ..graph import Graph
+from ..nodes import Node, Tensor
+from ..ops import Expand, Normalize, Pointwise, Reduce, Reshape, Softmax
+
+# A pattern is (operation, *operands), a list of alternatives, a number, or the name of a tensor.
+# "epsilon" is any number.
+Pattern = Any
+Found = dict[Any, Any]  # by name; also "axes" and "shape", which all its reductions share, and each node on the way
+
+
+def _over(a: Pattern, b: Pattern) -> Pattern:
+    return [("div", a, b), ("mul", a, ("div", 1, b))]
+
+
+def _deviation(x: Pattern) -> Pattern:
+    variance = ("add", ("reduce mean", [("mul", x, x), ("pow", x, 2)]), "epsilon")
+    return [("sqrt", variance), ("pow", variance, 0.5)]
+
+
+_MEAN = ("reduce mean", "x")
+_CENTRED = ("sub", "x", _MEAN)
+_FACTOR = ("mul", ("div", 1, _deviation(_CENTRED)), "scale")
+_SHIFTED = ("sub", "x", ("reduce max", "x"))
+_EXPONENTIAL = [("exp", _SHIFTED), ("exp", "x")]
+
+_PATTERNS = [
+    (_over(_CENTRED, _deviation(_CENTRED)), lambda found: Normalize(found["axes"], found["epsilon"])),
+    (_over("x", _deviation("x")), lambda found: Normalize(found["axes"], found["epsilon"], centre=False)),
+    (  # as Keras writes it
+        ("add", ("mul", "x", _FACTOR), ("sub", "shift", ("mul", _MEAN, _FACTOR))),
+        lambda found: Normalize(found["axes"], found["epsilon"]),
+    ),
+    *((_over(e, ("reduce sum", e)), lambda found: Softmax(found["axes"])) for e in _EXPONENTIAL),
+    (("sub", _SHIFTED, ("log", ("reduce sum", ("exp", _SHIFTED)))), lambda found: Softmax(found["axes"], log=True)),
+]
+
+
+class _Value(NamedTuple):
+    """A tensor, or a term of a formula over `inputs`."""
+
+    source: Tensor | Formula
+    inputs: tuple[Tensor, ...] = ()
+
+
+def recognize_patterns(graph: Graph) -> None:
+    """After constants are folded and before fusion. The nodes that it makes needless are left to `remove_unused`."""
+    nodes = []
+    for node in graph.nodes():
+        if isinstance(node.op, Pointwise):
+            nodes += _replace(node)
+        nodes.append(node)
+    graph.set_nodes(nodes)
+
+
+def _replace(node: Node) -> list[Node]:
+    """Rewrite `node` if it ends a pattern. Returns any new node that must come before it."""
+    (result,) = node.outputs
+    for pattern, make in _PATTERNS:
+        for found in _match(pattern, _Value(result), {}):
+            x, affine = found["x"], [found[name] for name in ("scale", "shift") if name in found]
+            if x.dtype.kind != "f" or x.shape != found["shape"] or x.shape != result.shape:
+                continue
+            if any(tensor.dtype != result.dtype for tensor in (x, *affine)):
+                continue
+            names = (name for key in reversed(found) if isinstance(key, Node) for name in key.sources)
+            node.op, node.inputs, node.sources = make(found), [x], dict.fromkeys(names)
+            if not affine:
+                return []
+            normalized = Node(node.name, node.op, [x], [Tensor(result.name, *x.spec)], dict(node.sources))
+            y, scale, shift = (Formula.input(i, x.dtype) for i in range(3))
+            node.op, node.inputs = Pointwise(y * scale + shift), [*normalized.outputs, *affine]
+            return [normalized]
+    return []
+
+
+def _match(pattern: Pattern, value: _Value, found: Found) -> Iterator[Found]:
+    """Every way in which `value` is `pattern`, given what is `found` so far."""
+    source = value.source
+    if isinstance(pattern, list):
+        for alternative in pattern:
+            yield from _match(alternative, value, found)
+    elif isinstance(source, Tensor):
+        yield from _match_tensor(pattern, _origin(source), found)
+    elif source.op == "input":
+        yield from _match(pattern, _Value(value.inputs[int(source.value)]), found)
+    elif source.op == "cast" and source.dtype.kind == "f" and _is_float_or_number(source.args[0]):
+        yield from _match(pattern, _Value(source.args[0], value.inputs), found)
+    elif source.op == "constant":
+        if pattern == source.value:
+            yield found
+        elif pattern == "epsilon" and source.value >= 0:
+            yield from _bind(found, epsilon=source.value)
+    elif isinstance(pattern, tuple) and pattern[0] == source.op:
+        for args in (source.args, source.args[::-1])[: 2 if source.op in ("add", "mul") else 1]:
+            ways = [found]
+            for part, arg in zip(pattern[1:], args):
+                ways = [way for before in ways for way in _match(part, _Value(arg, value.inputs), before)]
+            yield from ways
+
+
+def _match_tensor(pattern: Pattern, tensor: Tensor, found: Found) -> Iterator[Found]:
+    node = tensor.producer
+    if pattern in ("x", "scale", "shift"):
+        yield from _bind(found, **{pattern: tensor})
+    elif node is None or not isinstance(pattern, tuple):
+        return
+    elif isinstance(node.op, Pointwise) and not _only_passes_on(node.op.formula):
+        yield from _match(pattern, _Value(node.op.formula, tuple(node.inputs)), found | {node: None})
+    elif isinstance(node.op, Reduce) and pattern[0] == f"reduce {node.op.kind}":
+        for agreed in _bind(found | {node: None}, axes=node.op.axes, shape=node.inputs[0].shape):
+            yield from _match(pattern[1], _Value(node.op.term or node.inputs[0], tuple(node.inputs)), agreed)
+
+
+def _bind(found: Found, **values: Any) -> Iterator[Found]:
+    if all(found.get(name, value) == value for name, value in values.items()):
+        yield found | values
+
+
+def _only_passes_on(formula: Formula) -> bool:
+    """A chain of such nodes, however long, is not searched through."""
+    return all(term.op in ("input", "cast") for term in formula.terms())
+
+
+def _is_float_or_number(term: Formula) -> bool:
+    return term.dtype.kind == "f" or term.op == "constant"
+
+
+def _origin(tensor: Tensor) -> Tensor:
+    """The same values before a broadcast, or before a squeeze that was undone."""
+    if tensor.producer and isinstance(tensor.producer.op, Expand):
+        tensor = tensor.producer.inputs[0]
+    earlier = tensor
+    for _ in range(2):
+        if earlier.producer and isinstance(earlier.producer.op, Reshape):
+            earlier = earlier.producer.inputs[0]
+    return earlier if earlier.shape == tensor.shape else tensor

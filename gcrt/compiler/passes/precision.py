@@ -1,0 +1,138 @@
+"""Which float32 tensors `precision="f16"` stores as halves. Arithmetic stays float32 everywhere."""
+
+import difflib
+import math
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from ...core.deferred import extremes
+from ...core.errors import InvalidArgumentError
+from ...core.types import F16, F32
+from ...gl.limits import Device
+from ..graph import Graph
+from ..nodes import Node, Tensor
+from ..ops import Conv, Fused, MatMul, Normalize, Op, Pad, Pointwise, Recurrent, Resample, Softmax
+from ..ops.integer import QuantizedProduct
+from ..ops.separable import Separable
+from ..ops.views import ViewOp
+from .blocks import blocks_beyond
+
+_HALF = np.finfo(F16)
+_HALF_MAX = float(_HALF.max)
+
+
+def require_known_nodes(names: Collection[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            nearest = difflib.get_close_matches(str(name), known, cutoff=0)
+            raise InvalidArgumentError(
+                f"keep_float32 names {name!r}, but there is no such node; the nearest: {nearest}"
+            )
+
+
+def half_tensors(graph: Graph, device: Device, keep_float32: Collection[str] = ()) -> set[Tensor]:
+    """Weights and computed tensors, less those that need float32's range or digits."""
+    kept, wide = set(keep_float32), {*graph.inputs(), *graph.outputs(), *_masks(graph), *_beyond_halves(graph)}
+    statistics: set[Tensor] = set()
+    weights: set[Tensor] = set()
+    for node in graph.nodes():
+        op = node.op.core
+        if op.statistic:
+            wide.update(t for t in node.inputs if not _is_feature_map(t))
+        if op.statistic or (_rearranges_or_maps(node) and statistics.issuperset(_variables(node))):
+            statistics.update(node.outputs)
+        if not kept.isdisjoint(node.sources):
+            wide.update(node.outputs, (tensor for tensor in node.inputs if tensor.value is not None))
+        if not _moves(node) and blocks_beyond(device, node.op, node.inputs, reserved=1):
+            wide.update(node.outputs)  # no block is left to report an overflow
+        if not (op.statistic or _rearranges_or_maps(node)):
+            weights.update(node.inputs[: node.op.arity] if isinstance(node.op, Fused) else node.inputs)
+    wide |= statistics
+
+    # A tensor that is only moved keeps its type, so that the move can be a view.
+    moves = [node for node in graph.nodes() if _moves(node)]
+    for node in reversed(moves):
+        if node.outputs[0] in wide:
+            wide.update(t for t in _variables(node) if not _is_feature_map(t))
+    for node in moves:
+        if not wide.isdisjoint(_variables(node)):
+            wide.update(node.outputs)
+    computed = (tensor for node in graph.nodes() for tensor in node.outputs)
+    return {tensor for tensor in (*computed, *filter(_is_weights, weights - wide)) if tensor.dtype == F32} - wide
+
+
+def _masks(graph: Graph) -> set[Tensor]:
+    """What is added to, or chosen in place of, the scores of a softmax. A mask may hold float32's lowest value."""
+    found: set[Tensor] = set()
+    for node in reversed(graph.nodes()):
+        if isinstance(node.op.core, Softmax):
+            found.add(node.inputs[0])
+        if not found.isdisjoint(node.outputs):
+            found.update(_passed_on(node))
+    return {tensor for tensor in found if tensor.value is None and not _is_feature_map(tensor)}
+
+
+def _beyond_halves(graph: Graph) -> set[Tensor]:
+    """The tensors into which a constant that no half can hold finds its way."""
+    found: set[Tensor] = set()
+    for node in graph.nodes():
+        operands = _passed_on(node)
+        constants = [tensor.value for tensor in operands if tensor.value is not None and tensor.dtype == F32]
+        numbers = [*_own_numbers(node.op), *(end for values in constants for end in extremes(values))]
+        if not found.isdisjoint(operands) or any(_HALF_MAX < abs(number) < math.inf for number in numbers):
+            found.update(node.outputs)
+    return found
+
+
+def _passed_on(node: Node) -> list[Tensor]:
+    """The inputs whose size carries over to the result: all but those of a product or a normalisation."""
+    if not isinstance(node.op.core, Conv | Separable | MatMul | QuantizedProduct | Normalize | Recurrent | Softmax):
+        return node.inputs
+    return node.inputs[node.op.arity :] if isinstance(node.op, Fused) else []
+
+
+def _own_numbers(op: Op) -> Iterator[float]:
+    """The operator's constants, less those that only divide, bound or are compared."""
+    if isinstance(op.core, Pad):
+        yield op.core.value
+    if isinstance(op.core, Resample):
+        yield op.core.fill
+    for term in op.formula.terms() if isinstance(op, Pointwise | Fused) else ():
+        operands = term.args[:1] if term.op == "div" else term.args
+        for operand in operands if term.dtype == F32 else ():
+            is_bound = term.op == ("min" if operand.value > 0 else "max")
+            if operand.op == "constant" and not is_bound:
+                yield operand.value
+
+
+def overflow_message(node: Node) -> str:
+    return (
+        f"a result is beyond float16's range of ±{int(_HALF.max):,}; keep this node in float32 with "
+        f"keep_float32=[{node.name!r}] (on the command line, --keep-float32), or use precision='f32'"
+    )
+
+
+def _moves(node: Node) -> bool:
+    return isinstance(node.op, ViewOp) or node.op.hosts_inputs
+
+
+def _rearranges_or_maps(node: Node) -> bool:
+    return _moves(node) or isinstance(node.op, Pointwise)
+
+
+def _variables(node: Node) -> list[Tensor]:
+    return [tensor for tensor in node.inputs if tensor.value is None]
+
+
+def _is_feature_map(tensor: Tensor) -> bool:
+    op = tensor.producer and tensor.producer.op.core
+    return isinstance(op.pointwise if isinstance(op, Separable) else op, Conv)
+
+
+def _is_weights(tensor: Tensor) -> bool:
+    """A constant that is more than a vector, and whose largest values are well inside a half's normal range."""
+    if tensor.value is None or tensor.dtype != F32 or tensor.spec.size in (0, 1, *tensor.shape):
+        return False
+    low, high = extremes(tensor.value)
+    return 16 * float(_HALF.smallest_normal) <= max(high, -low) <= _HALF_MAX

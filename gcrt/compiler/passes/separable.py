@@ -1,0 +1,73 @@
+"""Merges a depthwise convolution into the 1x1 convolution that follows it, where one dispatch is faster than two."""
+
+from dataclasses import replace
+
+from ...core.errors import UnsupportedError
+from ...core.types import ceil_div
+from ...gl.limits import Device
+from ...kernels.conv import is_depthwise
+from ...kernels.product_costs import worth_merging
+from ...kernels.product_tiles import Work
+from ..graph import Graph
+from ..nodes import Node
+from ..ops import Conv, Fused, Op
+from ..ops.integer import QuantizedProduct, conv_of
+from ..ops.separable import Separable
+from .blocks import blocks_beyond
+
+
+def merge_separable(graph: Graph, device: Device) -> None:
+    """After fusion, so that each convolution has its formula."""
+    consumers = graph.consumers()
+    outputs = set(graph.outputs())
+    absorbed = set()
+    for node in graph.nodes():
+        between = node.inputs[0]
+        front = between.producer
+        is_only_use = consumers[between] == {node} and between not in outputs and between not in node.inputs[1:]
+        if front is None or not is_only_use or not _pays(device, front, node):
+            continue
+        op = _merged(front, node)
+        inputs = front.inputs + node.inputs[1:]
+        if not blocks_beyond(device, op, inputs):
+            node.op = op
+            node.inputs = inputs
+            node.absorb(front)
+            absorbed.add(front)
+    graph.set_nodes(node for node in graph.nodes() if node not in absorbed)
+    graph.declined = {pair: reason for pair, reason in graph.declined.items() if absorbed.isdisjoint(pair)}
+
+
+def _pays(device: Device, front: Node, node: Node) -> bool:
+    depthwise = conv_of(front.op.core)
+    pointwise = conv_of(node.op.core)
+    if depthwise is None or pointwise is None or depthwise.channels_last != pointwise.channels_last:
+        return False
+    if not is_depthwise(front.inputs[1].shape[1], depthwise.groups, depthwise.sliding):
+        return False
+    if not pointwise.sliding.is_pointwise or pointwise.groups > 1:
+        return False
+
+    # The kernel has one type of sums. Only a formula narrows an integer as storing it would.
+    source, between = front.inputs[0], front.outputs[0]
+    if source.dtype.kind == "f" or between.dtype.kind == "f":
+        is_exact = source.dtype.kind == between.dtype.kind
+    else:
+        is_exact = isinstance(front.op, Fused) or between.dtype.itemsize == 4
+
+    outputs, inputs = node.inputs[1].shape[:2]
+    pixels = between.spec.size // inputs
+    work = Work(1, pixels, ceil_div(outputs, 4), ceil_div(inputs, 4), 1, depthwise.sliding.taps)
+    try:
+        return is_exact and worth_merging(device, work)
+    except UnsupportedError:  # the sum is too long, which lowering will say
+        return False
+
+
+def _merged(front: Node, node: Node) -> Op:
+    pointwise = node.op.core
+    assert isinstance(front.op, Conv | QuantizedProduct | Fused) and isinstance(pointwise, Conv | QuantizedProduct)
+    separable = Separable(front.op, len(front.inputs), front.outputs[0].spec, pointwise)
+    if isinstance(node.op, Fused):
+        return replace(node.op, op=separable, arity=len(front.inputs) + node.op.arity - 1)
+    return separable

@@ -1,0 +1,40 @@
+"""shaders/fixed_point.glsl in NumPy, to the bit."""
+
+from typing import Any
+
+import numpy as np
+
+from .types import I32
+
+_LARGEST_WHOLE = 2.0**31 - 128  # the largest float32 that an int32 holds
+
+
+def fraction_product(a: Any, b: Any) -> np.ndarray:
+    """a * b / 2^31, to the nearest with ties upwards."""
+    return (np.asarray(a, np.int64) * b + (1 << 30)) >> 31
+
+
+def rounding_shift(x: Any, bits: Any) -> np.ndarray:
+    """x / 2^bits, to the nearest with ties away from zero."""
+    x, bits = np.asarray(x, np.int64), np.asarray(bits, np.int64)
+    return np.sign(x) * ((abs(x) + (1 << bits >> 1)) >> bits)
+
+
+def _shiftable(x: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """x, held where shifting it left cannot pass 32 bits."""
+    limit = np.iinfo(I32).max >> np.maximum(shift, 0)
+    return np.clip(x, -limit, limit).astype(np.int64)
+
+
+def rescale(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    shifted = _shiftable(x, shift) << np.maximum(shift, 0)
+    return rounding_shift(fraction_product(shifted, multiplier), np.maximum(-shift, 0))
+
+
+def rescale_once(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    return rounding_shift(_shiftable(x, shift) * multiplier, 31 - shift)
+
+
+def whole_steps(x: np.ndarray, rounding: np.ndarray) -> np.ndarray:
+    x = np.clip(np.nan_to_num(x.astype(np.float64)), -_LARGEST_WHOLE, _LARGEST_WHOLE)
+    return np.where(rounding == 0, np.rint(x), np.trunc(x + np.copysign(0.5 * (rounding == 1), x)))

@@ -1,0 +1,26 @@
+"""Whether work on the GPU succeeded, which the host learns only once it has finished."""
+
+from .errors import GCError
+
+_SPOILED = "the values come from earlier work that failed: "
+
+
+class Outcome:
+    is_known = False
+    error: GCError | None = None
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.is_known and self.error is None
+
+    def wait(self) -> None:
+        """Make it known. By default, waiting for the GPU has done that."""
+
+    def raise_if_failed(self) -> None:
+        if self.error:
+            raise type(self.error)(str(self.error))
+
+    def as_cause(self) -> GCError:
+        """The error of whatever uses the results of this work, which has failed."""
+        assert self.error
+        return type(self.error)(_SPOILED + str(self.error).removeprefix(_SPOILED))

@@ -1,0 +1,85 @@
+"""The graph of one function, whose inputs and outputs are the caller's tensors."""
+
+from collections.abc import Collection
+from typing import Any
+
+from ..compiler.builder import Builder
+from ..compiler.config import GraphConfig
+from ..compiler.lowering import Borrowed, Lowered, lower
+from ..compiler.nodes import Tensor
+from ..compiler.passes import optimize
+from ..core.errors import require
+from ..core.types import F32, Spec
+from ..layers.coded import Coded
+from ..layers.products import Weights
+from ..runtime.data_types import DataType
+from ..runtime.quantization_info import checked_scales
+from ..runtime.scheduler import GCScheduler
+from ..runtime.tensor import GCTensor
+from ..runtime.tensor_info import TensorInfo
+from .arguments import ANY, QUANTIZED_8, REMEDY, encoding, info_of, same_shape
+
+
+class FunctionBuilder(Builder):
+    """F16 is only how a tensor is stored, so the graph has it as float32."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name)
+        self.inputs: dict[str, GCTensor] = {}
+        self.outputs: dict[GCTensor, TensorInfo] = {}  # with what each is to become
+
+    def require_fits(self, spec: Spec) -> None:
+        """The limit for files does not hold for tensors that the caller has made."""
+
+    def read(self, tensor: Any, name: str, types: Collection[DataType] = ANY, is_parameter: bool = False) -> Coded:
+        """A parameter seldom changes, so that it pays to keep it packed."""
+        info = info_of(tensor, name, types)
+        dtype = F32 if info.data_type().is_float else info.spec.dtype
+        values = self.graph.add_input(name, Spec(info.shape, dtype))
+        values.is_parameter = is_parameter
+        self.inputs[name] = tensor
+        return Coded(values, encoding(info, name))
+
+    def read_vector(
+        self, tensor: Any, name: str, length: int, data_type: DataType, is_parameter: bool = True
+    ) -> Tensor:
+        """One value for each channel."""
+        values = self.read(tensor, name, [data_type], is_parameter).tensor
+        require(
+            same_shape(values.shape, (length,)),
+            f"{name} has shape {values.shape}; it needs one value per channel, ({length},)",
+        )
+        return self.reshape(values, (length,))
+
+    def read_weights(self, tensor: Any, name: str, input_type: DataType, is_parameter: bool = True) -> Weights:
+        """Floats of the input's type, or any 8-bit codes for a quantized input."""
+        if input_type.is_float:
+            return Weights(self.read(tensor, name, [input_type], is_parameter).tensor)
+        codes = self.read(tensor, name, (*QUANTIZED_8, DataType.QSYMM8_PER_CHANNEL), is_parameter)
+        scales = checked_scales(tensor.info().quantization_info().scale())
+        return Weights(codes.tensor, scales, codes.encoding.zero if codes.encoding else 0)
+
+    def read_biases(self, tensor: Any, weights: GCTensor, outputs: int) -> Tensor | None:
+        """Those that go with `weights`, whose scales must also fit the `outputs`."""
+        info = weights.info()
+        scales = len(info.quantization_info().scale())
+        require(
+            info.data_type() is not DataType.QSYMM8_PER_CHANNEL or scales == outputs,
+            f"the weights have {scales} scales; give one for each of the {outputs} output channels",
+        )
+        data_type = DataType.S32 if info.data_type().is_quantized else info.data_type()
+        return None if tensor is None else self.read_vector(tensor, "biases", outputs, data_type)
+
+    def write(self, output: GCTensor, result: TensorInfo, values: Tensor) -> None:
+        """`result` is from `result_info`."""
+        shape = output.shape if output.info().has_shape else values.shape
+        require(same_shape(shape, values.shape), f"the output has shape {shape}, not {values.shape}; {REMEDY}")
+        self.outputs[output] = result.clone().set_tensor_shape(shape)
+        self.graph.add_output(self.reshape(values, shape))
+
+    def lower(self, scheduler: GCScheduler) -> Lowered:
+        """For the tensors as they lie now."""
+        inputs = [tensor.view() for tensor in self.inputs.values()]
+        outputs = [tensor.view() for tensor in self.outputs]
+        graph = optimize(self.graph, scheduler.device, GraphConfig())
+        return lower(graph, scheduler.device, borrowed=Borrowed(inputs, outputs))

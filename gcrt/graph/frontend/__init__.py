@@ -1,1 +1,0 @@
-"""ACL's graph front end: layers that are appended to streams."""

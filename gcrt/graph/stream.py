@@ -1,0 +1,175 @@
+"""`Stream` and `SubStream`: the end of a graph that grows by `<<`."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..compiler.config import GraphConfig
+from ..compiler.feeds import checked_feed
+from ..compiler.graph import Graph
+from ..compiler.nodes import Node
+from ..core.errors import DeviceError, InvalidArgumentError, blame, require
+from ..core.types import require_kind
+from ..runtime.tensor import GCTensor
+from .accessors import Accessor, fetch, shaped
+from .backends import BackendRegistry, Executable, Target
+from .tail import LayerBuilder, Tail
+
+Layer = TypeVar("Layer", bound="ILayer")
+AnyStream = TypeVar("AnyStream", bound="IStream")
+
+ConvolutionMethod = Enum("ConvolutionMethod", "DEFAULT GEMM DIRECT WINOGRAD")
+DepthwiseConvolutionMethod = Enum("DepthwiseConvolutionMethod", "DEFAULT GEMV OPTIMIZED_3x3")
+FastMathHint = Enum("FastMathHint", "ENABLED DISABLED")
+
+
+@dataclass
+class StreamHints:
+    """The target is `finalize`'s default. The others change no result: gcrt picks each kernel by its shapes."""
+
+    target_hint: Target = Target.UNSPECIFIED
+    convolution_method_hint: ConvolutionMethod = ConvolutionMethod.DEFAULT
+    depthwise_convolution_method_hint: DepthwiseConvolutionMethod = DepthwiseConvolutionMethod.DEFAULT
+    fast_math_hint: FastMathHint = FastMathHint.DISABLED
+
+
+_HINTS = {type(value): name for name, value in vars(StreamHints()).items()}
+
+
+class ILayer(ABC):
+    _name = ""
+
+    def name(self) -> str:
+        return self._name
+
+    def set_name(self: Layer, name: str) -> Layer:
+        self._name = require_kind(name, str, "a layer's name")
+        return self
+
+    @abstractmethod
+    def create_layer(self, stream: "IStream", b: LayerBuilder) -> Tail:
+        """Add the layer's nodes through `b`, and return the stream's new end."""
+
+
+class IStream:
+    def __init__(self, tail: Tail | None, hints: StreamHints) -> None:
+        self._tail, self._hints = tail, hints
+
+    @property
+    def root(self) -> "Stream":
+        """The stream that owns the graph."""
+        raise NotImplementedError
+
+    def __lshift__(self: AnyStream, item: Any) -> AnyStream:
+        if type(item) in _HINTS:
+            setattr(self._hints, _HINTS[type(item)], item)
+        else:
+            self.add_layer(item)
+        return self
+
+    def add_layer(self, layer: ILayer) -> None:
+        """A layer that is refused leaves the stream as it was."""
+        require(isinstance(layer, ILayer), f"a stream takes layers and hints, not {layer!r}")
+        b = self.root.builder_for(layer)
+        count = len(b.graph.nodes())
+        try:
+            with blame(f"layer {b.name!r} ({type(layer).__name__})"):
+                self._tail = layer.create_layer(self, b)
+        except BaseException:
+            del b.graph.nodes()[count:]
+            raise
+
+    def graph(self) -> Graph:
+        """As it was written; once finalized, as the backend's passes left it."""
+        return self.root.graph()
+
+    def hints(self) -> StreamHints:
+        return self._hints
+
+    def tail(self) -> Tail:
+        if self._tail is None:
+            raise InvalidArgumentError("the stream has no input yet; start it with an InputLayer")
+        return self._tail
+
+    def tail_node(self) -> Node | None:
+        return self._tail.tensor.producer if self._tail else None
+
+    def forward_tail(self, tail: Tail) -> None:
+        """Go on from what `tail()` returned earlier, on any branch of this stream."""
+        self._tail = require_kind(tail, Tail, "tail")
+
+
+class SubStream(IStream):
+    """A branch from the end of `parent`. An empty one is a skip connection."""
+
+    def __init__(self, parent: IStream) -> None:
+        require_kind(parent, IStream, "a sub-stream's parent")
+        super().__init__(parent._tail, replace(parent.hints()))
+        self._root = parent.root
+
+    @property
+    def root(self) -> "Stream":
+        return self._root
+
+
+class Stream(IStream):
+    def __init__(self, id: int = 0, name: str = "") -> None:
+        super().__init__(None, StreamHints())
+        self.sources: list[Accessor] = []  # one for each input of the graph
+        self.sinks: list[Callable[[np.ndarray], object] | None] = []  # one for each output
+        self._graph = Graph(id, name)
+        self._unnamed: Counter[str] = Counter()
+        self._executable: Executable | None = None
+
+    @property
+    def root(self) -> "Stream":
+        return self
+
+    def graph(self) -> Graph:
+        return self._graph
+
+    def builder_for(self, layer: ILayer) -> LayerBuilder:
+        """A layer without a name is called after its kind: convolution1, convolution2, ..."""
+        require(self._executable is None, "the stream is finalized, so it takes no more layers")
+        kind = type(layer).__name__.removesuffix("Layer").lower()
+        self._unnamed[kind] += not layer.name()
+        return LayerBuilder(graph=self._graph, name=layer.name() or f"{kind}{self._unnamed[kind]}")
+
+    def finalize(self, target: Target | str = Target.UNSPECIFIED, config: GraphConfig | None = None) -> None:
+        """Compile for `target`: by default the hinted one, else the GPU. No other target ever stands in for it."""
+        require(self._executable is None, "the stream is already finalized")
+        require(self._graph.outputs(), "the stream has no output; end it with an OutputLayer")
+        config = replace(require_kind(config or GraphConfig(), GraphConfig, "config"))  # a copy, checked anew
+        target = next(t for t in (target, self._hints.target_hint, Target.GC) if t is not Target.UNSPECIFIED)
+        backend = BackendRegistry.get().find_backend(target)
+        if not backend.is_backend_supported():
+            raise DeviceError(f"the target {target} is not available on this machine; `gcrt info` checks the GPU")
+        backend.initialize_backend()
+        self._executable = backend.compile(self._graph, config)
+        self._graph, self._tail = self._executable.graph, None
+
+    def executable(self) -> Executable:
+        if self._executable is None:
+            raise InvalidArgumentError("the stream is not finalized; call finalize() first")
+        return self._executable
+
+    def run(self, *inputs: Accessor) -> list[np.ndarray]:
+        """The outputs, in the order of their layers. `inputs`, if given, replace the input layers' accessors."""
+        executable, wanted = self.executable(), self._graph.inputs()
+        if len(inputs) not in (0, len(wanted)):
+            raise InvalidArgumentError(f"got {len(inputs)} inputs, but the stream takes {[t.name for t in wanted]}")
+        feeds = []
+        for accessor, tensor in zip(inputs or self.sources, wanted):
+            value = fetch(accessor, what := f"input {tensor.name!r}")
+            on_device = isinstance(value, GCTensor)
+            feeds.append(checked_feed(value, tensor) if on_device else shaped(value, tensor.shape, tensor.dtype, what))
+        results = executable.run(feeds)
+        for sink, result in zip(self.sinks, results):
+            if sink is not None:
+                sink(result)
+        return results

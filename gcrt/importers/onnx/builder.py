@@ -1,0 +1,50 @@
+"""Walks an ONNX graph and calls each node's translator."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+
+from ...compiler.builder import Builder, InputReader
+from ...compiler.nodes import Tensor, constant
+from ...core.errors import UnsupportedError, blame, require
+from .reader import Body, Step
+from .registry import Translators, check_arguments
+
+
+class OnnxBuilder(Builder):
+    op_type: str  # of the node that is being translated
+    opset: int
+    outputs: list[str]  # its outputs' names, empty where one is not wanted
+
+    def __init__(self, translators: Translators, read_input: InputReader) -> None:
+        super().__init__(read_input)
+        self._translators = translators
+        self.scope: ChainMap[str, Tensor | None] = ChainMap()
+
+    def run(self, body: Body, inputs: Mapping[str, Tensor | None]) -> list[Tensor]:
+        """Translate `body`, which also sees the names around it, and return its outputs."""
+        weights = {name: constant(array, name=name) for name, array in body.weights.items()}
+        self.scope = self.scope.new_child({**weights, **inputs})
+        for step in body.steps:
+            with blame(f"node {step.name} ({step.op_type})"):
+                results = self._translate(step)
+            self.scope.update(zip(step.outputs, results if isinstance(results, list) else [results]))
+        outputs = list(map(self._look_up, body.outputs))
+        require(None not in outputs, f"one of the outputs {body.outputs} is an input that was left out")
+        self.scope = self.scope.parents
+        return list(filter(None, outputs))
+
+    def _look_up(self, name: str) -> Tensor | None:
+        if name not in self.scope:
+            raise UnsupportedError(f"{name!r} is an output that its operator does not have, or has only in training")
+        return self.scope[name]
+
+    def _translate(self, step: Step) -> Tensor | list[Tensor]:
+        self.name, self.op_type, self.opset, self.outputs = step.name, step.op_type, step.opset, step.outputs
+        inputs = [self._look_up(name) if name else None for name in step.inputs]
+        if step.function:
+            arguments = dict.fromkeys(step.function.inputs)  # None for those that the call leaves out
+            arguments.update(zip(step.function.inputs, inputs))
+            return self.run(step.function, arguments)
+        translator = self._translators[step.op_type]
+        check_arguments(translator, inputs, step.attributes)
+        return translator(self, *inputs, **step.attributes)

@@ -1,0 +1,197 @@
+"""Translators of quantized operators."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from ...compiler import ops
+from ...compiler.integer_nodes import dequantize, product, quantize, requantize
+from ...compiler.nodes import Tensor, constant
+from ...core import sampling
+from ...core.errors import UnsupportedError, require
+from ...core.formula import Formula
+from ...core.types import F32, ceil_div, normalize_axis
+from .builder import OnnxBuilder
+from .layers import AutoPad, sliding_over
+from .registry import Ints, Translators
+from .values import dtype_of
+
+translates = Translators()
+
+_U8 = np.dtype(np.uint8)
+
+
+def _spread(b: OnnxBuilder, parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
+    """A scale or a zero point, shaped to broadcast to x: one for all, one per index of `axis`, or one per block."""
+    if parameter.spec.size == 1:
+        return b.reshape(parameter, ())
+    if not block_size:
+        return b.along(parameter, axis, x)
+    axis = normalize_axis(axis, x.rank)
+    blocks = tuple(ceil_div(n, max(block_size, 1)) if i == axis else n for i, n in enumerate(x.shape))
+    require(
+        block_size > 0 and parameter.shape == blocks, f"{parameter.shape} are not blocks of {block_size} of {x.shape}"
+    )
+    return b.resample(parameter, {axis: sampling.nearest(sampling.outputs(x.shape[axis]) // block_size, blocks[axis])})
+
+
+def _checked(b: OnnxBuilder, scale: Tensor) -> Tensor:
+    """A scale that something is divided by."""
+    require(scale.dtype.kind == "f", f"a scale is a float, not {scale.dtype}")
+    if b.is_constant(scale):
+        values = b.value(scale)
+        require(np.isfinite(values).all() and values.all(), f"the scale {scale.name!r} is zero or not finite")
+    return scale
+
+
+def _require_integers(dtype: np.dtype, widest: int = 1) -> None:
+    if dtype.kind not in "iu" or dtype.itemsize > widest:
+        raise UnsupportedError(f"quantization to {dtype} is not implemented; use 8-bit integers")
+
+
+@translates("QuantizeLinear", "com.microsoft.QuantizeLinear")
+def quantize_linear(
+    b: OnnxBuilder,
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: Literal[0, 1] = 0,
+    saturate: int = 1,  # it only concerns float8
+) -> Tensor:
+    """To 8-bit and 16-bit integers."""
+    zero = zero or constant(0, dtype_of(output_dtype) if output_dtype else _U8)
+    _require_integers(zero.dtype, 2)
+    scale, zero = (_spread(b, t, x, axis, block_size) for t in (_checked(b, scale), zero))
+    return quantize(b, x, scale, zero)
+
+
+@translates("DequantizeLinear", "com.microsoft.DequantizeLinear")
+def dequantize_linear(
+    b: OnnxBuilder,
+    q: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    """From 8-bit, 16-bit and 32-bit integers."""
+    _require_integers(q.dtype, 4)
+    require(scale.dtype.kind == "f", f"a scale is a float, not {scale.dtype}")
+    real = dequantize(b, q, *(_spread(b, t, q, axis, block_size) for t in (scale, zero or constant(0, q.dtype))))
+    return b.cast(real, dtype_of(output_dtype)) if output_dtype else real
+
+
+@translates("DynamicQuantizeLinear")
+def dynamic_quantize_linear(b: OnnxBuilder, x: Tensor) -> list[Tensor]:
+    def step(low: Formula, high: Formula) -> Formula:
+        span = high.apply("max", 0) - low.apply("min", 0)
+        return span.apply("exact_quotient", 255).apply("select", 1, Formula.constant(0).apply("less", span))
+
+    low, high = (b.reduce(kind, x, range(x.rank), keep=False) for kind in ("min", "max"))
+    scale = b.map(step, low, high)
+    zero = quantize(b, b.map(lambda low: -low.apply("min", 0), low), scale, constant(0, _U8))
+    return [quantize(b, x, scale, zero), scale, zero]
+
+
+def _sums(
+    b: OnnxBuilder, op: ops.Conv | ops.MatMul, x: Tensor, x_zero: Tensor | None, w: Tensor, w_zero: Tensor | None
+) -> Tensor:
+    for tensor in (x, w):
+        _require_integers(tensor.dtype)
+    return product(b, op, x, x_zero or constant(0), w, w_zero or constant(0))
+
+
+def _requantized(b: OnnxBuilder, total: Tensor, scales: list[Tensor], zero: Tensor) -> Tensor:
+    """`scales` are those of the two factors and of the result."""
+    _require_integers(zero.dtype)
+    _checked(b, scales[-1])
+    factor = b.map(lambda x, w: x.cast(F32) * w.cast(F32), *scales[:2])
+    return requantize(b, total, b.map(lambda f, y: f.apply("exact_quotient", y.cast(F32)), factor, scales[2]), zero)
+
+
+@translates("ConvInteger")
+def conv_integer(
+    b: OnnxBuilder,
+    x: Tensor,
+    w: Tensor,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    sliding = sliding_over(x, kernel_shape or list(w.shape[2:]), strides, dilations, pads, auto_pad)
+    return _sums(
+        b, ops.Conv(sliding, group), x, x_zero and b.reshape(x_zero, ()), w, w_zero and _spread(b, w_zero, w, 0)
+    )
+
+
+@translates("QLinearConv")
+def qlinear_conv(
+    b: OnnxBuilder,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    geometry: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
+    total = conv_integer(b, x, w, x_zero, w_zero, auto_pad=auto_pad, group=group, **geometry)
+    if bias:
+        total = b.apply("add", total, b.along(bias, 1, total))
+    scales = [b.reshape(x_scale, ()), _spread(b, w_scale, total, 1), b.reshape(y_scale, ())]
+    return _requantized(b, total, scales, b.reshape(y_zero, ()))
+
+
+def _by_row(b: OnnxBuilder, parameter: Tensor) -> Tensor:
+    """A vector for the left factor, or for the result, holds one value per row."""
+    if parameter.spec.size == 1:
+        return b.reshape(parameter, ())
+    return b.unsqueeze(parameter, [1]) if parameter.rank == 1 else parameter
+
+
+@translates("MatMulInteger")
+def matmul_integer(
+    b: OnnxBuilder, x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None
+) -> Tensor:
+    left, right = b.unsqueeze(x, [0]) if x.rank == 1 else x, b.unsqueeze(w, [1]) if w.rank == 1 else w
+    total = _sums(b, ops.MatMul(), left, x_zero and _by_row(b, x_zero), right, w_zero)
+    return b.squeeze(total, [-2] * (x.rank == 1) + [-1] * (w.rank == 1))
+
+
+@translates("QLinearMatMul")
+def qlinear_matmul(
+    b: OnnxBuilder,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+) -> Tensor:
+    w_scale = b.reshape(w_scale, ()) if w_scale.spec.size == 1 else w_scale
+    total = matmul_integer(b, x, w, x_zero, w_zero)
+    return _requantized(b, total, [_by_row(b, x_scale), w_scale, _by_row(b, y_scale)], _by_row(b, y_zero))

@@ -1,0 +1,8 @@
+"""The translator of every ONNX operator that gcrt has."""
+
+from . import elementwise, indexed, layers, qlinear, quantize_linear, recurrent, resizing, shapes, statistics
+from .registry import Translators
+
+TRANSLATORS = Translators()
+for module in (elementwise, indexed, layers, qlinear, quantize_linear, recurrent, resizing, shapes, statistics):
+    TRANSLATORS.update(module.translates)

@@ -1,0 +1,88 @@
+"""What a TFLite model keeps between runs. Each variable becomes one more input, and one more output, of the graph."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from ...compiler.builder import Builder
+from ...compiler.graph import Graph
+from ...compiler.nodes import Tensor, constant
+from ...core.errors import UnsupportedError, require
+from ...core.types import Spec
+from .pruning import operators_within
+from .reader import Entry, Subgraph
+
+Key = Entry | tuple[str, str]  # a recurrent layer's tensor, or a resource's container and name
+
+
+def variable_names(subgraphs: Sequence[Subgraph]) -> dict[Key, str]:
+    """The names are distinct, and alike in every graph of the model."""
+    labels: dict[Key, str] = {}
+    for operator in operators_within(subgraphs, subgraphs[0].operators):
+        if operator.resource:
+            labels[operator.resource] = operator.resource[1]
+        labels.update((entry, entry.name) for entry in operator.inputs if entry and entry.is_variable)
+    return {key: f"variable {number} ({label})" for number, (key, label) in enumerate(labels.items())}
+
+
+class Variables:
+    def __init__(self, graph: Graph, names: dict[Key, str]) -> None:
+        self.names = names
+        self.keys = list(self.names)  # a handle is a position in here
+        self._graph = graph
+        self._first: dict[Key, np.ndarray] = {}  # the values after load() and reset()
+        self._inputs: dict[Key, Tensor] = {}
+        self._current: dict[Key, Tensor] = {}
+        self._is_initializing = False
+
+    @contextmanager
+    def initializing(self) -> Iterator[None]:
+        """What is assigned inside is a variable's first value."""
+        self._is_initializing = True
+        try:
+            yield
+        finally:
+            self._is_initializing = False
+
+    def declare(self, key: Key, first: np.ndarray) -> None:
+        """Unless the variable has a first value already."""
+        self._first.setdefault(key, first)
+
+    def is_declared(self, key: Key) -> bool:
+        return key in self._first
+
+    def read(self, key: Key) -> Tensor:
+        if key in self._current:
+            return self._current[key]
+        require(key in self._first, f"{self.names[key]} is read before anything is assigned to it")
+        return constant(self._first[key]) if self._is_initializing else self._input(key)
+
+    def assign(self, b: Builder, key: Key, x: Tensor) -> None:
+        if not self._is_initializing:
+            self._current[key] = x
+        elif key in self._current or key in self._inputs or not b.is_constant(x):
+            raise UnsupportedError(f"{self.names[key]} must get its first value from constants, before it is used")
+        else:
+            self._first[key] = b.value(x)
+
+    def finish(self) -> None:
+        """After the model's own outputs. A variable with no first value never lasts beyond a run."""
+        for key in self._current:
+            if key in self._first:
+                self._input(key)
+        for key, before in self._inputs.items():
+            after = self._current.get(key, before)
+            if after.spec != before.spec:
+                raise UnsupportedError(
+                    f"{self.names[key]} starts as {before.dtype}{list(before.shape)} and becomes "
+                    f"{after.dtype}{list(after.shape)}; a variable must keep its type and shape"
+                )
+            self._graph.variables[self.names[key]] = self._first[key]
+            self._graph.add_output(after)
+
+    def _input(self, key: Key) -> Tensor:
+        if key not in self._inputs:
+            first = self._first[key]
+            self._inputs[key] = self._graph.add_input(self.names[key], Spec(first.shape, first.dtype))
+        return self._inputs[key]

@@ -1,0 +1,75 @@
+"""Pooling, over floats and over codes."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from ..compiler import ops
+from ..compiler.builder import Builder
+from ..compiler.nodes import Tensor, constant
+from ..core import sampling
+from ..core.fixed_point import Encoding, centered, rounded_mean
+from ..core.formula import Formula
+from ..core.sliding import Sliding
+from ..core.types import I32, I64
+from .coded import Coded, stored
+
+Pooling = Literal["max", "mean", "l2"]  # "l2" is the root mean square
+
+_LONGEST_INTEGER_MEAN = np.iinfo(I32).max // 512  # elements; their sum then fits an int32
+
+
+def pool(
+    b: Builder,
+    kind: Pooling,
+    x: Coded,
+    sliding: Sliding,
+    out: Encoding | None = None,
+    count_padding: bool = False,
+    channels_last: bool = False,
+) -> Tensor:
+    """A mean divides by the real elements under the window; with `count_padding`, by declared padding too."""
+    if x.has_codes_of(out):
+        if kind == "max":
+            return b.add(ops.Pool("max", sliding, channels_last=channels_last), x.tensor)
+        if kind == "mean" and out is None:
+            return b.add(ops.Pool("mean", sliding, count_padding, channels_last), x.tensor)
+        if kind == "mean" and out and out.dtype.itemsize == 1 and sliding.taps <= _LONGEST_INTEGER_MEAN:
+            mean = integer_window_mean(b, x.tensor, out.zero, sliding, count_padding, channels_last)
+            return b.map(out.saturate, mean)
+
+    term = x.real(Formula.input(0, x.tensor.dtype))
+    if kind == "l2":
+        term = term * term
+    op = ops.Pool("max" if kind == "max" else "mean", sliding, count_padding, channels_last, term)
+    result = b.add(op, x.tensor)
+    if kind == "l2":
+        result = b.apply("sqrt", result)
+    return stored(b, result, x, out)
+
+
+def integer_window_mean(
+    b: Builder, x: Tensor, centre: int, sliding: Sliding, count_padding: bool, channels_last: bool
+) -> Tensor:
+    """The int32 mean of `x - centre` under each window, with ties away from zero. A float division could miss a tie."""
+    op = ops.Pool("sum", sliding, channels_last=channels_last, term=centered(Formula.input(0, x.dtype), centre))
+    _, _, size = op.split_shape(x.shape)
+    counts = sliding.counts(size, count_padding)
+    return b.map(rounded_mean, b.add(op, x), constant(counts[..., None] if channels_last else counts))
+
+
+def max_pool_places(b: Builder, x: Tensor, sliding: Sliding) -> Tensor:
+    """For each output of a max pool over x (N, C, *size), the row-major int64 index of its first maximum in `size`."""
+    size, output = x.shape[2:], sliding.output(x.shape[2:])
+    sampling.require_small(math.prod(output) * sliding.taps + math.prod(size))
+    pixels, table = np.arange(math.prod(size)).reshape(size), np.full((*output, *sliding.window), -1)
+    for tap, reads, writes in sliding.overlaps(size, output):
+        table[(*writes[1:], *tap[1:])] = pixels[reads]
+    table = table.reshape(-1, sliding.taps)
+    first_real = np.take_along_axis(table, (table >= 0).argmax(1)[:, None], 1)
+    table = np.where(table >= 0, table, np.maximum(first_real, 0))  # a tap in the padding repeats a real one
+    windows = b.gather(b.reshape(x, (*x.shape[:2], math.prod(size))), constant(table), 2)
+    starts = constant(np.arange(0, table.size, sliding.taps), I64)
+    entries = b.apply("add", b.arg_extreme(windows, 3, keep=False), starts)
+    return b.reshape(b.gather(constant(table.ravel(), I64), entries), (*x.shape[:2], *output))

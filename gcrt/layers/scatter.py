@@ -1,0 +1,36 @@
+"""Writing into a tensor at indices."""
+
+import math
+
+from ..compiler import ops
+from ..compiler.builder import Builder
+from ..compiler.nodes import Tensor
+from ..core.errors import require
+from ..core.types import I32
+
+
+def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combination: str | None = None) -> Tensor:
+    """x with `updates` at `indices`, as in `Builder.gather_nd`. `combination` is "add", "mul", "min" or "max"; without
+    one, the last update of an element replaces it."""
+    depth = indices.shape[-1] if indices.rank else math.inf
+    require(
+        depth <= x.rank and updates.shape == indices.shape[:-1] + x.shape[int(depth) :],
+        f"updates {updates.shape} and indices {indices.shape} do not fit the shape {x.shape}",
+    )
+    if not updates.spec.size:
+        return x
+    extents, count = x.shape[: int(depth)], math.prod(indices.shape[:-1])
+    rows = math.prod(extents)
+    if depth:  # looking each row's number up also checks the range
+        numbers = b.reshape(b.iota(rows, I32), extents)
+        targets = b.reshape(b.gather_nd(numbers, indices), [count])
+    else:
+        targets = b.full([count], 0, I32)
+    targets, order = b.top_k(targets, count, largest=False)
+
+    def scatter(x: Tensor, updates: Tensor) -> Tensor:
+        return b.add(ops.Scatter(combination), b.reshape(x, (rows, -1)), targets, updates)
+
+    updates = b.gather(b.reshape(updates, (count, -1)), order)
+    result = b.unwrapped(scatter, x, updates) if combination in ("add", "mul") else scatter(x, updates)
+    return b.reshape(result, x.shape)

@@ -1,0 +1,65 @@
+"""What a model takes and gives, once some of its outputs feed some of its inputs."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from ..compiler.feeds import Feed, Held, checked_feed, fits
+from ..core.errors import InvalidArgumentError, require
+from ..core.types import Shape
+from ..importers.importer import Importer, TensorDescription
+
+Pairs = dict[int, int]  # from the position of an output to that of the input which it feeds at the next run
+
+
+class Interface:
+    def __init__(self, importer: Importer, pairs: Pairs) -> None:
+        self.inputs = importer.inputs
+        self.pairs = pairs
+        self.results = {index: info for index, info in enumerate(importer.outputs) if index not in pairs}
+        self._outputs = importer.outputs
+        self._accepted = {*(info.name for info in self.inputs), *importer.unused_inputs}
+        self._required = [info.name for index, info in enumerate(self.inputs) if index not in pairs.values()]
+        require(len(set(pairs.values())) == len(pairs), "state names one input twice; give each its own output")
+        for index in pairs:
+            info = importer.outputs[index]
+            self.require_feeds_back(index, info.dtype, cast(Shape, info.shape) if info.is_static else None)
+
+    def require_feeds_back(self, output: int, dtype: np.dtype | None, shape: Shape | None) -> None:
+        """Raise unless a state output suits its input. None stands for what is not known yet."""
+
+        def suits(info: TensorDescription) -> bool:
+            return (dtype is None or dtype == info.dtype) and (shape is None or fits(shape, info))
+
+        wanted = self.inputs[self.pairs[output]]
+        if not suits(wanted):
+            found = TensorDescription(self._outputs[output].name, shape, wanted.dtype if dtype is None else dtype)
+            choices = [info.name for info in self.inputs if suits(info)]
+            raise InvalidArgumentError(
+                f"the state output {found} cannot feed the input {wanted}; "
+                + (f"choose from {choices}" if choices else f"it suits none of the inputs: {self._listed()}")
+            )
+
+    def feeds(self, inputs: Any, state: Mapping[Any, Held]) -> list[Feed]:
+        """One for each input: what the caller gives, or else its `state`, by position."""
+        if not isinstance(inputs, Mapping):
+            if len(self._required) != (inputs is not None):
+                raise InvalidArgumentError(f"pass a dict with the model's inputs: {self._listed()}")
+            inputs = dict.fromkeys(self._required, inputs)
+        elif not self._accepted.issuperset(inputs) or not all(name in inputs for name in self._required):
+            raise InvalidArgumentError(f"got the inputs {list(inputs)}, but the model takes: {self._listed()}")
+
+        feeds: list[Feed] = []
+        for index, info in enumerate(self.inputs):
+            if info.name in inputs:
+                feeds.append(checked_feed(inputs[info.name], info))
+            elif index in state:
+                feeds.append(state[index])
+            else:
+                require(info.is_static, f"the state {info} has no fixed shape; pass it once after load() or reset()")
+                feeds.append(np.zeros(cast(Shape, info.shape), info.dtype))
+        return feeds
+
+    def _listed(self) -> str:
+        return "; ".join(map(str, self.inputs)) or "none"

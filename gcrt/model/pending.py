@@ -1,0 +1,32 @@
+"""What `Model.submit` returns."""
+
+import threading
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..compiler.run import Run
+from ..gl.fork import claim_driver
+
+
+class Pending:
+    """A run that the GPU has been given. It may be dropped at any time, and it outlives its model."""
+
+    def __init__(self, run: Run, types: Mapping[str, np.dtype]) -> None:
+        self._run = run
+        self._types = types
+        self._lock = threading.Lock()
+        self._results: dict[str, np.ndarray] | None = None
+
+    def done(self) -> bool:
+        """Whether `result` would return at once."""
+        return self._run.is_done()
+
+    def result(self) -> dict[str, np.ndarray]:
+        """Waits. Raises the error of this run, if it has one."""
+        claim_driver()  # in a forked child the lock may never be released
+        with self._lock:
+            if self._results is None:
+                arrays = zip(self._types.items(), self._run.take_arrays(), strict=True)
+                self._results = {name: array.astype(dtype, copy=False) for (name, dtype), array in arrays}
+            return self._results

@@ -1,0 +1,49 @@
+"""What a model keeps on the GPU from one run to the next.
+
+No run writes over state: each leaves new values beside the old ones, which are dropped once it has succeeded.
+"""
+
+import threading
+from collections import deque
+from typing import NamedTuple
+
+from ..compiler.feeds import Held
+from ..compiler.plan import LANES
+from ..compiler.run import Run
+
+Values = dict[int | str, Held]  # by the position of an input, or by the name of a variable
+
+
+class _Unsettled(NamedTuple):
+    run: Run
+    values: Values  # all of the state, if the run succeeds
+
+
+class State:
+    """Its user holds `lock` from `latest` to `advance`."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self._good: Values = {}
+        self._unsettled: deque[_Unsettled] = deque()
+
+    def latest(self) -> Values:
+        """What the next run starts from. A run that is known to have failed has left nothing."""
+        unsettled = self._unsettled
+        if any(each.run.error for each in unsettled):
+            for each in unsettled:
+                each.run.wait()
+        elif len(unsettled) > LANES:
+            unsettled[0].run.wait()
+        while unsettled and (unsettled[0].run.is_known or not unsettled[0].run.can_fail):
+            if unsettled[0].run.error is None:
+                self._good = unsettled[0].values
+            unsettled.popleft()
+        return unsettled[-1].values if unsettled else self._good
+
+    def advance(self, run: Run, values: Values) -> None:
+        self._unsettled.append(_Unsettled(run, values))
+
+    def reset(self) -> None:
+        self._unsettled.clear()
+        self._good = {}

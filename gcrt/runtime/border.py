@@ -1,0 +1,51 @@
+"""The ring of elements around each plane of a tensor."""
+
+from collections.abc import Iterator
+from enum import Enum
+
+from ..core.errors import require
+from ..core.types import require_whole
+
+
+class BorderMode(Enum):
+    UNDEFINED = 0
+    CONSTANT = 1
+    REPLICATE = 2
+
+
+class BorderSize:
+    """`()`, `(all)`, `(top_bottom, left_right)` or `(top, right, bottom, left)`."""
+
+    def __init__(self, *sizes: int) -> None:
+        require(len(sizes) in (0, 1, 2, 4), f"a BorderSize takes 0, 1, 2 or 4 numbers, not {sizes}")
+        sides = [require_whole(size, "a border's width") for size in sizes or (0,)]
+        self.top, self.right, self.bottom, self.left = sides * (4 // len(sides))
+
+    @staticmethod
+    def of(size: "BorderSize | int") -> "BorderSize":
+        return BorderSize(*size) if isinstance(size, BorderSize | tuple) else BorderSize(size)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter((self.top, self.right, self.bottom, self.left))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BorderSize) and tuple(self) == tuple(other)
+
+    def __repr__(self) -> str:
+        return f"BorderSize{tuple(self)}"
+
+    def __mul__(self, scale: float) -> "BorderSize":
+        return BorderSize(*(int(side * scale) for side in self))
+
+    def empty(self) -> bool:
+        return not any(self)
+
+    def uniform(self) -> bool:
+        return len(set(self)) == 1
+
+    def limit(self, other: "BorderSize") -> None:
+        """Cut each side down to `other`'s."""
+        self.top, self.right, self.bottom, self.left = map(min, self, other)
+
+
+PaddingSize = BorderSize

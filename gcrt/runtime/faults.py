@@ -1,0 +1,44 @@
+"""How a kernel that meets a value it cannot handle tells the host, and which kernel that was."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..core.errors import GCError, InvalidArgumentError
+from ..gl.buffer import Buffer, MappedBuffer
+from ..gl.context import Context
+from .commands import Step
+
+CODE_UNIFORM = "fault_code"
+
+
+class FaultWord:
+    """0, or the largest code of the steps that have faulted. Earlier steps have larger codes.
+
+    For use inside the context.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self.buffer = MappedBuffer(context, 16) if context.can_map_for_good else Buffer(context, 16)
+
+    def clear(self) -> None:
+        """The GPU has finished every step that uses the word."""
+        if isinstance(self.buffer, MappedBuffer):
+            self.buffer.bytes[:4] = 0
+        else:
+            self.buffer.clear()
+
+    def error(self, messages: dict[int, str]) -> GCError | None:
+        """What to raise, once the GPU has finished the steps that have these `messages`."""
+        data = self.buffer.bytes if isinstance(self.buffer, MappedBuffer) else self.buffer.read(0, 4)
+        code = int(data[:4].view(np.int32)[0])
+        return InvalidArgumentError(messages[code]) if code else None
+
+
+def fault_messages(steps: Iterable[Step]) -> dict[int, str]:
+    """By code."""
+    return {
+        step.fault_code: f"{step.kernel.label or step.kernel.shader}: {step.kernel.fault.message}"
+        for step in steps
+        if step.kernel.fault
+    }

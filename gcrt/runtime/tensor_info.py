@@ -1,0 +1,256 @@
+"""ACL's `TensorInfo`: a tensor's shape, type and padding, without its values."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.errors import require
+from ..core.layout import Axis, Layout
+from ..core.types import Shape, Spec, require_kind
+from .border import BorderSize
+from .data_types import DataLayout, DataType
+from .quantization_info import QuantizationInfo
+from .tensor_shape import Coordinates, TensorShape, ValidRegion
+
+
+class TensorInfo:
+    """`shape` is a `TensorShape` (fastest first) or a NumPy-order tuple. With no arguments, `configure` fills it in."""
+
+    def __init__(
+        self,
+        shape: TensorShape | Sequence[int] | None = None,
+        num_channels: int = 1,
+        data_type: DataType = DataType.UNKNOWN,
+        data_layout: DataLayout | QuantizationInfo = DataLayout.NCHW,
+        quantization_info: QuantizationInfo | None = None,
+    ) -> None:
+        if isinstance(data_layout, QuantizationInfo):  # ACL takes either as the fourth argument
+            quantization_info = data_layout
+            data_layout = DataLayout.NCHW
+        self._resizable = True
+        self._shape: Shape | None = None
+        self._padding = BorderSize()
+        if shape is not None:
+            self.set_tensor_shape(shape)
+        self.set_num_channels(num_channels).set_data_type(data_type).set_data_layout(data_layout)
+        self.set_quantization_info(quantization_info or QuantizationInfo())
+
+    def __repr__(self) -> str:
+        return f"TensorInfo(shape={self._shape}, {self._data_type.name}, {self._data_layout.name})"
+
+    def init(self, *arguments: Any, **named: Any) -> None:
+        """Start over, from the constructor's arguments."""
+        self.assign(TensorInfo(*arguments, **named))
+
+    def assign(self, other: "TensorInfo") -> None:
+        self._require_resizable()
+        vars(self).update(vars(other.clone()), _resizable=True)
+
+    def clone(self) -> "TensorInfo":
+        return copy.copy(self)
+
+    @property
+    def has_shape(self) -> bool:
+        return self._shape is not None
+
+    @property
+    def initialized(self) -> bool:
+        return self.has_shape and self._data_type is not DataType.UNKNOWN
+
+    @property
+    def shape(self) -> Shape:
+        """NumPy order."""
+        require(self.has_shape, "the tensor has no shape yet; use from_numpy() or allocator().init()")
+        return self._shape or ()
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self._data_type.dtype)
+
+    @property
+    def geometry(self) -> object:
+        """Equal for as long as `layout()` and the type stay the same, and quicker to compare."""
+        return self._shape, self._data_type, self._padding
+
+    def layout(self) -> Layout:
+        if self._padding.empty():
+            return Layout.dense(self.shape)
+        strides = Layout.dense(self._padded_shape()).strides
+        offset = self._padding.top * strides[-2] + self._padding.left
+        return Layout(self.shape, strides[len(strides) - len(self.shape) :], offset)
+
+    def bordered_layout(self, border: BorderSize) -> Layout:
+        """The planes with `border` around them, which must lie within the padding. It has at least two axes."""
+        layout = self.layout()
+        *outer, rows, columns = [Axis(1, self._padded_shape()[-1])] * (2 - len(self.shape)) + layout.axes()
+        return Layout.of(
+            [
+                *outer,
+                Axis(border.top + rows.extent + border.bottom, rows.stride),
+                Axis(border.left + columns.extent + border.right, 1),
+            ],
+            layout.offset - border.top * rows.stride - border.left,
+        )
+
+    def tensor_shape(self) -> TensorShape:
+        return TensorShape() if self._shape is None else TensorShape.of(self._shape or (1,))
+
+    def dimension(self, index: int) -> int:
+        return self.tensor_shape()[index]
+
+    def num_dimensions(self) -> int:
+        return self.tensor_shape().num_dimensions()
+
+    def num_channels(self) -> int:
+        return 1
+
+    def data_type(self) -> DataType:
+        return self._data_type
+
+    def data_layout(self) -> DataLayout:
+        return self._data_layout
+
+    def quantization_info(self) -> QuantizationInfo:
+        return self._quantization_info
+
+    def element_size(self) -> int:
+        return self._data_type.dtype.itemsize
+
+    def total_size(self) -> int:
+        """In bytes, padding included."""
+        return math.prod(self._padded_shape()) * self.element_size() if self.initialized else 0
+
+    def strides_in_bytes(self) -> Coordinates:
+        return Coordinates.of([stride * self.element_size() for stride in self.layout().strides])
+
+    def offset_first_element_in_bytes(self) -> int:
+        return self.layout().offset * self.element_size()
+
+    def offset_element_in_bytes(self, position: Coordinates | Sequence[int]) -> int:
+        """Negative coordinates reach into the padding."""
+        strides = reversed(self.bordered_layout(BorderSize()).strides)
+        steps = sum(index * stride for index, stride in zip(Coordinates.of(position), strides))
+        return self.offset_first_element_in_bytes() + steps * self.element_size()
+
+    def padding(self) -> BorderSize:
+        return BorderSize.of(self._padding)
+
+    def has_padding(self) -> bool:
+        return not self.padding().empty()
+
+    def valid_region(self) -> ValidRegion:
+        """The whole tensor: every function writes all of its output."""
+        return ValidRegion(Coordinates(), self.tensor_shape())
+
+    def is_resizable(self) -> bool:
+        return self._resizable
+
+    def set_tensor_shape(self, shape: TensorShape | Sequence[int]) -> "TensorInfo":
+        self._require_resizable()
+        self._shape = TensorShape.of(shape).numpy()
+        return self
+
+    def set_num_channels(self, num_channels: int) -> "TensorInfo":
+        require(num_channels == 1, f"num_channels counts components per element and must be 1, not {num_channels}")
+        return self
+
+    def set_data_type(self, data_type: DataType) -> "TensorInfo":
+        self._require_resizable()
+        self._data_type = require_kind(data_type, DataType, "data_type")
+        return self
+
+    def set_data_layout(self, data_layout: DataLayout) -> "TensorInfo":
+        self._data_layout = require_kind(data_layout, DataLayout, "data_layout")
+        return self
+
+    def set_quantization_info(self, quantization_info: QuantizationInfo) -> "TensorInfo":
+        self._quantization_info = require_kind(quantization_info, QuantizationInfo, "quantization_info")
+        return self
+
+    def set_is_resizable(self, resizable: bool) -> "TensorInfo":
+        self._resizable = resizable
+        return self
+
+    def extend_padding(self, padding: BorderSize | int) -> bool:
+        """Widen each side to at least `padding`'s. Returns whether any grew."""
+        self._require_resizable()
+        before, self._padding = self._padding, BorderSize(*map(max, self._padding, BorderSize.of(padding)))
+        return self._padding != before
+
+    def auto_padding(self) -> bool:
+        rows = 4 * (self.num_dimensions() > 1)
+        return self.extend_padding(BorderSize(rows, 36, rows, 4))
+
+    def reset_padding(self) -> "TensorInfo":
+        self._require_resizable()
+        self._padding = BorderSize()
+        return self
+
+    def _padded_shape(self) -> Shape:
+        *outer, height, width = (1,) * (2 - len(self.shape)) + self.shape
+        top, right, bottom, left = self._padding
+        return (*outer, top + height + bottom, left + width + right)
+
+    def _require_resizable(self) -> None:
+        require(self._resizable, "the tensor is allocated; call allocator().free() before changing it")
+
+
+class SubTensorInfo(TensorInfo):
+    """A box of `parent` that starts at `coords`. Its type, strides and padding are the parent's."""
+
+    def __init__(
+        self,
+        parent: TensorInfo,
+        shape: TensorShape | Sequence[int],
+        coords: Coordinates | Sequence[int],
+        extend_parent: bool = False,
+    ) -> None:
+        super().__init__(shape, 1, parent.data_type(), parent.data_layout(), parent.quantization_info())
+        self._parent, self.coords, self._resizable = parent, Coordinates.of(coords), False
+        if extend_parent:
+            rank = max(len(parent.shape), len(self.shape), len(self.coords))
+            ends = [max(parent.dimension(d), self.coords[d] + self.dimension(d)) for d in range(rank)]
+            if TensorShape(*ends) != parent.tensor_shape():
+                parent.set_tensor_shape(TensorShape(*ends))
+        self.layout()
+
+    def clone(self) -> TensorInfo:
+        return TensorInfo(self.shape, 1, self._data_type, self._data_layout, self._quantization_info)
+
+    @property
+    def geometry(self) -> object:
+        return self._parent.geometry
+
+    def layout(self) -> Layout:
+        parent, coords = self._parent, self.coords
+        require(
+            all(0 <= coords[d] <= parent.dimension(d) - self.dimension(d) for d in range(6)),
+            f"a sub-tensor of shape {self.shape} at {coords.numpy()} does not fit its parent of shape {parent.shape} "
+            "(all in NumPy order; a Coordinates lists the fastest dimension first)",
+        )
+        require(parent.data_type() is self._data_type, "the parent changed its type; make the sub-tensor again")
+        strides = (0,) * len(self.shape) + parent.bordered_layout(BorderSize()).strides
+        offset = parent.offset_element_in_bytes(coords) // self.element_size()
+        return Layout(self.shape, strides[len(strides) - len(self.shape) :], offset)
+
+    def total_size(self) -> int:
+        return self._parent.total_size()
+
+    def padding(self) -> BorderSize:
+        """The parent's, on the sides where the box touches it; beyond the others lie the parent's own elements."""
+        x, y = self.coords[0], self.coords[1]
+        right, bottom = (self.coords[d] + self.dimension(d) == self._parent.dimension(d) for d in (0, 1))
+        return BorderSize(*(side * edge for side, edge in zip(self._parent.padding(), (y == 0, right, bottom, x == 0))))
+
+    def is_resizable(self) -> bool:
+        return self._parent.is_resizable()
+
+    def extend_padding(self, padding: BorderSize | int) -> bool:
+        return self._parent.extend_padding(padding)
+
+    def _padded_shape(self) -> Shape:
+        return self._parent._padded_shape()
+
+    def _require_resizable(self) -> None:
+        require(self._resizable, "a sub-tensor keeps its shape and type; make a new one")
