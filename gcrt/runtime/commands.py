@@ -62,6 +62,7 @@ def record(context: Context, steps: Iterable[Step]) -> list[Call]:
     budget = context.device.family.work_budget
     calls: list[Call] = []
     bound: dict[int, Range] = {}
+    previous = None
     dispatches = 0
     job = 0  # the work since the last flush: the watchdog times whole jobs
     for step in place_barriers(steps):
@@ -71,10 +72,12 @@ def record(context: Context, steps: Iterable[Step]) -> list[Call]:
         if job and job + step.work > budget:
             calls.append(context.api.glFlush)
             job = 0
-        for slot, span, bind in step.binds:
-            if bound.get(slot) != span:
-                bound[slot] = span
-                calls.append(bind)
+        if step is not previous:
+            for slot, span, bind in step.binds:
+                if bound.get(slot) != span:
+                    bound[slot] = span
+                    calls.append(bind)
+        previous = step
         calls += step.calls
         job += step.work
         dispatches += 1

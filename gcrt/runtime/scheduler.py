@@ -60,6 +60,7 @@ class GCScheduler:
         context.device.tiles.update(load_tiles(context.device))
         self.programs = ProgramCache(context)
         self._fault_word = FaultWord(context)
+        self._receipts = context.receipts
         self._context = context
 
     @property
@@ -124,13 +125,14 @@ class GCScheduler:
 
     def note_access(self, read: Sequence[Storage], written: Sequence[Storage]) -> None:
         """For steps that are about to be queued. What they write is in doubt as long as they or their inputs are."""
-        receipts = self.context.receipts
+        receipts = self._receipts
         doubts: tuple[Outcome, ...] = (receipts.batch,) if receipts else ()
         for storage in read:
             if storage.doubts:
                 doubts = tuple({*doubts, *storage.open_doubts()})
         for storage in written:
-            storage.note_write(doubts)
+            storage.version += 1
+            storage.doubts = doubts
 
     def enqueue(self, steps: Sequence[Step], flush: bool) -> None:
         claim_driver()
