@@ -37,7 +37,8 @@ def compare(model: Model, inputs: Any = None, tolerance: float | None = None) ->
     A node's reference starts from the inputs that the GPU gave the node. So an error shows where it arises, and only
     there. `inputs` are as for `Model.run`.
     """
-    scheduler, config = model.scheduler, replace(model.config, use_transition_memory_manager=False)
+    scheduler = model.scheduler
+    config = replace(model.config, use_transition_memory_manager=False)
     graph = optimize(model.graph(inputs), scheduler.device, config)
     lowered = lower(graph, scheduler.device, config)
     _run(lowered, [*model.arrays(inputs), *graph.variables.values()], scheduler)

@@ -44,7 +44,8 @@ class Contest:
             return self.untried.pop(0)
 
         def remoteness(rank: int) -> float:
-            return (rank + 8) * 3 ** sum(a != b for a, b in zip(self.untried[rank], self.best))
+            differences = sum(a != b for a, b in zip(self.untried[rank], self.best))
+            return (rank + 8) * 3**differences
 
         return self.untried.pop(min(range(len(self.untried)), key=remoteness))
 
@@ -54,7 +55,9 @@ class Tuner:
 
     def __init__(self, plan: Plan, run: Callable[[], object]) -> None:
         """`run` runs `plan`, and so leaves real inputs on the device."""
-        self._scheduler, self._run, self.tried = plan.scheduler, run, 0
+        self._scheduler = plan.scheduler
+        self._run = run
+        self.tried = 0
         self._order: list[Contest | list[Step]] = []
         self.contests: dict[str, Contest] = {}
         for _, group in groupby(plan.steps, key=lambda step: id(step.kernel.choice)):
@@ -92,7 +95,7 @@ class Tuner:
             contest.rejected.append(tiles[contest])
             del challengers[contest]
 
-        end = time.monotonic() + _WARM_UP * (not self._scheduler.device.software)
+        end = time.monotonic() + (0 if self._scheduler.device.software else _WARM_UP)
         while time.monotonic() < end:
             self._run()
         before, challenge, after, again = (self._time(each) for each in ({}, challengers) * 2)
@@ -100,7 +103,9 @@ class Tuner:
             contest.seconds = min(before[contest], after[contest])
             seconds = max(challenge[contest], again[contest])
             if contest in challengers and seconds < _MARGIN * contest.seconds:
-                contest.best, contest.steps, contest.seconds = tiles[contest], challengers[contest], seconds
+                contest.best = tiles[contest]
+                contest.steps = challengers[contest]
+                contest.seconds = seconds
 
     def _build(self, contest: Contest, tile: Tile) -> list[Step]:
         kernels = contest.choice.build(tile)
@@ -163,7 +168,8 @@ def _agree(got: np.ndarray, want: np.ndarray) -> bool:
     """Tiles differ only in the order of their sums, which can move a narrow result by its last place."""
     if want.dtype.kind != "f":
         different = got != want
-        return bool(different.mean() <= 0.01 and (abs(got[different].astype(np.int64) - want[different]) <= 1).all())
+        steps = abs(got[different].astype(np.int64) - want[different])
+        return bool(different.mean() <= 0.01 and (steps <= 1).all())
     tolerance = 1e-4 if want.itemsize == 4 else 2e-3
     scale = float(abs(want[np.isfinite(want)]).max(initial=0))
     return bool(np.allclose(got.astype(np.float32), want.astype(np.float32), 0, tolerance * scale, equal_nan=True))

@@ -106,7 +106,8 @@ class ActivationLayerInfo(_Value):
         self._activation = require_kind(f, ActivationFunction, "f") if self._enabled else ActivationFunction.IDENTITY
         for name, value in (("a", a), ("b", b)):
             require(isinstance(value, numbers.Real) and not math.isnan(value), f"{name} is {value!r}; give a number")
-        self._a, self._b = float(a), float(b)
+        self._a = float(a)
+        self._b = float(b)
 
     def activation(self) -> Any:
         return self._activation
@@ -161,8 +162,10 @@ class PadStrideInfo(_Value):
         given = {name: require_whole(pad, name) for name, pad in (*zip(names, pads), *named_pads.items())}
         x, y = given.pop("pad_x", 0), given.pop("pad_y", 0)
         self._stride = (require_whole(stride_x, "stride_x", 1), require_whole(stride_y, "stride_y", 1))
-        self._pad_left, self._pad_right = given.pop("pad_left", x), given.pop("pad_right", x)
-        self._pad_top, self._pad_bottom = given.pop("pad_top", y), given.pop("pad_bottom", y)
+        self._pad_left = given.pop("pad_left", x)
+        self._pad_right = given.pop("pad_right", x)
+        self._pad_top = given.pop("pad_top", y)
+        self._pad_bottom = given.pop("pad_bottom", y)
         self._round = require_kind(round, DimensionRoundingType, "round")
         require(not given, f"PadStrideInfo has no argument {', '.join(given)}")
 
@@ -267,8 +270,10 @@ class NormalizationLayerInfo(_Value):
     ) -> None:
         self._type = require_kind(type, NormType, "type")
         self._norm_size = require_whole(norm_size, "norm_size", 1)
-        self._alpha, self._beta = require_finite(alpha, "alpha"), require_finite(beta, "beta")
-        self._kappa, self._is_scaled = require_finite(kappa, "kappa"), bool(is_scaled)
+        self._alpha = require_finite(alpha, "alpha")
+        self._beta = require_finite(beta, "beta")
+        self._kappa = require_finite(kappa, "kappa")
+        self._is_scaled = bool(is_scaled)
 
     def type(self) -> NormType:
         return self._type
@@ -337,7 +342,8 @@ class GEMMInfo(_Value):
         *,
         activation_info: ActivationLayerInfo | None = None,
     ) -> None:
-        self._is_a_reshaped, self._is_b_reshaped = bool(is_a_reshaped), bool(is_b_reshaped)
+        self._is_a_reshaped = bool(is_a_reshaped)
+        self._is_b_reshaped = bool(is_b_reshaped)
         self._reshape_b_only_on_first_run = bool(reshape_b_only_on_first_run)
         self._activation_info = activation_info or ActivationLayerInfo()
 
@@ -365,7 +371,8 @@ class WeightsInfo(_Value):
         num_kernels: int = 0,
         retain_internal_weights: bool = False,
     ) -> None:
-        self._are_reshaped, self._retain_internal_weights = bool(are_reshaped), bool(retain_internal_weights)
+        self._are_reshaped = bool(are_reshaped)
+        self._retain_internal_weights = bool(retain_internal_weights)
         self._kernel_size = (require_whole(kernel_width, "kernel_width"), require_whole(kernel_height, "kernel_height"))
         self._num_kernels = require_whole(num_kernels, "num_kernels")
 

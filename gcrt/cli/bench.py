@@ -53,7 +53,8 @@ def command(
 
     Without an INPUT it runs on seeded noise.
     """
-    start, held = time.perf_counter(), scheduler.context.count()["bytes"]
+    start = time.perf_counter()
+    held = scheduler.context.count()["bytes"]
     with load_showing_progress(model_path, config, scheduler, outputs) as model:
         for path in filter(None, (trace_path, dot_path)):
             refuse_overwrite(path, [model_path, *model.weight_files, *possible_paths(inputs)])

@@ -25,10 +25,12 @@ def waiting(what: str, scheduler: GCScheduler) -> Iterator[None]:
     from rich.live import Live
     from rich.text import Text
 
-    start, before = time.monotonic(), scheduler.programs.compiled
+    start = time.monotonic()
+    before = scheduler.programs.compiled
 
     def line() -> Text:
-        seconds, compiled = time.monotonic() - start, scheduler.programs.compiled - before
+        seconds = time.monotonic() - start
+        compiled = scheduler.programs.compiled - before
         return Text(f"{what}: {seconds:.0f} s, {compiled} shaders compiled" if seconds > _QUIET_SECONDS else "")
 
     with Live(get_renderable=line, console=Console(stderr=True), transient=True, redirect_stdout=False):

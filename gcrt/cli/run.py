@@ -69,7 +69,8 @@ def command(
         scores = [name for name in vectors if _can_be_classes(values[name], feeds.values(), len(results))]
 
     for info in model.outputs:
-        array, note = results[info.name], ", dequantized:" if _is_dequantized(info) else ""
+        array = results[info.name]
+        note = ", dequantized:" if _is_dequantized(info) else ""
         click.echo(f"{printable(info.name)}: {array.dtype}{list(array.shape)}{note}{_summary(values[info.name])}")
         if info.name in scores:
             _print_classes(values[info.name].reshape(-1), top or _TOP, labels)

@@ -23,7 +23,8 @@ def command(report_path: str | None, scheduler: GCScheduler) -> None:
         require(Path(report_path).parent.is_dir(), f"cannot write {report_path}: there is no such folder")
     click.echo(f"{scheduler.device.name}, with the kernels of the family {scheduler.device.family.name}")
     lines: list[str] = []
-    all_checks, failures = list(checks()), 0
+    all_checks = list(checks())
+    failures = 0
 
     def say(line: str) -> None:
         lines.append(line)

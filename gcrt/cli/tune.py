@@ -64,7 +64,8 @@ def command(
     click.echo(f"tried    {tuner.tried} tiles for {len(contests)} kernels")
     if rejected := sum(len(contest.rejected) for contest in contests):
         click.echo(f"rejected {rejected} that did not compile or gave another result")
-    click.echo(f"latency  {before:.3f} ms before, {after:.3f} ms after{', so the tiles stay' * (after > before)}")
+    verdict = ", so the tiles stay" if after > before else ""
+    click.echo(f"latency  {before:.3f} ms before, {after:.3f} ms after{verdict}")
     click.echo(f"saved    {path}")
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -72,7 +73,9 @@ class Builder:
 
     def value(self, tensor: Tensor) -> np.ndarray:
         """The values of a tensor that decides a shape, worked out on the host."""
-        pending, seen, sources = [tensor], set(), []
+        pending = [tensor]
+        seen = set()
+        sources = []
         while pending:
             top = pending.pop()
             if top not in seen and top not in self._known and not self.is_constant(top):
@@ -119,7 +122,8 @@ class Builder:
 
     def map(self, formula: Callable[..., Formula], *inputs: Tensor) -> Tensor:
         """An element-wise node: `formula` gets one term per input."""
-        return self.add(ops.Pointwise(formula(*(Formula.input(i, t.dtype) for i, t in enumerate(inputs)))), *inputs)
+        terms = [Formula.input(index, tensor.dtype) for index, tensor in enumerate(inputs)]
+        return self.add(ops.Pointwise(formula(*terms)), *inputs)
 
     def apply(self, op: str, *inputs: Tensor) -> Tensor:
         """One row of the element-wise table."""
@@ -179,7 +183,8 @@ class Builder:
 
     def tile(self, x: Tensor, repeats: Sequence[int]) -> Tensor:
         require(len(repeats) == x.rank, f"{list(repeats)} is not one count for each axis of {x.shape}")
-        copies = self.expand(self.unsqueeze(x, range(0, 2 * x.rank, 2)), [n for r in repeats for n in (r, 1)])
+        with_copy_axes = self.unsqueeze(x, range(0, 2 * x.rank, 2))  # one before each axis
+        copies = self.expand(with_copy_axes, [size for count in repeats for size in (count, 1)])
         return self.reshape(copies, (r * n for r, n in zip(repeats, x.shape)))
 
     def slice(self, x: Tensor, slices: Mapping[int, slice]) -> Tensor:
@@ -226,7 +231,9 @@ class Builder:
         if isinstance(value, Tensor) and mode == "constant" and not self.is_constant(value):
             inside = self.pad(self.full(x.shape, True, BOOL), before, after)
             return self.apply("select", self.pad(x, before, after), self.reshape(value, ()), inside)
-        fill = 0 if mode != "constant" else self.scalar(value) if isinstance(value, Tensor) else value
+        fill = 0.0
+        if mode == "constant":
+            fill = self.scalar(value) if isinstance(value, Tensor) else value
         entries = sum(first + n + last for first, n, last in zip(before, x.shape, after) if first or last)
         self._budget.spend(_TABLE_COST * entries, f"padding {x.shape} by {before} and {after}")
         return self.add(ops.Pad(before, after, mode, _element(fill, x.dtype)), x)
@@ -241,7 +248,8 @@ class Builder:
         axis = normalize_axis(axis, x.rank)
         if batch_axes or not self.is_constant(indices) or self.is_constant(x) or indices.dtype.kind not in "iu":
             return self.add(ops.Gather(axis, batch_axes), x, self.unsqueeze(indices, [-1]))
-        size, places = x.shape[axis], self.value(indices).reshape(-1).astype(I64)
+        size = x.shape[axis]
+        places = self.value(indices).reshape(-1).astype(I64)
         wrong = places[(places < -size) | (places >= size)]
         require(not wrong.size, f"{out_of_range((size,))}: {wrong[:1]}")
         places = np.where(places < 0, places + size, places)
@@ -284,7 +292,8 @@ class Builder:
         term: Callable[[Formula], Formula] | None = None,
     ) -> Tensor:
         """`term` is applied to each element first."""
-        axes, formula = _axes(x, axes), term(Formula.input(0, x.dtype)) if term else None
+        axes = _axes(x, axes)
+        formula = term(Formula.input(0, x.dtype)) if term else None
         if all(x.shape[axis] == 1 for axis in axes):
             result = self.map(term, x) if term else x
         else:
@@ -300,11 +309,13 @@ class Builder:
     def normalize(self, x: Tensor, axes: Iterable[int], epsilon: float, centre: bool = True) -> Tensor:
         return self.add(ops.Normalize(_axes(x, axes), epsilon, centre), x)
 
-    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        """As `numpy.matmul`, vectors included."""
-        left, right = self.unsqueeze(a, [0]) if a.rank == 1 else a, self.unsqueeze(b, [1]) if b.rank == 1 else b
-        product = self.unwrapped(lambda *factors: self.add(ops.MatMul(), *factors), left, right)
-        return self.squeeze(product, [-2] * (a.rank == 1) + [-1] * (b.rank == 1))
+    def matmul(self, a: Tensor, b: Tensor, multiply: Callable[[Tensor, Tensor], Tensor] | None = None) -> Tensor:
+        """As `numpy.matmul`, vectors included. `multiply` takes matrices, in place of `ops.MatMul`."""
+        left = self.unsqueeze(a, [0]) if a.rank == 1 else a
+        right = self.unsqueeze(b, [1]) if b.rank == 1 else b
+        product = multiply(left, right) if multiply else self.unwrapped(partial(self.add, ops.MatMul()), left, right)
+        added_axes = [axis for axis, factor in ((-2, a), (-1, b)) if factor.rank == 1]
+        return self.squeeze(product, added_axes)
 
     def unwrapped(self, compute: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         """For a kernel whose integers wrap at 32 bits: the same sum in floats tells whether an int64 result did."""
@@ -313,7 +324,8 @@ class Builder:
             return result
 
         def restore(low: Formula, estimate: Formula) -> Formula:
-            return low + ((estimate - low.cast(F32)) / 2.0**32).apply("round").cast(I64) * 65536 * 65536
+            wraps = ((estimate - low.cast(F32)) / 2.0**32).apply("round").cast(I64)
+            return low + wraps * 65536 * 65536  # the GPU's product faults unless there are none
 
         return self.map(restore, result, compute(*(self.cast(x, F32) for x in inputs)))
 

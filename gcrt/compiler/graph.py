@@ -25,7 +25,8 @@ class Graph:
     """Nodes in an order in which they can run. Every shape is known. An id is a position in the list of its kind."""
 
     def __init__(self, id: int = 0, name: str = "") -> None:
-        self._id, self._name = id, name
+        self._id = id
+        self._name = name
         self._nodes: list[Node] = []
         self._inputs: list[Tensor] = []
         self._outputs: list[Tensor] = []
@@ -115,6 +116,7 @@ class Graph:
         graph._nodes = [
             Node(n.name, n.op, copy_all(n.inputs), copy_all(n.outputs), dict(n.sources)) for n in self._nodes
         ]
-        graph._inputs, graph._outputs = copy_all(self._inputs), copy_all(self._outputs)
+        graph._inputs = copy_all(self._inputs)
+        graph._outputs = copy_all(self._outputs)
         graph.variables = dict(self.variables)
         return graph

@@ -43,9 +43,12 @@ def lifetimes(lowered: Lowered, config: GraphConfig) -> dict[Storage, range]:
 def plan_memory(lives: dict[Storage, range], arena_limit: int) -> MemoryPlan:
     """Largest first, each into the tightest gap among the storages that are live with it."""
     steps = max((life.stop for life in lives.values()), default=0)
-    plan, occupancy, growth = MemoryPlan(), _Occupancy(steps), [0] * (steps + 1)
+    plan = MemoryPlan()
+    occupancy = _Occupancy(steps)
+    growth = [0] * (steps + 1)
     for storage in sorted(lives, key=lambda storage: -storage.size):
-        life, size = lives[storage], round_up(max(storage.size, 1), ALIGNMENT)
+        life = lives[storage]
+        size = round_up(max(storage.size, 1), ALIGNMENT)
         address = _tightest_gap(occupancy.during(life), size, arena_limit)
         occupancy.add(life, address, address + size)
         arena, offset = plan.places[storage] = divmod(address, _ARENA)
@@ -60,7 +63,8 @@ def plan_memory(lives: dict[Storage, range], arena_limit: int) -> MemoryPlan:
 
 def _tightest_gap(taken: list[tuple[int, int]], size: int, arena_limit: int) -> int:
     """A storage beyond the limit starts an arena; kernels bind it in parts."""
-    gaps, end = [], 0
+    gaps = []
+    end = 0
     for first, last in [*taken, (_ARENA * _ARENA, 0)]:
         if first - end >= size and end % _ARENA + size > arena_limit:
             end = round_up(end, _ARENA)
@@ -87,7 +91,10 @@ class _Occupancy:
             touched += [self._throughout[node], self._at_some_step[node]]
         for bounds in touched:
             i, j = bisect_left(bounds, first), bisect_right(bounds, end)
-            bounds[i:j] = [first] * (i % 2 == 0) + [end] * (j % 2 == 0)
+            # An odd place lies inside a range, which then grows and keeps that bound.
+            opening = [] if i % 2 else [first]
+            closing = [] if j % 2 else [end]
+            bounds[i:j] = opening + closing
 
     def during(self, life: range) -> list[tuple[int, int]]:
         """Sorted ranges, which may overlap."""
@@ -103,7 +110,8 @@ class _Occupancy:
                 yield low
             if high % 2:
                 yield high - 1
-            low, high = (low + 1) // 2, high // 2
+            low = (low + 1) // 2
+            high = high // 2
 
     def _above_ends(self, life: range) -> set[int]:
         levels = range(1, self._leaves.bit_length())

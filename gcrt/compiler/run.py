@@ -87,7 +87,8 @@ class Run(Outcome):
         """The fetched outputs, once. Waits, and raises if the run failed."""
         self.wait()
         self.raise_if_failed()
-        arrays, self._arrays = self._arrays, []
+        arrays = self._arrays
+        self._arrays = []
         return arrays
 
     def _wait_for_gpu(self) -> None:

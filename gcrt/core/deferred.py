@@ -74,9 +74,12 @@ def extremes(values: Values) -> tuple[float, float]:
     """The least and the greatest finite value, with 0 counted in."""
     if math.prod(values.shape) > PART_ELEMENTS:
         axis = int(np.argmax(values.shape))
-        before, middle = (slice(None),) * axis, values.shape[axis] // 2
+        before = (slice(None),) * axis
+        middle = values.shape[axis] // 2
         ends = [*extremes(values[(*before, slice(middle))]), *extremes(values[(*before, slice(middle, None))])]
         return min(ends), max(ends)
     array = np.asarray(values)
     low, high = array.min(initial=0), array.max(initial=0)
-    return (float(low), float(high)) if np.isfinite([low, high]).all() else extremes(array[np.isfinite(array)])
+    if np.isfinite(low) and np.isfinite(high):
+        return float(low), float(high)
+    return extremes(array[np.isfinite(array)])

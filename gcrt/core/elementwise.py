@@ -58,7 +58,10 @@ def _floor_divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """An integer to a negative power truncates towards zero."""
-    return np.power(a, b) if a.dtype.kind == "f" else np.where((b < 0) & (abs(a) != 1), 0, np.power(a, abs(b)))
+    if a.dtype.kind == "f":
+        return np.power(a, b)
+    is_fraction = (b < 0) & (abs(a) != 1)
+    return np.where(is_fraction, 0, np.power(a, abs(b)))
 
 
 def _exact(function: Callable[[float], float]) -> Callable[[np.ndarray], np.ndarray]:

@@ -26,7 +26,8 @@ class ShaderError(GCError):
 
     def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
         super().__init__(message)
-        self.file, self.line = file, line
+        self.file = file
+        self.line = line
 
 
 def require(condition: object, message: str) -> None:

@@ -27,8 +27,10 @@ def multiplier_and_shift(factor: Any) -> tuple[np.ndarray, np.ndarray]:
     fraction, shift = np.frexp(factor)
     multiplier = np.trunc(fraction * 2.0**31 + np.copysign(0.5, fraction))
     carry = multiplier == 2.0**31
-    multiplier, shift = np.where(carry, 2.0**30, multiplier), shift + carry
-    return np.where(shift < -31, 0, multiplier).astype(I32), np.where(shift < -31, 0, shift).astype(I32)
+    multiplier = np.where(carry, 2.0**30, multiplier)
+    shift = shift + carry
+    is_negligible = shift < -31
+    return np.where(is_negligible, 0, multiplier).astype(I32), np.where(is_negligible, 0, shift).astype(I32)
 
 
 def rescale(x: Formula, factor: float) -> Formula:
@@ -38,7 +40,9 @@ def rescale(x: Formula, factor: float) -> Formula:
 
 def centered(q: Formula, zero: Formula | int) -> Formula:
     """q less its zero point, as an int32."""
-    return q.cast(I32) - (zero.cast(I32) if isinstance(zero, Formula) else zero) if zero else q.cast(I32)
+    if isinstance(zero, Formula):
+        return q.cast(I32) - zero.cast(I32)
+    return q.cast(I32) - zero if zero else q.cast(I32)
 
 
 def whole_steps(x: Formula, rounding: Rounding) -> Formula:
@@ -126,7 +130,8 @@ class Encoding:
 def aligned(a: Formula, first: Encoding, b: Formula, second: Encoding, bits: int) -> tuple[Formula, Formula, float]:
     """Two quantized values as int32s on one scale, with `bits` more of precision; and that scale."""
     scale = 2 * max(first.scale, second.scale)
-    a, b = (rescale(e.centered(q) * (1 << bits), e.scale / scale) for q, e in ((a, first), (b, second)))
+    a = rescale(first.centered(a) * (1 << bits), first.scale / scale)
+    b = rescale(second.centered(b) * (1 << bits), second.scale / scale)
     return a, b, scale / (1 << bits)
 
 

@@ -38,10 +38,12 @@ class Layout:
     @staticmethod
     def dense(shape: Sequence[int], sliced: int | None = None) -> "Layout":
         """Row-major; with `sliced`, one row-major plane of vec4s per slice."""
-        strides, step = [0] * len(shape), 1 if sliced is None else 4
+        strides = [0] * len(shape)
+        step = 1 if sliced is None else 4
         for axis in reversed(range(len(shape))):
             if axis != sliced:
-                strides[axis], step = step, step * max(shape[axis], 1)
+                strides[axis] = step
+                step = step * max(shape[axis], 1)
         if sliced is not None:
             strides[sliced] = step
         return Layout(tuple(shape), tuple(strides), 0, sliced)
@@ -75,7 +77,9 @@ class Layout:
         if not self.size:
             return 0, 0
         ends = [axis.at(axis.extent - 1) for axis in self.axes()]
-        return self.offset + sum(min(e, 0) for e in ends), self.offset + sum(max(e, 0) for e in ends) + 1
+        lowest = self.offset + sum(end for end in ends if end < 0)
+        highest = self.offset + sum(end for end in ends if end > 0)
+        return lowest, highest + 1
 
     def longest_axis(self) -> int:
         """The axis whose ends lie furthest apart in memory."""
@@ -153,7 +157,9 @@ def align(shape: Shape, runs: Sequence[Axis]) -> Iterator[tuple[list[int], list[
     """Pair the smallest groups of `shape`'s dimensions (those above 1) with groups of `runs` of the same size."""
     dims: list[int] = []
     group: list[Axis] = []
-    remaining, wanted, held = iter(runs), 1, 1
+    remaining = iter(runs)
+    wanted = 1
+    held = 1
     for dim, extent in enumerate(shape):
         if extent == 1:
             continue

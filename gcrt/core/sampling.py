@@ -53,14 +53,16 @@ def cubic(positions: np.ndarray, size: int, stretch: float = 1.0, clamp: bool = 
     require(math.isfinite(a), f"the cubic coefficient is {a}; the usual values are -0.5 and -0.75")
 
     def weight(d: np.ndarray) -> np.ndarray:
-        return np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (d - 1) * np.minimum(d - 2, 0) ** 2)
+        near = ((a + 2) * d - a - 3) * d * d + 1
+        far = a * (d - 1) * np.minimum(d - 2, 0) ** 2
+        return np.where(d <= 1, near, far)
 
     return _filtered(positions, size, weight, 2, stretch, clamp)
 
 
 def area(size: int, count: int) -> Taps:
     """Each of `count` outputs is the mean of its equal share of the input, with parts of elements weighed."""
-    width = math.ceil(size / count) + (size % count != 0)
+    width = size // count if size % count == 0 else size // count + 2  # a share may cut an element at either end
     require_small(count * width)
     starts = np.arange(count)[:, None] * size  # in 1 / count of an element
     indices = starts // count + np.arange(width)
@@ -77,8 +79,10 @@ def padded(size: int, before: int, after: int, mode: PadMode) -> Taps:
     if mode == "wrap":
         at %= size
     elif mode != "edge":
-        mirror = 2 * size - (2 if mode == "reflect" else 1)
-        at %= max(mirror + (mode == "symmetric"), 1)
+        # Positions i and mirror - i hold the same element. "symmetric" repeats the edge, and "reflect" does not.
+        mirror = 2 * size - 1 if mode == "symmetric" else 2 * size - 2
+        period = mirror + 1 if mode == "symmetric" else mirror
+        at %= max(period, 1)
         at = np.minimum(at, mirror - at)
     return nearest(at, size)
 
@@ -90,7 +94,9 @@ def _filtered(
     require_small(len(positions) * 2 * reach)
     positions = positions.astype(np.float64)[:, None]
     indices = np.floor(positions) + np.arange(1 - reach, reach + 1)
-    weights = weight(abs(indices - positions) / stretch) * (clamp | ((indices >= 0) & (indices < size)))
+    weights = weight(abs(indices - positions) / stretch)
+    if not clamp:
+        weights = np.where((indices >= 0) & (indices < size), weights, 0)
     total = weights.sum(1, keepdims=True)
     return Taps(np.clip(indices, 0, size - 1).astype(np.int32), weights / np.where(total == 0, 1, total))
 

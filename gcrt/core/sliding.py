@@ -44,7 +44,8 @@ class Sliding:
     ) -> "Sliding":
         """`pads` lists every axis's leading padding, then every axis's trailing padding."""
         rank = len(window)
-        ones, pads = (1,) * rank, tuple(pads or (0,) * 2 * rank)
+        ones = (1,) * rank
+        pads = tuple(pads or (0,) * 2 * rank)
         return Sliding(tuple(window), tuple(stride or ones), tuple(dilation or ones), pads[:rank], pads[rank:], ceil)
 
     @property
@@ -62,7 +63,8 @@ class Sliding:
 
     def same(self, size: Shape, lower: bool = False) -> "Sliding":
         """Padded so that the output is `ceil(size / stride)`. An odd unit goes last, or first if `lower`."""
-        total = [max((ceil_div(n, s) - 1) * s + r - n, 0) for n, s, r in zip(size, self.stride, self.reach)]
+        last_starts = [(ceil_div(n, stride) - 1) * stride for n, stride in zip(size, self.stride)]
+        total = [max(start + reach - n, 0) for start, reach, n in zip(last_starts, self.reach, size)]
         before = tuple((t + lower) // 2 for t in total)
         return replace(self, before=before, after=tuple(t - b for t, b in zip(total, before)), ceil=False)
 
@@ -91,7 +93,8 @@ class Sliding:
             hits = []
             for tap in range(k):
                 shift = tap * dilation - before
-                first, end = max(ceil_div(-shift, stride), 0), min(ceil_div(n - shift, stride), count)
+                first = max(ceil_div(-shift, stride), 0)
+                end = min(ceil_div(n - shift, stride), count)
                 if first < end:
                     read = slice(first * stride + shift, (end - 1) * stride + shift + 1, stride)
                     hits.append((tap, read, slice(first, end)))

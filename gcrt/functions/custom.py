@@ -106,7 +106,8 @@ class CustomKernel:
 
     def _source(self, device: Device, name: str, strided: bool) -> _Argument:
         """With its border filled."""
-        tensor, border = self._inputs[name], self._border
+        tensor = self._inputs[name]
+        border = self._border
         view, info = tensor.view(), tensor.info()
         before = []
         if not _suits(view, strided) or any(need > have for need, have in zip(border, info.padding())):
@@ -145,4 +146,5 @@ def _addressed(view: View, info: TensorInfo) -> View:
     """With four axes. A plane of one row or one column keeps its strides, which lead into the border."""
     layout = view.layout.reshape(_four_axes(view.shape))
     assert layout
-    return view.laid_out(replace(layout, strides=layout.strides[:2] + info.bordered_layout(BorderSize()).strides[-2:]))
+    plane_strides = info.bordered_layout(BorderSize()).strides[-2:]
+    return view.laid_out(replace(layout, strides=layout.strides[:2] + plane_strides))

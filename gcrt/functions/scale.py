@@ -43,7 +43,8 @@ class GCScale(IGCSimpleFunction):
 
 def _taps(layer: ScaleKernelInfo, size: int, count: int) -> sampling.Taps:
     """How `count` outputs are made from `size` inputs along one axis."""
-    policy, centre = layer.interpolation_policy, 0.5 * (layer.sampling_policy is SamplingPolicy.CENTER)
+    policy = layer.interpolation_policy
+    centre = 0.5 if layer.sampling_policy is SamplingPolicy.CENTER else 0
     require(
         not layer.align_corners or not (centre or policy is InterpolationPolicy.AREA),
         "align_corners needs SamplingPolicy.TOP_LEFT, with nearest or bilinear interpolation",

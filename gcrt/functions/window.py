@@ -13,7 +13,9 @@ class Dimension:
     """The positions `range(start, end, step)`."""
 
     def __init__(self, start: int = 0, end: int = 1, step: int = 1) -> None:
-        self._start, self._end, self._step = start, end, step
+        self._start = start
+        self._end = end
+        self._step = step
 
     def __iter__(self) -> Iterator[int]:
         return iter((self._start, self._end, self._step))
@@ -88,7 +90,9 @@ class Window:
     def scale(self, dim: int, factor: float) -> None:
         """Scale the start, the step and the length, which rounds up to whole steps."""
         start, end, step = self[dim]
-        start, length, step = int(start * factor), int((end - start) * factor), int(step * factor)
+        length = int((end - start) * factor)
+        start = int(start * factor)
+        step = int(step * factor)
         require(step >= 1, f"scaling by {factor} leaves dimension {dim} with no step")
         self.set(dim, (start, start + round_up(length, step), step))
 
@@ -112,7 +116,8 @@ class Window:
     def split_window(self, dim: int, id: int, total: int) -> "Window":
         """Part `id` of `total` near-even parts; the first parts take the remainder."""
         require(0 <= id < total, f"there is no part {id} of {total}")
-        (start, _, step), (count, rest) = self[dim], divmod(self.num_iterations(dim), total)
+        start, _, step = self[dim]
+        count, rest = divmod(self.num_iterations(dim), total)
         first, end = (start + (part * count + min(part, rest)) * step for part in (id, id + 1))
         return self._with({dim: Dimension(first, end, step)})
 

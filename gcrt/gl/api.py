@@ -7,9 +7,15 @@ from typing import TYPE_CHECKING, Any
 from .limits import Limits
 
 RENDERER, VERSION = 0x1F01, 0x1F02
-_WORK_GROUP_SIZE, _STORAGE_BLOCK, _ACTIVE_RESOURCES, _BUFFER_BINDING = 0x8267, 0x92E6, 0x92F5, 0x9302
+_WORK_GROUP_SIZE = 0x8267
+_STORAGE_BLOCK = 0x92E6
+_ACTIVE_RESOURCES = 0x92F5
+_BUFFER_BINDING = 0x9302
 _STORAGE_BUFFER = 0x90D2
-_READ, _WRITE, _PERSISTENT_COHERENT, _CLIENT_STORAGE = 0x1, 0x2, 0xC0, 0x200
+_READ = 0x1
+_WRITE = 0x2
+_PERSISTENT_COHERENT = 0xC0
+_CLIENT_STORAGE = 0x200
 _Triple = c_int * 3
 
 # name: (result, *arguments). A trailing * marks a function that ES has only with the suffix EXT.
@@ -92,7 +98,10 @@ class Api:
 
     def storage_bindings(self, program: int) -> list[int]:
         """The binding of each storage block that the program uses."""
-        count, binding, wanted, bindings = c_int(), c_int(), c_uint(_BUFFER_BINDING), []
+        count = c_int()
+        binding = c_int()
+        wanted = c_uint(_BUFFER_BINDING)
+        bindings = []
         self.glGetProgramInterfaceiv(program, _STORAGE_BLOCK, _ACTIVE_RESOURCES, byref(count))
         for block in range(count.value):
             self.glGetProgramResourceiv(program, _STORAGE_BLOCK, block, 1, byref(wanted), 1, None, byref(binding))

@@ -22,7 +22,8 @@ class Buffer:
     def __init__(self, context: Context, size: int, data: np.ndarray | None = None) -> None:
         if size > MAX_BUFFER_BYTES:
             raise DeviceError(f"cannot allocate {size:,} bytes: one buffer holds at most 4 GiB")
-        self.context, self.size = context, round_up(max(size, 1), 16)
+        self.context = context
+        self.size = round_up(max(size, 1), 16)
         with context:
             self._gl = context.gl.buffer(reserve=self.size)
             self._release = context.adopt(self, self._gl, buffers=1, bytes=self.size)

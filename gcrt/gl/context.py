@@ -112,7 +112,8 @@ class Context:
     def __init__(
         self, native: NativeContext, kind: str, profile: str | None = None, family: Family | None = None
     ) -> None:
-        self.kind, self.profile = kind, profile
+        self.kind = kind
+        self.profile = profile
         self.live: Counter[str] = Counter()  # GL objects by kind, and "bytes" of buffers
         self._native = native
         self._lock = threading.RLock()

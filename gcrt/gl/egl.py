@@ -51,7 +51,8 @@ def _egl() -> Any:
         function = getattr(library, name, None)
         if function is None:
             raise DeviceError(f"the EGL library lacks {name}")
-        function.restype, function.argtypes = result, arguments
+        function.restype = result
+        function.argtypes = arguments
     return library
 
 
@@ -83,7 +84,9 @@ def _remember_current(display: int | None) -> Callable[[], object]:
 
 class EglContext(NativeContext):
     def __init__(self, display: int, handle: int, es: bool) -> None:
-        self._display, self._handle, self.es = display, handle, es
+        self._display = display
+        self._handle = handle
+        self.es = es
         self._make_current = partial(_egl().eglMakeCurrent, display, None, None, handle)
 
     def load_opengl_function(self, name: str) -> int:
@@ -102,7 +105,8 @@ class EglContext(NativeContext):
 
 
 def _devices() -> list[int]:
-    devices, count = (c_void_p * 64)(), c_int()
+    devices = (c_void_p * 64)()
+    count = c_int()
     _extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)(len(devices), devices, byref(count))
     if not count.value:
         raise DeviceError("EGL lists no devices")
@@ -146,7 +150,9 @@ def _open_desktop(index: int) -> EglContext:
     import glcontext
 
     egl = _egl()
-    api, had_context, restore = egl.eglQueryAPI(), egl.eglGetCurrentContext(), _remember_current(None)
+    api = egl.eglQueryAPI()
+    had_context = egl.eglGetCurrentContext()
+    restore = _remember_current(None)
     restore_glx = glx.release_current()
     try:
         # glcontext leaves its new context current, which is how we learn its handles.

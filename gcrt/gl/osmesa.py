@@ -16,7 +16,8 @@ _CORE_4_3 = (0x33, 0x34, 0x36, 4, 0x37, 3, 0)
 def _osmesa() -> Any:
     library = load_library("libOSMesa.so.8")
     library.OSMesaCreateContextAttribs.restype = library.OSMesaGetCurrentContext.restype = c_void_p
-    library.OSMesaGetProcAddress.restype, library.OSMesaGetProcAddress.argtypes = c_void_p, [c_char_p]
+    library.OSMesaGetProcAddress.restype = c_void_p
+    library.OSMesaGetProcAddress.argtypes = [c_char_p]
     library.OSMesaMakeCurrent.argtypes = [c_void_p, c_void_p, c_uint, c_int, c_int]
     library.OSMesaGetColorBuffer.argtypes = [c_void_p] * 5
     library.OSMesaDestroyContext.argtypes = [c_void_p]
@@ -37,7 +38,10 @@ class OsMesaContext(NativeContext):
 
     def bind(self, undo: Undo) -> None:
         osmesa = _osmesa()
-        previous, pixels, width, height = osmesa.OSMesaGetCurrentContext(), c_void_p(), c_int(), c_int()
+        previous = osmesa.OSMesaGetCurrentContext()
+        pixels = c_void_p()
+        width = c_int()
+        height = c_int()
         if previous:
             osmesa.OSMesaGetColorBuffer(previous, byref(width), byref(height), byref(c_int()), byref(pixels))
         undo.append(partial(osmesa.OSMesaMakeCurrent, previous, pixels, _UNSIGNED_BYTE, width, height))

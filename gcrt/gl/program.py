@@ -47,7 +47,8 @@ class Program:
         """A block or uniform that a kernel leaves out would keep what the previous kernel put there."""
         if len(self.bindings) > (limit := self.context.device.limits.blocks):
             raise UnsupportedError(f"the shader uses {len(self.bindings)} storage blocks; the device has {limit}")
-        unbound, unset = set(self.bindings).difference(slots), self.uniforms.difference(uniforms)
+        unbound = set(self.bindings).difference(slots)
+        unset = self.uniforms.difference(uniforms)
         require(not unbound, f"the shader uses the bindings {sorted(unbound)}, but no tensor is bound there")
         require(not unset, f"the shader's uniforms {sorted(unset)} have no value; set them")
 

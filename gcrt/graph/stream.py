@@ -58,7 +58,8 @@ class ILayer(ABC):
 
 class IStream:
     def __init__(self, tail: Tail | None, hints: StreamHints) -> None:
-        self._tail, self._hints = tail, hints
+        self._tail = tail
+        self._hints = hints
 
     @property
     def root(self) -> "Stream":
@@ -151,7 +152,8 @@ class Stream(IStream):
             raise DeviceError(f"the target {target} is not available on this machine; `gcrt info` checks the GPU")
         backend.initialize_backend()
         self._executable = backend.compile(self._graph, config)
-        self._graph, self._tail = self._executable.graph, None
+        self._graph = self._executable.graph
+        self._tail = None
 
     def executable(self) -> Executable:
         if self._executable is None:
@@ -160,7 +162,8 @@ class Stream(IStream):
 
     def run(self, *inputs: Accessor) -> list[np.ndarray]:
         """The outputs, in the order of their layers. `inputs`, if given, replace the input layers' accessors."""
-        executable, wanted = self.executable(), self._graph.inputs()
+        executable = self.executable()
+        wanted = self._graph.inputs()
         if len(inputs) not in (0, len(wanted)):
             raise InvalidArgumentError(f"got {len(inputs)} inputs, but the stream takes {[t.name for t in wanted]}")
         feeds = []

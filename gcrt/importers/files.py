@@ -1,7 +1,7 @@
 """Users' input files and label files."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ def read_inputs(
     """
     infos = {info.name: info for info in wanted}
     listed = "; ".join(map(str, wanted)) or "none"
-    named = [next(((n, a[len(n) + 1 :]) for n in infos if a.startswith(f"{n}=")), (None, a)) for a in arguments]
+    named = [_split_name(argument, infos) for argument in arguments]
     feeds: dict[str, np.ndarray] = {}
     for given, path in sorted(named, key=lambda pair: pair[0] is None):
         with blame(path):
@@ -73,7 +73,8 @@ def _from_archive(arrays: dict[str, np.ndarray], next_name: str, names: list[str
 
 def sample_inputs(wanted: Sequence[TensorDescription]) -> dict[str, np.ndarray]:
     """Seeded noise for each input: normal floats, any bytes, and wider integers of 0 or 1. A dynamic batch is 1."""
-    random, feeds = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    feeds = {}
     for info in wanted:
         known = info.shape is not None and all(isinstance(n, int) for n in info.shape[1:])
         require(known, f"the input {info} has no fixed size; pass an input file")
@@ -94,3 +95,11 @@ def read_labels(path: str | Path) -> list[str]:
         raise InvalidArgumentError(f"{path}: the labels are not UTF-8 text; save the file as UTF-8") from None
     require(not any("\0" in line for line in lines), f"{path}: the labels are not UTF-8 text; save the file as UTF-8")
     return [line.strip() for line in lines if line.strip()]
+
+
+def _split_name(argument: str, names: Iterable[str]) -> tuple[str | None, str]:
+    """NAME=FILE, where NAME is an input's; anything else is a file, whatever signs it holds."""
+    for name in names:
+        if argument.startswith(f"{name}="):
+            return name, argument.removeprefix(f"{name}=")
+    return None, argument

@@ -103,8 +103,10 @@ def describe_preparation(info: TensorDescription, options: ImageOptions) -> str:
 def _values(pixels: np.ndarray, info: TensorDescription, normalization: Normalization | None) -> np.ndarray:
     """From (H, W, C) bytes to the input's numbers."""
     if normalization is None:
-        return pixels.astype(np.int16) - 128 * (info.dtype == np.int8)
-    channels, mean, std = pixels.shape[-1], normalization.mean, normalization.std
+        return pixels.astype(np.int16) - (128 if info.dtype == np.int8 else 0)
+    channels = pixels.shape[-1]
+    mean = normalization.mean
+    std = normalization.std
     require({len(mean), len(std)} <= {1, channels}, f"mean and std need 1 or {channels} values for {info}")
     reals = (pixels * (normalization.scale / 255) - mean) / std
     encoding = _encoding(info)
@@ -125,7 +127,9 @@ def _is_bgr(info: TensorDescription, options: ImageOptions) -> bool:
 def _has_channels(info: TensorDescription) -> bool:
     """False for (H, W) and (N, H, W)."""
     shape = info.shape or ()
-    return len(shape) == 4 or (len(shape) == 3 and 3 in (shape[0], shape[2])) or (len(shape) == 3 and shape[2] == 1)
+    if len(shape) == 3:
+        return shape[0] == 3 or shape[2] in (1, 3)
+    return len(shape) == 4
 
 
 def _geometry(info: TensorDescription) -> tuple[bool, int, int | None, int | None]:

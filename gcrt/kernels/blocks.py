@@ -21,7 +21,8 @@ class Array:
     @property
     def element(self) -> tuple[str, int]:
         """The GLSL type of the array's entries, and its size."""
-        size, is_float = self.view.dtype.itemsize, self.view.dtype.kind == "f"
+        size = self.view.dtype.itemsize
+        is_float = self.view.dtype.kind == "f"
         if size == 4:
             return ("vec4" if is_float else "ivec4", 16) if self.quads else ("float" if is_float else "int", 4)
         return ("uvec2", 8) if self.quads and size == 2 else ("uint", 4)
@@ -39,7 +40,8 @@ class Array:
 
     def write(self, index: str, value: str, lanes: int = 4) -> str:
         """A statement that stores one element, or the first `lanes` of a vector, and disturbs no neighbour."""
-        size, entry = self.view.dtype.itemsize, f"{self.name}[{index}]"
+        size = self.view.dtype.itemsize
+        entry = f"{self.name}[{index}]"
         if size == 4:
             return (
                 f"{entry} = {value};" if lanes == 4 else " ".join(f"{entry}.{c} = {value}.{c};" for c in "xyz"[:lanes])
@@ -98,11 +100,13 @@ def declare(arrays: Sequence[Array], limit: int) -> tuple[list[str], list[Bindin
     for slot, block in enumerate(blocks):
         members = []
         for number, (start, sharing) in enumerate(block.members):
-            name, (element, size) = f"data{slot}_{number}", sharing[0].element
+            name = f"data{slot}_{number}"
+            element, size = sharing[0].element
             last = number == len(block.members) - 1
             members.append(f"{element} {name}[{'' if last else (block.members[number + 1][0] - start) // size}];")
             for array in sharing:
-                array.name, array.base = name, start // array.view.dtype.itemsize
+                array.name = name
+                array.base = start // array.view.dtype.itemsize
         aliased = any(b is not block and b.storage is block.storage and (b.writes or block.writes) for b in blocks)
         qualifiers = ("" if block.writes else "readonly ") + ("" if aliased else "restrict ")
         lines.append(f"layout(std430, binding = {slot}) {qualifiers}buffer Block{slot} {{ {' '.join(members)} }};")

@@ -16,7 +16,8 @@ def fill(device: Device, dst: View, value: float) -> list[GCKernel]:
 
 def fill_border(device: Device, planes: View, border: BorderSize, mode: BorderMode, value: float) -> list[GCKernel]:
     """Fill the outer ring of `planes`: first beside the inner rows, then whole rows, which brings the corners along."""
-    rows, (height, width) = len(planes.shape) - 2, planes.shape[-2:]
+    rows = len(planes.shape) - 2
+    height, width = planes.shape[-2:]
     inner = Operand(planes).slice(rows, border.top, height - border.top - border.bottom)
     kernels = []
     for area, axis, extent, before, after in (

@@ -29,17 +29,27 @@ def gather(
     """
     if not dst.view.layout.size:
         return []
-    batch, outer = math.prod(src.shape[:batch_axes]), math.prod(src.shape[batch_axes:axis])
-    extents, inner = src.shape[axis : axis + depth], math.prod(src.shape[axis + depth :])
-    count, dtype = indices.view.layout.size // (batch * depth), src.loaded_type
+    batch = math.prod(src.shape[:batch_axes])
+    outer = math.prod(src.shape[batch_axes:axis])
+    extents = src.shape[axis : axis + depth]
+    inner = math.prod(src.shape[axis + depth :])
+    count = indices.view.layout.size // (batch * depth)
+    dtype = src.loaded_type
 
-    kernels, first = [], 0
+    kernels = []
+    first = 0
     for part in _bindable_parts(device, src, axis):
         held = math.prod(part.shape[axis : axis + depth])
         defines = {
             **value_types(dtype),
-            **{"BATCH": batch, "OUTER": outer, "COUNT": count, "INNER": inner, "FIRST": first, "HELD": held},
-            **{"DEPTH": depth, "EXTENTS": ", ".join(map(str, extents))},
+            "BATCH": batch,
+            "OUTER": outer,
+            "COUNT": count,
+            "INNER": inner,
+            "FIRST": first,
+            "HELD": held,
+            "DEPTH": depth,
+            "EXTENTS": ", ".join(map(str, extents)),
         }
         ports = [
             Load("src", part, (batch, outer, held, inner), lanes=3),
@@ -74,7 +84,10 @@ def scatter(
     old, new = Formula.input(0, dtype), Formula.input(1, dtype)
     defines = {
         **value_types(dtype),
-        **{"ROWS": rows, "INNER": inner, "COUNT": count, "LAST_WINS": combination is None},
+        "ROWS": rows,
+        "INNER": inner,
+        "COUNT": count,
+        "LAST_WINS": combination is None,
         "COMBINATION": expression(old.apply(combination, new) if combination else new),
     }
     ports = [

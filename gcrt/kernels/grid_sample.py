@@ -20,10 +20,18 @@ def grid_sample(
     device: Device, src: Operand, grid: Operand, dst: Operand, taps: int, padding: Padding, align_corners: bool
 ) -> list[GCKernel]:
     """src (N, C, *size) at grid (N, *points, len(size)) into dst (N, C, *points)."""
-    (batch, channels), size, points = src.shape[:2], src.shape[2:], math.prod(dst.shape[2:])
+    batch, channels = src.shape[:2]
+    size = src.shape[2:]
+    points = math.prod(dst.shape[2:])
     defines = {
-        **{"BATCH": batch, "CHANNELS": channels, "POINTS": points, "RANK": len(size), "IN_SIZE": xyz(size)},
-        **{"TAPS": taps, "PADDING": get_args(Padding).index(padding), "ALIGN_CORNERS": align_corners},
+        "BATCH": batch,
+        "CHANNELS": channels,
+        "POINTS": points,
+        "RANK": len(size),
+        "IN_SIZE": xyz(size),
+        "TAPS": taps,
+        "PADDING": get_args(Padding).index(padding),
+        "ALIGN_CORNERS": align_corners,
     }
     ports = [
         Load("src", src, (batch, channels, math.prod(size)), lanes=1),

@@ -49,7 +49,8 @@ def repeats_lanes(layout: Layout, shape: Shape, lanes: int) -> bool:
 
 def _lane_run(layout: Layout, shape: Shape, lanes: int) -> tuple[Axis | None, list[Axis]]:
     """The run that holds each four lanes together, if there is one, and all the other runs."""
-    lane_run, others = None, []
+    lane_run = None
+    others = []
     for dims, runs in align(shape, layout.runs()):
         one_to_one = len(dims) == len(runs) == 1
         if dims[-1] == lanes and (one_to_one or shape[lanes] % 4 == runs[-1].extent % 4 == 0):

@@ -31,7 +31,7 @@ class BuiltinKernel(GCKernel):
 
     @property
     def blocks(self) -> int:
-        return len(self.bindings) + (self.fault is not None)
+        return len(self.bindings) + (1 if self.fault else 0)
 
 
 def value_types(dtype: np.dtype) -> dict[str, Any]:

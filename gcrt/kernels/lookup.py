@@ -17,7 +17,8 @@ def lookup(device: Device, src: Operand, table: Operand, dst: Operand) -> list[G
         return []
     order = sorted(range(len(dst.shape)), key=lambda axis: axis != sliced)
     lanes = size if sliced is None else dst.shape[sliced]
-    shape, quads = (lanes, size // lanes), ceil_div(lanes, 4)
+    shape = (lanes, size // lanes)
+    quads = ceil_div(lanes, 4)
     ports = [
         Load("src", src.transpose(order), shape, lanes=0),
         Load("table", table, (256,)),

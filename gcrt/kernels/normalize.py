@@ -50,7 +50,8 @@ def _in_stages(
     scratch = View.scratch((3 * step,), F32)
     pivot, mean, variance = (scratch.laid_out(Layout(layout.shape, layout.strides, i * step)) for i in range(3))
     x, other = Formula.input(0), Formula.input(1)
-    kernels, centred = [], Operand(src)
+    kernels = []
+    centred = Operand(src)
     if centre:
         first = fold(lambda operand, axis: operand.slice(axis, 0, 1), axes, centred)
         shifted = centred.after_load(x - other, pivot)

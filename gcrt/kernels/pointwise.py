@@ -32,7 +32,8 @@ def pointwise(device: Device, src: Operand, dst: Operand) -> list[GCKernel]:
     order = sorted(range(len(layout.shape)), key=lambda a: (a != layout.sliced, -abs(layout.strides[a])))
     src, dst = src.transpose(order), dst.transpose(order)
     lanes = size if layout.sliced is None else dst.shape[0]
-    shape, dtype = (lanes, size // lanes), src.loaded_type
+    shape = (lanes, size // lanes)
+    dtype = src.loaded_type
     count = ceil_div(lanes, 4) * shape[1]
     terms = sum(len(o.formula.terms()) for o in (src, dst) if o.formula)
 
@@ -61,7 +62,8 @@ def _tiles(device: Device, count: int) -> list[Tile]:
     There are few enough of those to run all at once: a second wave halves the bandwidth.
     """
     widest = max_threads(device)
-    small, medium = Tile(min(128, widest), 1, 1), Tile(widest, 1, 1)
+    small = Tile(min(128, widest), 1, 1)
+    medium = Tile(widest, 1, 1)
     if device.family.is_frugal:
         return list(dict.fromkeys([small, medium]))
     streaming = Tile(min(512, widest), 4, min(ceil_div(count, 4 * 512 * device.cores), MAX_PASSES // 16))

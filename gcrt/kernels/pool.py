@@ -28,12 +28,18 @@ def pool(
     if not dst.view.layout.size:
         return []
     first = len(src.shape) - len(sliding.window)
-    batch, channels, size, output = src.shape[0], math.prod(src.shape[1:first]), src.shape[first:], dst.shape[first:]
+    batch = src.shape[0]
+    channels = math.prod(src.shape[1:first])
+    size = src.shape[first:]
+    output = dst.shape[first:]
     if sliding.window == size and math.prod(output) == max(sliding.dilation) == 1 and not any(sliding.before):
         return reduce(device, kind, src, dst, range(first, len(src.shape)))
-    vectors, dtype = batch * ceil_div(channels, 4) * math.prod(output), src.loaded_type
-    count_from = tuple(-pad * count_padding for pad in sliding.before)
-    count_to = tuple(n + pad * count_padding for n, pad in zip(size, sliding.after))
+    vectors = batch * ceil_div(channels, 4) * math.prod(output)
+    dtype = src.loaded_type
+    padding_before = sliding.before if count_padding else (0,) * len(size)
+    padding_after = sliding.after if count_padding else (0,) * len(size)
+    count_from = tuple(-pad for pad in padding_before)
+    count_to = tuple(n + pad for n, pad in zip(size, padding_after))
 
     def candidates() -> list[tuple[int, int]]:
         """(split, threads): split a window only as far as idle cores or the loop limit call for."""
@@ -44,17 +50,23 @@ def pool(
         ]
         if not splits:
             raise UnsupportedError(f"a pooling window of {sliding.window} is too large for this device")
-        return [
-            (n, max(n, 128)) for n in sorted(splits, key=lambda n: abs(math.log(n / max(best, sliding.taps / 256))))
-        ]
+        wanted = max(best, sliding.taps / 256)
+        splits.sort(key=lambda split: abs(math.log(split / wanted)))
+        return [(split, max(split, 128)) for split in splits]
 
     def build(tile: tuple[int, int]) -> list[GCKernel]:
         split, threads = tile
         defines = {
             **value_types(dtype),
             **window_defines(sliding, size, output),
-            **{"BATCH": batch, "CHANNELS": channels, "SPLIT": split, "MAXIMUM": kind == "max", "MEAN": kind == "mean"},
-            **{"IDENTITY": identity(kind, src), "COUNT_FROM": xyz(count_from, 0), "COUNT_TO": xyz(count_to)},
+            "BATCH": batch,
+            "CHANNELS": channels,
+            "SPLIT": split,
+            "MAXIMUM": kind == "max",
+            "MEAN": kind == "mean",
+            "IDENTITY": identity(kind, src),
+            "COUNT_FROM": xyz(count_from, 0),
+            "COUNT_TO": xyz(count_to),
         }
         ports = [
             Load("src", src, (batch, channels, math.prod(size)), lanes=1),

@@ -77,14 +77,18 @@ def _cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
 
 def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     """A fixed part, and a soft maximum of four bounds on the busiest core."""
-    passes, warps, staged = tile.passes(work), ceil_div(tile.threads, 32), tile.depth > 0
-    depth, taps = np.maximum(tile.depth, 1), work.depthwise_taps
+    passes = tile.passes(work)
+    warps = ceil_div(tile.threads, 32)
+    staged = tile.depth > 0
+    depth = np.maximum(tile.depth, 1)
+    taps = work.depthwise_taps
     groups = ceil_div(tile.groups(work), cores)
     room = np.minimum(CORE_REGISTERS // (tile.registers * warps * 32), _CORE_SHARED_BYTES // (16 * tile.scratch))
     resident = np.clip(room, 1, np.minimum(64 // warps, 16))  # groups on one core at a time
 
     # The vectors that an invocation uses in one step, and those that it fetches from memory.
-    used, rows = tile.pixels + 4 * tile.slices, 4 * tile.slices
+    used = tile.pixels + 4 * tile.slices
+    rows = 4 * tile.slices
     sources = np.where(staged, ceil_div(tile.width * tile.split * depth, tile.threads) / depth, tile.pixels)
     weights = ceil_div(4 * tile.height * tile.split * depth, tile.threads) / depth
     meeting = tile.sums * (tile.split > 1)

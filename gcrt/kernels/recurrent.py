@@ -44,12 +44,11 @@ def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: Vie
         """(units, split), the fewest slabs first for a small layer."""
         room = device.limits.shared_bytes - 4 * hidden * (1 + cell.reset_first)
         widest = min(max_threads(device), next_power_of_two(max(room // 16, 1) + 1) // 2)
+        all_units = next_power_of_two(hidden)
+        longest_split = 1 if device.family is SOFTWARE else min(16, next_power_of_two(ceil_div(hidden, 8)))
         tiles = [
-            (
-                units,
-                1 if device.family is SOFTWARE else min(widest // units, 16, next_power_of_two(ceil_div(hidden, 8))),
-            )
-            for units in powers_of_two(min(widest, next_power_of_two(hidden)), min(32, next_power_of_two(hidden)))
+            (units, min(widest // units, longest_split))
+            for units in powers_of_two(min(widest, all_units), min(32, all_units))
         ]
         tiles = [tile for tile in tiles if passes(*tile) <= 8 * MAX_PASSES]
         if not tiles:
@@ -64,13 +63,17 @@ def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: Vie
 
     def build(tile: tuple[int, int]) -> list[GCKernel]:
         units, split = tile
-        slabs, work = ceil_div(hidden, units), 8 * batch * hidden * hidden
+        slabs = ceil_div(hidden, units)
+        work = 8 * batch * hidden * hidden
         affordable = min(8 * MAX_PASSES // passes(units, split), device.family.work_budget // (device.cores * work))
         steps = min(max(affordable, 1), length) if slabs == 1 else 1
         formulas = {"GATE": cell.gate, "CANDIDATE": cell.candidate, "SQUASH": cell.squash, "CELL": cell.limit}
         defines = {
-            **{"HIDDEN": hidden, "GATES": gates, "SPLIT": split},
-            **{"COUPLED": cell.coupled, "RESET_FIRST": cell.reset_first},
+            "HIDDEN": hidden,
+            "GATES": gates,
+            "SPLIT": split,
+            "COUPLED": cell.coupled,
+            "RESET_FIRST": cell.reset_first,
             **{name: expression(formula) for name, formula in formulas.items()},
         }
 

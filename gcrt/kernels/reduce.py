@@ -39,11 +39,13 @@ def reduce(
 
     A `checked` sum or product faults where 32-bit integers would wrap.
     """
-    rows, dtype = Rows.along(src, axes), src.loaded_type
+    rows = Rows.along(src, axes)
+    dtype = src.loaded_type
     if not rows.count:
         return []
     if kind == "mean":
-        kind, dst = "sum", dst.before_store(Formula.input(0, dtype) / rows.length)
+        kind = "sum"
+        dst = dst.before_store(Formula.input(0, dtype) / rows.length)
 
     def build(tile: Tile) -> list[GCKernel]:
         pieces = ceil_div(rows.length, tile.split * _MAX_STEPS)
@@ -51,13 +53,16 @@ def reduce(
         defines = {
             **value_types(dtype),
             **rows.defines(tile, pieces),
-            **{"OPERATION": _OPERATIONS[kind], "IDENTITY": identity(kind, src), "CHECKED": checked},
+            "OPERATION": _OPERATIONS[kind],
+            "IDENTITY": identity(kind, src),
+            "CHECKED": checked,
         }
         ports = [
             Load("src", src.transpose(rows.order), (rows.count, rows.length)),
             Store("dst", target, dtype, (pieces, rows.count)),
         ]
-        groups, fault = rows.groups(tile, pieces), INT64_OVERFLOW if checked else None
+        groups = rows.groups(tile, pieces)
+        fault = INT64_OVERFLOW if checked else None
         kernels = launch(device, "reduce", defines, ports, groups, tile.threads, rows.count * rows.length, fault)
         return kernels if pieces == 1 else kernels + reduce(device, kind, target, dst, [0], checked)
 

@@ -39,7 +39,8 @@ def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps
     if len(axes) > 3 or (len(axes) > 1 and math.prod(widths) > _MAX_TAPS):
         first = min(axes, key=lambda axis: dst.shape[axis] / src.shape[axis])
         shape = tuple(dst.shape[axis] if axis == first else n for axis, n in enumerate(src.shape))
-        middle, rest = Operand(View.scratch(shape, dtype)), {axis: taps[axis] for axis in axes if axis != first}
+        middle = Operand(View.scratch(shape, dtype))
+        rest = {axis: taps[axis] for axis in axes if axis != first}
         return resample(device, src, middle, {first: taps[first]}, fill) + resample(device, middle, dst, rest, fill)
     if max(widths) > 8 * MAX_PASSES:
         raise UnsupportedError(f"one output would sum {max(widths):,} inputs along an axis; resize in two steps")
@@ -54,9 +55,11 @@ def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps
     others = [axis for axis in range(len(src.shape)) if axis not in taps]
     others.sort(key=lambda axis: (src.shape[axis] > 1, axis == layout.sliced, -abs(layout.strides[axis])))
     if (src.oversize(device) or dst.oversize(device)) and others and src.shape[others[-1]] > 1:
-        axis = max(others, key=lambda axis: (src.shape[axis] > 1) * abs(layout.strides[axis]))
+        divisible = [axis for axis in others if src.shape[axis] > 1]
+        axis = max(divisible, key=lambda axis: abs(layout.strides[axis]))
         return [k for half in zip(src.halves(axis), dst.halves(axis)) for k in resample(device, *half, taps, fill)]
-    batch, channels = math.prod(src.shape[a] for a in others[:-1]), src.shape[others[-1]] if others else 1
+    batch = math.prod(src.shape[a] for a in others[:-1])
+    channels = src.shape[others[-1]] if others else 1
     size, output = (tuple(operand.shape[axis] for axis in axes) for operand in (src, dst))
 
     tables = [np.concatenate([taps[axis].indices.ravel() for axis in axes]).astype(I32)]
@@ -68,14 +71,16 @@ def resample(device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps
     views = View.constants([(table, Layout.dense(table.shape)) for table in tables])
     defines = {
         **value_types(dtype),
-        **{"BATCH": batch, "CHANNELS": channels, "IN_SIZE": xyz(size), "OUT_SIZE": xyz(output), "TAPS": xyz(widths, 0)},
+        "BATCH": batch,
+        "CHANNELS": channels,
+        "IN_SIZE": xyz(size),
+        "OUT_SIZE": xyz(output),
+        "TAPS": xyz(widths, 0),
         "FIRST_TAP": xyz(tuple(accumulate((taps[axis].indices.size for axis in axes[:-1]), initial=0)), 0),
         "SLICES_ADJACENT": bool(others) and abs(layout.strides[others[-1]]) == 1,
-        **{
-            "WEIGHTED": int(weighted),
-            "FILLS": bool((tables[0] < 0).any()),
-            "FILL": convert(fill, dtype, "the fill value")[()],
-        },
+        "WEIGHTED": int(weighted),
+        "FILLS": bool((tables[0] < 0).any()),
+        "FILL": convert(fill, dtype, "the fill value")[()],
     }
     ports: list[Port] = [
         Load("src", src.transpose([*others, *axes]), (batch, channels, math.prod(size)), lanes=1),
@@ -90,10 +95,12 @@ def _in_halves(
     device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps], fill: float, axis: int
 ) -> list[GCKernel]:
     """Each half of dst along a resampled axis, from just the inputs that it reads."""
-    kernels, start = [], 0
+    kernels = []
+    start = 0
     for half in dst.halves(axis):
         rows = slice(start, start := start + half.shape[axis])
-        indices, weights = taps[axis].indices[rows], taps[axis].weights
+        indices = taps[axis].indices[rows]
+        weights = taps[axis].weights
         last = max(int(indices.max()), 0)
         first = int(indices.min(where=indices >= 0, initial=last))
         part = Taps(np.where(indices < 0, indices, indices - first), None if weights is None else weights[rows])

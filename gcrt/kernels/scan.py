@@ -16,22 +16,29 @@ _THREADS = 128
 
 def scan(device: Device, src: Operand, dst: Operand, axis: int, exclusive: bool, checked: bool) -> list[GCKernel]:
     """An `exclusive` sum leaves out the element itself. A `checked` one faults where 32-bit integers would wrap."""
-    rows, dtype = Rows.along(src, [axis]), src.loaded_type
+    rows = Rows.along(src, [axis])
+    dtype = src.loaded_type
     pieces = ceil_div(rows.length, _PIECE)
     src, dst = src.transpose(rows.order), dst.transpose(rows.order)
 
     def step(target: Operand, totals: bool, starts: Operand | None) -> list[GCKernel]:
         defines = {
             **value_types(dtype),
-            **{"ROWS": rows.count, "LENGTH": rows.length, "PIECE": _PIECE, "EXCLUSIVE": exclusive},
-            **{"TOTALS": totals, "STARTS": int(starts is not None), "CHECKED": checked},
+            "ROWS": rows.count,
+            "LENGTH": rows.length,
+            "PIECE": _PIECE,
+            "EXCLUSIVE": exclusive,
+            "TOTALS": totals,
+            "STARTS": int(starts is not None),
+            "CHECKED": checked,
         }
         ports = [
             Load("src", src, (rows.count, rows.length)),
             *([Load("start", starts, starts.shape)] if starts else []),
             Store("dst", target, dtype, (rows.count, pieces if totals else rows.length)),
         ]
-        groups, fault = ceil_div(rows.count * pieces, _THREADS), INT64_OVERFLOW if checked else None
+        groups = ceil_div(rows.count * pieces, _THREADS)
+        fault = INT64_OVERFLOW if checked else None
         return launch(device, "scan", defines, ports, groups, _THREADS, rows.count * rows.length, fault)
 
     if pieces <= 1:

@@ -19,20 +19,31 @@ _THREADS = 128
 
 def top_k(device: Device, src: Operand, values: Operand, indices: Operand, axis: int, largest: bool) -> list[GCKernel]:
     """As many as `values` has along `axis`, in order. Of equal elements the earlier comes first."""
-    rows, wanted, dtype = Rows.along(src, [axis]), values.shape[axis], src.loaded_type
-    sources, run, kernels = [src.transpose(rows.order)], 1, []
+    rows = Rows.along(src, [axis])
+    wanted = values.shape[axis]
+    dtype = src.loaded_type
+    sources = [src.transpose(rows.order)]
+    run = 1
+    kernels = []
     while True:
         last = run * _FAN_IN >= rows.length
-        held, kept = min(run, wanted), min(run * _FAN_IN, wanted)
-        before, after = ceil_div(rows.length, run) * held, ceil_div(rows.length, run * _FAN_IN) * kept
+        held = min(run, wanted)
+        kept = min(run * _FAN_IN, wanted)
+        before = ceil_div(rows.length, run) * held
+        after = ceil_div(rows.length, run * _FAN_IN) * kept
         if last:
             targets = [values.transpose(rows.order), indices.transpose(rows.order)]
         else:
             targets = [Operand(View.scratch((rows.count, after), each)) for each in (dtype, I32)]
         defines = {
             **value_types(dtype),
-            **{"ROWS": rows.count, "LENGTH": rows.length, "LARGEST": largest},
-            **{"RUN": run, "HELD": held, "KEPT": kept, "FAN_IN": _FAN_IN},
+            "ROWS": rows.count,
+            "LENGTH": rows.length,
+            "LARGEST": largest,
+            "RUN": run,
+            "HELD": held,
+            "KEPT": kept,
+            "FAN_IN": _FAN_IN,
         }
         ports = [
             *(Load(name, source, (rows.count, before)) for name, source in zip(("value", "index"), sources)),
@@ -44,15 +55,19 @@ def top_k(device: Device, src: Operand, values: Operand, indices: Operand, axis:
         kernels += launch(device, "sort", defines, ports, ceil_div(count, _THREADS), _THREADS, work)
         if last:
             return kernels
-        sources, run = targets, run * _FAN_IN
+        sources = targets
+        run = run * _FAN_IN
 
 
 def arg_extreme(device: Device, src: View, dst: Operand, axis: int, largest: bool, last: bool) -> list[GCKernel]:
     """The index of the first or `last` largest or smallest element along `axis`. NaN beats every number."""
-    length, dtype = src.shape[axis], Operand(src).loaded_type
+    length = src.shape[axis]
+    dtype = Operand(src).loaded_type
     extreme = View.scratch(tuple(1 if i == axis else n for i, n in enumerate(src.shape)), dtype)
     places = View.constant(np.arange(length, dtype=I32).reshape(-1, *(1,) * (len(src.shape) - axis - 1)))
-    x, best, place = Formula.input(0, dtype), Formula.input(1, dtype), Formula.input(2, I32)
+    x = Formula.input(0, dtype)
+    best = Formula.input(1, dtype)
+    place = Formula.input(2, I32)
     wins = x.apply("equal", best).apply("or", x.apply("is_nan")) if dtype == F32 else x.apply("equal", best)
     candidates = Operand.of(place.apply("select", 0 if last else length, wins), src, extreme, places, shape=src.shape)
     return [

@@ -15,14 +15,19 @@ def suppress(
     device: Device, boxes: Operand, scores: Operand, dst: Operand, min_score: float, max_overlap: float
 ) -> list[GCKernel]:
     """boxes (N, 4) and scores (rows, N) to the indices (rows, count) of each row's picks. A group serves one row."""
-    (rows, length), count = scores.shape, dst.shape[1]
+    rows, length = scores.shape
+    count = dst.shape[1]
     threads = min(max_threads(device), next_power_of_two(length))
     if count * (ceil_div(length, threads) + _PASSES_PER_PICK) > 8 * MAX_PASSES:
         raise UnsupportedError(f"picking {count:,} of {length:,} boxes is too long a job for this device; pick fewer")
     defines = {
         **value_types(F32),
-        **{"LENGTH": length, "COUNT": count, "SPLIT": threads, "ROWS_ADJACENT": False},
-        **{"MIN_SCORE": float(min_score), "MAX_OVERLAP": float(max_overlap)},
+        "LENGTH": length,
+        "COUNT": count,
+        "SPLIT": threads,
+        "ROWS_ADJACENT": False,
+        "MIN_SCORE": float(min_score),
+        "MAX_OVERLAP": float(max_overlap),
     }
     ports = [
         Load("box", boxes, boxes.shape, lanes=1),

@@ -61,9 +61,11 @@ def integer_window_mean(
 
 def max_pool_places(b: Builder, x: Tensor, sliding: Sliding) -> Tensor:
     """For each output of a max pool over x (N, C, *size), the row-major int64 index of its first maximum in `size`."""
-    size, output = x.shape[2:], sliding.output(x.shape[2:])
+    size = x.shape[2:]
+    output = sliding.output(x.shape[2:])
     sampling.require_small(math.prod(output) * sliding.taps + math.prod(size))
-    pixels, table = np.arange(math.prod(size)).reshape(size), np.full((*output, *sliding.window), -1)
+    pixels = np.arange(math.prod(size)).reshape(size)
+    table = np.full((*output, *sliding.window), -1)
     for tap, reads, writes in sliding.overlaps(size, output):
         table[(*writes[1:], *tap[1:])] = pixels[reads]
     table = table.reshape(-1, sliding.taps)

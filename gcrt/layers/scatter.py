@@ -19,7 +19,8 @@ def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combinat
     )
     if not updates.spec.size:
         return x
-    extents, count = x.shape[: int(depth)], math.prod(indices.shape[:-1])
+    extents = x.shape[: int(depth)]
+    count = math.prod(indices.shape[:-1])
     rows = math.prod(extents)
     if depth:  # looking each row's number up also checks the range
         numbers = b.reshape(b.iota(rows, I32), extents)

@@ -57,7 +57,8 @@ def _by_unit(b: Builder, rows: Tensor, gates: int) -> Tensor:
 
 def _shares(b: Builder, x: Tensor, direction: Direction) -> Tensor:
     """The inputs' share of each gate, (T, N, H, gates)."""
-    gates, rows = direction.cell.gates, direction.weights.shape[0]
+    gates = direction.cell.gates
+    rows = direction.weights.shape[0]
     shares = b.matmul(x, b.reshape(_by_unit(b, direction.weights, gates), (x.shape[2], rows)))
     if direction.bias:
         shares = b.apply("add", shares, b.reshape(_by_unit(b, b.reshape(direction.bias, (rows, 1)), gates), [rows]))

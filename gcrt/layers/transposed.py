@@ -55,9 +55,11 @@ def conv_transpose(
     if max(*sliding.stride, *sliding.window) > MAX_STRIDE:
         raise UnsupportedError(f"the stride {sliding.stride} or the window is past the limit of {MAX_STRIDE:,}")
 
-    positions, crop = [], {}  # output i of an axis is phase i % stride of position i // stride
+    positions = []  # output i of an axis is phase i % stride of position i // stride
+    crop = {}
     for axis, (size, stride, reach) in enumerate(zip(x.shape[2:], sliding.stride, sliding.reach)):
-        start, end = sliding.before[axis], (size - 1) * stride + reach - sliding.after[axis]
+        start = sliding.before[axis]
+        end = (size - 1) * stride + reach - sliding.after[axis]
         require(start < end, f"the padding {sliding.before}, {sliding.after} leaves no output for the input {x.shape}")
         positions.append(range(start // stride, ceil_div(end, stride)))
         crop[2 + axis] = slice(start % stride, start % stride + end - start)
@@ -113,8 +115,10 @@ def _convolved(
     convolve: Callable[..., Tensor],
 ) -> Tensor:
     """The outputs of one choice of `phases` for each axis: (N, groups, *phases, O / groups, *positions)."""
-    rank, batch = len(phases), x.shape[0]
-    inputs, outputs = x.shape[1] // groups, weights.shape[1]
+    rank = len(phases)
+    batch = x.shape[0]
+    inputs = x.shape[1] // groups
+    outputs = weights.shape[1]
     counts = [each.taps.shape[0] for each in phases]
     window = [each.taps.shape[1] for each in phases]
     channels = groups * math.prod(counts) * outputs

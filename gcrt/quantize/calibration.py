@@ -24,7 +24,8 @@ def calibrate(
         for op_type in ("ReduceMin", "ReduceMax")
     ]
     outputs = [helper.make_tensor_value_info(probe.output[0], TensorProto.FLOAT, ()) for probe in probes]
-    ranges, number = dict.fromkeys(names, (0.0, 0.0)), 0
+    ranges = dict.fromkeys(names, (0.0, 0.0))
+    number = 0
     with load(model.serialize([*model.nodes, *probes], model.inputs, outputs), scheduler=scheduler) as probed:
         for number, sample in enumerate(samples, 1):
             values = [float(value) for value in probed.run(sample).values()]

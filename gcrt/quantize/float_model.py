@@ -70,14 +70,16 @@ class FloatModel:
 
     def serialize(self, nodes: Sequence[onnx.NodeProto], inputs: _Infos, outputs: _Infos) -> bytes:
         """A file with this model's metadata, and only the nodes and weights that `outputs` need."""
-        needed, kept = {info.name for info in outputs}, []
+        needed = {info.name for info in outputs}
+        kept = []
         for node in reversed(nodes):
             if not needed.isdisjoint(node.output):
                 needed.update(_read_by(node))
                 kept.append(node)
         weights = [numpy_helper.from_array(array, name) for name, array in self.weights.items() if name in needed]
         graph = helper.make_graph(kept[::-1], self._proto.graph.name or "model", inputs, outputs, weights)
-        opsets, version = self._proto.opset_import, max(self._proto.ir_version, 7)
+        opsets = self._proto.opset_import
+        version = max(self._proto.ir_version, 7)
         model = helper.make_model(graph, opset_imports=opsets, ir_version=version, producer_name="gcrt")
         model.metadata_props.extend(self._proto.metadata_props)
         return model.SerializeToString()
@@ -99,7 +101,8 @@ class FloatModel:
                 node.output[:] = [self.new_name(name) if name in wanted else name for name in node.output]
 
     def _fold_batch_norms(self) -> None:
-        consumers, outputs = self.consumers(), {info.name for info in self.outputs}
+        consumers = self.consumers()
+        outputs = {info.name for info in self.outputs}
         for conv in (node for node in self.nodes if node.op_type == "Conv" and node.output[0] not in outputs):
             norm, *others = consumers[conv.output[0]] or [conv]
             names = [*norm.input[1:], *filter(None, conv.input[1:])]
@@ -119,7 +122,8 @@ class FloatModel:
                 self.add_weight(f"{conv.input[1]}_bias", (sum(bias) - mean) * factor + shift),
             ]
             conv.name = node_name(conv)
-            conv.output[0], norm.output[0] = norm.output[0], self.new_name("unused")
+            conv.output[0] = norm.output[0]
+            norm.output[0] = self.new_name("unused")
             del norm.input[:]
 
 

@@ -28,7 +28,8 @@ def choose_activations(model: FloatModel) -> dict[str, str]:
     """
     products = [node for node in model.nodes if _weight_axis(model, node) is not None]
     require(products, "nothing to quantize: the model has no convolution or matrix product with float32 weights")
-    consumers, chosen = model.consumers(), {node.input[0]: node.input[0] for node in products}
+    consumers = model.consumers()
+    chosen = {node.input[0]: node.input[0] for node in products}
     leads_to_product = set(chosen)
     for node in reversed(model.nodes):
         if not leads_to_product.isdisjoint(node.output):
@@ -63,7 +64,9 @@ def write_qdq(model: FloatModel, activations: Mapping[str, str], ranges: Mapping
 
 class _Writer:
     def __init__(self, model: FloatModel, activations: Mapping[str, str], ranges: Mapping[str, Range]) -> None:
-        self.model, self.activations, self.ranges = model, activations, ranges
+        self.model = model
+        self.activations = activations
+        self.ranges = ranges
         self.nodes: list[NodeProto] = []
         self.clamps: dict[str, NodeProto] = {}  # Relu and Clip nodes, by their result
         self.made: dict[object, str] = {}  # the dequantized form of each activation and weight
@@ -97,13 +100,15 @@ class _Writer:
         """Quantizing saturates, so a clamp before it is not needed if it lets the whole quantized range through."""
         if name not in self.clamps:
             return name
-        clamp, (scale, zero) = self.clamps[name], self.encoding(name)
+        clamp = self.clamps[name]
+        scale, zero = self.encoding(name)
         source, *bounds = clamp.input
         if not all(bound in self.model.weights for bound in bounds if bound):
             return name
         defaults = np.array([0 if clamp.op_type == "Relu" else -np.inf, np.inf])
         low, high = (self.model.weights.get(bound, default) for bound, default in zip([*bounds, "", ""], defaults))
-        return source if np.rint(low / scale) + zero <= -128 and np.rint(high / scale) + zero >= 127 else name
+        clips_no_code = np.rint(low / scale) + zero <= -128 and np.rint(high / scale) + zero >= 127
+        return source if clips_no_code else name
 
     def activation(self, name: str) -> str:
         if name not in self.made:
@@ -115,7 +120,8 @@ class _Writer:
     def constant(self, name: str, scales: np.ndarray, axis: int, dtype: type) -> str:
         key = (name, axis, scales.tobytes())
         if key not in self.made:
-            values, add = self.model.weights[name], self.model.add_weight
+            values = self.model.weights[name]
+            add = self.model.add_weight
             steps = np.rint(values / scales.reshape(-1, *(1,) * (values.ndim - 1 - axis))).astype(dtype)
             inputs = [add(f"{name}_{steps.dtype}", steps), add(f"{name}_scale", scales)]
             inputs.append(add(f"{name}_zero", np.zeros(scales.shape, dtype)))
@@ -123,7 +129,8 @@ class _Writer:
         return self.made[key]
 
     def quantize_weights(self, node: NodeProto, axis: int) -> None:
-        scales, input_scale = self.weight_scales(node.input[1], axis), self.encoding(node.input[0])[0]
+        scales = self.weight_scales(node.input[1], axis)
+        input_scale = self.encoding(node.input[0])[0]
         bias = self.model.weights.get(node.input[2]) if len(node.input) > 2 else None
         plain_sum = attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
         if plain_sum and bias is not None and bias.shape == scales.shape and np.isfinite(bias).all():

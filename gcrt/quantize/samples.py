@@ -26,21 +26,13 @@ class Samples:
     ) -> None:
         from PIL import Image
 
-        self._inputs, self._images, path = inputs, images, Path(path)
+        self._inputs = inputs
+        self._images = images
+        path = Path(path)
         require(path.exists(), f"{path}: there is no such file or folder of samples")
         pictures = (suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN)
         suffixes = {*_ARRAY_SUFFIXES, *pictures}
-        self.files = (
-            [path]
-            if not path.is_dir()
-            else sorted(
-                file
-                for file in path.rglob("*")
-                if file.suffix.lower() in suffixes
-                and file.is_file()
-                and not any(part.startswith(".") for part in file.relative_to(path).parts)
-            )
-        )
+        self.files = _visible_files(path, suffixes) if path.is_dir() else [path]
         self._count = sum(len(self._read(file)) if file.suffix.lower() in _ARRAY_SUFFIXES else 1 for file in self.files)
         require(self._count, f"{path} holds no samples; give a folder of images, or a .npz of inputs")
 
@@ -97,3 +89,12 @@ def _items(array: np.ndarray, info: TensorDescription) -> list[np.ndarray] | Non
 def _fits(shape: Shape, info: TensorDescription) -> bool:
     declared = shape if info.shape is None else info.shape
     return len(shape) == len(declared) and all(not isinstance(n, int) or n == m for n, m in zip(declared, shape))
+
+
+def _visible_files(folder: Path, suffixes: set[str]) -> list[Path]:
+    found = []
+    for file in folder.rglob("*"):
+        is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+        if file.suffix.lower() in suffixes and file.is_file() and not is_hidden:
+            found.append(file)
+    return sorted(found)

@@ -10,7 +10,8 @@ class GCRuntimeContext:
     """A GL context with its own scheduler and kernel library. The arguments are those of `default_init`."""
 
     def __init__(self, device: str | int | None = None, context: str | None = None, profile: str | None = None) -> None:
-        self._scheduler, self._library = GCScheduler(), GCKernelLibrary()
+        self._scheduler = GCScheduler()
+        self._library = GCKernelLibrary()
         self._scheduler.default_init(device, context, profile)
         self._context = self._scheduler.context
 

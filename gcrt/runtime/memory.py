@@ -50,7 +50,8 @@ class BlobMemoryPool:
     """One buffer for each blob."""
 
     def __init__(self, allocator: GCBufferAllocator, blob_info: Sequence[BlobInfo]) -> None:
-        self._allocator, self._blob_info = require_kind(allocator, GCBufferAllocator, "allocator"), list(blob_info)
+        self._allocator = require_kind(allocator, GCBufferAllocator, "allocator")
+        self._blob_info = list(blob_info)
         self._blobs = [allocator.make_region(blob.size, blob.alignment) for blob in blob_info]
 
     def acquire(self, mappings: Mapping[Storage, int]) -> None:
@@ -188,7 +189,8 @@ class BlobLifetimeManager:
         self._groups.update(dict.fromkeys(group.mappings(), group.mappings()))
         needs = [BlobInfo(max(storage.size for storage in blob), 0, len(blob)) for blob in blobs]
         self._blobs = [BlobInfo(*map(max, a, b)) for a, b in zip_longest(self._blobs, needs, fillvalue=BlobInfo())]
-        self._active, self._free = None, []
+        self._active = None
+        self._free = []
 
 
 class MemoryManagerOnDemand:

@@ -19,7 +19,8 @@ class UniformQuantizationInfo:
 
     def __post_init__(self) -> None:
         require(np.ndim(self.scale) == np.ndim(self.offset) == 0, "use QuantizationInfo for per-channel values")
-        self.scale, self.offset = as_float32(self.scale, "scale").item(), convert(self.offset, I32, "offset").item()
+        self.scale = as_float32(self.scale, "scale").item()
+        self.offset = convert(self.offset, I32, "offset").item()
 
     def empty(self) -> bool:
         return self.scale == 0 and self.offset == 0
@@ -29,13 +30,15 @@ class QuantizationInfo:
     """`()`, `(scale)`, `(scale, offset)`, or lists of them with one entry per channel."""
 
     def __init__(self, scale: float | Sequence[float] = (), offset: int | Sequence[int] = ()) -> None:
-        scales, offsets = as_float32(scale, "scale"), convert(offset, I32, "offset")
+        scales = as_float32(scale, "scale")
+        offsets = convert(offset, I32, "offset")
         require(max(scales.ndim, offsets.ndim) <= 1, "scale and offset must be numbers or flat lists")
         require(
             offsets.size in (0, 1, scales.size),
             f"there are {scales.size} scales and {offsets.size} offsets; give one offset, or one for each scale",
         )
-        self._scale, self._offset = tuple(scales.ravel().tolist()), tuple(offsets.ravel().tolist())
+        self._scale = tuple(scales.ravel().tolist())
+        self._offset = tuple(offsets.ravel().tolist())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, QuantizationInfo) and (self._scale, self._offset) == (other._scale, other._offset)

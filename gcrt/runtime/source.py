@@ -66,10 +66,14 @@ class ShaderFile:
     """
 
     def __init__(self, path: Path, folders: Sequence[Path] = (), read: Callable[[Path], str] = read_text) -> None:
-        self._path, self._folders, self._read, self._included = path, folders, read, {path}
+        self._path = path
+        self._folders = folders
+        self._read = read
+        self._included = {path}
         lines = list(self._expand(str(path), read(path), path.parent, self._included))
         after_version = next((i + 1 for i, (line, _) in enumerate(lines) if _VERSION.match(line)), 0)
-        self._head, self._body = _joined(lines[:after_version]), _joined(lines[after_version:])
+        self._head = _joined(lines[:after_version])
+        self._body = _joined(lines[after_version:])
 
     def source(self, defines: Defines | None = None, tail: str = "") -> Source:
         """With `defines` after the #version line, and `tail` appended."""
@@ -83,7 +87,8 @@ class ShaderFile:
             if "include" not in line or not (match := _INCLUDE.match(line)):
                 yield line, (name, number)
                 continue
-            found = next((f / match[1] for f in (folder, *self._folders) if (f / match[1]).is_file()), None)
+            candidates = (place / match[1] for place in (folder, *self._folders))
+            found = next(filter(Path.is_file, candidates), None)
             if found is None:
                 raise ShaderError(f"{printable(name)}:{number}: cannot find the include {match[1]!r}", name, number)
             if (found := found.resolve()) not in included:

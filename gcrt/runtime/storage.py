@@ -62,7 +62,8 @@ class Storage:
         self.doubts = doubts
 
     def place(self, buffer: Buffer | None, offset: int = 0) -> None:
-        self.buffer, self.offset = buffer, offset
+        self.buffer = buffer
+        self.offset = offset
         Storage.touch()
 
     def allocate(self, context: Context) -> Buffer:

@@ -140,7 +140,8 @@ class GCTensor:
     @leaves_contexts
     def write(self, array: Any) -> None:
         """Replace the tensor's values, allocating it if nobody has."""
-        array, layout = convert(array, self.dtype, "the array"), self._info.layout()
+        array = convert(array, self.dtype, "the array")
+        layout = self._info.layout()
         require(
             TensorShape.of(array.shape or (1,)) == self._info.tensor_shape(),
             f"the array has shape {array.shape}, but the tensor has {self.shape}; reshape it",
@@ -231,7 +232,8 @@ class GCTensor:
         require(self.root is self, "a sub-tensor has no memory of its own; manage its parent")
         require(self._info.is_resizable(), "the tensor is allocated; call manage() before allocate() or write()")
         require(self._group is None, "the tensor already belongs to a MemoryGroup")
-        self._group, self._freed = group, False
+        self._group = group
+        self._freed = False
 
     def allocate_if_new(self) -> None:
         """Allocate a tensor that nobody has allocated, freed or given to a memory group."""
@@ -297,7 +299,9 @@ class GCSubTensor(GCTensor):
     ) -> None:
         super().__init__(require_kind(parent, GCTensor, "parent").scheduler)
         self._info = info = SubTensorInfo(parent.info(), shape, coords, extend_parent)
-        self._parent, self.storage, self._mapped_parts = parent, parent.storage, parent._mapped_parts
+        self._parent = parent
+        self.storage = parent.storage
+        self._mapped_parts = parent._mapped_parts
         self._origin = Coordinates(*(parent._origin[d] + info.coords[d] for d in range(MAX_DIMENSIONS)))
 
     def parent(self) -> GCTensor:
@@ -331,7 +335,9 @@ class GCTensorAllocator:
 
     def allocate(self) -> None:
         """Give the tensor zeroed memory, or end a managed tensor's lifetime. Allocating twice changes nothing."""
-        tensor, info, storage = self._tensor, self.info(), self._tensor.storage
+        tensor = self._tensor
+        info = self.info()
+        storage = self._tensor.storage
         require(info.initialized, "the tensor has no shape and type yet; call init() or configure a function with it")
         if not info.is_resizable():
             return
@@ -359,5 +365,6 @@ class GCTensorAllocator:
         storage.place(None)
         for part in list(tensor._mapped_parts):
             part._end_mapping()
-        tensor._group, tensor._freed = None, True
+        tensor._group = None
+        tensor._freed = True
         self.info().set_is_resizable(True)

@@ -175,11 +175,12 @@ class TensorInfo:
     def extend_padding(self, padding: BorderSize | int) -> bool:
         """Widen each side to at least `padding`'s. Returns whether any grew."""
         self._require_resizable()
-        before, self._padding = self._padding, BorderSize(*map(max, self._padding, BorderSize.of(padding)))
+        before = self._padding
+        self._padding = BorderSize(*map(max, self._padding, BorderSize.of(padding)))
         return self._padding != before
 
     def auto_padding(self) -> bool:
-        rows = 4 * (self.num_dimensions() > 1)
+        rows = 4 if self.num_dimensions() > 1 else 0
         return self.extend_padding(BorderSize(rows, 36, rows, 4))
 
     def reset_padding(self) -> "TensorInfo":
@@ -207,7 +208,9 @@ class SubTensorInfo(TensorInfo):
         extend_parent: bool = False,
     ) -> None:
         super().__init__(shape, 1, parent.data_type(), parent.data_layout(), parent.quantization_info())
-        self._parent, self.coords, self._resizable = parent, Coordinates.of(coords), False
+        self._parent = parent
+        self.coords = Coordinates.of(coords)
+        self._resizable = False
         if extend_parent:
             rank = max(len(parent.shape), len(self.shape), len(self.coords))
             ends = [max(parent.dimension(d), self.coords[d] + self.dimension(d)) for d in range(rank)]
@@ -241,7 +244,8 @@ class SubTensorInfo(TensorInfo):
         """The parent's, on the sides where the box touches it; beyond the others lie the parent's own elements."""
         x, y = self.coords[0], self.coords[1]
         right, bottom = (self.coords[d] + self.dimension(d) == self._parent.dimension(d) for d in (0, 1))
-        return BorderSize(*(side * edge for side, edge in zip(self._parent.padding(), (y == 0, right, bottom, x == 0))))
+        touches = (y == 0, right, bottom, x == 0)
+        return BorderSize(*(side if at_edge else 0 for side, at_edge in zip(self._parent.padding(), touches)))
 
     def is_resizable(self) -> bool:
         return self._parent.is_resizable()

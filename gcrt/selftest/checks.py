@@ -52,7 +52,8 @@ def checks() -> Iterator[Check]:
 def network_milliseconds(scheduler: GCScheduler) -> float:
     """The small network's median, from host array to host array."""
     network = small_network()
-    executable, image = Plan.of(network, scheduler=scheduler), sample(*network.inputs()[0].shape)
+    executable = Plan.of(network, scheduler=scheduler)
+    image = sample(*network.inputs()[0].shape)
     times: list[float] = []
     end = time.perf_counter() + _TIMED_SECONDS
     while (start := time.perf_counter()) < end or len(times) < 3:
@@ -74,7 +75,8 @@ def _against_numpy(graph: Graph, inputs: Sequence[np.ndarray], precision: str, s
 def _halves(scheduler: GCScheduler) -> str | None:
     """Sums that fall between two halves, which a driver that truncates would get wrong half of the time."""
     a, b = sample(2, 256).astype(F16)
-    result, addition = GCTensor(scheduler), GCArithmeticAddition()
+    result = GCTensor(scheduler)
+    addition = GCArithmeticAddition()
     addition.configure(GCTensor.from_numpy(a, ctx=scheduler), GCTensor.from_numpy(b, ctx=scheduler), result)
     addition.run()
     wrong = int((result.numpy() != (a.astype(F32) + b).astype(F16)).sum())

@@ -35,7 +35,8 @@ class Classifier:
 
     def finish(self, x: Tensor, classes: int) -> Graph:
         """With one score for each class."""
-        b, channels = self.builder, x.shape[1]
+        b = self.builder
+        channels = x.shape[1]
         features = b.reshape(b.add(ops.Pool("mean", Sliding.of(x.shape[2:])), x), (1, channels))
         scores = b.matmul(features, b.transpose(self._weights((classes, channels)), (1, 0)))
         b.graph.add_output(b.apply("add", scores, self._weights((classes,))))

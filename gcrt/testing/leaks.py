@@ -14,7 +14,8 @@ def leaked_buffers(context: Context, before: int, owners: Iterable[object]) -> i
         return 0
     gc.collect()
     surplus = context.count()["buffers"] - before
-    pending, seen = list(owners), set()
+    pending = list(owners)
+    seen = set()
     while pending and surplus > 0:
         item = pending.pop()
         if id(item) in seen or _is_global(item):

@@ -65,7 +65,8 @@ class ShaderRunner:
     def _source(self, shader: str | PathLike[str], defines: Defines | None) -> Source:
         includes = [*self.folders, builtin_folder()]
         if isinstance(shader, str) and "#version" in shader:
-            inline, text = self.folders[0] / "<shader>", shader.lstrip()
+            inline = self.folders[0] / "<shader>"
+            text = shader.lstrip()
             return assemble(inline, defines, "", includes, lambda path: text if path == inline else read_text(path))
         for folder in self.folders:
             if (folder / shader).is_file():
@@ -86,9 +87,11 @@ def _storable(slot: int, value: Any) -> np.ndarray:
 def _plain(value: Any) -> Any:
     """As ModernGL takes a uniform: a number, a tuple, or a list of tuples."""
     array = np.asarray(value)
-    return (
-        array.item() if array.ndim == 0 else tuple(array.tolist()) if array.ndim == 1 else [*map(tuple, array.tolist())]
-    )
+    if array.ndim == 0:
+        return array.item()
+    if array.ndim == 1:
+        return tuple(array.tolist())
+    return [tuple(row) for row in array.tolist()]
 
 
 def _check_profile(source: Source, profile: str) -> None:

@@ -40,8 +40,12 @@ class Accessing:
     """The register of a block or an image holds a `Range` for each instance; any other pointer is a `Pointer`."""
 
     def __init__(self, computing: Computing, order: Order, invent_size: Callable[[], int]) -> None:
-        self.computing, self.order, self.invent_size = computing, order, invent_size
-        self.module, self.state, self.registers = computing.module, computing.state, computing.registers
+        self.computing = computing
+        self.order = order
+        self.invent_size = invent_size
+        self.module = computing.module
+        self.state = computing.state
+        self.registers = computing.registers
         self.chains: dict[int, tuple[Type, str, Member | None]] = {}  # what each leads to: type, name, last member
         simple = computing.simple
         self.decoders: dict[str, Callable[[Instruction], Step]] = {
@@ -102,33 +106,41 @@ class Accessing:
         bound = isinstance(registers[base], list)
         instance, instances = (indices.pop(0), held.count) if bound and held.kind == "array" else (None, 1)
         held = held if instance is None else held.item
-        fixed, moves = 0, []  # the moves that depend on a value: index, what it indexes, and the offset of that
+        fixed = 0
+        moves = []  # the moves that depend on a value: index, what it indexes, and the offset of that
         for index in indices:
             if held.kind == "struct":
                 member = held.members[constants[index].item()]
-                fixed, held, name = fixed + member.offset, member.type, f"{name}.{member.name}".lstrip(".")
+                fixed = fixed + member.offset
+                held = member.type
+                name = f"{name}.{member.name}".lstrip(".")
                 continue
             if index in constants and 0 <= constants[index].item() < held.count:
                 fixed += constants[index].item() * held.stride
             else:
                 moves.append((index, held, fixed, name))
             held = held.item
-        self.chains[at.result], line = (held, name, member), self.line(at)
+        self.chains[at.result] = (held, name, member)
+        line = self.line(at)
 
         def step() -> None:
-            pointer, size = registers[base], None
+            pointer = registers[base]
+            size = None
             if bound:
                 which = 0 if instance is None else self.in_range(registers[instance], instances, name, line)[0]
                 chosen: Range = pointer[which if isinstance(which, int) else self.first_active(which)]
                 if not indices:
                     registers[at.result] = [chosen]
                     return
-                pointer, size = (chosen.memory, chosen.first, None, 0), chosen.size
+                pointer = (chosen.memory, chosen.first, None, 0)
+                size = chosen.size
             holder, offset, valid, basis = pointer
             for index, array, start, array_name in moves:
                 count = array.count or _fitting(array, start, size)
                 number, fine = self.in_range(registers[index], count, array_name, line)
-                offset, valid, basis = offset + number * array.stride, both(valid, fine), basis | registers[index][2]
+                offset = offset + number * array.stride
+                valid = both(valid, fine)
+                basis = basis | registers[index][2]
             registers[at.result] = holder, offset + fixed, valid, basis
 
         return step
@@ -142,7 +154,8 @@ class Accessing:
         if isinstance(number, int):
             data, poison, _ = rows(vector, [number])
         else:
-            shape, lane = (len(data), self.state.width), self.state.lane
+            shape = (len(data), self.state.width)
+            lane = self.state.lane
             poison = None if poison is None else np.broadcast_to(poison, shape)[number, lane][None]
             data = np.broadcast_to(data, shape)[number, lane][None]
         return data, poison, basis | index[2]
@@ -162,7 +175,9 @@ class Accessing:
         return np.full((at.type.scalars, 1), self.invent_size(), at.type.dtype), None, INVENTED | LOOSE
 
     def load(self, at: Instruction) -> Step:
-        registers, result, source = self.registers, at.result, at.operands[0]
+        registers = self.registers
+        result = at.result
+        source = at.operands[0]
         if at.type.kind == "image":
             return self.computing.simple(lambda at, image: image)(at._replace(operands=(source,)))
         held, name, member = self.target(source)
@@ -235,7 +250,8 @@ class Accessing:
         return found
 
     def store(self, at: Instruction) -> Step:
-        registers, (target, source) = self.registers, at.operands[:2]
+        registers = self.registers
+        target, source = at.operands[:2]
         held, name, member = self.target(target)
         site = Site(held, self.line(at), name)
 
@@ -244,7 +260,8 @@ class Accessing:
             pointer[0].store(pointer, site, registers[source])
 
         def narrowing_step() -> None:
-            pointer, what = registers[target], "this argument" if name == "param" else f"`{name}`"
+            pointer = registers[target]
+            what = "this argument" if name == "param" else f"`{name}`"
             pointer[0].store(pointer, site, self.computing.check_mediump(at, registers[source], what))
 
         mediump = member.mediump if member else self.module.root(target) in self.module.mediump
@@ -263,7 +280,9 @@ class Accessing:
         return step
 
     def atomic(self, at: Instruction) -> Step:
-        registers, target, combine = self.registers, at.operands[0], ATOMICS[at.name]
+        registers = self.registers
+        target = at.operands[0]
+        combine = ATOMICS[at.name]
         operands = at.operands[4:] if at.name == "AtomicCompareExchange" else at.operands[3:]
         variable = self.module.variables.get(self.module.root(target))
         # In a buffer, these two are how an invocation changes its own bits of a word that others read.

@@ -111,7 +111,8 @@ def _dot(x: Array, y: Array) -> Array:
 
 
 def _product(a: Array, b: Array, inner: int) -> Array:
-    left, right = a.reshape(1, inner, -1, a.shape[1]), b.reshape(-1, inner, 1, b.shape[1])
+    left = a.reshape(1, inner, -1, a.shape[1])
+    right = b.reshape(-1, inner, 1, b.shape[1])
     terms = (left * right).sum(1)  # column, row, lane
     return terms.reshape(-1, terms.shape[2])
 

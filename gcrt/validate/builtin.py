@@ -54,7 +54,8 @@ class Case:
 
     def run(self) -> tuple[list[Finding], list[np.ndarray]]:
         """The checked run's findings, and the outputs that it computes."""
-        memory, findings = self.initial_memory(), []
+        memory = self.initial_memory()
+        findings = []
         for kernel in self.kernels:
             bound = {b.slot: Bound(memory[b.storage], b.offset // 4, b.size // 4) for b in kernel.bindings}
             if kernel.fault:
@@ -131,10 +132,12 @@ def _other_tiles(choice: Choice) -> Iterator[tuple[int, ...]]:
 
 def _sliced(graph: Graph, inputs: list[np.ndarray], device: Device) -> Case:
     """The operator as it is inside a network, between tensors that are stored in fours."""
-    (node,), feeds = graph.nodes(), dict(zip(graph.inputs(), inputs))
+    (node,) = graph.nodes()
+    feeds = dict(zip(graph.inputs(), inputs))
 
     def view(tensor: Tensor) -> View:
-        dtype, axis = storage_type(tensor.dtype), min(1, tensor.rank - 1) if tensor.rank else None
+        dtype = storage_type(tensor.dtype)
+        axis = min(1, tensor.rank - 1) if tensor.rank else None
         return View.scratch(tensor.shape, dtype, axis)
 
     fixed = [(k, t) for k, t in enumerate(node.inputs) if t.value is not None]

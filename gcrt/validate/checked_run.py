@@ -72,9 +72,11 @@ def unsupported(source: Source, line: int, what: str) -> Finding:
 def _check_buffers(module: Module, launch: Launch) -> list[Sighting]:
     faults = []
     for variable in module.declared("buffer", "uniform"):
-        uses, block = module.users.get(variable.id), variable.block
+        uses = module.users.get(variable.id)
+        block = variable.block
         for instance in range(variable.instances):
-            size, name = launch.size(variable, instance), f"block {block.name}"
+            size = launch.size(variable, instance)
+            name = f"block {block.name}"
             if max(size or 0, block.span) > MAX_BUFFER_WORDS:
                 raise UnsupportedError(f"{name}, which is larger than {MAX_BUFFER_WORDS >> 18} MiB")
             if uses and size is not None and size < block.span:

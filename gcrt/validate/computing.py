@@ -22,7 +22,9 @@ _ABSORBING = {"LogicalAnd": False, "LogicalOr": True, "BitwiseAnd": 0, "IMul": 0
 
 class Computing:
     def __init__(self, module: Module, state: State, registers: Registers) -> None:
-        self.module, self.state, self.registers = module, state, registers
+        self.module = module
+        self.state = state
+        self.registers = registers
         self.decoders: dict[str, Callable[[Instruction], Step]] = {
             **dict.fromkeys([*ELEMENTWISE, *MIXING, *SHAPED], self.arithmetic),
             "Bitcast": self.simple(lambda at, x: (x[0].view(at.type.dtype), x[1], x[2])),
@@ -54,7 +56,8 @@ class Computing:
 
         def general(at: Instruction, *values: Value) -> Value:
             data = formula(*[value[0] for value in values]).astype(dtype, copy=False)
-            poison, basis = worst(value[1] for value in values), 0
+            poison = worst(value[1] for value in values)
+            basis = 0
             for value in values:
                 basis |= value[2]
             if poison is not None and at.name not in ELEMENTWISE:
@@ -130,14 +133,17 @@ class Computing:
         return step
 
     def scalars(self, composite: int, path: tuple[int, ...]) -> slice:
-        held, start = self.module.types[composite], 0
+        held = self.module.types[composite]
+        start = 0
         for index in path:
             held, before = held.part(index)
             start += before
         return slice(start, start + held.scalars)
 
     def extract(self, at: Instruction) -> Step:
-        registers, composite, dtype = self.registers, at.operands[0], at.type.dtype
+        registers = self.registers
+        composite = at.operands[0]
+        dtype = at.type.dtype
         part = self.scalars(composite, at.operands[1:])
 
         def step() -> None:
@@ -166,8 +172,10 @@ def _select(at: Instruction, condition: Value, a: Value, b: Value) -> Value:
 def _narrows(name: str, values: tuple[Value, ...]) -> bool:
     """Whether the shader's own constants keep the result small."""
     if name == "ShiftRightLogical":
-        return not values[1][2] and bool(values[1][0].min() >= 16)
-    return any(not values[k][2] & LOOSE and np.abs(values[k][0]).max() <= 1 << 16 for k in _BOUNDS.get(name, ()))
+        distance, _, basis = values[1]
+        return not basis and bool(distance.min() >= 16)
+    bounds = (values[index] for index in _BOUNDS.get(name, ()))
+    return any(not basis & LOOSE and np.abs(data).max() <= 1 << 16 for data, _, basis in bounds)
 
 
 def _show(number: np.generic) -> str:

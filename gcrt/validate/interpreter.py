@@ -25,7 +25,8 @@ from .values import GROUPS, LOOSE, Value, choose
 MAX_PASSES = 2 * LOOP_CAP  # of one invocation's loops
 MAX_STEPS = 10_000_000  # instructions, for one batch of work groups
 _BRIEF_STEPS = 100_000
-_BATCH_LANES, _BATCH_WORDS = 4096, 1 << 24
+_BATCH_LANES = 4096
+_BATCH_WORDS = 1 << 24
 _UNROLLED_TRIPS = 32  # a constant loop this short is unrolled, and costs nothing against the cap
 _WORKGROUP_SCOPE = 2
 _FLOW = {"Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unreachable", "LoopMerge", "Phi"}
@@ -56,7 +57,9 @@ class _Block:
 
 class Interpreter:
     def __init__(self, module: Module, state: State, order: Order, invent_size: Callable[[], int]) -> None:
-        self.module, self.state, self.order = module, state, order
+        self.module = module
+        self.state = state
+        self.order = order
         self.registers: Registers = {result: (data, None, 0) for result, data in module.constants.items()}
         computing = Computing(module, state, self.registers)
         self.decoders: dict[str, Callable[[Instruction], Step]] = {
@@ -90,13 +93,16 @@ class Interpreter:
 
         A long run is given up early unless `patient` holds for the basis of its loops.
         """
-        state, total, per_batch = self.state, prod(self.state.groups), self.groups_per_batch()
+        state = self.state
+        total = prod(self.state.groups)
+        per_batch = self.groups_per_batch()
         self.registers.update(ranges)
         self.patient = patient
         for first in range(0, total, per_batch):
             state.begin(first, min(per_batch, total - first))
             self.steps = self.loop_basis = 0
-            self.passes, self.most_passes = np.zeros(state.width, np.int64), 0
+            self.passes = np.zeros(state.width, np.int64)
+            self.most_passes = 0
             for variable in self.module.declared("input", "private", "shared"):
                 self.create(variable)
             with np.errstate(all="ignore"):
@@ -141,10 +147,13 @@ class Interpreter:
         }
         if variable.built_in not in values:
             raise UnsupportedError(f"the built-in variable {variable.name}")
-        return np.atleast_2d(values[variable.built_in]).astype(np.uint32), None, GROUPS * (variable.built_in == 24)
+        is_group_count = variable.built_in == 24
+        return np.atleast_2d(values[variable.built_in]).astype(np.uint32), None, GROUPS if is_group_count else 0
 
     def decode_call(self, at: Instruction) -> Step:
-        registers, calls, function = self.registers, self.state.calls, self.module.functions[at.operands[0]]
+        registers = self.registers
+        calls = self.state.calls
+        function = self.module.functions[at.operands[0]]
         arguments = list(zip(function.parameters, at.operands[1:]))
 
         def step() -> None:
@@ -220,7 +229,8 @@ class Interpreter:
 
     def branch(self, block: _Block, at: Instruction) -> tuple[list[tuple[int, Mask]], int]:
         """The labels that some lanes go to, each with those lanes, and the basis of the choice."""
-        state, (data, poison, basis) = self.state, self.registers[at.operands[0]]
+        state = self.state
+        data, poison, basis = self.registers[at.operands[0]]
         if poison is not None:
             state.decide(poison, at.line, "a condition")
         if at.name == "Switch":

@@ -42,7 +42,8 @@ class Trial:
 
     def words(self, addresses: np.ndarray, kinds: np.ndarray, role: Role) -> np.ndarray:
         """The same for one address every time."""
-        size, noise = self.size(), _hash(addresses + (self.style << 28))
+        size = self.size()
+        noise = _hash(addresses + (self.style << 28))
         fraction = 0.05 + 0.9 * noise / 2.0**32
         if role == "data":
             integers = (np.minimum(noise >> 29, addresses), addresses + 1, noise)[self.style]

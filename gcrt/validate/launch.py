@@ -45,7 +45,8 @@ class Launch:
 
     def size(self, variable: Variable, instance: int) -> int | None:
         """The words bound to a block, if that is known."""
-        given, block = self.buffer(variable, instance), variable.block
+        given = self.buffer(variable, instance)
+        block = variable.block
         if isinstance(given, Bound):
             return given.size
         if isinstance(given, np.ndarray):
@@ -109,7 +110,9 @@ def _words(array: np.ndarray, block: Type) -> np.ndarray:
         floats = (held.kinds == "f").all() if len(block.members) == 1 else array.dtype.kind == "f"
         array = array.astype(np.float32) if floats else array.astype(np.int64).astype(np.uint32)
     data = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1).view(np.uint8)
-    return (np.pad(data, (0, -len(data) % 4)) if len(data) % 4 else data).view(np.uint32)
+    if len(data) % 4:
+        data = np.pad(data, (0, -len(data) % 4))
+    return data.view(np.uint32)
 
 
 def _uniforms(variable: Variable) -> Iterator[tuple[str, Type, int]]:
@@ -130,7 +133,8 @@ def _uniform_memory(variable: Variable, launch: Launch, trial: Trial, state: Sta
     for name, held, offset in _uniforms(variable) if launch.uniforms else ():
         if name in launch.uniforms:
             addresses = offset + held.offsets[:, 0]
-            words[addresses], known[addresses] = _uniform_words(name, launch.uniforms[name], held), True
+            words[addresses] = _uniform_words(name, launch.uniforms[name], held)
+            known[addresses] = True
     return Memory(state, words) if known.all() else Memory(state, words, trial.words, known)
 
 

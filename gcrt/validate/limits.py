@@ -71,7 +71,8 @@ class _Checker:
         for k, axis in enumerate("xyz"):
             what = f"local_size_{axis} is {{}}"
             yield from self.against("group-size", line, module.local_size[k], what, lambda at, k=k: at.group_size[k])  # type: ignore[misc]
-            what, count = f"the launch has {{}} work groups along {axis}", launch.groups[k] if launch.groups else 1
+            what = f"the launch has {{}} work groups along {axis}"
+            count = launch.groups[k] if launch.groups else 1
             yield from self.against("group-count", line, count, what, lambda at, k=k: at.group_count[k])  # type: ignore[misc]
 
     def shared_memory(self) -> Iterator[Finding]:
@@ -90,7 +91,8 @@ class _Checker:
         slots.sort(key=lambda slot: slot[0])
         limits = PROFILES[self.profile]
         if len(slots) > limits.blocks:
-            line, what = self.line_of(slots[limits.blocks][1]), "the shader has {} storage blocks"
+            line = self.line_of(slots[limits.blocks][1])
+            what = "the shader has {} storage blocks"
             yield from self.against("block-count", line, len(slots), what, lambda limits: limits.blocks)
         elif slots:
             binding, variable, _ = slots[-1]
@@ -106,11 +108,13 @@ class _Checker:
         return [variable for variable in self.module.declared("uniform") if not variable.loose]
 
     def uniforms(self) -> Iterator[Finding]:
-        count, what = sum(variable.instances for variable in self.uniform_blocks), "the shader has {} uniform blocks"
+        count = sum(variable.instances for variable in self.uniform_blocks)
+        what = "the shader has {} uniform blocks"
         for variable in self.uniform_blocks[-1:]:
             yield from self.against("block-count", self.line_of(variable), count, what, lambda _: _UNIFORM_BLOCKS)
         for variable in self.uniform_blocks:
-            size, what = 4 * variable.block.span, f"the uniform block {variable.block.name} has {{}} bytes"
+            size = 4 * variable.block.span
+            what = f"the uniform block {variable.block.name} has {{}} bytes"
             yield from self.against("block-size", self.line_of(variable), size, what, lambda _: _UNIFORM_BLOCK_BYTES)
 
     def line_of(self, block: Variable) -> Callable[[], int]:

@@ -33,7 +33,8 @@ class Scalar:
     """A lane's own scalar variable. It stays one column wide as long as all lanes agree."""
 
     def __init__(self, state: State, dtype: np.dtype, in_function: bool) -> None:
-        self._state, self._in_function = state, in_function
+        self._state = state
+        self._in_function = in_function
         self.value: Value = (np.zeros((1, 1), dtype), _UNSET, 0)
 
     def assign(self, value: Value) -> None:
@@ -55,13 +56,16 @@ class Composite:
     """A lane's own vector, matrix, array or struct."""
 
     def __init__(self, state: State, span: int) -> None:
-        self._state, self._basis = state, 0
+        self._state = state
+        self._basis = 0
         self._words = np.zeros((span, state.width), np.uint32)
         self._poison = np.full((span, state.width), NEVER_WRITTEN, np.int32)
 
     def assign(self, value: Value) -> None:
         """For every lane, active or not."""
-        self._words[:], self._poison[:], self._basis = value[0], 0, value[2]
+        self._words[:] = value[0]
+        self._poison[:] = 0
+        self._basis = value[2]
 
     def _index(self, offset: Any, held: Type) -> Any:
         if isinstance(offset, int):
@@ -77,7 +81,8 @@ class Composite:
 
     def store(self, pointer: Pointer, site: Site, value: Value) -> None:
         _, offset, valid, basis = pointer
-        index, mask = self._index(offset, site.type), both(self._state.mask, valid)
+        index = self._index(offset, site.type)
+        mask = both(self._state.mask, valid)
         for memory, new in ((self._words, bits(value[0])), (self._poison, 0 if value[1] is None else value[1])):
             memory[index] = new if mask is None else np.where(mask, new, memory[index])
         self._basis |= value[2] | basis | self._state.control
@@ -89,7 +94,9 @@ class Memory:
     def __init__(
         self, state: State, words: np.ndarray, invent: Inventor | None = None, known: np.ndarray | None = None
     ) -> None:
-        self.state, self.words, self._invent = state, words, invent
+        self.state = state
+        self.words = words
+        self._invent = invent
         self._known = sparse_zeros(len(words), bool) if invent and known is None else known
         self._given = None if known is None else known.copy()
         self._basis = 0  # of what was stored
@@ -186,7 +193,8 @@ class Memory:
         for poison in poisons:
             if poison is not None:
                 state.decide(poison, site.line, "an operand of an atomic")
-        addresses, found = words[0].tolist(), []
+        addresses = words[0].tolist()
+        found = []
         current = dict(zip(addresses, self.words[words[0]].view(dtype).tolist()))
         for address, *arguments in zip(addresses, *(self._of_lanes(o[0], lanes, words)[0].tolist() for o in operands)):
             found.append(current[address])
@@ -224,5 +232,6 @@ def _element(held: Type, word: int) -> str:
     indices = ""
     while held.kind == "array":
         index, word = divmod(int(word), held.stride)
-        indices, held = f"{indices}[{index}]", held.item
+        indices = f"{indices}[{index}]"
+        held = held.item
     return f" at {indices}" if indices else ""

@@ -81,7 +81,11 @@ class Shadow:
     """For each word and kind of access: the latest, the latest by another invocation, and one by another group."""
 
     def __init__(self, state: State, order: Order, space: str, size: int, where: Callable[[int], str]) -> None:
-        self._state, self._order, self._space, self._size, self._where = state, order, space, size, where
+        self._state = state
+        self._order = order
+        self._space = space
+        self._size = size
+        self._where = where
         self._records: dict[str, list[np.ndarray]] = {}
         self._pattern: tuple = ()  # of the latest access
         self._repeated: set[Access] = set()  # the accesses in a row that had it
@@ -91,7 +95,8 @@ class Shadow:
         state, order = self._state, self._order
         pattern = order.last_sync, state.first_group, words.tobytes(), lanes.tobytes()
         if pattern != self._pattern:
-            self._pattern, self._repeated = pattern, set()
+            self._pattern = pattern
+            self._repeated = set()
         elif access in self._repeated:  # a loop that works on the same words again can show nothing new
             return
         self._repeated.add(access)

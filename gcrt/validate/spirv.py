@@ -16,7 +16,12 @@ from .values import bits, typed
 
 _MAGIC = 0x07230203
 _LOCAL_SIZE = 17
-_RELAXED, _BUFFER_BLOCK, _ROW_MAJOR, _ARRAY_STRIDE, _MATRIX_STRIDE, _BUILT_IN = 0, 3, 4, 6, 7, 11
+_RELAXED = 0
+_BUFFER_BLOCK = 3
+_ROW_MAJOR = 4
+_ARRAY_STRIDE = 6
+_MATRIX_STRIDE = 7
+_BUILT_IN = 11
 _VOLATILE, _BINDING, _OFFSET = 21, 33, 35
 _SPACES = {0: "image", 1: "input", 2: "uniform", 4: "shared", 6: "private", 7: "local", 12: "buffer"}
 _IGNORED = {
@@ -215,9 +220,11 @@ class _Reader:
         return Type("scalar", BOOL) if name == "TypeBool" else VOID
 
     def new_struct(self, result: int, words: tuple[int, ...]) -> Type:
-        members, end = [], 0
+        members = []
+        end = 0
         for index, word in enumerate(words):
-            notes, held = self.decorations[result, index], self.types[word]
+            notes = self.decorations[result, index]
+            held = self.types[word]
             if _MATRIX_STRIDE in notes:
                 held = held.with_matrix_layout(notes[_MATRIX_STRIDE] // 4, _ROW_MAJOR in notes)
             offset = notes.get(_OFFSET, 4 * end) // 4
@@ -237,14 +244,16 @@ class _Reader:
             data = np.concatenate([bits(constants[word]) for word in words])
         else:
             data = np.array([[words[0] if name == "Constant" else name == "ConstantTrue"]], UINT)
-        constants[result], self.module.types[result] = typed(data, held.dtype), held
+        constants[result] = typed(data, held.dtype)
+        self.module.types[result] = held
 
     def add_variable(self, pointer: int, result: int, storage: int, initial: int | None = None) -> None:
         if initial is not None:
             raise UnsupportedError("a SPIR-V variable with an initializer")
         if storage not in _SPACES:
             raise UnsupportedError(f"the SPIR-V storage class {storage}")
-        notes, name = self.decorations[result,], self.module.names.get(result, "")
+        notes = self.decorations[result,]
+        name = self.module.names.get(result, "")
         held = self.types[pointer].item
         variable = Variable(result, name, _SPACES[storage], held, notes.get(_BINDING, 0), notes.get(_BUILT_IN))
         if variable.block.name.startswith("gl_AtomicCounterBlock"):
@@ -270,8 +279,11 @@ class _Reader:
         elif name in WITHOUT_RESULT or name.startswith("opcode"):
             self.block.append(Instruction(name, VOID, 0, words, self.line))
         else:
-            held, result, operands = self.types[words[0]], words[1], words[2:]
+            held = self.types[words[0]]
+            result = words[1]
+            operands = words[2:]
             if name == "ExtInst":
-                name, operands = EXTENDED.get(operands[1], f"extended opcode {operands[1]}"), operands[2:]
+                name = EXTENDED.get(operands[1], f"extended opcode {operands[1]}")
+                operands = operands[2:]
             self.module.types[result] = held
             self.block.append(Instruction(name, held, result, operands, self.line))

@@ -30,7 +30,9 @@ class State:
     """A batch of whole work groups runs in lockstep, one lane for each invocation."""
 
     def __init__(self, source: Source, local_size: tuple[int, ...], groups: tuple[int, ...]) -> None:
-        self.source, self.local_size, self.groups = source, local_size, groups
+        self.source = source
+        self.local_size = local_size
+        self.groups = groups
         self.group_size = int(np.prod(local_size))
         self.sightings: dict[tuple[str, int, str, str], Sighting] = {}
         self.calls: list[int] = []  # the lines of the calls in progress
@@ -38,7 +40,9 @@ class State:
         self._hazard_numbers: dict[tuple, int] = {}
 
     def begin(self, first_group: int, count: int) -> None:
-        self.first_group, self.group_count, self.width = first_group, count, count * self.group_size
+        self.first_group = first_group
+        self.group_count = count
+        self.width = count * self.group_size
         self.lane = np.arange(self.width)
         self.batch_group, self.local_index = np.divmod(self.lane, self.group_size)
         self.group = first_group + self.batch_group

@@ -35,7 +35,9 @@ class Subgroups:
     """Works on arrays with the axes scalar, subgroup and place in it."""
 
     def __init__(self, computing: Computing) -> None:
-        self.computing, self.state, self.registers = computing, computing.state, computing.registers
+        self.computing = computing
+        self.state = computing.state
+        self.registers = computing.registers
         operations: dict[str, Callable[[Instruction], Value]] = {
             **dict.fromkeys(_COMBINE, self.combine),
             **dict.fromkeys([*_SOURCE, "BroadcastFirst"], self.shuffle),
@@ -78,7 +80,8 @@ class Subgroups:
         return self.scan(_COMBINE[at.name.removeprefix("Subgroup")], data, mode), poison, basis
 
     def shuffle(self, at: Instruction) -> Value:
-        (data, poison, basis), (subgroup, place) = self.registers[at.operands[1]], self.places()
+        data, poison, basis = self.registers[at.operands[1]]
+        subgroup, place = self.places()
         if len(at.operands) > 2:
             source = _SOURCE[at.name.removeprefix("Subgroup")](place, self.registers[at.operands[2]][0][0])
         else:
@@ -99,7 +102,8 @@ class Subgroups:
         return data, poison, basis
 
     def count(self, at: Instruction) -> Value:
-        (data, poison, basis), place = self.registers[at.operands[2]], self.places()[1]
+        data, poison, basis = self.registers[at.operands[2]]
+        place = self.places()[1]
         below = {_REDUCE: SUBGROUP_SIZE, _INCLUSIVE: place + 1, _EXCLUSIVE: place}[at.operands[1]]
         counts = np.bitwise_count(data[:1].astype(np.int64) & ((1 << below) - 1))
         return counts.astype(np.uint32), None if poison is None else poison[:1], basis

@@ -88,7 +88,8 @@ class Type:
         if self.kind == "struct":
             end, widest = 0, 4
             for size, alignment in (m.type.std430 for m in self.members):
-                end, widest = round_up(end, alignment) + size, max(widest, alignment)
+                end = round_up(end, alignment) + size
+                widest = max(widest, alignment)
             return round_up(end, widest), widest
         if self.element is None:
             return 4, 4

@@ -74,5 +74,7 @@ def join(values: Sequence[Value], dtype: np.dtype) -> Value:
 def choose(condition: np.ndarray, a: Value, b: Value) -> Value:
     """`a` where `condition` holds, else `b`."""
     (x, p, s), (y, q, t) = a, b
-    poison = None if p is None and q is None else np.where(condition, 0 if p is None else p, 0 if q is None else q)
+    poison = None
+    if p is not None or q is not None:
+        poison = np.where(condition, 0 if p is None else p, 0 if q is None else q)
     return np.where(condition, x, y), poison, s | t

@@ -42,7 +42,8 @@ class Suppress(Op):
             return np.maximum(high - low, 0).prod(-1)
 
         low, high = boxes[:, :2], boxes[:, 2:]
-        areas, picks = area(low, high), np.full((len(scores), self.count), -1)
+        areas = area(low, high)
+        picks = np.full((len(scores), self.count), -1)
         for row, left in zip(picks, np.where(scores >= np.float32(self.min_score), scores, -np.inf)):
             for pick in range(self.count):
                 if left[best := left.argmax()] == -np.inf:

@@ -42,7 +42,8 @@ class Gather(Op):
 
     def reference(self, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
         end = self.axis + indices.shape[-1]
-        extents, batch = x.shape[self.axis : end], int(np.prod(x.shape[: self.batch_axes]))
+        extents = x.shape[self.axis : end]
+        batch = int(np.prod(x.shape[: self.batch_axes]))
         parts = indices.astype(I64).reshape(batch, -1, len(extents))
         wrong = parts[(parts < np.negative(extents)) | (parts >= extents)]
         require(not wrong.size, f"{out_of_range(extents)}: {wrong[:1]}")

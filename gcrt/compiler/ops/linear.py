@@ -78,7 +78,8 @@ class Conv(ChannelOrder, Op):
     def reference(self, x: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
         order = self.channels_first(x.ndim)
         x = wide(x).transpose(order)
-        size, output = x.shape[2:], self.sliding.output(x.shape[2:])
+        size = x.shape[2:]
+        output = self.sliding.output(x.shape[2:])
         x = x.reshape(len(x), self.groups, weights.shape[1], *size)
         w = wide(weights).reshape(self.groups, len(weights) // self.groups, *weights.shape[1:])
         y = np.zeros((len(x), *w.shape[:2], *output), x.dtype)
@@ -106,8 +107,9 @@ class Conv(ChannelOrder, Op):
         x, weights, *bias = inputs
         if bias:
             layout = bias[0].layout
-            for _ in () if self.channels_last else self.sliding.window:
-                layout = layout.unsqueeze(1)
+            if not self.channels_last:  # (O,) becomes (O, 1, 1), which broadcasts over the size
+                for _ in self.sliding.window:
+                    layout = layout.unsqueeze(1)
             dtype = Operand(x).loaded_type
             output = output.before_store(Formula.input(0, dtype) + Formula.input(1, dtype), bias[0].laid_out(layout))
         return self.between(Operand(x), Operand(weights), output)
@@ -141,7 +143,8 @@ class MatMul(Op):
             min(len(a.shape), len(b.shape)) >= 2 and a.shape[-1] == b.shape[-2],
             f"cannot multiply {a.shape} by {b.shape}; the shapes must be (..., M, K) and (..., K, N)",
         )
-        return Spec((*broadcast_shapes([a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1]), require_one_type(a, b))
+        stack = broadcast_shapes([a.shape[:-2], b.shape[:-2]])
+        return Spec((*stack, a.shape[-2], b.shape[-1]), require_one_type(a, b))
 
     def reference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return wide(a) @ wide(b)

@@ -30,7 +30,8 @@ class Margin(Pad):
         return [home]
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        (src,), dst = inputs, outputs[0].view
+        (src,) = inputs
+        dst = outputs[0].view
         (home,) = self.homes([src.spec], dst.layout)
         return [] if home and src.same_elements(dst.laid_out(home)) else super().lower(device, inputs, outputs)
 

@@ -72,9 +72,10 @@ class Op(ABC):
 
 def like_input(self: Op, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
     """A `sliced_axis` for operators that keep axes in place: follow the first sliced input of the output's rank."""
-    return next(
-        (axis for spec, axis in zip(inputs, sliced) if axis is not None and len(spec.shape) == len(output.shape)), None
-    )
+    for spec, axis in zip(inputs, sliced):
+        if axis is not None and len(spec.shape) == len(output.shape):
+            return axis
+    return None
 
 
 def require_one_type(*specs: Spec) -> np.dtype:
@@ -90,7 +91,8 @@ def wide(array: np.ndarray) -> np.ndarray:
 
 def sample(*shape: int, dtype: Any = F32) -> np.ndarray:
     """Seeded values for an example."""
-    random, dtype = np.random.default_rng(shape), np.dtype(dtype)
+    random = np.random.default_rng(shape)
+    dtype = np.dtype(dtype)
     if dtype.kind == "f":
         return random.standard_normal(shape).astype(dtype)
     return random.integers(0 if dtype.kind in "ub" else -9, 2 if dtype.kind == "b" else 10, shape).astype(dtype)

@@ -37,8 +37,11 @@ class Recurrent(Op):
 
     def reference(self, x: np.ndarray, weights: np.ndarray, initial: np.ndarray) -> np.ndarray:
         cell, gate, candidate = self.cell, self.cell.gate.evaluate, self.cell.candidate.evaluate
-        matrices, own = np.ascontiguousarray(np.moveaxis(wide(weights[:-1]), -1, 0)), weights[-1].T
-        h, c, history = wide(initial[0]), wide(initial[-1]), []
+        matrices = np.ascontiguousarray(np.moveaxis(wide(weights[:-1]), -1, 0))
+        own = weights[-1].T
+        h = wide(initial[0])
+        c = wide(initial[-1])
+        history = []
         for share in np.moveaxis(x, -1, 1):
             sums = h @ matrices
             total = share + sums

@@ -53,7 +53,8 @@ class Pool(ChannelOrder, Op):
         order = self.channels_first(x.ndim)
         start = _lowest(x.dtype) if self.kind == "max" else 0
         x = wide(x).transpose(order)
-        size, output = x.shape[2:], self.sliding.output(x.shape[2:])
+        size = x.shape[2:]
+        output = self.sliding.output(x.shape[2:])
         y = np.full((*x.shape[:2], *output), start, x.dtype)
         for _, reads, writes in self.sliding.overlaps(size, output):
             y[writes] = (np.maximum if self.kind == "max" else np.add)(y[writes], x[reads])
@@ -63,7 +64,8 @@ class Pool(ChannelOrder, Op):
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
         order = self.channels_first(len(inputs[0].shape))
-        src, dst = Operand(inputs[0], self.term).transpose(order), outputs[0].transpose(order)
+        src = Operand(inputs[0], self.term).transpose(order)
+        dst = outputs[0].transpose(order)
         return pool(device, self.kind, src, dst, self.sliding, self.count_padding)
 
     @classmethod

@@ -41,7 +41,10 @@ class Resample(Op):
             if weights is None:
                 x = x[..., indices[:, 0]]
             else:
-                x = np.asarray(sum(np.where(w == 0, 0, wide(x[..., i]) * w) for i, w in zip(indices.T, weights.T)))
+                terms = [
+                    np.where(weight == 0, 0, wide(x[..., tap]) * weight) for tap, weight in zip(indices.T, weights.T)
+                ]
+                x = np.asarray(sum(terms))
             x = np.moveaxis(x, -1, axis)
         return x
 
@@ -131,7 +134,9 @@ class GridSample(Op):
         for offset in product(range(self.taps), repeat=len(size)):
             at = first + offset
             d = abs(at - position)
-            cubic = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+            near = (1.25 * d - 2.25) * d * d + 1
+            far = -0.75 * (d - 1) * (d - 2) ** 2
+            cubic = np.where(d <= 1, near, far)
             share = {1: np.ones_like(d), 2: 1 - d, 4: cubic}[self.taps].prod(-1, keepdims=True)
             at = padded(at) if self.taps == 4 else at
             inside = ((at >= 0) & (at < size)).all(-1, keepdims=True)

@@ -24,10 +24,14 @@ class ViewOp(Op):
     fusable = False
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        src, dst, kernels = inputs[0], outputs[0], []
+        src = inputs[0]
+        dst = outputs[0]
+        kernels = []
         if (layout := self.view(src.layout)) is None:
             dense = View.scratch(src.shape, src.dtype)
-            src, kernels, layout = dense, copy(device, src, dense), self.view(dense.layout)
+            kernels = copy(device, src, dense)
+            src = dense
+            layout = self.view(dense.layout)
             assert layout is not None
         return kernels + _move(device, src.laid_out(layout), dst)
 
@@ -58,7 +62,10 @@ class Reshape(ViewOp):
         if sliced[0] is None:
             return None
         inner = math.prod(inputs[0].shape[sliced[0] + 1 :])
-        return next((i for i, n in enumerate(self.shape) if n > 1 and math.prod(self.shape[i + 1 :]) == inner), None)
+        for axis, extent in enumerate(self.shape):
+            if extent > 1 and math.prod(self.shape[axis + 1 :]) == inner:
+                return axis
+        return None
 
     def homes(self, inputs: Sequence[Spec], output: Layout) -> Sequence[Layout | None]:
         return [output.reshape(inputs[0].shape)]
@@ -174,7 +181,8 @@ class Concat(Op):
 
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
         axis = like_input(self, inputs, sliced, output)
-        return None if axis == self.axis and any(spec.shape[self.axis] % 4 for spec in inputs[:-1]) else axis
+        cuts_slices = axis == self.axis and any(spec.shape[self.axis] % 4 for spec in inputs[:-1])
+        return None if cuts_slices else axis
 
     def homes(self, inputs: Sequence[Spec], output: Layout) -> Sequence[Layout | None]:
         extents = [spec.shape[self.axis] for spec in inputs]

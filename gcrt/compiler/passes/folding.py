@@ -15,7 +15,8 @@ from ..ops.views import ViewOp
 
 
 def remove_unused(graph: Graph) -> None:
-    needed, kept = set(graph.outputs()), []
+    needed = set(graph.outputs())
+    kept = []
     for node in reversed(graph.nodes()):
         if not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
@@ -30,7 +31,8 @@ def fold_constants(graph: Graph) -> None:
         values = [tensor.value for tensor in node.inputs if tensor.value is not None]
         if len(values) == len(node.inputs):
             for tensor, value in zip(node.outputs, _folded(node, values)):
-                tensor.value, tensor.producer = value, None
+                tensor.value = value
+                tensor.producer = None
         else:
             _inline_scalars(node)
             kept.append(node)
@@ -51,10 +53,11 @@ def _inline_scalars(node: Node) -> None:
         return
     remaining = list(dict.fromkeys(t for t in node.inputs if t.value is None or t.spec.size != 1))
     if broadcast_shapes(tensor.shape for tensor in remaining) == node.outputs[0].shape:
-        terms = {
-            index: Formula.constant(np.asarray(t.value).item(), t.dtype)
-            if t.value is not None and t not in remaining
-            else Formula.input(remaining.index(t), t.dtype)
-            for index, t in enumerate(node.inputs)
-        }
-        node.op, node.inputs = Pointwise(node.op.formula.substitute(terms)), remaining
+        terms = {}
+        for index, tensor in enumerate(node.inputs):
+            if tensor in remaining:
+                terms[index] = Formula.input(remaining.index(tensor), tensor.dtype)
+            else:
+                terms[index] = Formula.constant(np.asarray(tensor.value).item(), tensor.dtype)
+        node.op = Pointwise(node.op.formula.substitute(terms))
+        node.inputs = remaining

@@ -33,7 +33,8 @@ def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
 
     x, weights, *bias = producer.inputs
     channels = weights.shape[0]
-    is_per_channel = (1,) * (x.rank - other.rank) + other.shape == conv.join_shape(1, channels, (1,) * (x.rank - 2))
+    per_channel = conv.join_shape(1, channels, (1,) * (x.rank - 2))
+    is_per_channel = (1,) * (x.rank - other.rank) + other.shape == per_channel
     shift = bias[0].value if bias else np.zeros(channels, x.dtype)
     if not is_per_channel or weights.value is None or shift is None or x.dtype != np.float32:
         return None
@@ -44,7 +45,8 @@ def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
     new_bias = constant(Formula.input(0).apply(op.formula.op, Formula.input(1)).evaluate(np.asarray(shift), values))
     if op.formula.op != "mul":
         return conv, [x, weights, new_bias]
-    scaled = derive(Formula.input(0) * Formula.input(1), [weights.value, values.reshape(-1, *(1,) * (x.rank - 1))])
+    per_filter = values.reshape(-1, *(1,) * (x.rank - 1))
+    scaled = derive(Formula.input(0) * Formula.input(1), [weights.value, per_filter])
     return conv, [x, constant(scaled), new_bias]
 
 
@@ -58,11 +60,14 @@ def splice_formula(producer: Node, consumer: Node) -> Merged | None:
     elif isinstance(producer.op, Fused):
         base, arity, first = producer.op.op, producer.op.arity, producer.op.formula
     else:
-        base, arity, first = producer.op, len(producer.inputs), Formula.input(0, result.dtype)
+        base = producer.op
+        arity = len(producer.inputs)
+        first = Formula.input(0, result.dtype)
     extras = producer.inputs[arity:]
     extras += [t for t in dict.fromkeys(consumer.inputs) if t is not result and t not in extras]
+    first_extra = 0 if base is None else 1  # input 0 of a fused formula is the operator's result
     terms = {
-        index: first if t is result else Formula.input(extras.index(t) + (base is not None), t.dtype)
+        index: first if t is result else Formula.input(first_extra + extras.index(t), t.dtype)
         for index, t in enumerate(consumer.inputs)
     }
     formula = consumer.op.formula.substitute(terms)
@@ -71,7 +76,8 @@ def splice_formula(producer: Node, consumer: Node) -> Merged | None:
 
 def splice_operand(producer: Node, consumer: Node) -> Merged | None:
     """A pointwise producer that only another node's fused formula reads becomes part of that formula."""
-    op, result = consumer.op, producer.outputs[0]
+    op = consumer.op
+    result = producer.outputs[0]
     if not (isinstance(producer.op, Pointwise) and isinstance(op, Fused) and result.shape == consumer.outputs[0].shape):
         return None
     own, extras = consumer.inputs[: op.arity], consumer.inputs[op.arity :]
@@ -101,7 +107,8 @@ RULES: list[Rule] = [fold_into_weights, splice_formula, splice_operand, formula_
 
 def fuse(graph: Graph, device: Device) -> None:
     """Apply `RULES` wherever that is safe. `graph.declined` says why the other matches were not."""
-    consumers, outputs = graph.consumers(), set(graph.outputs())
+    consumers = graph.consumers()
+    outputs = set(graph.outputs())
     depth: dict[Node, int] = {}  # also the surviving nodes, in order
     successors: dict[Node, Node] = {}  # what each absorbed node became part of
     declined: dict[tuple[Tensor, Node], str] = {}

@@ -194,7 +194,8 @@ def _gather_integers(b: Builder, node: Node) -> Tensor | None:
     table = _source(b, node.inputs[0]) if isinstance(node.op, Gather) else None
     if table is None:
         return None
-    indices, by_row = node.inputs[1], (table.q.shape[0], *(1,) * (table.q.rank - 1))
+    indices = node.inputs[1]
+    by_row = (table.q.shape[0], *(1,) * (table.q.rank - 1))
     takes_rows = node.op == Gather() and indices.shape[-1] == 1
     if not all(values.shape == () or (takes_rows and values.shape == by_row) for values in table[1:]):
         return None
@@ -206,7 +207,8 @@ def _skip_floats(b: Builder, node: Node) -> Tensor | None:
     """Quantizing what was just dequantized."""
     if not isinstance(node.op, Quantize):
         return None
-    source, parameters = _source(b, node.inputs[0]), _parameters(b, node)
+    source = _source(b, node.inputs[0])
+    parameters = _parameters(b, node)
     if source is None or parameters is None:
         return None
     if source.uniform and source.encodes_like(*parameters, node.outputs[0].dtype):

@@ -66,18 +66,22 @@ def _replace(node: Node) -> list[Node]:
     (result,) = node.outputs
     for pattern, make in _PATTERNS:
         for found in _match(pattern, _Value(result), {}):
-            x, affine = found["x"], [found[name] for name in ("scale", "shift") if name in found]
+            x = found["x"]
+            affine = [found[name] for name in ("scale", "shift") if name in found]
             if x.dtype.kind != "f" or x.shape != found["shape"] or x.shape != result.shape:
                 continue
             if any(tensor.dtype != result.dtype for tensor in (x, *affine)):
                 continue
             names = (name for key in reversed(found) if isinstance(key, Node) for name in key.sources)
-            node.op, node.inputs, node.sources = make(found), [x], dict.fromkeys(names)
+            node.op = make(found)
+            node.inputs = [x]
+            node.sources = dict.fromkeys(names)
             if not affine:
                 return []
             normalized = Node(node.name, node.op, [x], [Tensor(result.name, *x.spec)], dict(node.sources))
             y, scale, shift = (Formula.input(i, x.dtype) for i in range(3))
-            node.op, node.inputs = Pointwise(y * scale + shift), [*normalized.outputs, *affine]
+            node.op = Pointwise(y * scale + shift)
+            node.inputs = [*normalized.outputs, *affine]
             return [normalized]
     return []
 
@@ -100,7 +104,8 @@ def _match(pattern: Pattern, value: _Value, found: Found) -> Iterator[Found]:
         elif pattern == "epsilon" and source.value >= 0:
             yield from _bind(found, epsilon=source.value)
     elif isinstance(pattern, tuple) and pattern[0] == source.op:
-        for args in (source.args, source.args[::-1])[: 2 if source.op in ("add", "mul") else 1]:
+        orders = [source.args, source.args[::-1]] if source.op in ("add", "mul") else [source.args]
+        for args in orders:
             ways = [found]
             for part, arg in zip(pattern[1:], args):
                 ways = [way for before in ways for way in _match(part, _Value(arg, value.inputs), before)]

@@ -14,7 +14,8 @@ def sliced_axes(graph: Graph) -> dict[Tensor, int | None]:
     """The axis on which each computed tensor would best be sliced."""
     sliced: dict[Tensor, int | None] = {}
     for node in graph.nodes():
-        specs, axes = [t.spec for t in node.inputs], [sliced.get(t) for t in node.inputs]
+        specs = [t.spec for t in node.inputs]
+        axes = [sliced.get(t) for t in node.inputs]
         for tensor in node.outputs:
             axis = node.op.sliced_axis(specs, axes, tensor.spec)
             if len(specs) == 1 and (layout := node.op.view(Layout.dense(specs[0].shape, axes[0]))):

@@ -33,7 +33,8 @@ def require_known_nodes(names: Collection[str], known: Collection[str]) -> None:
 
 def half_tensors(graph: Graph, device: Device, keep_float32: Collection[str] = ()) -> set[Tensor]:
     """Weights and computed tensors, less those that need float32's range or digits."""
-    kept, wide = set(keep_float32), {*graph.inputs(), *graph.outputs(), *_masks(graph), *_beyond_halves(graph)}
+    kept = set(keep_float32)
+    wide = {*graph.inputs(), *graph.outputs(), *_masks(graph), *_beyond_halves(graph)}
     statistics: set[Tensor] = set()
     weights: set[Tensor] = set()
     for node in graph.nodes():

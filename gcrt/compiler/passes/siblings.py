@@ -42,14 +42,16 @@ def _layer(node: Node, consumers: dict[Tensor, set[Node]]) -> _Layer | None:
         (follower,) = followers
         vectors = [tensor.value for tensor in follower.inputs if tensor.shape == weights.shape[1:]]
         if isinstance(follower.op, Pointwise) and follower.op.is_just("add") and vectors and vectors[0] is not None:
-            last, bias = follower, vectors[0]
+            last = follower
+            bias = vectors[0]
     followers = consumers.get(last.outputs[0], set())
     return _Layer(node, last, weights, bias) if all(isinstance(each.op, Reshape) for each in followers) else None
 
 
 def _merge(x: Tensor, layers: list[_Layer]) -> list[Node]:
     """The nodes of the shared product. Each layer's last node turns into a slice of it."""
-    name, widths = layers[0].product.name, [layer.weights.shape[1] for layer in layers]
+    name = layers[0].product.name
+    widths = [layer.weights.shape[1] for layer in layers]
     sources = [source for layer in layers for node in (layer.product, layer.last) for source in node.sources]
 
     def add(op: MatMul | Pointwise, first: Tensor, parts: list[Values]) -> Node:
@@ -62,5 +64,6 @@ def _merge(x: Tensor, layers: list[_Layer]) -> list[Node]:
         nodes.append(add(Pointwise(Formula.input(0, x.dtype) + Formula.input(1, x.dtype)), nodes[0].outputs[0], biases))
     (shared,) = nodes[-1].outputs
     for layer, width, end in zip(layers, widths, accumulate(widths)):
-        layer.last.op, layer.last.inputs = Slice.along(shared.shape, x.rank - 1, range(end - width, end)), [shared]
+        layer.last.op = Slice.along(shared.shape, x.rank - 1, range(end - width, end))
+        layer.last.inputs = [shared]
     return nodes

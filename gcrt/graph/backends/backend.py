@@ -51,7 +51,8 @@ class NodeByNode(Executable):
     """Runs the graph as it was written, with host arrays between the nodes."""
 
     def __init__(self, graph: Graph, backend: IDeviceBackend) -> None:
-        self.graph, self._functions = graph, []
+        self.graph = graph
+        self._functions = []
         for node in graph.nodes():
             with blame(node.label):
                 backend.validate_node(node).throw_if_error()

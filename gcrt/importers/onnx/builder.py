@@ -39,7 +39,10 @@ class OnnxBuilder(Builder):
         return self.scope[name]
 
     def _translate(self, step: Step) -> Tensor | list[Tensor]:
-        self.name, self.op_type, self.opset, self.outputs = step.name, step.op_type, step.opset, step.outputs
+        self.name = step.name
+        self.op_type = step.op_type
+        self.opset = step.opset
+        self.outputs = step.outputs
         inputs = [self._look_up(name) if name else None for name in step.inputs]
         if step.function:
             arguments = dict.fromkeys(step.function.inputs)  # None for those that the call leaves out

@@ -44,7 +44,8 @@ class OnnxImporter(Importer):
         self._body = reader.graph(model.graph, Scope(self.opset, {})).require_closed()
         self.weight_files = reader.weights.files
         inputs = [info for info in model.graph.input if text(info.name) not in self._body.weights]
-        known, pixels = encodings(self._body), pixel_convention(model)
+        known = encodings(self._body)
+        pixels = pixel_convention(model)
         self.inputs = [replace(describe(info, known), pixels=pixels) for info in inputs]
         self.outputs = with_distinct_names([describe(info, known) for info in model.graph.output])
         require(len({info.name for info in self.inputs}) == len(inputs), "two of the model's inputs have one name")

@@ -49,7 +49,8 @@ def triangle(b: OnnxBuilder, x: Tensor, k: Tensor | None = None, *, upper: int =
     require(x.rank >= 2, f"a triangle needs a matrix, not the shape {x.shape}")
     height, width = x.shape[-2:]
     shift = min(max(b.integer(k) if k else 0, -height), width)
-    diagonal, column = b.map(lambda row: row + shift, b.unsqueeze(b.iota(height, I32), [1])), b.iota(width, I32)
+    diagonal = b.map(lambda row: row + shift, b.unsqueeze(b.iota(height, I32), [1]))
+    column = b.iota(width, I32)
     low, high = (diagonal, column) if upper else (column, diagonal)
     return b.map(lambda x, low, high: x.apply("select", 0, low.apply("less_equal", high)), x, low, high)
 

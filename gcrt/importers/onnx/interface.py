@@ -23,7 +23,8 @@ _PIXEL_RANGES = {
 
 
 def describe(info: onnx.ValueInfoProto, encodings: Mapping[str, QuantizationInfo | None]) -> TensorDescription:
-    name, declared = text(info.name), info.type.tensor_type
+    name = text(info.name)
+    declared = info.type.tensor_type
     sizes = tuple(
         d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else text(d.dim_param) or None
         for d in declared.shape.dim

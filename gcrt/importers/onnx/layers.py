@@ -67,7 +67,8 @@ def conv_transpose(
     strides: Ints = None,
 ) -> Tensor:
     """1, 2 and 3 dimensions."""
-    window, size = kernel_shape or list(weights.shape[2:]), x.shape[2:]
+    window = kernel_shape or list(weights.shape[2:])
+    size = x.shape[2:]
     sliding = sliding_over(x, window, strides, dilations, pads, "VALID" if auto_pad.startswith("SAME") else auto_pad)
     extra = output_padding or [0] * len(window)
     require(len(extra) == len(window), f"the output padding {extra} does not fit the window {window}")
@@ -123,10 +124,13 @@ def max_pool(
     result = b.add(ops.Pool("max", sliding), x)
     if not any(b.outputs[1:]):
         return [result]
-    places, size = pooling.max_pool_places(b, x, sliding), x.shape[2:]
+    places = pooling.max_pool_places(b, x, sliding)
+    size = x.shape[2:]
     if storage_order:
-        places = b.gather(constant(np.arange(math.prod(size), dtype=I64).reshape(size[::-1]).T.ravel()), places)
-    planes = b.reshape(b.iota(math.prod(x.shape[:2]), I64), (*x.shape[:2], *(1,) * len(size)))
+        column_major = np.arange(math.prod(size), dtype=I64).reshape(size[::-1]).T
+        places = b.gather(constant(column_major.ravel()), places)
+    batch, channels = x.shape[:2]
+    planes = b.reshape(b.iota(batch * channels, I64), (batch, channels, *(1,) * len(size)))
     return [result, b.map(lambda place, plane: plane * math.prod(size) + place, places, planes)]
 
 

@@ -175,9 +175,10 @@ def _by_row(b: OnnxBuilder, parameter: Tensor) -> Tensor:
 def matmul_integer(
     b: OnnxBuilder, x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None
 ) -> Tensor:
-    left, right = b.unsqueeze(x, [0]) if x.rank == 1 else x, b.unsqueeze(w, [1]) if w.rank == 1 else w
-    total = _sums(b, ops.MatMul(), left, x_zero and _by_row(b, x_zero), right, w_zero)
-    return b.squeeze(total, [-2] * (x.rank == 1) + [-1] * (w.rank == 1))
+    def multiply(left: Tensor, right: Tensor) -> Tensor:
+        return _sums(b, ops.MatMul(), left, x_zero and _by_row(b, x_zero), right, w_zero)
+
+    return b.matmul(x, w, multiply)
 
 
 @translates("QLinearMatMul")

@@ -77,7 +77,8 @@ def _in_order(steps: list[Step], producers: Mapping[str, int]) -> list[Step]:
     for index, awaited in enumerate(waiting):
         for producer in awaited:
             followers[producer].append(index)
-    ready, order = [index for index, awaited in enumerate(waiting) if not awaited], []
+    ready = [index for index, awaited in enumerate(waiting) if not awaited]
+    order = []
     while ready:
         order.append(done := heapq.heappop(ready))
         for follower in followers[done]:
@@ -147,7 +148,8 @@ class Reader:
             name = text(node.name) or next(filter(None, outputs), op_type)
             step = Step(name, op_type, inputs, outputs, self._attributes(node.attribute, scope), scope.opset)
             if function := self._functions.get((node.domain, node.op_type, node.overload)):
-                step.function, step.attributes = self._call(function, step.attributes, scope), {}
+                step.function = self._call(function, step.attributes, scope)
+                step.attributes = {}
             steps.append(step)
         return steps
 

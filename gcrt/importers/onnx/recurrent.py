@@ -51,12 +51,16 @@ def recurrent_layer(
     linear_before_reset: int = 0,
 ) -> list[Tensor]:
     """Within the ES 3.1 minimum limits, at least 1,024 hidden units."""
-    gates, usual, count = _GATES[b.op_type], _USUAL[b.op_type], 2 if direction == "bidirectional" else 1
+    gates = _GATES[b.op_type]
+    usual = _USUAL[b.op_type]
+    count = 2 if direction == "bidirectional" else 1
     names = activations or usual * count
     require(len(names) >= len(usual) * count, f"the activations {names} are too few")
     functions = _activations(names, activation_alpha or [], activation_beta or [])
     if layout:
-        x, initial_h, initial_c = b.move_axis(x, 0, 1), *(t and b.move_axis(t, 0, 1) for t in (initial_h, initial_c))
+        x = b.move_axis(x, 0, 1)
+        initial_h = initial_h and b.move_axis(initial_h, 0, 1)
+        initial_c = initial_c and b.move_axis(initial_c, 0, 1)
 
     def part(tensor: Tensor, index: int) -> Tensor:
         require(tensor.shape[:1] == (count,), f"{tensor.name!r} of shape {tensor.shape} is not for {count} directions")
@@ -66,16 +70,19 @@ def recurrent_layer(
     for i in range(count):
         matrix = part(recurrent_weights, i)
         require(matrix.rank == 2 and hidden_size in (0, matrix.shape[1]), f"{matrix.shape} is not {hidden_size} units")
-        hidden, chosen = matrix.shape[1], [next(functions) for _ in usual]
+        hidden = matrix.shape[1]
+        chosen = [next(functions) for _ in usual]
         bounded = Formula.input() if clip is None else Formula.input().clip(-clip, clip)
         gate, candidate = (function.substitute({0: bounded}) for function in (chosen * 2)[:2])
         reset_first = gates == 3 and not linear_before_reset
         cell = Cell(gates, gate, candidate, chosen[-1], coupled=bool(input_forget), reset_first=reset_first)
-        shift, own = None, peepholes and b.pad(b.reshape(part(peepholes, i), [-1]), [0], [hidden])
+        shift = None
+        own = peepholes and b.pad(b.reshape(part(peepholes, i), [-1]), [0], [hidden])
         if bias:
             shift, second = b.split(b.reshape(part(bias, i), [-1]), 0, [gates * hidden] * 2)
             if gates == 3:  # the candidate's recurrent bias is subject to the reset gate
-                own, second = second, b.pad(b.slice(second, {0: slice(2 * hidden)}), [0], [hidden])
+                own = second
+                second = b.pad(b.slice(second, {0: slice(2 * hidden)}), [0], [hidden])
             shift = b.apply("add", shift, second)
         initial = [state and part(state, i) for state in (initial_h, initial_c)]
         directions.append(

@@ -62,7 +62,8 @@ def resize(
     factors, counts = b.numbers(scales) if scales else [], b.ints(sizes) if sizes else []
     targets = _targets([x.shape[axis] for axis in axes], factors, counts, keep_aspect_ratio_policy)
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
-    box = (b.numbers(roi) if roi and crops else None) or [0.0] * len(axes) + [1.0] * len(axes)
+    whole = [0.0] * len(axes) + [1.0] * len(axes)
+    box = b.numbers(roi) if roi and roi.spec.size and crops else whole
     require(len(box) == 2 * len(axes) and all(abs(n) < 1e9 for n in box), f"the region {box} does not fit {axes}")
 
     taps = {}

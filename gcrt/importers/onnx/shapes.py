@@ -86,12 +86,18 @@ def dropout(
     """Not in training mode."""
     if training and b.scalar(training) and (b.scalar(given_ratio) if given_ratio else ratio):
         raise UnsupportedError("training mode is not implemented; export the model for inference")
-    return [x, b.full(x.shape, 1, BOOL if b.opset >= 10 else x.dtype)] if any(b.outputs[1:]) else [x]
+    if not any(b.outputs[1:]):
+        return [x]
+    mask_type = BOOL if b.opset >= 10 else x.dtype
+    return [x, b.full(x.shape, 1, mask_type)]
 
 
 @translates("Reshape")
 def reshape(b: OnnxBuilder, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
-    sizes = [x.shape[i] if n == 0 and not allowzero and i < x.rank else n for i, n in enumerate(b.ints(shape))]
+    sizes = b.ints(shape)
+    for axis, size in enumerate(sizes[: x.rank]):
+        if size == 0 and not allowzero:  # it stands for the input's size
+            sizes[axis] = x.shape[axis]
     return b.reshape(x, sizes)
 
 
@@ -136,9 +142,12 @@ def concat(b: OnnxBuilder, first: Tensor, *others: Tensor, axis: int) -> Tensor:
 def split(
     b: OnnxBuilder, x: Tensor, given: Tensor | None = None, *, axis: int = 0, num_outputs: int = 0, split: Ints = None
 ) -> list[Tensor]:
-    extent, count = x.shape[normalize_axis(axis, x.rank)], len(b.outputs)
+    extent = x.shape[normalize_axis(axis, x.rank)]
+    count = len(b.outputs)
     each = ceil_div(extent, max(count, 1))
-    sizes = (b.ints(given) if given else split) or [min(each, max(extent - i * each, 0)) for i in range(count)]
+    even_sizes = [min(each, max(extent - index * each, 0)) for index in range(count)]
+    stated_sizes = b.ints(given) if given else split
+    sizes = stated_sizes or even_sizes
     require(len(sizes) == count and num_outputs in (0, count), f"the node's {count} outputs are not one for each part")
     return b.split(x, axis, sizes)
 
@@ -162,10 +171,10 @@ def slice_node(
     )
     axes = (b.ints(given_axes) if given_axes else axes) or list(range(len(starts)))
     steps = b.ints(given_steps) if given_steps else [1] * len(starts)
-    slices = {
-        normalize_axis(axis, x.rank): slice(max(start, -x.shape[normalize_axis(axis, x.rank)]), end, step)
-        for axis, start, end, step in zip(axes, starts, ends, steps)
-    }
+    slices = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps):
+        axis = normalize_axis(axis, x.rank)
+        slices[axis] = slice(max(start, -x.shape[axis]), end, step)
     require(
         len(slices) == len(starts) == len(ends) == len(axes) == len(steps),
         f"the starts {starts}, ends {ends} and steps {steps} are not one for each of the distinct axes {axes}",

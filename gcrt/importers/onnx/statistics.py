@@ -132,7 +132,8 @@ def batch_normalization(
     training_mode: Literal[0] = 0,
 ) -> Tensor:
     """Not in training mode."""
-    features = b.reshape(x, (*x.shape[:1], -1)) if x.rank < 2 or (not spatial and scale.rank > 1) else x
+    is_per_element = x.rank < 2 or (not spatial and scale.rank > 1)
+    features = b.reshape(x, (*x.shape[:1], -1)) if is_per_element else x
     result = normalization.batch_norm(b, Coded(features), mean, variance, scale, bias, epsilon, axis=1)
     return b.reshape(result, x.shape)
 

@@ -53,7 +53,9 @@ class Weights:
                 raise InvalidArgumentError(f"they are damaged or missing ({error}); export the model again") from None
 
     def sparse(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
-        values, indices, shape = self.dense(tensor.values), self.dense(tensor.indices), tuple(tensor.dims)
+        values = self.dense(tensor.values)
+        indices = self.dense(tensor.indices)
+        shape = tuple(tensor.dims)
         with blame(f"the sparse weights {text(tensor.values.name)!r}"):
             _require_shape(shape, values.dtype)
             self._sparse_elements += math.prod(shape)
@@ -72,7 +74,8 @@ class Weights:
         path = self._resolve(location)
         whole = math.prod(tensor.dims) * dtype_of(tensor.data_type).itemsize
         try:
-            offset, length = int(entries.get("offset") or 0), int(entries.get("length") or whole)
+            offset = int(entries.get("offset") or 0)
+            length = int(entries.get("length") or whole)
         except ValueError:
             raise InvalidArgumentError(f"their offset and length in {location!r} are not numbers") from None
         if (path, offset, length) not in self._pieces:
@@ -99,7 +102,8 @@ class Weights:
             )
         outside = f"their file {location!r} is outside the model's folder, from where alone weights are read"
         require("\0" not in location and not os.path.isabs(location), outside)
-        folder, path = Path(os.path.realpath(self._path.parent)), Path(os.path.realpath(self._path.parent / location))
+        folder = Path(os.path.realpath(self._path.parent))
+        path = Path(os.path.realpath(self._path.parent / location))
         # A download cache links the model and its weights alike to one folder of contents.
         beside_model = path.parent == Path(os.path.realpath(self._path)).parent and ".." not in Path(location).parts
         require(path.is_relative_to(folder) or beside_model, outside)

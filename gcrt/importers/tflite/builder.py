@@ -163,7 +163,8 @@ class TFLiteBuilder(Builder):
         return self.variables.read(entry)
 
     def _translate(self, operator: Operator, inputs: list[Tensor | None]) -> list[Tensor]:
-        self.name, self.operator = operator.name, operator
+        self.name = operator.name
+        self.operator = operator
         self.is_exact = operator.type in self._exact and _stays_in_integers(operator)
         translator = self._translators[operator.type]
         if self.is_exact:

@@ -37,7 +37,8 @@ class _Settings(NamedTuple):
     def read(cls, options: bytes) -> "_Settings":
         getters = {int: "AsInt", float: "AsFloat", bool: "AsBool"}
         try:
-            table, given = flexbuffers.GetRoot(options).AsMap, {}
+            table = flexbuffers.GetRoot(options).AsMap
+            given = {}
             for name, kind in cls.__annotations__.items():
                 with suppress(KeyError):
                     given[name] = getattr(table[name], getters[kind])

@@ -116,7 +116,8 @@ def fake_quant(
 ) -> Tensor:
     """The range moves so that zero is on a step."""
     require(2 <= num_bits <= 16 and min < max, f"cannot divide the range from {min} to {max} into {num_bits} bits")
-    first, last = int(narrow_range), (1 << num_bits) - 1
+    first = int(narrow_range)
+    last = (1 << num_bits) - 1
     scale = (np.float32(max) - np.float32(min)) / np.float32(last - first)
     zero = int(np.clip(np.floor(first - np.float32(min) / scale + 0.5), first, last))
     encoding = Encoding(float(scale), zero, I32, (first, last))

@@ -29,7 +29,9 @@ single = np.float32
 
 @exact("ADD", "SUB")
 def add(b: TFLiteBuilder, x: Tensor, y: Tensor) -> Tensor:
-    first, second, out = b.encoding(0), b.encoding(1), b.result_encoding()
+    first = b.encoding(0)
+    second = b.encoding(1)
+    out = b.result_encoding()
     subtract = b.operator.type == "SUB"
     return b.map(lambda x, y: fixed_point.add(x, first, y, second, out, subtract), x, y)
 
@@ -68,12 +70,17 @@ def relu(b: TFLiteBuilder, x: Tensor) -> Tensor:
 
 @exact("ABS")
 def absolute(b: TFLiteBuilder, x: Tensor) -> Tensor:
-    return b.map(lambda x: b.result_encoding().saturate(rescale(b.encoding().centered(x).apply("abs"), _ratio(b))), x)
+    def formula(x: Formula) -> Formula:
+        size = b.encoding().centered(x).apply("abs")
+        return b.result_encoding().saturate(rescale(size, _ratio(b)))
+
+    return b.map(formula, x)
 
 
 def _leak(b: TFLiteBuilder, x: Formula, slope: Formula | int, slope_scale: float) -> Formula:
     x = b.encoding().centered(x)
-    negative, positive = rescale(x * slope, _ratio(b, slope_scale)), rescale(x, _ratio(b))
+    negative = rescale(x * slope, _ratio(b, slope_scale))
+    positive = rescale(x, _ratio(b))
     return b.result_encoding().saturate(negative.apply("select", positive, x.apply("less", 0)))
 
 
@@ -99,10 +106,13 @@ def hard_swish(b: TFLiteBuilder, x: Tensor) -> Tensor:
         return x.apply("rescale", min((multiplier + (1 << 15)) >> 16, 32767) << 16, 0), shift
 
     def shifted(x: Formula, bits: int) -> Formula:
-        return (x * (1 << min(bits, 15))).clip(-32768, 32767) if bits >= 0 else (x * 2).apply("rescale", 1 << 30, bits)
+        if bits < 0:
+            return (x * 2).apply("rescale", 1 << 30, bits)
+        return (x * (1 << min(bits, 15))).clip(-32768, 32767)
 
     def formula(x: Formula) -> Formula:
-        x, step = source.centered(x) * 128, single(source.scale) / 128
+        x = source.centered(x) * 128
+        step = single(source.scale) / 128
         value, value_shift = times(x, float(step / single(out.scale)))
         to_gate = float(step / single(3 / 32768))
         gate_shift = int(multiplier_and_shift(to_gate)[1])
@@ -156,7 +166,8 @@ def _exponentials(step: float) -> np.ndarray:
         return round(value * 2**31)
 
     multiplier, shift = map(int, multiplier_and_shift(min(step, 31.5) / 16))
-    distance, shift = np.arange(256), shift + 30
+    distance = np.arange(256)
+    shift = shift + 30
     argument = fraction_product(-np.minimum(distance << shift, 31 << 26), multiplier)
     small = (argument & ((1 << 24) - 1)) - (1 << 24)
     x = (small << 5) + (1 << 28)

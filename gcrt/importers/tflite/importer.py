@@ -65,12 +65,11 @@ class TFLiteImporter(Importer):
         """Converters know nothing of a custom operator's results, and may declare them with no axes."""
         operators = self._subgraphs[0].operators
         custom = {entry for step in operators if "custom_options" in step.options for entry in step.outputs}
-        return with_distinct_names(
-            [
-                replace(_describe(entry), shape=None) if entry in custom and not entry.shape else _describe(entry)
-                for entry in entries
-            ]
-        )
+        descriptions = []
+        for entry in entries:
+            is_unknown = entry in custom and not entry.shape
+            descriptions.append(replace(_describe(entry), shape=None) if is_unknown else _describe(entry))
+        return with_distinct_names(descriptions)
 
     def _named_tensors(self) -> dict[str, Entry]:
         """All that can be an output. The model's own come first, so that they keep their names."""

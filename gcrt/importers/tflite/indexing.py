@@ -44,7 +44,8 @@ def strided_slice(
         len(starts) == len(stops) == len(steps) and len(ellipses) <= 1 and len(named) <= x.rank,
         f"the slice from {starts} to {stops} by {steps} does not fit the shape {x.shape}",
     )
-    axis, slices = 0, {}
+    axis = 0
+    slices = {}
     shape: list[int] = []
     for i, (start, stop, step) in enumerate(zip(starts, stops, steps)):
         if i in ellipses:
@@ -53,7 +54,8 @@ def strided_slice(
         elif i not in named:
             shape.append(1)
         else:
-            extent, first = x.shape[axis], None if begin_mask >> i & 1 else start
+            extent = x.shape[axis]
+            first = None if begin_mask >> i & 1 else start
             if shrink_axis_mask >> i & 1:
                 require(-extent <= (first or 0) < extent, f"the index {first} is outside axis {axis} of {x.shape}")
                 slices[axis] = slice(first, (first or 0) + 1 or None)

@@ -11,7 +11,10 @@ from ..importer import PixelConvention
 
 # The places of fields in TFLite's metadata schema
 _SUBGRAPHS, _INPUTS, _PROCESS_UNITS = 3, 2, 4
-_UNIT_KIND, _UNIT_OPTIONS, _MEAN, _STD = 0, 1, 0, 1
+_UNIT_KIND = 0
+_UNIT_OPTIONS = 1
+_MEAN = 0
+_STD = 1
 _NORMALIZATION = 1  # a kind of process unit
 _MAX_ITEMS = 64  # of any one list that is searched
 

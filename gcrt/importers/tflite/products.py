@@ -179,13 +179,14 @@ def mediapipe_transpose_conv(
     """MediaPipe's custom operator."""
     require(len(custom_options) >= 12, "the custom options must hold the padding and two strides")
     padding, stride_w, stride_h = struct.unpack_from("<3i", custom_options)
-    weights, same = b.transpose(weights, (3, 0, 1, 2)), padding == 1
+    weights = b.transpose(weights, (3, 0, 1, 2))
+    same = padding == 1
     sliding = Sliding.of(weights.shape[2:], (stride_h, stride_w))
-    output = tuple(
-        (n - 1) * stride + (min(window, (n - 1) % stride + 1) if same else window)
-        for n, stride, window in zip(x.shape[1:], sliding.stride, sliding.window)
-    )
-    return _transposed(b, x, weights, bias, sliding, output, same)
+    output = []
+    for n, stride, window in zip(x.shape[1:], sliding.stride, sliding.window):
+        last_reach = min(window, (n - 1) % stride + 1) if same else window
+        output.append((n - 1) * stride + last_reach)
+    return _transposed(b, x, weights, bias, sliding, tuple(output), same)
 
 
 @translates("FULLY_CONNECTED")
@@ -209,5 +210,8 @@ def fully_connected(
 @translates("BATCH_MATMUL")
 @exact("BATCH_MATMUL")
 def batch_matmul(b: TFLiteBuilder, x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False) -> Tensor:
-    x, y = (b.move_axis(matrices, -1, -2) if flipped else matrices for matrices, flipped in ((x, adj_x), (y, adj_y)))
+    if adj_x:
+        x = b.move_axis(x, -1, -2)
+    if adj_y:
+        y = b.move_axis(y, -1, -2)
     return _layer(b, ops.MatMul(), x, y, None)

@@ -108,7 +108,8 @@ class _Reader:
         self._data = data
         self._model = tflite.Model.GetRootAs(data)
         # Offsets may point at one table many times, so a small file could describe a huge model.
-        self._allowance, self._dense_allowance = 2 * len(data), MAX_SPARSITY * len(data)
+        self._allowance = 2 * len(data)
+        self._dense_allowance = MAX_SPARSITY * len(data)
         self._types = [self._operator_type(code) for code in self._tables(self._model, "OperatorCodes")]
 
     def subgraphs(self) -> list[Subgraph]:
@@ -192,7 +193,8 @@ class _Reader:
             shape, signature = (tuple(self._vector(table, field).tolist()) for field in ("Shape", "ShapeSignature"))
             require(len(shape) <= MAX_RANK, f"the rank {len(shape)} is past the limit of {MAX_RANK}")
             signature = signature if len(signature) == len(shape) else shape
-            kind, dtype = _TYPES.get(table.Type(), f"number {table.Type()}"), _dtype_of(table.Type())
+            kind = _TYPES.get(table.Type(), f"number {table.Type()}")
+            dtype = _dtype_of(table.Type())
             entry = Entry(name, shape, tuple(n if m >= 0 else None for n, m in zip(shape, signature)), dtype or F32)
             entry.is_variable = table.IsVariable()
             raw = self._buffer(table.Buffer())
@@ -202,7 +204,8 @@ class _Reader:
                 entry.dtype = I32
                 return entry
             if kind == "int4" and raw.size:
-                entry.dtype, raw = np.dtype(np.int8), self._nibbles(raw)[: math.prod(shape)]
+                entry.dtype = np.dtype(np.int8)
+                raw = self._nibbles(raw)[: math.prod(shape)]
             elif dtype is None:
                 entry.lack = f"element type {kind}"
                 return entry
@@ -235,7 +238,8 @@ class _Reader:
             self._expand(size)
             return densify(raw.view(entry.dtype), entry.shape, sparsity)
         require(raw.size >= size, f"{raw.size} bytes are too few for {entry.dtype}{list(entry.shape)}: {_DAMAGED}")
-        return (raw[:size] != 0 if entry.dtype.kind == "b" else raw[:size].view(entry.dtype)).reshape(entry.shape)
+        values = raw[:size] != 0 if entry.dtype.kind == "b" else raw[:size].view(entry.dtype)
+        return values.reshape(entry.shape)
 
     def _quantize(self, entry: Entry, parameters: tflite.QuantizationParameters) -> None:
         if parameters.DetailsType():
@@ -257,4 +261,5 @@ class _Reader:
             )
             shape = tuple(n if i == axis else 1 for i, n in enumerate(entry.shape))
         entry.scale = scale.reshape(shape)
-        entry.zero = (zero[:1].reshape(()) if zero.min() == zero.max() else zero.reshape(shape)).astype(I32)
+        is_uniform = zero.min() == zero.max()
+        entry.zero = np.asarray(zero[0] if is_uniform else zero.reshape(shape), I32)

@@ -77,7 +77,9 @@ def _gates(given: Inputs, places: _LstmInputs) -> Gates:
     norms = [None] * 4 if places.norms is None else given[places.norms :]
     gates = []
     for index in range(4):
-        weights, recurrent_weights, bias = layer[index], layer[4 + index], layer[11 + index]
+        weights = layer[index]
+        recurrent_weights = layer[4 + index]
+        bias = layer[11 + index]
         if weights and recurrent_weights and bias:
             require(recurrent_weights.rank == 2, f"the recurrent weights {recurrent_weights.shape} are no matrix")
             gates.append(Gate(weights, recurrent_weights, bias, peepholes[index], norms[index]))
@@ -106,7 +108,8 @@ def _lstm(
 ) -> Tensor:
     gates = _gates(given, places)
     units, outputs = gates.forget.recurrent.shape
-    h_index, c_index = places.states, places.states + 1
+    h_index = places.states
+    c_index = places.states + 1
     h = b.state(h_index, given[h_index], (x.shape[1], outputs))
     c = b.state(c_index, given[c_index], (x.shape[1], units))
 

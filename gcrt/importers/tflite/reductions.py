@@ -53,7 +53,8 @@ def pool(
 
 @translates(*_KINDS)
 def reduction(b: TFLiteBuilder, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
-    kind, along = _KINDS[b.operator.type], b.ints(axes)
+    kind = _KINDS[b.operator.type]
+    along = b.ints(axes)
     is_integer_mean = kind == "mean" and x.dtype.kind in "iu"
     result = integer_mean(b, x, along) if is_integer_mean else b.reduce(kind, x, along)
     return result if keep_dims else b.squeeze(result, along)
@@ -67,7 +68,8 @@ def exact_sum(b: TFLiteBuilder, x: Tensor, axes: Tensor, *, keep_dims: bool = Fa
     if b.operator.type == "MEAN" and x.spec.size:  # the division goes into the multiplier
         count = x.spec.size // total.spec.size
         bits = min(count.bit_length() - 1, 31 + shift)
-        multiplier, shift = (multiplier << bits) // count, shift - bits
+        multiplier = (multiplier << bits) // count
+        shift = shift - bits
     result = b.map(lambda total: out.saturate(total.apply("rescale", multiplier, shift)), total)
     return result if keep_dims else b.squeeze(result, b.ints(axes))
 

@@ -106,7 +106,8 @@ def exact_concatenation(b: TFLiteBuilder, first: Tensor, *others: Tensor, axis: 
         steps = Formula.input(0, x.dtype).cast(F32) * float(ratio) - float(source.zero * ratio)
         return b.tabulate(x, out.saturate(whole_steps(steps, "away")).evaluate)
 
-    return concatenation(b, *(rescaled(x, b.encoding(i)) for i, x in enumerate([first, *others])), axis=axis)
+    parts = [rescaled(x, b.encoding(index)) for index, x in enumerate([first, *others])]
+    return concatenation(b, *parts, axis=axis)
 
 
 @translates("PACK", stored=True)
@@ -121,14 +122,17 @@ def unpack(b: TFLiteBuilder, x: Tensor, *, axis: int = 0) -> list[Tensor]:
 
 @translates("SPLIT", stored=True)
 def split(b: TFLiteBuilder, axis: Tensor, x: Tensor) -> list[Tensor]:
-    along, count = normalize_axis(b.integer(axis), x.rank), len(b.operator.outputs)
+    along = normalize_axis(b.integer(axis), x.rank)
+    count = len(b.operator.outputs)
     return b.split(x, along, [x.shape[along] // count] * count)
 
 
 @translates("SPLIT_V", stored=True)
 def split_sizes(b: TFLiteBuilder, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
-    along, given = normalize_axis(b.integer(axis), x.rank), b.ints(sizes)
-    return b.split(x, along, [x.shape[along] - sum(given) - 1 if n == -1 else n for n in given])
+    along = normalize_axis(b.integer(axis), x.rank)
+    given = b.ints(sizes)
+    rest = x.shape[along] - sum(size for size in given if size != -1)
+    return b.split(x, along, [rest if size == -1 else size for size in given])
 
 
 @translates("DEPTH_TO_SPACE", "SPACE_TO_DEPTH", stored=True)
@@ -143,24 +147,42 @@ def _blocks(b: TFLiteBuilder, x: Tensor, block_shape: Tensor) -> list[int]:
     return block
 
 
+def _on_block_axes(x: Tensor, numbers: list[int]) -> list[int]:
+    """One number for each axis of x: these after the batch, and 0 for the others."""
+    return [0, *numbers] + [0] * (x.rank - 1 - len(numbers))
+
+
 @translates("SPACE_TO_BATCH_ND", stored=True)
 def space_to_batch(b: TFLiteBuilder, x: Tensor, block_shape: Tensor, pairs: Tensor) -> Tensor:
     block = _blocks(b, x, block_shape)
-    rank, rest = len(block), x.shape[len(block) + 1 :]
-    before, after = ([0, *side, *(0,) * len(rest)] for side in amounts(b, pairs, rank))
-    x = b.pad(x, before, after, value=stored_zero(b))
-    batch, size = x.shape[0], [n // k for n, k in zip(x.shape[1:], block)]
-    x = b.reshape(x, (batch, *(n for pair in zip(size, block) for n in pair), *rest))
-    x = b.transpose(x, (*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), *range(2 * rank + 1, x.rank)))
+    rank = len(block)
+    before, after = amounts(b, pairs, rank)
+    x = b.pad(x, _on_block_axes(x, before), _on_block_axes(x, after), value=stored_zero(b))
+    batch = x.shape[0]
+    size = [n // k for n, k in zip(x.shape[1:], block)]
+    rest = x.shape[1 + rank :]
+    x = b.reshape(x, (batch, *rearranging.interleaved(size, block), *rest))
+
+    first_of_rest = 1 + 2 * rank
+    size_axes = range(1, first_of_rest, 2)
+    block_axes = range(2, first_of_rest, 2)
+    x = b.transpose(x, (*block_axes, 0, *size_axes, *range(first_of_rest, x.rank)))
     return b.reshape(x, (batch * math.prod(block), *size, *rest))
 
 
 @translates("BATCH_TO_SPACE_ND", stored=True)
 def batch_to_space(b: TFLiteBuilder, x: Tensor, block_shape: Tensor, crops: Tensor) -> Tensor:
     block = _blocks(b, x, block_shape)
-    rank, batch, rest = len(block), x.shape[0] // math.prod(block), x.shape[len(block) + 1 :]
+    rank = len(block)
+    batch = x.shape[0] // math.prod(block)
     size = [n * k for n, k in zip(x.shape[1:], block)]
+    rest = x.shape[1 + rank :]
     x = b.reshape(x, (*block, batch, *x.shape[1:]))
-    x = b.transpose(x, (rank, *(axis for i in range(rank) for axis in (rank + 1 + i, i)), *range(2 * rank + 1, x.rank)))
-    before, after = ([0, *(-n for n in side), *(0,) * len(rest)] for side in amounts(b, crops, rank))
-    return b.pad(b.reshape(x, (batch, *size, *rest)), before, after)
+
+    first_of_rest = 1 + 2 * rank
+    block_axes = range(rank)
+    size_axes = range(rank + 1, first_of_rest)
+    x = b.transpose(x, (rank, *rearranging.interleaved(size_axes, block_axes), *range(first_of_rest, x.rank)))
+    x = b.reshape(x, (batch, *size, *rest))
+    before, after = amounts(b, crops, rank)
+    return b.pad(x, _on_block_axes(x, [-n for n in before]), _on_block_axes(x, [-n for n in after]))

@@ -19,7 +19,8 @@ _MALFORMED = "the sparse weights are malformed; download or export the model aga
 
 def densify(values: np.ndarray, shape: Shape, sparsity: tflite.SparsityParameters) -> np.ndarray:
     """Level i walks axis `order[i]`. The axes past the tensor's rank lie within the blocks of the axes `blocked`."""
-    rank, levels = len(shape), sparsity.DimMetadataLength()
+    rank = len(shape)
+    levels = sparsity.DimMetadataLength()
     require(
         0 < rank <= levels == sparsity.TraversalOrderLength() == rank + sparsity.BlockMapLength() <= 2 * rank,
         _MALFORMED,
@@ -28,13 +29,15 @@ def densify(values: np.ndarray, shape: Shape, sparsity: tflite.SparsityParameter
     blocked = [sparsity.BlockMap(i) for i in range(levels - rank)]
     require(sorted(order) == list(range(levels)) and len(set(blocked) & set(range(rank))) == len(blocked), _MALFORMED)
 
-    extents, strides = list(shape), [math.prod(shape[axis + 1 :]) for axis in range(rank)]
+    extents = list(shape)
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(rank)]
     for inner, axis in enumerate(blocked, rank):
         block = sparsity.DimMetadata(order.index(inner)).DenseSize()
         require(block > 0 and shape[axis] % block == 0, _MALFORMED)
         extents.append(block)
         strides.append(strides[axis])
-        extents[axis], strides[axis] = shape[axis] // block, strides[axis] * block
+        extents[axis] = shape[axis] // block
+        strides[axis] = strides[axis] * block
 
     places = np.zeros(1, np.int64)  # where each node of the current level starts, in the dense tensor
     for level, axis in zip(map(sparsity.DimMetadata, range(levels)), order):
