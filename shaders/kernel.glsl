@@ -23,7 +23,11 @@ int remainder(int a, int b) { return int(uint(a) % uint(b)); }
 
 // A loop's count. A FRUGAL GPU must not know it: its compiler would unroll the loop, start every load at once, and spill
 // their results to memory.
-int rolled(int count) { return FRUGAL && count > 1 ? count * int(gl_NumWorkGroups.z) : count; }
+#if FRUGAL
+int rolled(int count) { return count > 1 ? count * int(gl_NumWorkGroups.z) : count; }
+#else
+#define rolled(count) (count)  // NVIDIA's compiler does not see a constant through a call
+#endif
 
 // An index counted from the other end. NVIDIA's compiler gets a small index times a negative stride wrong, and the max()
 // keeps it from finding one.

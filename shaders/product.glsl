@@ -101,13 +101,12 @@ void store(int k, int owner, VECTOR value) {
     }
 }
 
-// One copy of the store serves all the sums of a FRUGAL GPU. They queue up for it, as registers have no index.
+// The sums queue up for the store. A compiler leaves this loop rolled if the store is long, and registers have no index:
+// with sums[k] here, all the sums would live in memory from the start.
 void store_own_sums() {
     for (int k = 0; k < rolled(SUMS); ++k) {
-        store(k, thread_index(), sums[FRUGAL ? 0 : k]);
-        if (FRUGAL) {
-            for (int later = 1; later < SUMS; ++later) sums[later - 1] = sums[later];
-        }
+        store(k, thread_index(), sums[0]);
+        for (int later = 1; later < SUMS; ++later) sums[later - 1] = sums[later];
     }
 }
 

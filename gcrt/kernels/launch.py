@@ -128,7 +128,7 @@ def _traffic(view: View) -> int:
 
 
 def _family_defines(family: Family) -> dict[str, Any]:
-    return {"FRUGAL": family.is_frugal, "MAX_LOADS": family.loads_in_flight, "ROUNDS_HALVES": family.rounds_halves}
+    return {"FRUGAL": int(family.is_frugal), "MAX_LOADS": family.loads_in_flight, "ROUNDS_HALVES": family.rounds_halves}
 
 
 def choose(

@@ -21,6 +21,7 @@ from tflite_nets import (
 )
 
 import gcrt
+from gcrt.gl.families import CAUTIOUS
 
 BOTH = pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 
@@ -289,7 +290,8 @@ def test_16_bit_activations_are_within_a_step():
     assert_matches_litert(single("CONV_2D", x, weights, bias, out=result(np.int16, 2e-3, 0), options=geometry), steps=1)
 
 
-def test_an_inverted_residual_is_one_dispatch_per_convolution(es31_min):
+def test_an_inverted_residual_is_one_dispatch_per_convolution(es31_min, monkeypatch):
+    monkeypatch.setattr(es31_min.context, "device", es31_min.device.of_family(CAUTIOUS))  # it merges no convolutions
     net, x = Net(), feature_map(1, 7, 7, 8)
     source, wide = net.input(x), feature_map(1, scale=0.04, offset=-128)
     plain = {"padding": VALID, "strideH": 1, "strideW": 1}
