@@ -37,6 +37,7 @@ from .acl.layer_info import (
     ScaleKernelInfo,
     Size2D,
     WeightsInfo,
+    scaled_dimensions,
 )
 from .acl.vision_info import (
     ROI,
@@ -82,9 +83,10 @@ from .runtime.memory import (
 )
 from .runtime.quantization_info import QuantizationInfo, UniformQuantizationInfo
 from .runtime.scheduler import GCScheduler
-from .runtime.tensor import GCSubTensor, GCTensor, GCTensorAllocator
+from .runtime.tensor import GCImage, GCSubTensor, GCTensor, GCTensorAllocator
 from .runtime.tensor_info import TensorInfo
 from .runtime.tensor_shape import Coordinates, TensorShape, ValidRegion
+from .runtime.texture import GCTexture
 
 _LOADED_ON_USE = ("compare", "litert", "onnx_backend", "ort", "quantize", "tune", "validate")  # they bring in parsers
 

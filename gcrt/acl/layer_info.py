@@ -209,6 +209,20 @@ class PadStrideInfo(_Value):
         )
 
 
+def scaled_dimensions(
+    width: int,
+    height: int,
+    kernel_width: int,
+    kernel_height: int,
+    pad_stride_info: PadStrideInfo,
+    dilation: tuple[int, int] = (1, 1),
+) -> tuple[int, int]:
+    """The width and height that a convolution or a pooling gives."""
+    info = require_kind(pad_stride_info, PadStrideInfo, "pad_stride_info")
+    rows, columns = info.sliding((kernel_width, kernel_height), dilation).output((height, width))
+    return columns, rows
+
+
 @dataclass
 class PoolingLayerInfo:
     """`PoolingLayerInfo(pool_type, data_layout)` pools globally. An UNKNOWN layout means the input's own."""

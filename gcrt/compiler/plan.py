@@ -76,7 +76,7 @@ class Plan(Executable):
         self._watched = [s for s in storages(lowered.setup) if s in lowered.borrowed]
         self._packed = storages(lowered.setup, writes=True)
         self._setup: list[Step] = []
-        self._bound_to: object = None  # the places and uniforms that the steps were made for
+        self._bound_to: object = None  # the places and settings that the steps were made for
         self._packed_from: list[int] | None = None  # the versions of the parameters
 
         self._is_watched = False
@@ -132,8 +132,8 @@ class Plan(Executable):
                 self._resolve_fed()
                 return
             places = [(storage.buffer, storage.offset) for storage in self._storages]
-            uniforms = [dict(kernel.uniforms) for kernel in lowered.kernels]
-            if (places, uniforms) != self._bound_to:
+            settings = [kernel.settings for kernel in lowered.kernels]
+            if (places, settings) != self._bound_to:
                 require(
                     not self._shares_a_blob(),
                     "two of its tensors were given the same blob; call manage() before a tensor's producer is "
@@ -141,7 +141,7 @@ class Plan(Executable):
                 )
                 self._setup = [scheduler.resolve(kernel) for kernel in lowered.setup]
                 self.steps = [scheduler.resolve(kernel) for kernel in lowered.kernels]
-                self._bound_to = (places, uniforms)
+                self._bound_to = (places, settings)
 
     def _shares_a_blob(self) -> bool:
         places = [(s.buffer, s.offset) for s in self._storages if s not in self._scratch.plan.places]

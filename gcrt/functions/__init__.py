@@ -28,6 +28,7 @@ from .movement import (
 )
 from .normalization import GCBatchNormalizationLayer, GCNormalizationLayer, GCNormalizePlanarYUVLayer, GCSoftmaxLayer
 from .pooling import GCPoolingLayer
+from .ported import IGCKernel, enqueue
 from .quantization import GCDequantizationLayer, GCQuantizationLayer
 from .scale import GCScale
 
@@ -62,5 +63,7 @@ __all__ = [
     "GCSoftmaxLayer",
     "GCTensorShift",
     "GCTranspose",
+    "IGCKernel",
     "IGCSimpleFunction",
+    "enqueue",
 ]

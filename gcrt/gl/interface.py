@@ -1,4 +1,4 @@
-"""What a linked program takes besides plain uniforms: storage blocks, uniform blocks, and what gcrt cannot bind."""
+"""What a linked program takes besides plain uniforms: storage blocks, uniform blocks, images and textures."""
 
 import struct
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from .receipts import RECEIPT_COUNTER
 
 _UNIFORM, _UNIFORM_BLOCK, _STORAGE_BLOCK, _ACTIVE_RESOURCES = 0x92E1, 0x92E2, 0x92E6, 0x92F5
 _TYPE, _COUNT, _OFFSET, _BLOCK, _ARRAY_STRIDE, _MATRIX_STRIDE, _IS_ROW_MAJOR = range(0x92FA, 0x9301)
-_BINDING, _DATA_SIZE = 0x9302, 0x9303
+_BINDING, _DATA_SIZE, _LOCATION = 0x9302, 0x9303, 0x930E
 _NAME_BYTES = 1100
 
 _VECTORS = {  # the types of one to four scalars, by `struct`'s code
@@ -30,7 +30,9 @@ _SHAPES = {  # code, columns, rows
     **{held: (code, 1, rows) for code, types in _VECTORS.items() for rows, held in enumerate(types, 1)},
     **{held: ("f", *shape) for held, shape in _MATRICES.items()},
 }
-_OPAQUE = {  # samplers, images and atomic counters
+_TEXTURES = {0x8B5E: "f", 0x8DCA: "i", 0x8DD2: "u"}  # 2-D ones, with the kind of number that the shader sees
+_IMAGES = {0x904D: "f", 0x9058: "i", 0x9063: "u"}
+_OTHER_OPAQUE = {  # samplers and images of other shapes, external samplers and atomic counters
     *range(0x8B5D, 0x8B65),
     *range(0x8DC0, 0x8DC6),
     *range(0x8DC9, 0x8DD9),
@@ -48,6 +50,7 @@ class Member(NamedTuple):
 
 
 class UniformBlock(NamedTuple):
+    name: str
     binding: int
     size: int
     members: list[Member]
@@ -67,17 +70,26 @@ class UniformBlock(NamedTuple):
         return np.frombuffer(data, np.uint8)
 
 
+class Unit(NamedTuple):
+    """Where a program looks for an image or a texture."""
+
+    number: int
+    kind: str  # "f", "i" or "u"
+
+
 class Interface:
     def __init__(self, api: Api, program: int) -> None:
-        """Inside the context. Each uniform block gets a binding of its own."""
+        """Inside the context. Each uniform block and texture gets a binding of its own; ES fixes those of images."""
         self._api = api
         self._program = program
         self.blocks: list[UniformBlock] = []
+        self.images: dict[str, Unit] = {}
+        self.textures: dict[str, Unit] = {}
         self._unbindable: list[str] = []
         for index in range(self._count(_UNIFORM_BLOCK)):
             api.glUniformBlockBinding(program, index, index)
             (size,) = self._properties(_UNIFORM_BLOCK, index, _DATA_SIZE)
-            self.blocks.append(UniformBlock(index, size, []))
+            self.blocks.append(UniformBlock(self._name(_UNIFORM_BLOCK, index), index, size, []))
         for index in range(self._count(_UNIFORM)):
             self._add_uniform(index)
         self.members = frozenset(member.name for block in self.blocks for member in block.members)
@@ -89,17 +101,26 @@ class Interface:
     def require_bindable(self) -> None:
         if self._unbindable:
             raise UnsupportedError(
-                f"gcrt cannot bind the images, textures or atomic counters {self._unbindable}; use storage blocks"
+                f"gcrt cannot bind {self._unbindable}; it binds buffers, and single 2-D images and textures"
             )
+        numbers = [unit.number for unit in self.images.values()]
+        require(len(set(numbers)) == len(numbers), f"give each of the images {list(self.images)} its own binding")
 
     def _add_uniform(self, index: int) -> None:
-        held, count, block = self._properties(_UNIFORM, index, _TYPE, _COUNT, _BLOCK)
-        if block < 0 and held not in _OPAQUE:
+        held, count, block, location = self._properties(_UNIFORM, index, _TYPE, _COUNT, _BLOCK, _LOCATION)
+        if block < 0 and held not in _OTHER_OPAQUE:
             return
         name = self._name(_UNIFORM, index).removesuffix("[0]")
         if block >= 0 and held in _SHAPES:
-            name = name.removeprefix(self._name(_UNIFORM_BLOCK, block) + ".")
+            name = name.removeprefix(self.blocks[block].name + ".")
             self.blocks[block].members.append(Member(name, _SHAPES[held][0], self._offsets(index, held, count)))
+        elif held in _TEXTURES and count == 1:
+            self.textures[name] = Unit(len(self.textures), _TEXTURES[held])
+            self._api.glProgramUniform1i(self._program, location, self.textures[name].number)
+        elif held in _IMAGES and count == 1:
+            number = c_int()
+            self._api.glGetUniformiv(self._program, location, byref(number))
+            self.images[name] = Unit(number.value, _IMAGES[held])
         elif name != RECEIPT_COUNTER:
             self._unbindable.append(name)
 

@@ -31,7 +31,8 @@ class Program:
             self.interface = Interface(context.api, self._gl.glo)
             self.bindings = self.interface.storage_bindings()
             context.check("compile a shader")
-        self.uniforms = frozenset(name for name in self._gl if isinstance(self._gl[name], moderngl.Uniform))
+        loose = frozenset(name for name in self._gl if isinstance(self._gl[name], moderngl.Uniform))
+        self.uniforms = loose.difference(self.interface.images, self.interface.textures)
 
     def setter(self, name: str, value: Any) -> Callable[[], None]:
         """A call that sets a uniform, for use inside the context."""

@@ -67,7 +67,7 @@ def record(context: Context, steps: Iterable[Step], gpu_is_idle: bool = True) ->
             if uniforms.get((step.program, name)) != value:
                 uniforms[step.program, name] = value
                 calls.append(setter)
-        calls += step.uniform_blocks
+        calls += step.resources
         calls.append(step.dispatch)
         job += step.work
         dispatches += 1

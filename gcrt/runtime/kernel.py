@@ -8,8 +8,12 @@ import numpy as np
 
 from ..core.errors import require
 from ..core.sizes import now
+from ..core.types import require_whole, round_up
 from .source import Source
 from .storage import Storage
+from .texture import GCTexture
+
+ARGUMENT_BLOCK = "shader_params"
 
 
 class Binding(NamedTuple):
@@ -27,6 +31,15 @@ class Bindable(Protocol):
     """A `GCTensor`, as a kernel sees it."""
 
     def binding(self, slot: int, writes: bool) -> Binding: ...
+
+
+@runtime_checkable
+class Windowed(Protocol):
+    """An `IGCKernel`, as the scheduler sees it."""
+
+    def window(self) -> Any: ...
+
+    def run(self, window: Any) -> None: ...
 
 
 class Choice(NamedTuple):
@@ -58,6 +71,9 @@ class GCKernel:
     fault: Fault | None = None
     choice: Choice | None = None
     sizes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # uniforms that the compiler may find unused
+    images: dict[str, GCTexture] = field(default_factory=dict)
+    textures: dict[str, GCTexture] = field(default_factory=dict)
+    arguments: dict[int, bytes] = field(default_factory=dict)  # the words of the uniform block ARGUMENT_BLOCK
 
     def __repr__(self) -> str:
         return f"GCKernel({self.shader!r}, groups={self.groups}, label={self.label!r})"
@@ -66,6 +82,11 @@ class GCKernel:
     def work(self) -> int:
         """What it counts for in a family's `work_budget`."""
         return self.flops + self.traffic
+
+    @property
+    def settings(self) -> tuple[dict, ...]:
+        """A copy of what may be set anew between two runs of a function."""
+        return dict(self.uniforms), dict(self.arguments), dict(self.images), dict(self.textures)
 
     def name(self) -> str:
         return self.shader
@@ -76,11 +97,42 @@ class GCKernel:
         self.uniforms[name] = tuple(value) if isinstance(value, list) else value
         Storage.touch()
 
+    def set_argument(self, idx: int, value: float) -> None:
+        """Word `idx` of the uniform block `shader_params`. A float is stored as float32."""
+        require_whole(idx, "idx")
+        if isinstance(value, float | np.floating):
+            word = np.float32(value).tobytes()
+        else:
+            is_word = isinstance(value, int | np.integer) and -(1 << 31) <= value < 1 << 32
+            require(is_word, f"argument {idx} must be a float or a 32-bit integer, not {value!r}")
+            word = np.int64(value).astype(np.uint32).tobytes()
+        self.arguments[idx] = word
+        Storage.touch()
+
+    def clear_arguments(self) -> None:
+        self.arguments.clear()
+        Storage.touch()
+
+    def argument_words(self) -> np.ndarray:
+        """Up to the last that is set, in whole vectors as std140 has them. The others are padding."""
+        indices = range(round_up(max(self.arguments) + 1, 4))
+        return np.frombuffer(b"".join(self.arguments.get(index, bytes(4)) for index in indices), np.uint32)
+
     def bind(self, slot: int, tensor: Bindable, writes: bool = True) -> None:
         """Bind all of `tensor`'s memory, padding included. `writes=False` spares barriers between readers."""
         require(isinstance(tensor, Bindable), f"binding {slot} must be a GCTensor; use GCTensor.from_numpy()")
         others = [binding for binding in self.bindings if binding.slot != slot]
         self.bindings = [*others, tensor.binding(slot, writes)]
+
+    def bind_image(self, name: str, image: GCTexture) -> None:
+        require(isinstance(image, GCTexture), f"the image {name!r} must be a GCTexture; use GCTexture(array)")
+        self.images[name] = image
+        Storage.touch()
+
+    def bind_texture(self, name: str, texture: GCTexture) -> None:
+        require(isinstance(texture, GCTexture), f"the texture {name!r} must be a GCTexture; use GCTexture(array)")
+        self.textures[name] = texture
+        Storage.touch()
 
     @property
     def now(self) -> "GCKernel":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import ClassVar
 
-from ..core.errors import InvalidArgumentError, blame
+from ..core.errors import InvalidArgumentError, blame, require
 from ..core.outcome import Outcome
 from ..gl.context import Context, leaves_contexts
 from ..gl.discovery import open_context
@@ -14,7 +14,7 @@ from ..gl.fork import claim_driver
 from ..gl.limits import Device
 from .commands import record
 from .faults import FaultWord, fault_messages
-from .kernel import GCKernel, storages
+from .kernel import GCKernel, Windowed, storages
 from .late_calls import Call
 from .programs import ProgramCache
 from .steps import Step, make_step
@@ -91,9 +91,16 @@ class GCScheduler:
         with self.context, blame(kernel.label or kernel.shader):
             program = self.programs.get(kernel.shader, kernel.source)
             code = _LARGEST_CODE - next(self._fault_codes) % _LARGEST_CODE if kernel.fault else 0
+            for image in kernel.images.values():
+                image.follow(self.flush)
             return make_step(kernel, program, fault_word or self._fault_word.storage, code)
 
-    def dispatch(self, kernel: GCKernel, flush: bool = True) -> None:
+    def dispatch(self, kernel: GCKernel | Windowed, flush: bool = True) -> None:
+        if not isinstance(kernel, GCKernel):
+            require(isinstance(kernel, Windowed), f"only a GCKernel or an IGCKernel is dispatched, not {kernel!r}")
+            kernel.run(kernel.window())
+            self.enqueue([], flush)
+            return
         step = self.resolve(kernel)
         self.note_access(storages([kernel], writes=False), storages([kernel], writes=True))
         self.enqueue([step], flush)

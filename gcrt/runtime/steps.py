@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from ..core.errors import InvalidArgumentError, require
 from ..core.sizes import Size, identity, is_live, now, settled
 from ..gl.buffer import Buffer
-from ..gl.interface import UniformBlock
 from ..gl.program import Program
 from .kernel import Binding, GCKernel
 from .late_calls import Call, LateBind, LateDispatch, LateUniform
+from .resources import resource_calls
 from .storage import Storage
 
 Range = tuple[Buffer | Storage, int, float]  # first byte, and one past the last; in a storage, if that moves
@@ -35,7 +34,7 @@ class Step(NamedTuple):
     receipts: int = 0  # that it leaves, unless `dispatch` announces them itself
     work: int = 0  # the kernel's, for a family's `work_budget`
     fault_code: int = 0  # what it stores if it faults
-    uniform_blocks: tuple[Call, ...] = ()  # they bind them, and keep their buffers alive
+    resources: tuple[Call, ...] = ()  # they bind its uniform blocks, images and textures
 
     def bound(self) -> list[tuple[int, Buffer, int, int]]:
         """Each slot's buffer and range in the present run."""
@@ -60,8 +59,7 @@ def make_step(kernel: GCKernel, program: Program, fault_word: Storage, fault_cod
         binds.append(_bind(Binding(kernel.fault.slot, fault_word, 0, fault_word.size, True), program))
         if CODE_UNIFORM in program.uniforms:  # unless the compiler has found that it never faults
             uniforms[CODE_UNIFORM] = fault_code
-    program.interface.require_bindable()
-    blocks = tuple(_bind_block(block, program, uniforms) for block in program.interface.blocks)
+    resources = resource_calls(kernel, program, uniforms)
     in_blocks = program.interface.members - program.uniforms
     setters = tuple(_setter(program, name, value) for name, value in uniforms.items() if name not in in_blocks)
 
@@ -74,8 +72,17 @@ def make_step(kernel: GCKernel, program: Program, fault_word: Storage, fault_cod
     program.require_complete([slot for slot, _, _ in binds], uniforms)
 
     work = now(kernel.work) * (4 if is_live(kernel.work) else 1)  # as sizes grow before a plan is bound anew
-    snapshot = replace(kernel, uniforms=uniforms, bindings=list(kernel.bindings))
-    return Step(snapshot, program, tuple(binds), reads, writes, dispatch, setters, receipts, work, fault_code, blocks)
+    snapshot = replace(
+        kernel,
+        uniforms=uniforms,
+        bindings=[*kernel.bindings],
+        images={**kernel.images},
+        textures={**kernel.textures},
+        arguments={**kernel.arguments},
+    )
+    return Step(
+        snapshot, program, tuple(binds), reads, writes, dispatch, setters, receipts, work, fault_code, resources
+    )
 
 
 def _bind(binding: Binding, program: Program) -> tuple[int, Range, Call]:
@@ -90,11 +97,6 @@ def _bind(binding: Binding, program: Program) -> tuple[int, Range, Call]:
     first = storage.offset + offset
     size = storage.room if is_live(size) else int(size)
     return slot, (storage.buffer, first, first + size), storage.buffer.binder(slot, first, size)
-
-
-def _bind_block(block: UniformBlock, program: Program, uniforms: dict[str, Any]) -> Call:
-    buffer = Buffer(program.context, block.size, block.pack(uniforms))
-    return partial(buffer.bind_uniform_block, block.binding)
 
 
 def _setter(program: Program, name: str, value: Any) -> tuple[str, object, Call]:

@@ -290,6 +290,9 @@ class GCTensor:
         self.storage.note_write()
 
 
+GCImage = GCTensor  # as in ACL
+
+
 class GCSubTensor(GCTensor):
     """A box of `parent` that starts at `coords`, in the parent's memory. Plain tuples are in NumPy order."""
 

@@ -16,6 +16,7 @@ from ..runtime.library import builtin_folder
 from ..runtime.scheduler import GCScheduler
 from ..runtime.source import Defines, Source, assemble, read_text
 from ..runtime.storage import Storage
+from ..runtime.texture import GCTexture
 
 _NARROWER = {"float64": F32, "int64": I32, "uint64": np.dtype(np.uint32)}  # GLSL ES has no 64-bit numbers
 
@@ -32,8 +33,10 @@ class ShaderRunner:
         groups: int | Sequence[int] = (1, 1, 1),
         uniforms: Mapping[str, Any] | None = None,
         defines: Defines | None = None,
-    ) -> dict[int, np.ndarray]:
-        """Returns a new array for each binding, shaped like the one given. `shader` is a path, or the GLSL itself."""
+        images: Mapping[str, Any] | None = None,
+        textures: Mapping[str, Any] | None = None,
+    ) -> dict[int | str, np.ndarray]:
+        """Returns a new array for each binding and image, shaped like the one given. `shader` is a path, or GLSL."""
         counts = np.atleast_1d(groups)
         require(
             counts.ndim == 1 and 1 <= len(counts) <= 3 and counts.dtype.kind in "iu",
@@ -43,6 +46,8 @@ class ShaderRunner:
         source = self._source(shader, defines)
         values = {name: _plain(value) for name, value in (uniforms or {}).items()}
         kernel = GCKernel(Path(source.origins[0][0]).name, source, groups=(x, y, z), uniforms=values)
+        kernel.images = {name: GCTexture(array) for name, array in (images or {}).items()}
+        kernel.textures = {name: GCTexture(array) for name, array in (textures or {}).items()}
         arrays = {slot: _storable(slot, array) for slot, array in (buffers or {}).items()}
         context = self.scheduler.context
         if context.profile:
@@ -57,7 +62,10 @@ class ShaderRunner:
                 storage.place(held[slot])
                 kernel.bindings.append(Binding(slot, storage, 0, size, writes=True))
             self.scheduler.dispatch(kernel)
-            return {slot: held[slot].read(0, a.nbytes).view(a.dtype).reshape(a.shape) for slot, a in arrays.items()}
+            results: dict[int | str, np.ndarray] = {name: image.numpy() for name, image in kernel.images.items()}
+            for slot, array in arrays.items():
+                results[slot] = held[slot].read(0, array.nbytes).view(array.dtype).reshape(array.shape)
+            return results
         finally:
             for buffer in held.values():
                 buffer.release()

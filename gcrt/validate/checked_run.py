@@ -59,13 +59,15 @@ def checked_run(module: Module, source: Source, launch: Launch, subgroup_sizes: 
                 2 if each == axis else 1 for each in range(3)
             )  # never two at once, which x may spill into
             sightings += _try(module, source, launch, _Shape(along_axis, usual_size), is_further=True)[0]
-        for size in other_sizes if not sightings else ():
-            found = _try(module, source, launch, _Shape(groups, size))[0]
+        for size in other_sizes:
+            if sightings:
+                break
+            found = _distinct(_try(module, source, launch, _Shape(groups, size))[0], module)
             remark = f". That is with subgroups of {size}, and not of {usual_size}; --subgroup-size fixes their size"
-            sightings += [sighting._replace(message=sighting.message + remark) for sighting in found]
+            sightings = [first._replace(message=first.message + remark) for first in found[:1]]  # all have one cause
     except UnsupportedError as error:
         return Outcome([unsupported(source, error.line if isinstance(error, Lacking) else 1, str(error))])
-    return Outcome([_finding(source, launch, sighting) for sighting in _distinct(sightings)], words)
+    return Outcome([_finding(source, launch, sighting) for sighting in _distinct(sightings, module)], words)
 
 
 def _subgroup_sizes(module: Module, launch: Launch, possible: Sequence[int]) -> Sequence[int]:
@@ -137,19 +139,32 @@ def _check_buffers(module: Module, launch: Launch) -> list[Sighting]:
     return faults
 
 
-def _distinct(sightings: list[Sighting]) -> list[Sighting]:
-    """One for each rule, subject and pair of lines: the one that rests on least.
-
-    A race explains a value that may be stale.
-    """
-    racing = {sighting.subject for sighting in sightings if sighting.rule.endswith("-race")}
+def _distinct(sightings: list[Sighting], module: Module) -> list[Sighting]:
+    """One for each cause: the one that rests on least."""
     chosen: dict[tuple, Sighting] = {}
     for sighting in sorted(sightings, key=lambda sighting: sighting.basis.bit_count()):
-        other = int(sighting.detail.split()[1]) if sighting.detail else sighting.line
-        lines = None if sighting.rule in _ONCE_FOR_A_VARIABLE else frozenset((sighting.line, other))
-        if not (sighting.rule == "not-coherent" and sighting.subject in racing):
-            chosen.setdefault((sighting.rule, sighting.subject, lines), sighting)
+        if not _follows_from_another(sighting, sightings, module):
+            chosen.setdefault(_cause(sighting), sighting)
     return sorted(chosen.values(), key=lambda sighting: sighting.line)
+
+
+def _cause(sighting: Sighting) -> tuple:
+    if sighting.rule in _ONCE_FOR_A_VARIABLE:
+        return sighting.rule, sighting.subject
+    if sighting.rule == "divergent-barrier":  # the message tells which invocations have left
+        return sighting.rule, sighting.message
+    other_line = int(sighting.detail.split()[1]) if sighting.detail else sighting.line
+    return sighting.rule, sighting.subject, frozenset((sighting.line, other_line))
+
+
+def _follows_from_another(sighting: Sighting, sightings: list[Sighting], module: Module) -> bool:
+    """A race explains a value that may be stale, and invocations that left early explain unwritten shared memory."""
+    if sighting.rule == "not-coherent":
+        return any(other.rule.endswith("-race") and other.subject == sighting.subject for other in sightings)
+    if sighting.rule == "uninitialised":
+        is_shared = any(variable.name == sighting.subject for variable in module.declared("shared"))
+        return is_shared and any(other.rule == "divergent-barrier" for other in sightings)
+    return False
 
 
 def _finding(source: Source, launch: Launch, sighting: Sighting) -> Finding:

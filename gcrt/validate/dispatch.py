@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.errors import ShaderError, UnsupportedError
 from ..gl.buffer import Buffer
-from ..runtime.kernel import GCKernel
+from ..runtime.kernel import ARGUMENT_BLOCK, GCKernel
 from ..runtime.source import Source
 from ..runtime.steps import Step
 from .checked_run import Outcome, checked_run
@@ -22,7 +22,9 @@ def check_kernel(kernel: GCKernel, buffers: Mapping[int, Bound]) -> Outcome:
         module = load_module(kernel.source)
     except (ShaderError, UnsupportedError) as error:
         return Outcome([without_module(kernel.source, error)])
-    launch = Launch(kernel.groups, {**buffers}, kernel.uniforms)  # type: ignore[dict-item]
+    images = {name: image.read() for name, image in {**kernel.textures, **kernel.images}.items()}
+    arguments = {ARGUMENT_BLOCK: kernel.argument_words()} if kernel.arguments else {}
+    launch = Launch(kernel.groups, {**buffers, **arguments}, kernel.uniforms, images)  # type: ignore[dict-item]
     return checked_run(module, kernel.source, launch)
 
 
@@ -39,7 +41,8 @@ def check_step(step: Step) -> list[Finding]:
         slot: Bound(words[buffer], (first - hulls[buffer][0]) // 4, (end - first) // 4)
         for slot, buffer, first, end in step.bound()
     }
-    return check_kernel(step.kernel.now, bound).findings
+    findings = check_kernel(step.kernel.now, bound).findings
+    return [finding for finding in findings if finding.rule != "image-coordinate"]  # GL defines what happens there
 
 
 def exceeded_limits(source: Source, profile: str) -> list[Finding]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gcrt.validate import Validator
+from gcrt.validate.checked_run import checked_run
 from gcrt.validate.glslang import to_spirv
 
 DATA = "layout(std430, binding = 0) buffer Data { float v[]; };"
@@ -108,3 +109,47 @@ def test_reliance_on_one_subgroup_size(validate):
 def test_a_texture_in_a_struct(validate):
     declarations = "struct Layer { highp sampler2D map; float gain; }; uniform Layer layer;"
     assert validate(shader("v[i] = layer.gain * texture(layer.map, vec2(i)).x;", declarations)) == []
+
+
+def test_an_early_return_is_one_finding(validate):
+    body = "if (t > 3u) return; s[t] = v[i]; barrier(); float x = s[15u - t]; barrier(); v[i] = x;"
+    text = shader(body.replace("; ", ";\n"), "shared float s[16];", "450")
+    assert [(finding.rule, finding.code) for finding in validate(text, None)] == [("divergent-barrier", "barrier();")]
+
+
+def test_includes_are_searched_for_and_a_preamble_comes_first(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / "tile.glsl").write_text("shared float s[TILE];\n")
+    (tmp_path / "host.txt").write_text("#version 450\n#define TILE 16\n")
+    path = tmp_path / "hosted.comp"
+    path.write_text(shader(REVERSE.format(""), '#include "tile.glsl"').split("\n", 1)[1])
+    assert rules(Validator().check([path])) == ["compile"]
+    (finding,) = Validator(include=[tmp_path / "lib"], preamble=tmp_path / "host.txt").check([path])
+    assert (finding.rule, finding.file, finding.line) == ("shared-race", str(path), 6)
+
+
+def test_godots_header_line_is_passed_over(validate):
+    (finding,) = validate("#[compute]\n" + shader(REVERSE.format(""), "shared float s[16];", "450"), None)
+    assert (finding.rule, finding.line) == ("shared-race", 8)
+
+
+def test_a_folder_is_checked_in_parallel(tmp_path):
+    for index in range(5):
+        between = "barrier();" * (index != 3)
+        (tmp_path / f"{index}.comp").write_text(shader(REVERSE.format(between), "shared float s[16];"))
+    steps = []
+    (finding,) = Validator(jobs=2).check([tmp_path], lambda done, total: steps.append((done, total)))
+    assert finding.file.endswith("3.comp")
+    assert steps == [(done, 5) for done in range(1, 6)]
+
+
+def test_a_failure_on_one_file_leaves_the_others_checked(tmp_path, monkeypatch):
+    def run_or_fail(module, source, *rest):
+        if "a.comp" in source.origins[-1][0]:
+            raise KeyError("a fault of the validator")
+        return checked_run(module, source, *rest)
+
+    monkeypatch.setattr("gcrt.validate.shader.checked_run", run_or_fail)
+    for name in ("a.comp", "b.comp"):
+        (tmp_path / name).write_text(shader(REVERSE.format(""), "shared float s[16];"))
+    assert rules(Validator().check([tmp_path])) == ["unsupported", "shared-race"]

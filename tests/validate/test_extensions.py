@@ -30,6 +30,7 @@ SUBGROUPS = " ".join(
     for kind in ("basic", "vote", "ballot", "arithmetic", "shuffle", "shuffle_relative", "clustered", "quad")
 )
 WRAPPING = "a + b; a - b; a * b; a ^ b; ~a; a >> 3; a << 5; min(a, b); max(a, b); a < b"
+# The operands fit their types: NVIDIA keeps the bits that a narrowing should drop. NumPy is the reference for that.
 CASES = {  # extensions, declarations, and expressions whose values are exact
     "int64": (
         "GL_ARB_gpu_shader_int64",
@@ -43,12 +44,12 @@ CASES = {  # extensions, declarations, and expressions whose values are exact
     ),
     "int16": (
         "GL_NV_gpu_shader5 GL_EXT_shader_explicit_arithmetic_types",
-        "int16_t a = int16_t(u), b = int16_t(w);",
+        "int16_t a = int16_t(int(u) >> 16), b = int16_t(int(w) >> 16);",
         WRAPPING,
     ),
     "uint8": (
         "GL_NV_gpu_shader5 GL_EXT_shader_explicit_arithmetic_types",
-        "uint8_t a = uint8_t(u), b = uint8_t(w);",
+        "uint8_t a = uint8_t(u >> 24), b = uint8_t(w >> 24);",
         WRAPPING,
     ),
     "float16": (
@@ -72,29 +73,57 @@ CASES = {  # extensions, declarations, and expressions whose values are exact
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_the_interpreter_agrees_with_the_driver(case, tmp_path):
-    extensions, declarations, listed = CASES[case]
-    expressions = [expression.strip() for expression in listed.split(";")]
+@pytest.fixture(scope="module")
+def scheduler():
+    """Of a desktop context, as ES has none of these."""
+    default = gcrt.GCScheduler.get()
+    if not default.context.es:
+        yield default
+        return
+    with gcrt.GCRuntimeContext(context="gl") as desktop:
+        yield desktop.gpu_scheduler()
+
+
+def source_of(extensions, declarations, expressions):
     text = TEMPLATE.format(
         extensions="\n".join(f"#extension {name} : enable" for name in extensions.split()),
         declarations=declarations,
         body=" ".join(f"data[{row}][t] = uint({expression});" for row, expression in enumerate(expressions)),
     )
-    source = Source(text, (("extensions.comp", 1),) * len(text.splitlines()))
-    data = np.random.default_rng(0).integers(0, 1 << 32, (len(expressions), LANES), np.uint32)
-    module = load_module(source, Dialect.DESKTOP)
-    scheduler = gcrt.GCScheduler.get()
+    return Source(text, (("extensions.comp", 1),) * len(text.splitlines()))
+
+
+def interpreted(source, data, subgroup_size=None):
+    words = data.ravel()
+    launch = Launch((1, 1, 1), {0: Bound(words, 0, words.size)}, subgroup_size=subgroup_size)
+    outcome = checked_run(load_module(source, Dialect.DESKTOP), source, launch)
+    assert outcome.findings == []
+    return outcome.words[id(words)].reshape(data.shape)
+
+
+def seeded(rows):
+    return np.random.default_rng(0).integers(0, 1 << 32, (rows, LANES), np.uint32)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_interpreter_agrees_with_the_driver(scheduler, case, tmp_path):
+    extensions, declarations, listed = CASES[case]
+    expressions = [expression.strip() for expression in listed.split(";")]
+    source = source_of(extensions, declarations, expressions)
+    data = seeded(len(expressions))
     try:
         scheduler.compile([GCKernel("extensions", source)])
     except ShaderError:
         pytest.skip(f"the driver lacks {case} in desktop GLSL")
-    expected = ShaderRunner(scheduler, [tmp_path])(text, {0: data})[0]
-
-    words = data.ravel()
-    subgroup_size = int(expected[0, 0]) if case == "subgroups" else None
-    launch = Launch((1, 1, 1), {0: Bound(words, 0, words.size)}, subgroup_size=subgroup_size)
-    outcome = checked_run(module, source, launch)
-    assert outcome.findings == []
-    computed = outcome.words[id(words)].reshape(data.shape)
+    expected = ShaderRunner(scheduler, [tmp_path])(source.text, {0: data})[0]
+    computed = interpreted(source, data, int(expected[0, 0]) if case == "subgroups" else None)
     assert [text for text, ours, theirs in zip(expressions, computed, expected) if (ours != theirs).any()] == []
+
+
+@pytest.mark.parametrize("name", ["int8", "uint8", "int16", "uint16"])
+def test_narrowing_drops_the_high_bits(name):
+    declarations = f"{name}_t a = {name}_t(u), b = {name}_t(w);"
+    source = source_of("GL_EXT_shader_explicit_arithmetic_types", declarations, ["a >> 3", "min(a, b)", "a * b"])
+    data = seeded(3)
+    a, b = data[:2].astype(name)
+    np.testing.assert_array_equal(interpreted(source, data), np.array([a >> 3, np.minimum(a, b), a * b]).astype("u4"))

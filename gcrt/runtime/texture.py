@@ -1,0 +1,73 @@
+"""`GCTexture`: what a user's kernel takes as an image or a texture."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InvalidArgumentError, require
+from ..core.types import convert
+from ..gl.context import Context
+from ..gl.texture import FORMATS, Texture
+
+_NARROWER = {"float64": "f4", "int64": "i4", "uint64": "u4"}
+
+
+class GCTexture:
+    """From an array (height, width[, channels]). It moves to the device on first use, when its format is known."""
+
+    def __init__(self, array: Any) -> None:
+        array = np.array(array)
+        require(
+            array.dtype.kind in "fiu"
+            and array.size
+            and array.ndim >= 2
+            and array.shape[2:] in ((), (1,), (2,), (3,), (4,)),
+            f"an image or a texture takes numbers shaped (height, width[, 1 to 4]), not {array.dtype}{array.shape}",
+        )
+        if array.dtype.name in _NARROWER:
+            array = convert(array, np.dtype(_NARROWER[array.dtype.name]), "an image or a texture")
+        self._shape = array.shape
+        self._texels = np.atleast_3d(array).astype(array.dtype.newbyteorder("="), copy=False)
+        self._texture: Texture | None = None
+        self._flush: Callable[[], None] | None = None
+
+    def numpy(self) -> np.ndarray:
+        """A new array, after the kernels that were dispatched so far."""
+        if self._flush:
+            self._flush()
+        return self.read()
+
+    def read(self) -> np.ndarray:
+        """As it is now, without the kernels that are still queued."""
+        texels = self._texture.read() if self._texture else self._texels.copy()
+        return texels[..., : self._texels.shape[2]].reshape(self._shape)
+
+    def follow(self, flush: Callable[[], None]) -> None:
+        """`flush` hands the queued kernels that may write it to the driver."""
+        self._flush = flush
+
+    def on_device(self, context: Context, name: str, kind: str, qualifier: str | None) -> Texture:
+        """For the shader's uniform `name`, which sees numbers of `kind` and may declare a format."""
+        dtype, channels = self._texels.dtype, self._texels.shape[2]
+        allowed = {key: held for key, held in FORMATS.items() if held.kind == kind and qualifier in (None, key)}
+        fitting = [held for held in allowed.values() if held.dtype == dtype and held.channels >= channels]
+        if not fitting:
+            choices = ", ".join(f"{held.channels} x {np.dtype(held.dtype)} ({key})" for key, held in allowed.items())
+            raise InvalidArgumentError(
+                f"{name!r} cannot take {channels} x {dtype}; gcrt can give it: {choices or f'nothing as {qualifier}'}"
+            )
+        if self._texture is None:
+            held = min(fitting, key=lambda held: held.channels)
+            self._texture = Texture(context, _filled(self._texels, held.channels, kind), held)
+        require(self._texture.context is context, f"{name!r} is a texture of another context")
+        require(self._texture.format in fitting, f"{name!r} is a texture that another kernel gave another format")
+        return self._texture
+
+
+def _filled(texels: np.ndarray, channels: int, kind: str) -> np.ndarray:
+    """Missing colours are 0 and a missing alpha is 1, as in GL."""
+    filled = np.zeros((*texels.shape[:2], channels), texels.dtype)
+    filled[..., 3:] = 255 if kind == "f" and texels.dtype == np.uint8 else 1
+    filled[..., : texels.shape[2]] = texels
+    return filled
