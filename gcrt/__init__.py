@@ -61,6 +61,7 @@ from .acl.vision_info import (
 )
 from .core.errors import DeviceError, ErrorCode, GCError, InvalidArgumentError, ShaderError, Status, UnsupportedError
 from .functions import *  # noqa: F403
+from .functions.ported import IGCKernel, enqueue
 from .functions.vision import *  # noqa: F403
 from .functions.window import Dimension, Window
 from .importers.image_input import ImageInput

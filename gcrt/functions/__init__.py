@@ -28,7 +28,6 @@ from .movement import (
 )
 from .normalization import GCBatchNormalizationLayer, GCNormalizationLayer, GCNormalizePlanarYUVLayer, GCSoftmaxLayer
 from .pooling import GCPoolingLayer
-from .ported import IGCKernel, enqueue
 from .quantization import GCDequantizationLayer, GCQuantizationLayer
 from .scale import GCScale
 
@@ -63,7 +62,5 @@ __all__ = [
     "GCSoftmaxLayer",
     "GCTensorShift",
     "GCTranspose",
-    "IGCKernel",
     "IGCSimpleFunction",
-    "enqueue",
 ]
