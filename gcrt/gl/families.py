@@ -21,11 +21,17 @@ class Family:
     cores: int = 2  # in a small member; each takes about 512 invocations to fill
     loss_is_reset: bool = False  # whether the driver runs every dispatch unless the GPU is reset
     rounds_halves: bool = False  # whether packHalf2x16 is known to round to the nearest, which GLSL leaves open
+    caches_programs: bool = False  # whether its driver is known to cache a program as soon as it is linked
 
     @property
     def is_frugal(self) -> bool:
         """Whether kernels must ration their registers: few sums and loads at a time, and loops that stay loops."""
         return self.registers < 255
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether a small network leaves most cores idle, so that sums are split and dispatches are merged."""
+        return self.shared_memory and not self.is_frugal
 
     @property
     def loads_in_flight(self) -> int:
@@ -42,6 +48,7 @@ NVIDIA = Family(
     cores=128,
     loss_is_reset=True,
     rounds_halves=True,
+    caches_programs=True,
 )
 SOFTWARE = Family(
     "software",

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import ClassVar
 
@@ -76,11 +76,9 @@ class GCScheduler:
         return self.context.device
 
     @leaves_contexts
-    def compile(self, kernels: Iterable[GCKernel]) -> None:
+    def compile(self, kernels: Sequence[GCKernel]) -> None:
         with self.context:
-            for kernel in kernels:
-                with blame(kernel.label or kernel.shader):
-                    self.programs.get(kernel.shader, kernel.source)
+            self.programs.compile_all(kernels)
 
     @leaves_contexts
     def resolve(self, kernel: GCKernel, fault_word: Storage | None = None) -> Step:
