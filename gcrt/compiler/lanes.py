@@ -1,5 +1,6 @@
 """Lanes: the memory that a run has to itself until it has finished, and how a plan's inputs and outputs get there."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from ..core.layout import Layout
 from ..core.outcome import Outcome
-from ..core.sizes import identity, now
+from ..core.sizes import identity, is_live, now
 from ..core.symbols import Numbers
 from ..core.types import Spec, convert
 from ..gl.buffer import Buffer
@@ -23,6 +24,8 @@ from .lowering import Lowered
 from .run import Run
 from .spares import Spares
 from .staging import Staging
+
+_FEW_BYTES = 1 << 14  # to store them across the bus is quicker than another dispatch
 
 
 class Keep(Enum):
@@ -57,12 +60,21 @@ class _Forms:
         return self._forms[self._kinds[index]]
 
 
+def _are_only_stored(lowered: Lowered) -> bool:
+    """Whether the outputs are small, and each is bound once, to be written in whole words."""
+    sizes = [view.storage.size for view in lowered.outputs]
+    if is_live(*sizes) or sum(sizes) > _FEW_BYTES:
+        return False
+    uses = Counter(binding.storage for kernel in lowered.kernels for binding in kernel.bindings)
+    return all(uses[view.storage] == 1 and view.dtype.itemsize == 4 for view in lowered.outputs)
+
+
 class Lane:
     """Staging and a fault word. For use inside the context."""
 
     def __init__(self, scheduler: GCScheduler, lowered: Lowered, spares: Spares) -> None:
         self.inputs = Staging(scheduler, uploads=True)
-        self.outputs = Staging(scheduler, uploads=False)
+        self.outputs = Staging(scheduler, uploads=False, is_seldom_touched=_are_only_stored(lowered))
         can_fault = any(kernel.fault for kernel in lowered.kernels)
         self.fault_word = FaultWord(scheduler.context) if can_fault else None
         self.run: Run | None = None  # the latest
@@ -109,7 +121,7 @@ class Lane:
         for index, place in zip(fetched, self.outputs.storages):
             lowered.outputs[index].storage.move_to(place)
 
-        calls = list(self.inputs.transfer)
+        calls: list[Call] = []
         doubts: list[Outcome] = []
         places = {index: self._upload(position, index, feeds[index]) for position, index in enumerate(uploaded)}
         for index in self._read:

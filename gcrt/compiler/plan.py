@@ -265,7 +265,7 @@ class Plan(Executable):
             lane.fault_word.clear()
             self._fault_word.move_to(lane.fault_word.storage)
         if lane is self._standing and not kept and lane.refill(inputs, sizes):
-            return lane.inputs.transfer, {}, [], replay
+            return [], {}, [], replay
 
         self._standing = None
         feeding, results, doubts = lane.prepare(inputs, sizes, kept)

@@ -20,20 +20,25 @@ class Staging:
     """Room on the device for arrays, side by side. It grows as they do. For use inside the context.
 
     Where the driver has persistent mapping, the host reads and writes that room itself if memory is unified. If it is
-    not, a host buffer mirrors it, and copies on the GPU go between the two.
+    not, results are copied to a host buffer that mirrors it, and the driver brings the inputs: it is quicker at that.
     """
 
-    def __init__(self, scheduler: GCScheduler, uploads: bool) -> None:
+    def __init__(self, scheduler: GCScheduler, uploads: bool, is_seldom_touched: bool = False) -> None:
+        """What kernels seldom touch stays in the host's memory even where that is slow for them."""
         self.buffer: Buffer | None = None
         self.storages: list[Storage] = []
-        self.transfer: list[Call] = []  # to or from the mirror, after `write` or before `read`
+        self.transfer: list[Call] = []  # to the mirror, before `read`
         self._scheduler = scheduler
         self._uploads = uploads
+        self._is_shared = is_seldom_touched or scheduler.device.family.unified_memory
         self._specs: Sequence[Spec] = ()
         self._mapped: MappedBuffer | None = None
         self._arrays: list[np.ndarray] = []
 
     def arrange(self, specs: Sequence[Spec]) -> None:
+        if self.buffer and specs == self._specs:
+            return
+        self._specs = ()  # until all is in place
         sizes = [max(spec.size * spec.dtype.itemsize, 1) for spec in specs]
         *offsets, total = accumulate([round_up(size, ALIGNMENT) for size in sizes], initial=0)
         if self.buffer is None:
@@ -41,12 +46,12 @@ class Staging:
         elif total > self.buffer.size:
             self._allocate(total + total // 2)
         assert self.buffer
-        self._specs = specs
         self.storages = [Storage.at(self.buffer, offset, size) for offset, size in zip(offsets, sizes)]
         if self._mapped:
             memory = self._mapped.bytes.data
             self._arrays = [np.ndarray(spec.shape, spec.dtype, memory, offset) for spec, offset in zip(specs, offsets)]
         self.transfer = self._transfer(total)
+        self._specs = specs
 
     def write(self, index: int, array: np.ndarray) -> None:
         assert self.buffer
@@ -67,16 +72,15 @@ class Staging:
 
     def _allocate(self, size: int) -> None:
         context = self._scheduler.context
-        mapped = MappedBuffer(context, size) if context.can_map_for_good else None
-        self.buffer = mapped if mapped and context.device.family.unified_memory else Buffer(context, size)
+        is_mapped = context.can_map_for_good and (self._is_shared or not self._uploads)
+        mapped = MappedBuffer(context, size) if is_mapped else None
+        self.buffer = mapped if mapped and self._is_shared else Buffer(context, size)
         self._mapped = mapped
 
     def _transfer(self, size: int) -> list[Call]:
         mirror, buffer = self._mapped, self.buffer
         if mirror is None or buffer is None or mirror is buffer or not size:
             return []
-        if self._uploads:
-            return [buffer.copier(0, mirror, 0, size)]
         if size > _SHADER_COPY_BYTES:
             return [mirror.copier(0, buffer, 0, size)]
         words = Layout.dense([size // I32.itemsize])

@@ -9,7 +9,8 @@ from .late_calls import Call
 from .steps import Range, Step
 
 _STORAGE_BARRIER = 0x2000
-_FLUSH_AFTER = (3, 12, 48)  # dispatches; drivers hold work back, and the GPU could start while the host still talks
+# In dispatches. Drivers hold work back, and the GPU could start while the host still talks.
+_FIRST_FLUSHES, _FLUSH_EVERY = (6, 20), 44
 _TRACKED_RANGES = 64  # past this, a barrier is cheaper than more comparisons
 
 
@@ -72,7 +73,7 @@ def record(context: Context, steps: Iterable[Step], gpu_is_idle: bool = True) ->
         job += step.work
         dispatches += 1
         receipts += step.receipts
-        if gpu_is_idle and dispatches in _FLUSH_AFTER:
+        if gpu_is_idle and (dispatches in _FIRST_FLUSHES or dispatches % _FLUSH_EVERY == 0):
             calls.append(context.api.glFlush)
             job = 0
     return [*calls, partial(context.receipts.expect, receipts), context.barrier()]

@@ -121,7 +121,7 @@ def test_unified_memory_needs_no_staging(as_pi):
     np.testing.assert_array_equal(model.run(x)["y"], -x)
     np.testing.assert_array_equal(gcrt.GCTensor.from_numpy(x, ctx=as_pi).numpy(), x)
     (lane,) = model.plan(x)._lanes
-    assert not lane.inputs.transfer and not lane.outputs.transfer and "staging" not in vars(as_pi.context)
+    assert not lane.outputs.transfer and "staging" not in vars(as_pi.context)
     assert isinstance(lane.inputs.buffer, MappedBuffer) == as_pi.context.can_map_for_good
 
 
