@@ -1,4 +1,4 @@
-"""Time gcrt beside other GPU runtimes, check every output, and print the table of docs/performance.md.
+"""Time gcrt beside other GPU runtimes, check every output, and print the tables of docs/performance.md.
 
 Needs torch, torchvision, transformers, onnxruntime, onnxruntime-ep-webgpu, ncnn, pnnx, ai-edge-litert, nvidia-ml-py,
 matplotlib, scikit-image, OpenCV 4 (5 has no HOG) and the Vulkan loader. Exits with 1 if a runtime does not start, or if
@@ -47,7 +47,7 @@ def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Pa
             results += load_times(folder, Path(scratch))
 
     device = gcrt.GCScheduler.get().device
-    click.echo(f"{device.name}, {device.version}\n\n{report.table(results)}")
+    click.echo(f"{device.name}, {device.version}\n\n{report.tables(results)}")
     if out:
         out.mkdir(parents=True, exist_ok=True)
         (out / "results.json").write_text(json.dumps(results, indent=1))
@@ -55,7 +55,7 @@ def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Pa
         single = {w.name for w in networks if w.shape[:1] in ((), (1,))}
         title = f"Batch 1 on {device.name.split('/')[0]}"
         report.chart([r for r in results if r["workload"] in single], title, out / "performance.svg")
-    sys.exit(any("failed" in r or (r["runtime"] == "gcrt" and not report.is_right(r)) for r in results))
+    sys.exit(any("failed" in r or (r["runtime"] in report.OURS and not report.is_right(r)) for r in results))
 
 
 def load_times(folder: Path, scratch: Path) -> list[dict]:

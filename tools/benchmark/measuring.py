@@ -18,7 +18,11 @@ from workloads import Workload
 
 import gcrt
 
-_MODULES = {"gcrt": ("moderngl",), "ncnn": ("ncnn",), "webgpu": ("onnxruntime",)}
+_MODULES = {
+    "gcrt": ("moderngl", "gcrt.importers.onnx"),
+    "ncnn": ("ncnn",),
+    "webgpu": ("onnxruntime", "onnxruntime_ep_webgpu"),
+}
 
 
 class Contestant:
@@ -30,7 +34,7 @@ class Contestant:
         self._process = context.Process(target=_serve, args=(theirs, workload, runtime, folder, shader_cache))
         self._process.start()
         theirs.close()
-        self.result: dict = {"workload": workload.name, "runtime": runtime}
+        self.result: dict = {"section": workload.section, "workload": workload.name, "runtime": runtime}
 
     def wait_until_loaded(self) -> None:
         self._receive()
@@ -69,7 +73,8 @@ def _serve(pipe: Connection, workload: Workload, runtime: str, folder: Path, sha
             while time.perf_counter() < end:
                 times.append(sample())
             clocks.append(read_clock())
-    pipe.send({"ms": 1000 * float(np.median(times)), "mhz": int(np.median(clocks))} if times else {})
+    uses_gpu = workload.takes_frames or runtime != "opencv"
+    pipe.send({"ms": 1000 * float(np.median(times)), "mhz": int(np.median(clocks)) * uses_gpu} if times else {})
 
 
 def _serve_series(pipe: Connection, workload: Workload, runtime: str, folder: Path) -> None:
@@ -91,7 +96,8 @@ def _serve_series(pipe: Connection, workload: Workload, runtime: str, folder: Pa
     results += series
     mean = (time.perf_counter() - start) / (len(results) - 1)
     facts = {"ms": 1000 * mean, "mhz": 0 if runtime == "cpu" else read_clock()}
-    pipe.send(facts | {"error": max(map(_error, results, np.load(workload.file(folder, ".outputs.npz")).values()))})
+    expected = np.load(workload.file(folder, ".int4.outputs.npz" if runtime == "gcrt4" else ".outputs.npz"))
+    pipe.send(facts | {"error": max(map(_error, results, expected.values()))})
 
 
 def _load_model(workload: Workload, runtime: str, folder: Path) -> tuple[dict, Callable[[], float]]:

@@ -1,6 +1,8 @@
 """Each runtime's fastest ordinary way to run a model: a call from host arrays to host arrays."""
 
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +12,36 @@ from workloads import Workload
 Run = Callable[[], list[np.ndarray]]
 
 
-def _gcrt(workload: Workload, folder: Path, inputs: dict) -> Run:
+def _gcrt(workload: Workload, folder: Path, inputs: dict, packed: bool = False, precision: str = "f32") -> Run:
     import gcrt
 
-    model = gcrt.load(workload.model_file(folder), state=STATE if workload.keeps_state else None)
+    path = workload.file(folder, ".int4.onnx") if packed else workload.model_file(folder)
+    model = gcrt.load(path, precision, state=STATE if workload.keeps_state else None)
     return lambda: list(model.run(inputs).values())
 
 
-def _ncnn(workload: Workload, folder: Path, inputs: dict) -> Run:
+def _gcrt_submit(workload: Workload, folder: Path, inputs: dict) -> Run:
+    """Each call starts a run, and returns the result of an earlier one, so that two are always in flight."""
+    import gcrt
+
+    model = gcrt.load(workload.model_file(folder))
+    pending = deque(model.submit(inputs) for _ in range(2))
+
+    def run() -> list[np.ndarray]:
+        pending.append(model.submit(inputs))
+        return list(pending.popleft().result().values())
+
+    return run
+
+
+def _ncnn(workload: Workload, folder: Path, inputs: dict, defaults: bool = False) -> Run:
     import ncnn
 
     net, (x,) = ncnn.Net(), inputs.values()
     net.opt.use_vulkan_compute = True
-    for option in ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic", "use_bf16_storage"):
+    for option in (
+        () if defaults else ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic", "use_bf16_storage")
+    ):
         setattr(net.opt, option, False)
     net.load_param(str(workload.file(folder, ".ncnn.param")))
     net.load_model(str(workload.file(folder, ".ncnn.bin")))
@@ -59,23 +78,34 @@ def _cpu(workload: Workload, folder: Path, inputs: dict) -> Run:
     return lambda: session.run(None, inputs)
 
 
-def _pytorch(workload: Workload, folder: Path, inputs: dict) -> Run:
+def _pytorch(workload: Workload, folder: Path, inputs: dict, half: bool = False) -> Run:
+    """One CUDA graph, from pinned memory to pinned memory. Halves are channels-last, for the tensor cores."""
     import torch
+    from torch.fx.experimental.optimization import fuse
 
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     torch.set_grad_enabled(False)
-    network = torch.load(workload.file(folder, ".module"), weights_only=False).cuda()  # `prepare` wrote it
-    x = torch.from_numpy(*inputs.values())
-    on_device, graph = x.cuda(), torch.cuda.CUDAGraph()
+    form = {"dtype": torch.float16, "memory_format": torch.channels_last} if half else {"dtype": torch.float32}
+    network = torch.load(workload.file(folder, ".module"), weights_only=False)  # `prepare` wrote it
+    network = fuse(network).cuda().to(**form)  # batch norms are folded
+    (x,) = inputs.values()
+    source = torch.from_numpy(x).pin_memory()
+
+    def forward() -> torch.Tensor:
+        return network(source.cuda(non_blocking=True).to(**form)).float()
+
     for _ in range(3):
-        network(on_device)
+        result = forward().cpu().pin_memory()
+    graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        result = network(on_device)
+        result.copy_(forward(), non_blocking=True)
+    staged, fetched = source.numpy(), result.numpy()
 
     def run(network: object = network) -> list[np.ndarray]:  # the graph does not keep the weights alive
-        on_device.copy_(x)
+        staged[...] = x
         graph.replay()
-        return [result.cpu().numpy()]
+        torch.cuda.synchronize()
+        return [fetched.copy()]
 
     return run
 
@@ -97,7 +127,19 @@ def _litert(workload: Workload, folder: Path, inputs: dict) -> Run:
     return run
 
 
-MODEL_RUNTIMES = {"gcrt": _gcrt, "ncnn": _ncnn, "webgpu": _webgpu, "cpu": _cpu, "pytorch": _pytorch, "litert": _litert}
+MODEL_RUNTIMES = {
+    "gcrt": _gcrt,
+    "submit": _gcrt_submit,
+    "gcrt16": partial(_gcrt, precision="f16"),
+    "gcrt4": partial(_gcrt, packed=True),
+    "ncnn": _ncnn,
+    "ncnn16": partial(_ncnn, defaults=True),
+    "webgpu": _webgpu,
+    "cpu": _cpu,
+    "pytorch": _pytorch,
+    "pytorch16": partial(_pytorch, half=True),
+    "litert": _litert,
+}
 
 
 def _gcrt_kernel(name: str, a: np.ndarray, b: np.ndarray) -> tuple[Callable, Callable, Callable]:

@@ -19,6 +19,14 @@ class Workload(NamedTuple):
     keeps_state: bool = False  # gcrt does
     takes_frames: bool = False
 
+    @property
+    def section(self) -> str:
+        if self.kind == "image" or self.takes_frames:
+            return "Cameras and images"
+        return {"torchvision": "Classifiers", "series": "Sizes that vary", "kernel": "Kernels"}.get(
+            self.kind, "Other models"
+        )
+
     def file(self, folder: Path, suffix: str) -> Path:
         return folder / f"{self.source.split('.')[0]}_{'x'.join(map(str, self.shape))}{suffix}"
 
@@ -26,7 +34,7 @@ class Workload(NamedTuple):
         return self.file(folder, Path(self.source).suffix or ".onnx")
 
 
-_IMAGE, _ALL = (1, 3, 224, 224), ("ncnn", "webgpu", "pytorch")
+_IMAGE, _ALL = (1, 3, 224, 224), ("submit", "gcrt16", "ncnn", "ncnn16", "webgpu", "pytorch", "pytorch16")
 RESNET50 = Workload("ResNet-50", "torchvision", "resnet50", _ALL, _IMAGE)
 WORKLOADS = [
     Workload("MobileNetV2", "torchvision", "mobilenet_v2", _ALL, _IMAGE),
@@ -40,8 +48,8 @@ WORKLOADS = [
     Workload("ppocrv4_rec, 48×320", "file", "ppocrv4_rec.onnx", ("webgpu",), (1, 3, 48, 320)),
     Workload("MiniLM-L6, 5 to 60 tokens", "series", "sentences", ("webgpu", "cpu")),
     Workload("Decoder, cache through the host", "series", "decoder", ("webgpu",)),
-    Workload("Decoder, cache as state", "series", "decoder", ("cpu",), keeps_state=True),
-    Workload("ResNet-50, batch 32", "torchvision", "resnet50", ("pytorch",), (32, 3, 224, 224)),
+    Workload("Decoder, cache as state", "series", "decoder", ("gcrt4", "cpu"), keeps_state=True),
+    Workload("ResNet-50, batch 32", "torchvision", "resnet50", ("pytorch", "pytorch16"), (32, 3, 224, 224)),
     Workload(
         "1080p NV12 to MobileNetV2", "torchvision", "mobilenet_v2", ("opencv1", "opencv"), _IMAGE, takes_frames=True
     ),
@@ -74,9 +82,10 @@ def prepare(workload: Workload, folder: Path, models: Path | None) -> None:
 
 
 def _prepare_series(workload: Workload, folder: Path) -> None:
-    import onnxruntime
     import torch
     from decoder import Decoder
+
+    from gcrt.quantize import quantize_model
 
     torch.manual_seed(0)
     path = workload.model_file(folder)
@@ -90,8 +99,20 @@ def _prepare_series(workload: Workload, folder: Path) -> None:
         arguments = tuple(torch.ones(2, 2, 7, dtype=torch.int64))
     names = {"input_names": list(axes), "output_names": outputs, "dynamic_axes": axes}
     torch.onnx.export(network.eval(), arguments, path, opset_version=17, dynamo=False, **names)
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    np.savez(workload.file(folder, ".outputs.npz"), *SERIES[workload.source](partial(session.run, None)))
+    if workload.source == "decoder":
+        packed = workload.file(folder, ".int4.onnx")
+        packed.write_bytes(quantize_model(path, weights="int4"))
+        _record_series(workload, packed, workload.file(folder, ".int4.outputs.npz"))
+    _record_series(workload, path, workload.file(folder, ".outputs.npz"))
+
+
+def _record_series(workload: Workload, model: Path, target: Path) -> None:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")  # float32, and not int8, sums
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    np.savez(target, *SERIES[workload.source](partial(session.run, None)))
 
 
 def _export(workload: Workload, folder: Path, inputs: list[np.ndarray]) -> None:
