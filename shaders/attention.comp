@@ -24,11 +24,23 @@ LANES relative(LANES x, LANES top) {
     return mix(exp(x), x, isnan(x));
 }
 
+// Loads go in batches before any is used, so that they wait for memory together.
+const int AT_ONCE = FRUGAL == 1 ? 1 : 16, KEY_LOADS = min(DEPTH_SLICES, AT_ONCE), VALUE_LOADS = min(SLICES, AT_ONCE);
+vec4 values[VALUE_LOADS];
+
+void fetch_values(int n, int first_key, int slice) {
+    for (int k = 0; k < VALUE_LOADS; ++k) values[k] = load_value(n, min(first_key + k, KEYS - 1), slice);
+}
+
 LANES score(int n, int first_row, int key) {
     LANES result = LANES(0.0);
-    for (int slice = 0; slice < rolled(DEPTH_SLICES); ++slice) {
-        vec4 part = load_key(n, key, slice);
-        for (int q = 0; q < QUERIES; ++q) result[q] += dot(part, queries[q * DEPTH_SLICES + slice]);
+    for (int first = 0; first < rolled(DEPTH_SLICES); first += KEY_LOADS) {
+        vec4 parts[KEY_LOADS];
+        for (int k = 0; k < KEY_LOADS; ++k) parts[k] = load_key(n, key, min(first + k, DEPTH_SLICES - 1));
+        for (int k = 0; k < KEY_LOADS; ++k) {
+            if (DEPTH_SLICES % KEY_LOADS != 0 && first + k >= DEPTH_SLICES) break;
+            for (int q = 0; q < QUERIES; ++q) result[q] += dot(parts[k], queries[q * DEPTH_SLICES + first + k]);
+        }
     }
     for (int q = 0; q < QUERIES; ++q) result[q] = finish_score(n, min(first_row + q, ROWS - 1), key, result[q]);
     return result;
@@ -46,6 +58,7 @@ void main() {
     vec4 sums[QUERIES];
     for (int q = 0; q < QUERIES; ++q) sums[q] = vec4(0.0);
     for (int first = 0; first < rolled(KEYS); first += THREADS) {
+        if (FRUGAL == 0) fetch_values(n, first + first_of_part, slice);
         LANES own = score(n, first_row, min(first + t, KEYS - 1));
         if (first + t >= KEYS) own = LANES(-INFINITY);
         scores[t] = own;
@@ -58,12 +71,15 @@ void main() {
         for (int q = 0; q < QUERIES; ++q) sums[q] *= fading[q];
         sync_shared();
 
-        for (int k = 0; k < rolled(SLICES); ++k) {
-            int key = first + first_of_part + k;
-            vec4 value = only_if(key < KEYS, load_value(n, min(key, KEYS - 1), slice));
-            LANES weight = weights[first_of_part + k];
-            total += weight;
-            for (int q = 0; q < QUERIES; ++q) sums[q] += weight[q] * value;
+        for (int done = 0; done < rolled(SLICES); done += VALUE_LOADS) {
+            if (FRUGAL == 1 || done > 0) fetch_values(n, first + first_of_part + done, slice);
+            for (int k = 0; k < VALUE_LOADS; ++k) {
+                if (SLICES % VALUE_LOADS != 0 && done + k >= SLICES) break;
+                int place = first_of_part + done + k;
+                vec4 value = only_if(first + place < KEYS, values[k]);
+                total += weights[place];
+                for (int q = 0; q < QUERIES; ++q) sums[q] += weights[place][q] * value;
+            }
         }
     }
 

@@ -27,7 +27,7 @@ void main() {
             VECTOR x[PIXELS], rows[4];
             for (int p = 0; p < PIXELS; ++p) x[p] = only_if(real[p], load_src(n[p], own_group(), in_slice, place[p]));
             for (int s = 0; s < SLICES; ++s) {
-                for (int k = 0; k < 4; ++k) rows[k] = weight_row(s * SLICE_THREADS + own_slice(), tap, in_slice, k);
+                for (int k = 0; k < 4; ++k) rows[k] = or_zero(weight_row(s * SLICE_THREADS + own_slice(), tap, in_slice, k));
                 accumulate(s, rows, x);
             }
             after_steps(++steps);

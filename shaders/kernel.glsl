@@ -25,10 +25,13 @@ int thread_index() { return int(gl_LocalInvocationID.x); }
 int quotient(int a, int b) { return int(uint(a) / uint(b)); }
 int remainder(int a, int b) { return int(uint(a) % uint(b)); }
 
+// A count that the compiler does not know, so that its loop stays a loop.
+int unknown(int count) { return count * int(gl_NumWorkGroups.z); }
+
 // A loop's count. A FRUGAL GPU must not know it: its compiler would unroll the loop, start every load at once, and spill
 // their results to memory.
 #if FRUGAL
-int rolled(int count) { return count > 1 ? count * int(gl_NumWorkGroups.z) : count; }
+int rolled(int count) { return count > 1 ? unknown(count) : count; }
 #else
 #define rolled(count) (count)  // NVIDIA's compiler does not see a constant through a call
 #endif
@@ -42,7 +45,10 @@ int backwards(int index, int extent) { return max(extent - 1 - index, 0); }
 vec4 only_if(bool wanted, vec4 value) { return mix(vec4(0.0), value, bvec4(wanted)); }
 ivec4 only_if(bool wanted, ivec4 value) { return mix(ivec4(0), value, bvec4(wanted)); }
 
+// barrier() orders shared memory by itself, though GLSL ES 3.10 is vague about that. On NVIDIA the fence is a slow one.
 void sync_shared() {
+#if FRUGAL
     memoryBarrierShared();
+#endif
     barrier();
 }

@@ -1,35 +1,27 @@
 #version 310 es
-// A few rows times a matrix of packed codes, each of whose WORDS holds 32 / BITS of an output's weights. A block of
-// BLOCK_WORDS shares a scale and a zero point. A TEAM of invocations owns one result, and reads its words side by side.
-#include "kernel.glsl"
+// A few rows times a matrix of packed codes, by teams (see teams.glsl). A result is one output. Each of its WORDS holds
+// 32 / BITS weights, and a block of BLOCK_WORDS shares a scale and a zero point.
+#include "teams.glsl"
 
-vec4 load_src(int row, int quad);
 ivec4 load_codes(int column, int word);
 float load_scale(int column, int block);
 int load_zero(int column, int block);
-void store_dst(int row, int column, float value);
 
 const int QUADS = 8 / BITS;  // in a word
 
-shared float parts[THREADS];
-
 void main() {
-    int member = thread_index() % TEAM, own = group_index() * (THREADS / TEAM) + thread_index() / TEAM;
-    int result = min(own, ROWS * COLUMNS - 1), row = remainder(result, ROWS), column = quotient(result, ROWS);
     float sum = 0.0;
-    for (int word = member; word < WORDS; word += TEAM) {
-        int block = quotient(word, BLOCK_WORDS), zero = load_zero(column, block);
-        uint bits = pack_8(load_codes(column, word));
+    for (int pass = 0; pass < rolled(CEIL_DIV(WORDS, TEAM)); ++pass) {
+        int word = min(pass * TEAM + own_member(), WORDS - 1);
+        bool exists = WORDS % TEAM == 0 || pass * TEAM + own_member() < WORDS;
+        int block = quotient(word, BLOCK_WORDS), zero = load_zero(own_column(), block);
+        uint bits = pack_8(load_codes(own_column(), word));
         float steps = 0.0;
         for (int quad = 0; quad < rolled(QUADS); ++quad) {
             uvec4 codes = (uvec4(bits) >> (BITS * (4 * quad + ivec4(0, 1, 2, 3)))) & ((1u << BITS) - 1u);
-            steps += dot(load_src(row, QUADS * word + quad), vec4(ivec4(codes) - zero));
+            steps += dot(read_source(QUADS * word + quad, exists), vec4(ivec4(codes) - zero));
         }
-        sum += steps * load_scale(column, block);
+        sum += mix(0.0, steps * load_scale(own_column(), block), exists);
     }
-    parts[thread_index()] = sum;
-    sync_shared();
-    if (member != 0 || own != result) return;
-    for (int other = 1; other < rolled(TEAM); ++other) sum += parts[thread_index() + other];
-    store_dst(row, column, sum);
+    store_team_sum(sum);
 }

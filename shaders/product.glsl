@@ -9,6 +9,7 @@
 VECTOR load_src(int n, int g, int slice, int pixel);
 // Four outputs of one input, or if WEIGHTS_BY_INPUT four inputs of one output: whichever lie together.
 VECTOR load_weights(int g, int o, int tap, int i);
+void expect_dst(int n, int g, int slice, int pixel);  // comes before each store
 void store_dst(int n, int g, int slice, int pixel, VECTOR value);
 
 // If SEPARABLE, the window belongs to a depthwise convolution in front, and the product itself is 1x1.
@@ -16,9 +17,14 @@ const int SUM_TAPS = SEPARABLE == 1 ? 1 : TAPS;
 #define IN_SLICES (CEIL_DIV(INPUTS, 4))
 #define OUT_SLICES (CEIL_DIV(OUTPUTS, 4))
 #define ALL_PIXELS (BATCH * OUT_AREA)
+#if IN_COLUMNS  // a tile is a rectangle of one image
+#define PATCHES (ivec3(CEIL_DIV(OUT_SIZE.x, PIXEL_THREADS), CEIL_DIV(OUT_SIZE.y, PIXELS), BATCH))
+#define PIXEL_TILES (PATCHES.x * PATCHES.y * BATCH)
+#else
+#define PIXEL_TILES (CEIL_DIV(ALL_PIXELS, TILE_PIXELS))
+#endif
 const int TILE_PIXELS = PIXELS * PIXEL_THREADS;
 const int TILE_SLICES = SLICES * SLICE_THREADS;
-#define PIXEL_TILES (CEIL_DIV(ALL_PIXELS, TILE_PIXELS))
 #define SLICE_TILES (CEIL_DIV(OUT_SLICES, TILE_SLICES))
 const int PART_THREADS = PIXEL_THREADS * SLICE_THREADS;
 const int SPLIT = TAP_SPLIT * INPUT_SPLIT;
@@ -26,24 +32,45 @@ const int SUMS = SLICES * PIXELS;
 
 shared VECTOR scratch[SCRATCH];
 
-int own_pixel() { return remainder(thread_index(), PIXEL_THREADS); }
-int own_slice() { return remainder(quotient(thread_index(), PIXEL_THREADS), SLICE_THREADS); }
+// NVIDIA's shared memory is twice as fast where invocation t reads what t ^ 1 or t ^ 2 does. If PAIRED, the first shares
+// its pixels and the second its weights.
+int pixel_thread(int t) { return remainder(PAIRED ? t >> 1 : t, PIXEL_THREADS); }
+int slice_thread(int t) {
+    int later = remainder(quotient(t, PIXEL_THREADS), SLICE_THREADS);
+    return PAIRED ? (later & ~1) | (t & 1) : later;
+}
+
+int own_pixel() { return pixel_thread(thread_index()); }
+int own_slice() { return slice_thread(thread_index()); }
 int own_part() { return SPLIT == 1 ? 0 : quotient(thread_index(), PART_THREADS); }
 int own_group() { return GROUPS == 1 ? 0 : quotient(group_index(), PIXEL_TILES * SLICE_TILES); }
-int first_pixel() { return remainder(quotient(group_index(), SLICE_TILES), PIXEL_TILES) * TILE_PIXELS; }
+int pixel_tile() { return remainder(quotient(group_index(), SLICE_TILES), PIXEL_TILES); }
+int first_pixel() { return pixel_tile() * TILE_PIXELS; }
 int first_slice() { return remainder(group_index(), SLICE_TILES) * TILE_SLICES; }
 
-VECTOR under_window(int n, int slice, ivec3 at) {
-    return only_if(inside(at), load_src(n, own_group(), slice, inside(at) ? input_pixel(at) : 0));
+// A vector that may still be on its way from memory. To look at it is to wait for it, so a kernel that fetches ahead does
+// that as late as it can.
+struct Fetched {
+    VECTOR value;
+    bool is_real;
+};
+
+VECTOR or_zero(Fetched fetched) { return only_if(fetched.is_real, fetched.value); }
+Fetched only_if(bool wanted, Fetched fetched) { return Fetched(fetched.value, wanted && fetched.is_real); }
+
+Fetched fetch_pixel(int n, int slice, ivec3 at) {
+    return Fetched(load_src(n, own_group(), slice, inside(at) ? input_pixel(at) : 0), inside(at));
 }
+
+VECTOR under_window(int n, int slice, ivec3 at) { return or_zero(fetch_pixel(n, slice, at)); }
 
 #if SEPARABLE
 #include "depthwise.glsl"
 VECTOR finish_depthwise(int n, int slice, int pixel, VECTOR sum);
 
-VECTOR factor(int n, int slice, int pixel, int tap) { return finish_depthwise(n, slice, pixel, depthwise(n, slice, pixel)); }
+Fetched factor(int n, int slice, int pixel, int tap) { return Fetched(finish_depthwise(n, slice, pixel, depthwise(n, slice, pixel)), true); }
 #else
-VECTOR factor(int n, int slice, int pixel, int tap) { return under_window(n, slice, window_origin(pixel) + tap_offset(tap)); }
+Fetched factor(int n, int slice, int pixel, int tap) { return fetch_pixel(n, slice, window_origin(pixel) + tap_offset(tap)); }
 #endif
 
 // These take a place in the group's tile. Pixels and slices past the end repeat the last one, and are never stored.
@@ -54,18 +81,18 @@ ivec2 image_and_pixel(int pixel) {
     return ivec2(n, pixel - n * OUT_AREA);
 }
 
-VECTOR source(int pixel, int tap, int in_slice) {
+Fetched source(int pixel, int tap, int in_slice) {
     ivec2 at = image_and_pixel(pixel);
     return factor(at.x, in_slice, at.y, tap);
 }
 
 // Row k of the 4x4 block of weights between an input slice and an output slice.
-VECTOR weight_row(int slice, int tap, int in_slice, int k) {
+Fetched weight_row(int slice, int tap, int in_slice, int k) {
     slice += first_slice();
     if (OUT_SLICES % TILE_SLICES != 0) slice = min(slice, OUT_SLICES - 1);
     int o = WEIGHTS_BY_INPUT ? 4 * slice + k : slice, i = WEIGHTS_BY_INPUT ? in_slice : 4 * in_slice + k;
     bool real = WEIGHTS_BY_INPUT ? OUTPUTS % 4 == 0 || o < OUTPUTS : INPUTS % 4 == 0 || i < INPUTS;
-    return only_if(real, load_weights(own_group(), real ? o : 0, tap, real ? i : 0));
+    return Fetched(load_weights(own_group(), real ? o : 0, tap, real ? i : 0), real);
 }
 
 // Rounding errors grow with the length of a sum, so a long one is added up IN_BLOCKS.
@@ -91,27 +118,65 @@ void accumulate(int s, VECTOR rows[4], VECTOR x[PIXELS]) {
     }
 }
 
-// Stores sum k of the invocation `owner` of the first part.
-void store(int k, int owner, VECTOR value) {
-    int slice = first_slice() + quotient(k, PIXELS) * SLICE_THREADS + quotient(owner, PIXEL_THREADS);
-    int pixel = first_pixel() + remainder(k, PIXELS) * PIXEL_THREADS + remainder(owner, PIXEL_THREADS);
-    if ((ALL_PIXELS % TILE_PIXELS == 0 || pixel < ALL_PIXELS) && (OUT_SLICES % TILE_SLICES == 0 || slice < OUT_SLICES)) {
-        int n = BATCH == 1 ? 0 : quotient(pixel, OUT_AREA);
-        store_dst(n, own_group(), slice, pixel - n * OUT_AREA, value);
-    }
+// Where an invocation's result goes, if it `exists`.
+struct Place {
+    int n, slice, pixel;
+    bool exists;
+};
+
+#if IN_COLUMNS
+// The x and y of the group's first pixel, and its image.
+ivec3 corner() { return unflatten(pixel_tile(), PATCHES) * ivec3(PIXEL_THREADS, PIXELS, 1); }
+
+Place place_in_slice(int slice, int p, int owner) {
+    ivec3 at = corner() + ivec3(pixel_thread(owner), p, 0);
+    bool exists = (OUT_SIZE.x % PIXEL_THREADS == 0 || at.x < OUT_SIZE.x) && (OUT_SIZE.y % PIXELS == 0 || at.y < OUT_SIZE.y);
+    return Place(at.z, slice, at.y * OUT_SIZE.x + at.x, exists);
+}
+#else
+Place place_in_slice(int slice, int p, int owner) {
+    int pixel = first_pixel() + p * PIXEL_THREADS + pixel_thread(owner);
+    int n = BATCH == 1 ? 0 : quotient(pixel, OUT_AREA);
+    return Place(n, slice, pixel - n * OUT_AREA, ALL_PIXELS % TILE_PIXELS == 0 || pixel < ALL_PIXELS);
+}
+#endif
+
+// Of sum k of the invocation `owner` of the first part.
+Place place_of(int k, int owner) {
+    int slice = first_slice() + quotient(k, PIXELS) * SLICE_THREADS + slice_thread(owner);
+    Place at = place_in_slice(slice, remainder(k, PIXELS), owner);
+    at.exists = at.exists && (OUT_SLICES % TILE_SLICES == 0 || slice < OUT_SLICES);
+    return at;
+}
+
+// Where registers allow, the bias or residual for an invocation's first store travels while the sums are worked out.
+const bool EXPECTS_EARLY = FRUGAL == 0 && SUMS <= 8;
+
+void expect_first_store() {
+    if (!EXPECTS_EARLY || own_part() >= SUMS) return;
+    Place at = place_of(own_part(), remainder(thread_index(), PART_THREADS));
+    if (at.exists) expect_dst(at.n, own_group(), at.slice, at.pixel);
+}
+
+void store(int k, int owner, VECTOR value, bool is_first) {
+    Place at = place_of(k, owner);
+    if (!at.exists) return;
+    if (!(EXPECTS_EARLY && is_first)) expect_dst(at.n, own_group(), at.slice, at.pixel);
+    store_dst(at.n, own_group(), at.slice, at.pixel, value);
 }
 
 // The sums queue up for the store. A compiler leaves this loop rolled if the store is long, and registers have no index:
 // with sums[k] here, all the sums would live in memory from the start.
 void store_own_sums() {
     for (int k = 0; k < rolled(SUMS); ++k) {
-        store(k, thread_index(), sums[0]);
+        store(k, thread_index(), sums[0], k == 0);
         for (int later = 1; later < SUMS; ++later) sums[later - 1] = sums[later];
     }
 }
 
-// The parts meet in `scratch`. Each then adds up, and stores, every SPLIT-th sum.
+// The parts meet in `scratch`, with AT_ONCE of their sums at a time. Each then adds up, and stores, every SPLIT-th sum.
 void store_sums() {
+    const int AT_ONCE = max(min(SUMS, SCRATCH / THREADS), 1);
     int t = thread_index(), owner = remainder(t, PART_THREADS);
     if (IN_BLOCKS) {
         for (int k = 0; k < SUMS; ++k) sums[k] += earlier_blocks[k];
@@ -120,14 +185,18 @@ void store_sums() {
         store_own_sums();
         return;
     }
-    for (int k = 0; k < SUMS; ++k) scratch[k * THREADS + t] = sums[k];
-    sync_shared();
-    for (int pass = 0; pass < rolled(CEIL_DIV(SUMS, SPLIT)); ++pass) {
-        int k = pass * SPLIT + own_part();
-        if (SUMS % SPLIT == 0 || k < SUMS) {
-            VECTOR sum = scratch[k * THREADS + owner];
-            for (int part = 1; part < rolled(SPLIT); ++part) sum += scratch[k * THREADS + part * PART_THREADS + owner];
-            store(k, owner, sum);
+    for (int first = 0; first < SUMS; first += AT_ONCE) {
+        if (first > 0) sync_shared();
+        for (int k = 0; k < AT_ONCE; ++k) scratch[k * THREADS + t] = sums[k];
+        for (int later = AT_ONCE; later < SUMS; ++later) sums[later - AT_ONCE] = sums[later];
+        sync_shared();
+        for (int pass = 0; pass < rolled(CEIL_DIV(AT_ONCE, SPLIT)); ++pass) {
+            int k = pass * SPLIT + own_part();
+            if ((AT_ONCE % SPLIT == 0 || k < AT_ONCE) && (SUMS % AT_ONCE == 0 || first + k < SUMS)) {
+                VECTOR sum = scratch[k * THREADS + owner];
+                for (int part = 1; part < rolled(SPLIT); ++part) sum += scratch[k * THREADS + part * PART_THREADS + owner];
+                store(first + k, owner, sum, first + pass == 0);
+            }
         }
     }
 }

@@ -54,6 +54,7 @@ def onnx_model(nodes, inputs, weights=None, outputs="y", opset=17, dtype=np.floa
 def onnxruntime_run(model, inputs):
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 3, 1
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")  # or it rounds activations to int8
     model = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"]).run(None, inputs)
 

@@ -26,8 +26,8 @@ from gcrt.graph.profile import time_steps
 from gcrt.kernels.conv import Convolution
 from gcrt.kernels.operand import Operand
 from gcrt.kernels.product import Product
-from gcrt.kernels.product_costs import Cycles, gpu_cycles
-from gcrt.kernels.product_tiles import Tile, Work, eligible_tiles
+from gcrt.kernels.product_costs import Cycles, gpu_cycles, tile_of, tile_tables
+from gcrt.kernels.product_tiles import Plane, Tile, Work
 from gcrt.runtime.steps import Step
 from gcrt.runtime.storage import View
 
@@ -109,36 +109,57 @@ def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
         pipe.send([(*job, 1e6 * megahertz * t) for job, t in zip(jobs, np.sort(seconds, 0)[1:4].mean(0))])
 
 
+def stacked(works: list[Work]) -> Work:
+    """With an array for each number."""
+    numbers = Work(*np.array([work[:-1] for work in works]).T)
+    planes = [work.plane for work in works]
+    if None in planes:
+        return numbers
+    return numbers._replace(plane=Plane(*(np.array(field).T for field in zip(*planes))))
+
+
 def fit(samples: list[Sample], works: list[Work], cores: int) -> tuple[Cycles, np.ndarray]:
     """The costs, and for each layer the time of their pick among the samples over that of the best."""
     from scipy.optimize import least_squares
 
     layer, tiles, cycles = map(np.array, zip(*samples))
-    work, tile, prior = Work(*np.array(works)[layer].T), Tile(*tiles.T), np.log(Cycles())
+    prior = np.log(Cycles())
+    in_columns = Tile(*tiles.T).in_columns == 1
+    kinds = [chosen for chosen in (in_columns, ~in_columns) if chosen.any()]
+    batches = [
+        (chosen, stacked([works[index] for index in layer[chosen]]), tile_of(tiles[chosen].T)) for chosen in kinds
+    ]
+
+    def estimated(costs: Cycles) -> np.ndarray:
+        estimate = np.zeros(len(samples))
+        for chosen, work, tile in batches:
+            estimate[chosen] = gpu_cycles(costs, cores, work, tile)
+        return estimate
+
     best = np.array([cycles[layer == index].min() for index in layer])
     weight = best / cycles  # fast tiles matter most
 
     def errors(logs: np.ndarray) -> np.ndarray:
-        error = np.log(gpu_cycles(Cycles(*np.exp(logs)), cores, work, tile) / cycles)
+        error = np.log(estimated(Cycles(*np.exp(logs))) / cycles)
         common = np.bincount(layer, error * weight)[layer] / np.bincount(layer, weight)[layer]  # changes no ranking
         return np.concatenate([(error - 0.7 * common) * weight, 0.03 * (logs - prior)])
 
     logs = least_squares(errors, prior, loss="soft_l1", f_scale=0.05, max_nfev=25).x
     costs = Cycles(*(float(f"{cost:.3g}") for cost in np.exp(logs)))
-    estimate = gpu_cycles(costs, cores, work, tile)
+    estimate = estimated(costs)
     return costs, np.array([1 / weight[layer == index][estimate[layer == index].argmin()] for index in set(layer)])
 
 
 def propose(costs: Cycles, device: Device, works: list[Work], samples: list[Sample]) -> list[tuple[int, tuple]]:
-    """Each layer's pick first, then tiles near it in the ranking."""
+    """Each layer's pick of each kind first, then tiles near it in the ranking."""
     random, seen, queue = np.random.default_rng(len(samples)), {sample[:2] for sample in samples}, []
     for index, work in enumerate(works):
-        table = eligible_tiles(device, work)
-        table = table[:, (Tile(*table).depth > 0) | (Tile(*table).sums <= 4)]
-        score = np.log(gpu_cycles(costs, device.cores, work, Tile(*table)))
-        order = [score.argmin(), *np.argsort(score - random.gumbel(0, 0.05, score.size))[:100]]
-        jobs = dict.fromkeys((index, tuple(tile)) for tile in table.T[order].tolist())
-        queue += enumerate(job for job in jobs if job not in seen)
+        for table in tile_tables(device, work):
+            table = table[:, (Tile(*table).depth > 0) | (Tile(*table).sums <= 4)]
+            score = np.log(gpu_cycles(costs, device.cores, work, tile_of(table)))
+            order = [score.argmin(), *np.argsort(score - random.gumbel(0, 0.05, score.size))[:100]]
+            jobs = dict.fromkeys((index, tuple(tile)) for tile in table.T[order].tolist())
+            queue += enumerate(job for job in jobs if job not in seen)
     return [job for _, job in sorted(queue)]
 
 

@@ -213,6 +213,19 @@ class Store(Port):
         return [f"int at = {self._index(target)};", " else ".join(cases)]
 
 
+class EarlyStore(Store):
+    """Each store follows a call of `void expect_NAME(int c0, ...)`, which starts to load the formula's operands."""
+
+    def _read(self, array: Array) -> str:
+        return f"{self.name}_operand{self.arrays.index(array)}"
+
+    def _definition(self, frugal: bool) -> list[str]:
+        extras = self.arrays[1:]
+        variables = [f"{self._type(array.view.dtype)} {self._read(array)};" for array in extras]
+        loads = [f"{self._read(array)} = {Store._read(self, array)};" for array in extras]
+        return variables + self._function("void", f"expect_{self.name}", [], loads) + super()._definition(frugal)
+
+
 class Lowest(Port):
     """`int lower_NAME(int c0, ..., int value)`: an atomic minimum of int32, which returns what was there."""
 

@@ -76,9 +76,12 @@ def _passes_per_chunk(depth: int, slices: int) -> int:
 
 def _tiles(device: Device, groups: int, keys: int, depth: int, slices: int) -> list[tuple[int]]:
     """The parts of a chunk. It is as long as the keys, unless there are groups enough to fill the device anyway."""
-    usual_keys = max(hint(keys), 64) if is_live(keys) else keys
     is_filled = hint(groups) >= 4 * device.cores or device.family is SOFTWARE
-    wanted = min(usual_keys, 64 if is_filled else 256)
+    wanted = 64 if is_filled else 256
+    if not is_live(keys):
+        wanted = min(keys, wanted)
+    elif is_live(groups):  # the keys grow with the queries; in a decoder's cache they grow alone
+        wanted = min(max(hint(keys), 64), wanted)
 
     room = (device.limits.shared_bytes - 16 * depth - 64) // 48
     most = min(max_threads(device), room, 256) // slices

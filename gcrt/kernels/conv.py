@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.layout import Layout
-from ..core.sizes import same
+from ..core.sizes import is_live, same
 from ..core.sliding import Sliding
-from ..core.types import Shape, round_up
+from ..core.types import F32, Shape, round_up
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import Storage, View
@@ -19,6 +19,7 @@ from .launch import MAX_PASSES
 from .operand import Operand
 from .pointwise import copy, pointwise
 from .product import Product, Sizes
+from .teams import FewRows, suits_teams
 
 _REUSE_TO_REPACK = 64  # products per input element, from which a copy in slices of four channels pays
 _WORK_TO_REPACK = 1 << 22  # products in all; below this the extra dispatch costs more
@@ -141,6 +142,10 @@ def matmul(device: Device, a: Operand, b: Operand, dst: Operand) -> list[GCKerne
     if (a.oversize(device) or dst.oversize(device)) and rows > 1:
         halves = zip(a.halves(rank - 2), dst.halves(rank - 2))
         return [kernel for x, y in halves for kernel in matmul(device, x, b, y)]
+
+    is_packed = len(b.shape) == 2 and not is_live(columns) and b.view.layout.sliced == 1
+    if is_packed and a.loaded_type == F32 and suits_teams(device, a.shape):
+        return FewRows(a).times_floats(device, b, dst)
 
     # As a convolution, the columns of a and of dst are channels, and their rows are pixels.
     if same(math.prod(b.shape[:-2]), 1):  # one matrix serves the whole stack

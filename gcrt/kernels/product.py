@@ -12,7 +12,8 @@ from ..core.types import Shape, ceil_div
 from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
-from .access import Factor, Finish, Load, Port, Store
+from .access import EarlyStore, Factor, Finish, Load, Port
+from .column_tiles import plane_of
 from .depthwise import Depthwise
 from .indexing import holds_quads
 from .launch import MAX_PASSES, choose, launch, value_types
@@ -54,6 +55,8 @@ class Product(NamedTuple):
             taps=self.sliding.taps,
             depthwise_taps=self.depthwise.sliding.taps if self.depthwise else 0,
         )
+        if device.family.is_wide:
+            return work._replace(plane=plane_of(self.sliding, sizes.batch, sizes.output))
         if not device.family.is_frugal:
             return work
         loads = (self._load_src(self.src, sizes.size), self._load_weights())
@@ -61,9 +64,9 @@ class Product(NamedTuple):
 
     def kernels(self, device: Device) -> list[GCKernel]:
         work = self.work(device)
-        usual = Work(*hint(work))  # the tile is chosen for the sizes at hand, and works for any
+        usual = work.at_hand()  # the tile is chosen for these sizes, and works for any
         first = self.depthwise or self  # the convolution that reads from memory
-        problem = f"conv {tuple(usual)} stride {first.sliding.stride} {first.src.view.dtype} {self.weights.view.dtype}"
+        problem = f"conv {hint(work)} stride {first.sliding.stride} {first.src.view.dtype} {self.weights.view.dtype}"
         return choose(
             device, problem, lambda: ranked_tiles(device, usual), lambda tile: self._build(device, work, tile)
         )
@@ -104,9 +107,10 @@ class Product(NamedTuple):
         else:
             source = self._load_src(self.src, size)
             window = window_defines(self.sliding, size, output)
-        ports += [source, weights, Store("dst", self.dst, dtype, (batch, groups, outputs, area), lanes=2)]
+        ports += [source, weights, EarlyStore("dst", self.dst, dtype, (batch, groups, outputs, area), lanes=2)]
 
         longest = work._replace(in_slices=_longest_sum(work, tile))
+        blocks_in_sum = tile.passes(longest) * (self.sliding.window[0] if tile.in_columns else 1)
         defines = {
             **value_types(dtype),
             **window,
@@ -116,9 +120,10 @@ class Product(NamedTuple):
             "INPUTS": inputs,
             "INPUT_LANES": 4 if is_live(inputs) else min(inputs, 4),
             "OUTPUTS": outputs,
-            "SCRATCH": tile.scratch,
+            "SCRATCH": tile.scratch(work),
+            "PAIRED": tile.is_paired,
             "SEPARABLE": int(self.depthwise is not None),
-            "IN_BLOCKS": bool(tile.passes(longest) > 256 and _has_room_for_blocks(device, tile)),
+            "IN_BLOCKS": bool(blocks_in_sum > 256 and _has_room_for_blocks(device, tile)),
             "WEIGHTS_BY_INPUT": weights.lanes == 3,
             "SRC_ALONG_SUM": _distance(source, 2, 4) < _distance(source, 3, 1),
             "WEIGHTS_ALONG_SUM": _distance(weights, 3, 1) <= _distance(weights, 1, 4),
@@ -136,6 +141,8 @@ def _longest_sum(work: Work, tile: Tile) -> int:
 
 
 def _shader(device: Device, tile: Tile) -> str:
+    if tile.in_columns:
+        return "conv_column"
     if tile.depth:
         return "conv_staged"
     return "conv_frugal" if device.family.is_frugal else "conv"

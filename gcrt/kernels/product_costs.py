@@ -1,14 +1,16 @@
 """The rule that picks a convolution's tile: an estimate of each one's time, from the shapes and the device alone."""
 
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from ..core.types import ceil_div, round_up
 from ..gl.families import SOFTWARE
 from ..gl.limits import Device
-from .product_tiles import CORE_REGISTERS, Tile, Tiles, Work, eligible_tiles
+from .column_tiles import ColumnTile, eligible_columns
+from .product_tiles import CORE_REGISTERS, Tile, Work, eligible_tiles
 
 _CORE_SHARED_BYTES = 48 << 10
 
@@ -16,49 +18,86 @@ _CORE_SHARED_BYTES = 48 << 10
 class Cycles(NamedTuple):
     """What things cost on an NVIDIA GPU. tools/fit_tiles.py fits these to measured times."""
 
-    dispatch: float = 10500
-    cold_weight: float = 0.0287  # per 4x4 block
-    cold_instruction: float = 5.47
+    dispatch: float = 10300
+    cold_weight: float = 0.0261  # per 4x4 block
+    cold_instruction: float = 5.21
     # Of a core's four schedulers, per warp
-    shared_load: float = 1.89
-    direct_load: float = 5.68
-    stage_source: float = 31.6
-    stage_weights: float = 27.1
-    window: float = 19.8
-    depthwise_tap: float = 24.5
-    store: float = 97.9
-    meet: float = 18.5
-    stall: float = 0.301  # the share of time lost at barriers, with no other group on the core to fill it
+    shared_load: float = 1.79
+    direct_load: float = 3.49
+    stage: float = 31.6
+    window: float = 19.1
+    depthwise_tap: float = 18.3
+    store: float = 79
+    meet: float = 28.5
+    stall: float = 0.167  # the share of time lost at barriers, with no other group on the core to fill it
     # Of a core's one path to its cache and shared memory, per warp
-    read_source: float = 4.36
-    read_weights: float = 1.78
+    read_source: float = 5.71
+    read_paired: float = 3.38
+    read_weights: float = 2.24
     scattered: float = 16.1
-    staging: float = 8.73
-    read_tap: float = 14.4
+    staging: float = 1.56
+    read_tap: float = 16
     # Of the path between a core and memory, per vector
-    memory: float = 0.114
+    memory: float = 0.146
     # Of one group's chain of waits
-    start: float = 1780
-    staged_trip: float = 769
-    direct_trip: float = 762
-    depthwise_trip: float = 1090
-    instruction: float = 0.395
-    part: float = 14.2
+    start: float = 1720
+    staged_trip: float = 693
+    direct_trip: float = 1090
+    depthwise_trip: float = 1510
+    instruction: float = 0.478
+    part: float = 48
+    column: float = 1.05  # a factor on all that varies, for the kernel that works in columns
+
+
+def tile_of(fields: Any) -> Tile:
+    """From its fields, or from a table of tiles of one kind."""
+    return ColumnTile(*fields) if np.any(Tile(*fields).in_columns) else Tile(*fields)
+
+
+class Tiles(Sequence[Tile]):
+    """Thousands of tiles, as the rows of one array."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, tile: Any) -> bool:
+        return len(tile) == len(Tile._fields) and bool((self.rows == tile).all(1).any())
+
+    def index(self, tile: Any, start: int = 0, stop: int | None = None) -> int:
+        return start + int(np.flatnonzero((self.rows[start:stop] == tile).all(1))[0])
+
+    @overload
+    def __getitem__(self, index: int) -> Tile: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Tiles": ...
+    def __getitem__(self, index: int | slice) -> "Tile | Tiles":
+        return Tiles(self.rows[index]) if isinstance(index, slice) else tile_of(self.rows[index].tolist())
+
+
+def tile_tables(device: Device, work: Work) -> list[np.ndarray]:
+    """The eligible tiles of each kind."""
+    tables = [eligible_tiles(device, work), *([eligible_columns(device, work)] if work.plane else [])]
+    return [table for table in tables if table.size]
 
 
 @lru_cache(maxsize=256)
 def ranked_tiles(device: Device, work: Work) -> Tiles:
-    """Every eligible tile: the cheapest first, and then the two kernels in turn, so that a search meets both."""
-    table = eligible_tiles(device, work)
-    table = table[:, np.argsort(_cost(device, work, Tile(*table)), kind="stable")]
-    staged = Tile(*table).depth > 0
-    place_in_kernel = np.where(staged, np.cumsum(staged), np.cumsum(~staged))
-    return Tiles(table.T[np.argsort(place_in_kernel, kind="stable")].astype(np.int16))
+    """Every eligible tile: the cheapest first, and then the kernels in turn, so that a search meets them all."""
+    tables = tile_tables(device, work)
+    costs = np.concatenate([_cost(device, work, tile_of(table)) for table in tables])
+    rows = np.concatenate(tables, axis=1).T[np.argsort(costs, kind="stable")].astype(np.int16)
+    tile = Tile(*rows.T)
+    kernel = (tile.depth > 0) + tile.in_columns
+    place_in_kernel = np.choose(kernel, [np.cumsum(kernel == each) for each in range(3)])
+    return Tiles(rows[np.argsort(place_in_kernel, kind="stable")])
 
 
 def worth_merging(device: Device, work: Work) -> bool:
     """Whether a depthwise convolution is better computed inside the product that follows it than ahead of it."""
-    if device.family is SOFTWARE or device.family.is_frugal:  # unstaged, it would be computed again for every slice
+    if not device.family.is_wide:  # unstaged, it would be computed again for every slice
         return False
     plain = work._replace(depthwise_taps=0)
     merged, apart = (_cost(device, each, ranked_tiles(device, each)[0]) for each in (work, plain))
@@ -80,30 +119,31 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     passes = tile.passes(work)
     warps = ceil_div(tile.threads, 32)
     staged = tile.depth > 0
-    depth = np.maximum(tile.depth, 1)
+    blocks, pixels, sources, weights, distinct, depth = tile.step(work)
     taps = work.depthwise_taps
     groups = ceil_div(tile.groups(work), cores)
-    room = np.minimum(CORE_REGISTERS // (tile.registers * warps * 32), _CORE_SHARED_BYTES // (16 * tile.scratch))
+    by_registers = CORE_REGISTERS // (tile.registers(work) * warps * 32)
+    room = np.minimum(by_registers, _CORE_SHARED_BYTES // (16 * tile.scratch(work)))
     resident = np.clip(room, 1, np.minimum(64 // warps, 16))  # groups on one core at a time
 
-    # The vectors that an invocation uses in one step, and those that it fetches from memory.
-    used = tile.pixels + 4 * tile.slices
-    rows = 4 * tile.slices
-    sources = np.where(staged, ceil_div(tile.width * tile.split * depth, tile.threads) / depth, tile.pixels)
-    weights = ceil_div(4 * tile.height * tile.split * depth, tile.threads) / depth
+    rows = 4 * blocks
+    used = pixels + rows
     meeting = tile.sums * (tile.split > 1)
 
-    loading = c.shared_load * used + c.stage_source * sources + c.stage_weights * weights
-    step = 16 * tile.sums + np.where(staged, loading, c.direct_load * used)
+    loading = c.shared_load * used + c.stage * (sources + weights)
+    step = 16 * blocks * tile.pixels + np.where(staged, loading, c.direct_load * used)
     step += sources * (c.window * (work.taps + taps > 1) + c.depthwise_tap * taps)
     finish = c.store * ceil_div(tile.sums, tile.split) + c.meet * meeting
     issue = ceil_div(groups * warps, 4) * (passes * step + finish) * (1 + c.stall / np.minimum(resident, groups))
 
-    reads = c.read_source * tile.pixels + c.read_weights * rows + c.read_tap * sources * taps
+    reads = (
+        np.where(tile.is_paired, c.read_paired, c.read_source) * pixels
+        + c.read_weights * rows
+        + c.read_tap * sources * taps
+    )
     reads += np.where(staged, c.staging * (sources + weights), c.scattered * used / np.minimum(tile.pixel_threads, 8))
     cache = groups * warps * (passes * reads + 8 * meeting)
 
-    distinct = tile.width * ((1 + taps) / work.taps) ** 0.5 + 4 * tile.height + taps  # neighbouring taps overlap
     memory = c.memory * groups * passes * tile.split * distinct
 
     trips = np.where(staged, c.staged_trip / depth, c.direct_trip) + c.depthwise_trip * sources * ceil_div(taps, 9)
@@ -111,7 +151,8 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
 
     code = step * np.where(staged, depth, np.minimum(passes, 4)) + finish
     fixed = c.dispatch + c.cold_weight * work.groups * work.out_slices * work.in_slices * work.taps
-    return fixed + c.cold_instruction * code + np.cbrt(issue**3 + cache**3 + memory**3 + waits**3)
+    bound = np.cbrt(issue**3 + cache**3 + memory**3 + waits**3)
+    return fixed + c.cold_instruction * code + bound * np.where(tile.in_columns, c.column, 1)
 
 
 def frugal_loads(device: Device, work: Work, tile: Tile) -> np.ndarray:

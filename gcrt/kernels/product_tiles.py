@@ -1,17 +1,37 @@
 """The ways in which shaders/product.glsl can share out a convolution."""
 
-from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.errors import UnsupportedError
+from ..core.sizes import hint
 from ..core.types import ceil_div
 from ..gl.limits import Device
 from .launch import MAX_PASSES, max_threads
 
 CORE_REGISTERS = 1 << 16
+
+
+class Plane(NamedTuple):
+    """The geometry of a 2-D convolution that can be computed in columns. Pairs are (y, x)."""
+
+    batch: int
+    output: tuple[int, int]
+    window: tuple[int, int]
+    stride: tuple[int, int]
+
+
+class Step(NamedTuple):
+    """What one invocation does in one step of its sum. Loads are of vectors, and may be shared among steps."""
+
+    blocks: Any  # 4x4 blocks of weights that it multiplies each pixel by
+    sources: Any  # that it multiplies
+    fetched_sources: Any  # from memory
+    fetched_weights: Any
+    distinct: Any  # among all that its part of the group fetches
+    per_chunk: Any  # steps between two barriers
 
 
 class Work(NamedTuple):
@@ -25,6 +45,11 @@ class Work(NamedTuple):
     depthwise_taps: int = 0  # of a depthwise convolution that is computed on the way in
     slides: bool = False  # whether an output pixel's sources lie elsewhere than at that pixel
     spare: int = 0  # the registers that its loads take beside their results
+    plane: Plane | None = None
+
+    def at_hand(self) -> "Work":
+        """With hints for the sizes that vary."""
+        return Work(*hint(self))._replace(plane=self.plane and Plane(*hint(self.plane)))
 
 
 class Tile(NamedTuple):
@@ -37,6 +62,7 @@ class Tile(NamedTuple):
     input_split: Any
     tap_split: Any
     depth: Any  # steps per part that shared memory holds at a time; 0 for the kernel that stages nothing
+    in_columns: Any = 0  # 1 in a ColumnTile
 
     @property
     def sums(self) -> Any:
@@ -61,20 +87,22 @@ class Tile(NamedTuple):
         return self.slices * self.slice_threads
 
     @property
-    def staged(self) -> Any:
+    def is_paired(self) -> Any:
+        """Whether neighbouring invocations take turns in two slices."""
+        return (self.depth > 0) & (self.pixel_threads % 2 == 0) & (self.slice_threads % 2 == 0)
+
+    def staged(self, work: Work) -> Any:
         """The vectors of one chunk in shared memory, with their padding."""
         chunk = self.depth * self.split
         return chunk * (self.width + 1) + self.height * (4 * chunk + (chunk > 0))
 
-    @property
-    def registers(self) -> Any:
+    def registers(self, work: Work) -> Any:
         """An estimate, per invocation."""
-        return 4 * self.sums + 4 * self.pixels + 4 * (self.staged // self.threads) + 32
+        return 4 * self.sums + 4 * self.pixels + 4 * (self.staged(work) // self.threads) + 32
 
-    @property
-    def scratch(self) -> Any:
+    def scratch(self, work: Work) -> Any:
         """The vectors of shared memory: for staging, and then for adding up the parts."""
-        return np.maximum(np.where(self.split > 1, self.sums * self.threads, 1), self.staged)
+        return np.maximum(np.where(self.split > 1, self.sums * self.threads, 1), self.staged(work))
 
     def frugal_registers(self, work: Work) -> Any:
         """An estimate for shaders/conv_frugal.comp, which errs high wherever the Pi's or Mali's compiler spills."""
@@ -91,29 +119,17 @@ class Tile(NamedTuple):
         direct = ceil_div(work.taps, self.tap_split) * ceil_div(work.in_slices, self.input_split)
         return np.where(self.depth, ceil_div(work.taps * work.in_slices, depth * self.split) * depth, direct)
 
+    def step(self, work: Work) -> Step:
+        depth = np.maximum(self.depth, 1)
+        chunk = self.split * depth
+        sources = np.where(self.depth, ceil_div(self.width * chunk, self.threads) / depth, self.pixels)
+        weights = ceil_div(4 * self.height * chunk, self.threads) / depth
+        taps = work.depthwise_taps
+        distinct = self.width * ((1 + taps) / work.taps) ** 0.5 + 4 * self.height + taps  # neighbouring taps overlap
+        return Step(self.slices, self.pixels, sources, weights, distinct, depth)
 
-class Tiles(Sequence[Tile]):
-    """Thousands of tiles, as the rows of one array."""
 
-    def __init__(self, rows: np.ndarray) -> None:
-        self.rows = rows
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __contains__(self, tile: Any) -> bool:
-        return len(tile) == len(Tile._fields) and bool((self.rows == tile).all(1).any())
-
-    def index(self, tile: Any, start: int = 0, stop: int | None = None) -> int:
-        return start + int(np.flatnonzero((self.rows[start:stop] == tile).all(1))[0])
-
-    @overload
-    def __getitem__(self, index: int) -> Tile: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Tiles": ...
-    def __getitem__(self, index: int | slice) -> "Tile | Tiles":
-        return Tiles(self.rows[index]) if isinstance(index, slice) else Tile(*self.rows[index].tolist())
-
+_ANY_WORK = Work(1, 1, 1, 1, 1)  # what a plain tile holds does not depend on it
 
 _CHOICES = Tile(
     pixels=(1, 2, 4, 8),
@@ -123,6 +139,7 @@ _CHOICES = Tile(
     input_split=(1, 2, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256),
     tap_split=(1, 3, 9, 32, 128),
     depth=(0, 2, 4, 8),
+    in_columns=(0,),
 )
 
 
@@ -134,21 +151,27 @@ FRUGAL_CHOICES = Tile(
     input_split=(1, 2, 4, 8, 16, 32, 64, 128, 256),
     tap_split=(1, 3, 9, 32, 128),
     depth=(0,),
+    in_columns=(0,),
 )
+
+
+def combinations(device: Device, choices: Tile) -> np.ndarray:
+    """Every tile, one per column, whose fields are among the `choices` and whose group the device can run."""
+    table = np.array(np.meshgrid(*choices, indexing="ij", copy=False), np.int32).reshape(len(choices), -1)
+    return table[:, Tile(*table).threads <= max_threads(device)]
 
 
 @cache
 def _fitting(device: Device) -> np.ndarray:
     """The tiles within the device's limits, one per column."""
     choices = FRUGAL_CHOICES if device.family.is_frugal else _CHOICES
-    table = np.array(np.meshgrid(*choices, indexing="ij", copy=False), np.int32).reshape(len(choices), -1)
-    table = table[:, Tile(*table).threads <= max_threads(device)]
+    table = combinations(device, choices)
     tile = Tile(*table)
-    fits = 16 * tile.scratch <= device.limits.shared_bytes
+    fits = 16 * tile.scratch(_ANY_WORK) <= device.limits.shared_bytes
     if device.family.is_frugal:
         return table[:, fits]
-    fits &= tile.registers * tile.threads <= CORE_REGISTERS
-    stages_well = (tile.tap_split == 1) & (tile.threads % 32 == 0) & (tile.staged <= 12 * tile.threads)
+    fits &= tile.registers(_ANY_WORK) * tile.threads <= CORE_REGISTERS
+    stages_well = (tile.tap_split == 1) & (tile.threads % 32 == 0) & (tile.staged(_ANY_WORK) <= 12 * tile.threads)
     few_sums = (tile.sums <= 8) | (tile.slices == 2)  # 8x2 is the one larger tile that is reliably fast
     return table[:, fits & few_sums & ((tile.depth == 0) | stages_well)]
 
@@ -165,6 +188,8 @@ def eligible_tiles(device: Device, work: Work) -> np.ndarray:
         & (tile.tap_split <= work.taps)
     )
     eligible = mostly_busy & (tile.passes(work) <= MAX_PASSES)
+    if work.depthwise_taps:  # which take registers too
+        eligible &= (tile.sums <= 8) | (tile.depth <= 2)
     if device.family.is_frugal:
         eligible &= (tile.frugal_registers(work) <= device.family.registers) | (tile.sums == 1)
     table = table[:, eligible]

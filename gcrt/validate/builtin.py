@@ -32,6 +32,7 @@ from .findings import Finding
 from .launch import Bound
 
 _TILES_TRIED = 24  # of each choice
+_KERNELS_IN_TURN = 3  # a choice's first tiles are of different shaders, if it has several
 
 
 @dataclass
@@ -141,6 +142,7 @@ def _other_tiles(choice: Choice) -> Iterator[tuple[int, ...]]:
     """For each shader that the choice can lead to: any tile, and a large one."""
     candidates = choice.candidates()
     drawn = random.Random(choice.problem).sample(range(len(candidates)), min(_TILES_TRIED, len(candidates)))
+    drawn += range(min(_KERNELS_IN_TURN, len(candidates)))
     by_shaders: dict[frozenset[str], list[tuple[int, ...]]] = {}
     for tile in (candidates[index] for index in drawn):
         by_shaders.setdefault(frozenset(kernel.shader for kernel in choice.build(tile)), []).append(tile)

@@ -1,10 +1,11 @@
-"""Both product kernels, alone and with a depthwise convolution merged in, against onnxruntime."""
+"""The product kernels, alone and with a depthwise convolution merged in, against onnxruntime."""
 
 import random
 
 import numpy as np
 import pytest
-from helpers import assert_matches_onnxruntime, node, noise, onnx_model, relative_error
+from helpers import assert_close, assert_matches_onnxruntime, node, noise, onnx_model, onnxruntime_run, relative_error
+from onnx.helper import get_attribute_value
 
 import gcrt
 
@@ -23,8 +24,9 @@ def with_tiles(scheduler, count, nodes, inputs, weights, **options):
     choice = next(kernel.choice for kernel in kernels if kernel.shader.startswith("conv"))
     tiles = choice.candidates()
     order = random.Random(choice.problem).sample(range(len(tiles)), min(len(tiles), 300))
-    for staged in (False, True):
-        for tile in [tiles[i] for i in order if bool(tiles[i].depth) == staged and tiles[i].sums <= 8][:count]:
+    drawn = [tiles[index] for index in order if tiles[index].sums <= 8 or tiles[index].in_columns]
+    for kind in ((False, False), (True, False), (True, True)):
+        for tile in [tile for tile in drawn if (tile.depth > 0, tile.in_columns) == kind][:count]:
             scheduler.device.tiles[choice.problem] = tile
             assert_matches_onnxruntime(nodes, inputs, weights, scheduler=scheduler, **options)
     return kernels
@@ -39,6 +41,33 @@ def test_one_by_one_convolution_of_one_pixel(as_gpu, channels):
 def test_padded_strided_convolution_over_several_chunks(as_gpu):
     conv = node("Conv", "x,w", pads=[1, 0, 1, 2], strides=[2, 1])
     with_tiles(as_gpu, 1, [conv], {"x": noise(2, 37, 9, 7)}, {"w": noise(22, 37, 3, 3)})
+
+
+@pytest.mark.parametrize(
+    ("window", "strides", "pads", "groups"),
+    [((3, 3), (1, 1), (1, 1, 1, 1), 1), ((5, 2), (2, 2), (0, 1, 3, 0), 2), ((3, 1), (1, 2), (0, 0, 0, 0), 1)],
+)
+def test_convolution_in_columns_with_a_residual(as_gpu, window, strides, pads, groups):
+    conv = node("Conv", "x,w,b", "t", pads=pads, strides=strides, group=groups)
+    nodes = [conv, node("MaxPool", "t", "u", kernel_shape=(1, 1)), node("Conv", "x,w", "v", **attributes_of(conv))]
+    weights = {"w": noise(20, 36 // groups, *window), "b": noise(20)}
+    kernels = with_tiles(as_gpu, 2, [*nodes, node("Add", "u,v")], {"x": noise(2, 36, 15, 11)}, weights)
+    assert any(tile.in_columns for tile in kernels[0].choice.candidates()[:3])
+
+
+def attributes_of(made):
+    return {attribute.name: get_attribute_value(attribute) for attribute in made.attribute}
+
+
+def test_columns_serve_other_sizes_than_they_were_chosen_for(as_gpu):
+    nodes, weights = [node("Conv", "x,w", pads=[1] * 4)], {"w": noise(16, 12, 3, 3)}
+    network = onnx_model(nodes, {"x": ("n", 12, "h", "w")}, weights)
+    choice = gcrt.load(network, scheduler=as_gpu).plan(noise(2, 12, 14, 14)).steps[-1].kernel.choice
+    as_gpu.device.tiles[choice.problem] = next(tile for tile in choice.candidates() if tile.in_columns)
+    model = gcrt.load(network, scheduler=as_gpu)
+    for x in (noise(2, 12, 14, 14), noise(3, 12, 5, 19), noise(2, 12, 23, 2)):
+        assert_close(model.run(x)["y"], onnxruntime_run(network, {"x": x})[0])
+        assert model.plan(x).steps[-1].kernel.shader == "conv_column"
 
 
 @pytest.mark.parametrize(("transpose_a", "transpose_b"), [(0, 0), (1, 1)])

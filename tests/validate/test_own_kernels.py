@@ -68,7 +68,7 @@ def without(case, file, pattern):
 @pytest.mark.parametrize(
     ("shader", "file", "pattern", "rules"),
     [
-        ("conv_staged", "conv_staged.comp", r"sync_shared\(\);", {"shared-race"}),
+        ("conv_staged", "staging.glsl", r"sync_shared\(\);", {"shared-race"}),
         ("softmax", "rows.glsl", r"sync_shared\(\);", {"shared-race"}),
         ("recurrent", "recurrent.comp", r"sync_shared\(\);", {"shared-race"}),
         ("depthwise", "depthwise.comp", r"if \(.*\) return;", {"out-of-range", "buffer-race"}),

@@ -123,6 +123,7 @@ class Conv(ChannelOrder, Op):
         yield Example(
             cls.of((3, 2), stride=(2, 1), dilation=(1, 2), pads=(2, 0, 0, 1)), [sample(2, 3, 6, 5), sample(5, 3, 3, 2)]
         )
+        yield Example(cls.of((3, 3), stride=(2, 2)), [sample(2, 22, 11, 12), sample(18, 22, 3, 3), sample(18)], [1, 2])
         yield Example(cls.of((1, 1)), [sample(1, 21, 3, 3), sample(10, 21, 1, 1)], [1])
         yield Example(cls.of((2, 2), groups=3), [sample(1, 6, 3, 4), sample(9, 2, 2, 2), sample(9)], [1, 2])
         yield Example(

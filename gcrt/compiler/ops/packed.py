@@ -10,7 +10,7 @@ from ...core.formula import Formula
 from ...core.types import F32, I32, U8, Spec
 from ...gl.limits import Device
 from ...kernels.operand import Operand
-from ...kernels.packed_product import packed_product
+from ...kernels.packed_product import packed_product, unpacked
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from .op import Example, Op, noise_bytes, sample, wide
@@ -39,38 +39,38 @@ class Unpack(Pointwise):
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
-        yield Example(cls.of(4, F32), _parts(4, 3, 2, 1), [1, 3])
+        yield Example(cls.of(4, F32), example_parts(4, 3, 2, 1), [1, 3])
 
 
 @dataclass(frozen=True)
 class PackedMatMul(Op):
-    """x (M, K) times the transpose of what `unpack` makes of the further inputs, which is never stored."""
+    """x (..., K) times the transpose of what `unpack` makes of the further inputs, which is never stored."""
 
     unpack: Unpack
 
     def infer(self, x: Spec, *parts: Spec) -> Spec:
         weights = self.unpack.infer(*parts)
-        require(x.shape[1] * weights.shape[0] == weights.size, f"cannot multiply {x.shape} by {weights.shape}")
-        return Spec((x.shape[0], weights.shape[0]), x.dtype)
+        require(x.shape[-1] * weights.shape[0] == weights.size, f"cannot multiply {x.shape} by {weights.shape}")
+        return Spec((*x.shape[:-1], weights.shape[0]), x.dtype)
 
     def reference(self, x: np.ndarray, *parts: np.ndarray) -> np.ndarray:
         weights = self.unpack.reference(*parts)
         return wide(x) @ wide(weights).reshape(len(weights), -1).T
 
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
-        return 1
+        return len(output.shape) - 1
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        return packed_product(device, inputs[0], self.unpack.formula, inputs[1:], outputs[0])
+        return packed_product(device, inputs[0], unpacked(self.unpack.formula, inputs[1:]), outputs[0])
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
-        for bits, rows in ((4, 1), (2, 3), (4, 6), (8, 5)):
-            x = sample(rows, 5 * 2 * 32 // bits)
-            yield Example(cls(Unpack.of(bits, F32)), [x, *_parts(bits, 7, 5, 2)], [1, 2, 3, 4])
+        for bits, rows in ((4, [1]), (2, [3]), (4, [2, 3]), (8, [5])):
+            x = sample(*rows, 5 * 2 * 32 // bits)
+            yield Example(cls(Unpack.of(bits, F32)), [x, *example_parts(bits, 7, 5, 2)], [1, 2, 3, 4])
 
 
-def _parts(bits: int, rows: int, blocks: int, words: int) -> list[np.ndarray]:
+def example_parts(bits: int, rows: int, blocks: int, words: int) -> list[np.ndarray]:
     by_block = (rows, blocks, 1, 1, 1)
     shifts = np.arange(0, 8, bits, dtype=I32)
     return [noise_bytes(rows, blocks, words, 4, 1), shifts, sample(*by_block), noise_bytes(*by_block) >> (8 - bits)]

@@ -12,6 +12,8 @@ from .packed_weights import keep_weights_packed
 from .padding import fold_padding
 from .patterns import recognize_patterns
 from .precision import require_known_nodes
+from .rotation import fuse_rotations
+from .row_products import merge_into_row_products
 from .separable import merge_separable
 from .siblings import merge_sibling_products
 
@@ -27,11 +29,13 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
     require_doubles_only_moved(graph)
     if config.use_fusion:
         recognize_patterns(graph)
-        merge_sibling_products(graph)
+        fuse_rotations(graph, device)
+        merge_sibling_products(graph, device)
         fold_padding(graph)
         remove_unused(graph)
         fuse(graph, device)
         merge_separable(graph, device)
+        merge_into_row_products(graph, device)
         fuse_attention(graph, device)
         remove_unused(graph)
     return graph

@@ -45,8 +45,8 @@ def _multiply(b: Builder, node: Node) -> Tensor | None:
     x, weights = node.inputs
     depth, columns = weights.shape
     padding = source.outputs[0].spec.size // columns - depth
-    rows = b.pad(b.reshape(x, (-1, depth)), [0, 0], [0, padding])
-    return b.reshape(b.add(PackedMatMul(source.op), rows, *source.inputs), node.outputs[0].shape)
+    padded = b.pad(x, [0] * x.rank, [0] * (x.rank - 1) + [padding])
+    return b.add(PackedMatMul(source.op), padded, *source.inputs)
 
 
 def _look_up(b: Builder, node: Node) -> Tensor | None:

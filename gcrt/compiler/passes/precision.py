@@ -15,6 +15,7 @@ from ..nodes import Node, Tensor
 from ..ops import Conv, Fused, MatMul, Normalize, Op, Pad, Pointwise, Recurrent, Resample, Softmax
 from ..ops.attention import Attention
 from ..ops.integer import QuantizedProduct
+from ..ops.row_product import RowProduct
 from ..ops.separable import Separable
 from ..ops.views import ViewOp
 from .blocks import blocks_beyond
@@ -42,6 +43,8 @@ def half_tensors(graph: Graph, device: Device, keep_float32: Collection[str] = (
         op = node.op.core
         if op.statistic:
             wide.update(t for t in node.inputs if not _is_feature_map(t))
+        if isinstance(op, RowProduct) and op.epsilon is not None:
+            wide.add(node.inputs[0])
         if op.statistic or (_rearranges_or_maps(node) and statistics.issuperset(_variables(node))):
             statistics.update(node.outputs)
         if not kept.isdisjoint(node.sources):
@@ -91,7 +94,7 @@ def _beyond_halves(graph: Graph) -> set[Tensor]:
 
 def _passed_on(node: Node) -> list[Tensor]:
     """The inputs whose size carries over to the result: all but those of a product or a normalisation."""
-    products = Conv | Separable | MatMul | QuantizedProduct | Attention
+    products = Conv | Separable | MatMul | RowProduct | QuantizedProduct | Attention
     if not isinstance(node.op.core, products | Normalize | Recurrent | Softmax):
         return node.inputs
     return node.inputs[node.op.arity :] if isinstance(node.op, Fused) else []

@@ -1,6 +1,7 @@
 """Products of one tensor with several weight matrices, such as attention's query, key and value, become one."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -9,62 +10,115 @@ import numpy as np
 from ...core.deferred import Values
 from ...core.formula import Formula
 from ...core.sizes import same
+from ...gl.limits import Device
 from ..graph import Graph
 from ..nodes import Node, Tensor, constant
-from ..ops import MatMul, Pointwise, Reshape, Slice
+from ..ops import MatMul, Op, Pointwise, Reshape, Slice
+from ..ops.packed import PackedMatMul
+from .row_products import is_row_product
 
 
 class _Layer(NamedTuple):
     product: Node
     last: Node  # the addition of its bias, or the product again
-    weights: Values
     bias: Values | None
 
+    @property
+    def width(self) -> int:
+        return self.product.outputs[0].shape[-1]
 
-def merge_sibling_products(graph: Graph) -> None:
+
+def merge_sibling_products(graph: Graph, device: Device) -> None:
     """After constants are folded and before fusion. Each layer's result becomes a view of the shared product."""
     consumers = graph.consumers()
-    families: dict[Tensor, list[_Layer]] = defaultdict(list)
+    families: dict[Hashable, list[_Layer]] = defaultdict(list)
     for node in graph.nodes():
-        if layer := _layer(node, consumers):
-            families[node.inputs[0]].append(layer)
-    earlier = {layers[0].product: _merge(x, layers) for x, layers in families.items() if len(layers) > 1}
+        if (family := _family(node)) and (layer := _layer(node, consumers)):
+            families[family].append(layer)
+    earlier = {}
+    for layers in families.values():
+        if not _is_gated_pair(device, layers, consumers):
+            layers = [layer for layer in layers if _is_split_next(layer, consumers)]
+        if len(layers) > 1:
+            earlier[layers[0].product] = _merge(layers)
     graph.set_nodes(each for node in graph.nodes() for each in (*earlier.get(node, ()), node))
 
 
-def _layer(node: Node, consumers: dict[Tensor, set[Node]]) -> _Layer | None:
-    """Only a layer that is next split into heads: any other may have a formula to fuse, which a view would block."""
-    if not isinstance(node.op, MatMul) or (weights := node.inputs[1].value) is None:
+def _family(node: Node) -> Hashable | None:
+    """Alike for products whose weights can be joined."""
+    if not isinstance(node.op, MatMul | PackedMatMul):
         return None
-    if len(weights.shape) != 2 or weights.dtype.kind != "f" or weights.shape[1] % 4:
+    x, *weights = node.inputs
+    if any(part.value is None for part in weights):
+        return None
+    if isinstance(node.op, MatMul):
+        return x if weights[0].rank == 2 and weights[0].dtype.kind == "f" else None
+    forms = (part.shape[1:] if _is_per_output(part) else np.asarray(part.value).tobytes() for part in weights)
+    return x, *forms
+
+
+def _is_per_output(part: Tensor) -> bool:
+    """Of the parts of packed weights, the shifts never are, and the zero point need not be."""
+    return part.rank > 1
+
+
+def _layer(node: Node, consumers: dict[Tensor, set[Node]]) -> _Layer | None:
+    width = node.outputs[0].shape[-1]
+    if width % 4:
         return None
     last, bias = node, None
     if len(followers := consumers.get(node.outputs[0], set())) == 1:
         (follower,) = followers
-        vectors = [tensor.value for tensor in follower.inputs if same(tensor.shape, weights.shape[1:])]
+        vectors = [tensor.value for tensor in follower.inputs if same(tensor.shape, (width,))]
         if isinstance(follower.op, Pointwise) and follower.op.is_just("add") and vectors and vectors[0] is not None:
             last = follower
             bias = vectors[0]
-    followers = consumers.get(last.outputs[0], set())
-    return _Layer(node, last, weights, bias) if all(isinstance(each.op, Reshape) for each in followers) else None
+    return _Layer(node, last, bias)
 
 
-def _merge(x: Tensor, layers: list[_Layer]) -> list[Node]:
+def _is_split_next(layer: _Layer, consumers: dict[Tensor, set[Node]]) -> bool:
+    """As into heads. Any other layer may have a formula to fuse, which a view would block."""
+    return all(isinstance(each.op, Reshape) for each in consumers.get(layer.last.outputs[0], ()))
+
+
+def _is_gated_pair(device: Device, layers: list[_Layer], consumers: dict[Tensor, set[Node]]) -> bool:
+    """Whether there are two, and one is a factor of the row of a later product, which will take their formula in."""
+    if len(layers) != 2 or layers[0].width != layers[1].width:
+        return False
+    followers = [node for layer in layers for node in consumers.get(layer.last.outputs[0], ())]
+    gatings = [node for node in followers if isinstance(node.op, Pointwise) and node.op.is_just("mul")]
+    return any(is_row_product(device, node) for gating in gatings for node in consumers.get(gating.outputs[0], ()))
+
+
+def _joined_weights(products: list[Node]) -> list[Tensor]:
+    is_packed = isinstance(products[0].op, PackedMatMul)
+    joined = []
+    for parts in zip(*(product.inputs[1:] for product in products)):
+        if is_packed and not _is_per_output(parts[0]):
+            joined.append(parts[0])
+        else:
+            joined.append(constant(np.concatenate([part.value for part in parts], 0 if is_packed else 1)))
+    return joined
+
+
+def _merge(layers: list[_Layer]) -> list[Node]:
     """The nodes of the shared product. Each layer's last node turns into a slice of it."""
-    name = layers[0].product.name
-    widths = [layer.weights.shape[1] for layer in layers]
+    first = layers[0].product
+    x = first.inputs[0]
+    widths = [layer.width for layer in layers]
     sources = [source for layer in layers for node in (layer.product, layer.last) for source in node.sources]
 
-    def add(op: MatMul | Pointwise, first: Tensor, parts: list[Values]) -> Node:
-        result = Tensor(name, (*x.shape[:-1], sum(widths)), x.dtype)
-        return Node(name, op, [first, constant(np.concatenate(parts, -1))], [result], dict.fromkeys(sources))
+    def add(op: Op, *inputs: Tensor) -> Node:
+        result = Tensor(first.name, (*x.shape[:-1], sum(widths)), x.dtype)
+        return Node(first.name, op, list(inputs), [result], dict.fromkeys(sources))
 
-    nodes = [add(MatMul(), x, [layer.weights for layer in layers])]
+    nodes = [add(first.op, x, *_joined_weights([layer.product for layer in layers]))]
     if any(layer.bias is not None for layer in layers):
-        biases = [np.zeros(n, x.dtype) if layer.bias is None else layer.bias for layer, n in zip(layers, widths)]
-        nodes.append(add(Pointwise(Formula.input(0, x.dtype) + Formula.input(1, x.dtype)), nodes[0].outputs[0], biases))
+        biases = [np.zeros(layer.width, x.dtype) if layer.bias is None else layer.bias for layer in layers]
+        addition = Pointwise(Formula.input(0, x.dtype) + Formula.input(1, x.dtype))
+        nodes.append(add(addition, nodes[0].outputs[0], constant(np.concatenate(biases))))
     (shared,) = nodes[-1].outputs
-    for layer, width, end in zip(layers, widths, accumulate(widths)):
-        layer.last.op = Slice.along(shared.shape, x.rank - 1, range(end - width, end))
+    for layer, end in zip(layers, accumulate(widths)):
+        layer.last.op = Slice.along(shared.shape, x.rank - 1, range(end - layer.width, end))
         layer.last.inputs = [shared]
     return nodes

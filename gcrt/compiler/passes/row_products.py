@@ -1,0 +1,73 @@
+"""A product of a single row, as a decoder has, takes in the RMS norm or the formula that makes the row.
+
+Every team of its kernel then repeats that work, which pays only where a dispatch costs more than it.
+"""
+
+from dataclasses import replace
+
+from ...core.formula import Formula
+from ...core.sizes import same
+from ...core.types import F32
+from ...gl.limits import Device
+from ...kernels.teams import suits_teams
+from ..graph import Graph
+from ..nodes import Node
+from ..ops import Fused, MatMul, Normalize, Op, Pointwise
+from ..ops.packed import PackedMatMul
+from ..ops.row_product import RowProduct
+from .blocks import blocks_beyond
+
+_SHORT_FORMULA = 12  # terms
+
+
+def is_row_product(device: Device, node: Node) -> bool:
+    """Whether the node is a product that could take in what makes its row."""
+    if not isinstance(node.op.core, MatMul | PackedMatMul):
+        return False
+    x, weights = node.inputs[:2]
+    is_matrix = weights.rank == 2 or isinstance(node.op.core, PackedMatMul)
+    is_bindable = weights.value is not None and 5 * weights.spec.size <= device.limits.block_bytes
+    return suits_teams(device, x.shape) and x.dtype == F32 and is_matrix and is_bindable
+
+
+def merge_into_row_products(graph: Graph, device: Device) -> None:
+    """After fusion, so that a norm has its gain and a product its formula."""
+    consumers = graph.consumers()
+    outputs = set(graph.outputs())
+    absorbed = set()
+    for node in graph.nodes():
+        row = node.inputs[0]
+        front = row.producer
+        is_only_use = consumers[row] == {node} and row not in outputs and row not in node.inputs[1:]
+        if front is None or not is_only_use or not is_row_product(device, node) or not (making := _making(front)):
+            continue
+        product = node.op.core
+        assert isinstance(product, MatMul | PackedMatMul)
+        arity = node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
+        x, *operands = front.inputs
+        inputs = [x, *node.inputs[1:arity], *operands, *node.inputs[arity:]]
+        op: Op = RowProduct(product, arity, *making)
+        if isinstance(node.op, Fused):
+            op = replace(node.op, op=op, arity=arity + len(operands))
+        if not blocks_beyond(device, op, inputs):
+            node.op = op
+            node.inputs = inputs
+            node.absorb(front)
+            absorbed.add(front)
+    graph.set_nodes(node for node in graph.nodes() if node not in absorbed)
+    graph.declined = {pair: reason for pair, reason in graph.declined.items() if absorbed.isdisjoint(pair)}
+
+
+def _making(front: Node) -> tuple[Formula, float | None] | None:
+    """The term and the epsilon of a `RowProduct` that does the node's work, if one can."""
+    op, x, row = front.op, front.inputs[0], front.outputs[0]
+    if not same(x.shape, row.shape) or x.dtype != F32 or row.is_parameter:
+        return None
+    if isinstance(op, Pointwise):
+        return None if op.formula.faults() or len(op.formula.terms()) > _SHORT_FORMULA else (op.formula, None)
+    norm = op.core
+    if not isinstance(norm, Normalize) or norm.centre or x.rank - 1 not in norm.axes:
+        return None
+    if not isinstance(op, Fused):
+        return Formula.input(0), norm.epsilon
+    return (op.formula, norm.epsilon) if Pointwise(op.formula).is_just("mul") else None
