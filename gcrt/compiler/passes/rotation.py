@@ -82,9 +82,16 @@ def _replace(device: Device, node: Node, x: Tensor, cos: Tensor, sin: Tensor) ->
     assert rotated.producer
     if blocks_beyond(device, rotated.producer.op, rotated.producer.inputs):
         return []
+    rotated.producer.sources = dict.fromkeys(_names(node))
     node.op = Reshape(node.outputs[0].shape)
     node.inputs = [rotated]
     return b.graph.nodes()
+
+
+def _names(addition: Node) -> list[str]:
+    """Of the two products and their sum, by which a profile and `keep_float32` know the kernel."""
+    products = [tensor.producer for tensor in addition.inputs if tensor.producer]
+    return [name for node in (*products, addition) for name in node.sources]
 
 
 def _in_halves(b: Builder, x: Tensor) -> Tensor:

@@ -15,7 +15,8 @@ from ..nodes import Node
 from ..ops import Fused, MatMul, Normalize, Op, Pointwise
 from ..ops.packed import PackedMatMul
 from ..ops.row_product import RowProduct
-from .blocks import blocks_beyond
+from .absorbing import absorb_fronts
+from .fusion import Merged
 
 _SHORT_FORMULA = 12  # terms
 
@@ -26,36 +27,28 @@ def is_row_product(device: Device, node: Node) -> bool:
         return False
     x, weights = node.inputs[:2]
     is_matrix = weights.rank == 2 or isinstance(node.op.core, PackedMatMul)
-    is_bindable = weights.value is not None and 5 * weights.spec.size <= device.limits.block_bytes
-    return suits_teams(device, x.shape) and x.dtype == F32 and is_matrix and is_bindable
+    if weights.value is None or not is_matrix or x.dtype != F32 or not suits_teams(device, x.shape):
+        return False
+    return 4 * x.shape[-1] * (node.outputs[0].shape[-1] + 16) <= device.limits.block_bytes  # with padding and vectors
 
 
 def merge_into_row_products(graph: Graph, device: Device) -> None:
     """After fusion, so that a norm has its gain and a product its formula."""
-    consumers = graph.consumers()
-    outputs = set(graph.outputs())
-    absorbed = set()
-    for node in graph.nodes():
-        row = node.inputs[0]
-        front = row.producer
-        is_only_use = consumers[row] == {node} and row not in outputs and row not in node.inputs[1:]
-        if front is None or not is_only_use or not is_row_product(device, node) or not (making := _making(front)):
-            continue
-        product = node.op.core
-        assert isinstance(product, MatMul | PackedMatMul)
-        arity = node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
-        x, *operands = front.inputs
-        inputs = [x, *node.inputs[1:arity], *operands, *node.inputs[arity:]]
-        op: Op = RowProduct(product, arity, *making)
-        if isinstance(node.op, Fused):
-            op = replace(node.op, op=op, arity=arity + len(operands))
-        if not blocks_beyond(device, op, inputs):
-            node.op = op
-            node.inputs = inputs
-            node.absorb(front)
-            absorbed.add(front)
-    graph.set_nodes(node for node in graph.nodes() if node not in absorbed)
-    graph.declined = {pair: reason for pair, reason in graph.declined.items() if absorbed.isdisjoint(pair)}
+    absorb_fronts(graph, device, _merged)
+
+
+def _merged(device: Device, front: Node, node: Node) -> Merged | None:
+    making = _making(front) if is_row_product(device, node) else None
+    if making is None:
+        return None
+    product = node.op.core
+    assert isinstance(product, MatMul | PackedMatMul)
+    arity = node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
+    x, *operands = front.inputs
+    op: Op = RowProduct(product, arity, *making)
+    if isinstance(node.op, Fused):
+        op = replace(node.op, op=op, arity=arity + len(operands))
+    return op, [x, *node.inputs[1:arity], *operands, *node.inputs[arity:]]
 
 
 def _making(front: Node) -> tuple[Formula, float | None] | None:

@@ -14,29 +14,13 @@ from ..nodes import Node
 from ..ops import Conv, Fused, Op
 from ..ops.integer import QuantizedProduct, conv_of
 from ..ops.separable import Separable
-from .blocks import blocks_beyond
+from .absorbing import absorb_fronts
+from .fusion import Merged
 
 
 def merge_separable(graph: Graph, device: Device) -> None:
     """After fusion, so that each convolution has its formula."""
-    consumers = graph.consumers()
-    outputs = set(graph.outputs())
-    absorbed = set()
-    for node in graph.nodes():
-        between = node.inputs[0]
-        front = between.producer
-        is_only_use = consumers[between] == {node} and between not in outputs and between not in node.inputs[1:]
-        if front is None or not is_only_use or not _pays(device, front, node):
-            continue
-        op = _merged(front, node)
-        inputs = front.inputs + node.inputs[1:]
-        if not blocks_beyond(device, op, inputs):
-            node.op = op
-            node.inputs = inputs
-            node.absorb(front)
-            absorbed.add(front)
-    graph.set_nodes(node for node in graph.nodes() if node not in absorbed)
-    graph.declined = {pair: reason for pair, reason in graph.declined.items() if absorbed.isdisjoint(pair)}
+    absorb_fronts(graph, device, _merged)
 
 
 def _pays(device: Device, front: Node, node: Node) -> bool:
@@ -65,10 +49,12 @@ def _pays(device: Device, front: Node, node: Node) -> bool:
         return False
 
 
-def _merged(front: Node, node: Node) -> Op:
+def _merged(device: Device, front: Node, node: Node) -> Merged | None:
+    if not _pays(device, front, node):
+        return None
     pointwise = node.op.core
     assert isinstance(front.op, Conv | QuantizedProduct | Fused) and isinstance(pointwise, Conv | QuantizedProduct)
-    separable = Separable(front.op, len(front.inputs), front.outputs[0].spec, pointwise)
+    op: Op = Separable(front.op, len(front.inputs), front.outputs[0].spec, pointwise)
     if isinstance(node.op, Fused):
-        return replace(node.op, op=separable, arity=len(front.inputs) + node.op.arity - 1)
-    return separable
+        op = replace(node.op, op=op, arity=len(front.inputs) + node.op.arity - 1)
+    return op, front.inputs + node.inputs[1:]

@@ -1,0 +1,27 @@
+"""Merging a node with the producer of its first input, for the passes that come after fusion."""
+
+from collections.abc import Callable
+
+from ...gl.limits import Device
+from ..graph import Graph
+from ..nodes import Node
+from .blocks import blocks_beyond
+from .fusion import Merged
+
+
+def absorb_fronts(graph: Graph, device: Device, merge: Callable[[Device, Node, Node], Merged | None]) -> None:
+    """`merge` gets a producer and its only consumer, and may give what does the work of both."""
+    consumers = graph.consumers()
+    outputs = set(graph.outputs())
+    absorbed = set()
+    for node in graph.nodes():
+        between = node.inputs[0]
+        front = between.producer
+        is_only_use = consumers[between] == {node} and between not in outputs and between not in node.inputs[1:]
+        merged = merge(device, front, node) if front and is_only_use else None
+        if front and merged and not blocks_beyond(device, *merged):
+            node.op, node.inputs = merged
+            node.absorb(front)
+            absorbed.add(front)
+    graph.set_nodes(node for node in graph.nodes() if node not in absorbed)
+    graph.declined = {pair: reason for pair, reason in graph.declined.items() if absorbed.isdisjoint(pair)}
