@@ -124,7 +124,8 @@ def convert(array: Any, dtype: np.dtype, what: str) -> np.ndarray:
     array = as_array(array, what)
     if array.dtype == dtype:
         return array
-    require(array.dtype.kind in "biuf", f"{what} holds {array.dtype}; pass an array of {dtype}")
+    if array.dtype.kind not in "biuf":  # every run's int64 inputs come this way, and naming a type is slow
+        raise InvalidArgumentError(f"{what} holds {array.dtype}; pass an array of {dtype}")
     with np.errstate(all="ignore"):
         result = array.astype(dtype)
         rounds = array.dtype.kind == dtype.kind == "f"

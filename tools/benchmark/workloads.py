@@ -9,6 +9,8 @@ import numpy as np
 from images import JOBS
 from series import CACHES, SERIES, STATE
 
+_SECTIONS = {"torchvision": "Classifiers", "series": "Sizes that vary", "kernel": "Kernels"}
+
 
 class Workload(NamedTuple):
     name: str
@@ -23,9 +25,7 @@ class Workload(NamedTuple):
     def section(self) -> str:
         if self.kind == "image" or self.takes_frames:
             return "Cameras and images"
-        return {"torchvision": "Classifiers", "series": "Sizes that vary", "kernel": "Kernels"}.get(
-            self.kind, "Other models"
-        )
+        return _SECTIONS.get(self.kind, "Other models")
 
     def file(self, folder: Path, suffix: str) -> Path:
         return folder / f"{self.source.split('.')[0]}_{'x'.join(map(str, self.shape))}{suffix}"
