@@ -106,10 +106,10 @@ class Lane:
 
     def prepare(
         self, feeds: Sequence[Feed], sizes: Numbers | None, kept: Mapping[int, Keep]
-    ) -> tuple[list[Call], dict[int, View], list[Outcome]]:
+    ) -> tuple[list[Call], dict[int, Storage], list[Outcome]]:
         """Give every input, table and output its place for one run.
 
-        Returns the calls that bring the inputs there, the `kept` outputs, and the runs that the inputs come from.
+        Returns the calls that bring the inputs there, the `kept` outputs' places, and the runs behind the inputs.
         """
         lowered = self._lowered
         uploaded = [index for index in self._read if isinstance(feeds[index], np.ndarray)]
@@ -137,14 +137,20 @@ class Lane:
 
         results = {}
         for index, how in kept.items():
-            view, form = lowered.outputs[index], self._outputs[index]
             if index in lowered.caches:
-                place = places[lowered.caches[index]].alias()
+                results[index] = places[lowered.caches[index]]
             else:
-                place = self._new_place(form.size, how)
-                view.storage.move_to(place)
-            results[index] = View(place, form.layout, view.dtype)
+                results[index] = self._new_place(self._outputs[index].size, how)
+                lowered.outputs[index].storage.move_to(results[index])
         return calls, results, doubts
+
+    def kept_views(self, places: Mapping[int, Storage]) -> dict[int, View]:
+        """Of the places that `prepare` gave. A decoder has many, so they are made once the GPU has its work."""
+        views = {}
+        for index, place in places.items():
+            own = place.alias() if index in self._lowered.caches else place
+            views[index] = View(own, self._outputs[index].layout, self._lowered.outputs[index].dtype)
+        return views
 
     def _arrange(self, sizes: Numbers | None, uploaded: list[int], fetched: list[int]) -> None:
         self._staged = None

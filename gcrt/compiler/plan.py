@@ -223,7 +223,7 @@ class Plan(Executable):
             lane = self._free_lane()
             replay = None
             try:
-                feeding, results, doubts, replay = self._prepare(lane, inputs, sizes, kept)
+                feeding, places, doubts, replay = self._prepare(lane, inputs, sizes, kept)
                 scheduler.make(feeding)
                 scheduler.play(self.steps, replay.calls)
                 scheduler.make(lane.outputs.transfer)
@@ -235,6 +235,7 @@ class Plan(Executable):
                 raise
             finally:
                 self._let_go(replay)
+            results = lane.kept_views(places)
             for view in results.values():
                 view.storage.note_write((run,))
             if with_fence:
@@ -253,7 +254,7 @@ class Plan(Executable):
 
     def _prepare(
         self, lane: Lane, inputs: Sequence[Feed], sizes: Numbers | None, kept: Mapping[int, Keep]
-    ) -> tuple[list[Call], dict[int, View], list[Outcome], Replay]:
+    ) -> tuple[list[Call], dict[int, Storage], list[Outcome], Replay]:
         """As `Lane.prepare`, and with the calls to make."""
         sizes = self._resize(sizes)
         replay = self._replays[lane is self._lanes[0]]
@@ -268,11 +269,11 @@ class Plan(Executable):
             return [], {}, [], replay
 
         self._standing = None
-        feeding, results, doubts = lane.prepare(inputs, sizes, kept)
+        feeding, places, doubts = lane.prepare(inputs, sizes, kept)
         replay.freeze_places()
         if not kept and all(isinstance(feed, np.ndarray) for feed in inputs):
             self._standing = lane
-        return feeding, results, doubts, replay
+        return feeding, places, doubts, replay
 
     def _resize(self, sizes: Numbers | None) -> Numbers | None:
         """Make `sizes` the present ones. By default they are those that the plan was made for."""

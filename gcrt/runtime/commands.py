@@ -9,8 +9,8 @@ from .late_calls import Call
 from .steps import Range, Step
 
 _STORAGE_BARRIER = 0x2000
-# In dispatches. Drivers hold work back, and the GPU could start while the host still talks.
-_FIRST_FLUSHES, _FLUSH_EVERY = (6, 20), 44
+# In dispatches. Drivers hold work back, and the GPU must not run dry while the host still talks, even a slow host.
+_FIRST_FLUSHES, _FLUSH_EVERY = (6, 15, 36), 25
 _TRACKED_RANGES = 64  # past this, a barrier is cheaper than more comparisons
 
 
