@@ -136,11 +136,8 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     finish = c.store * ceil_div(tile.sums, tile.split) + c.meet * meeting
     issue = ceil_div(groups * warps, 4) * (passes * step + finish) * (1 + c.stall / np.minimum(resident, groups))
 
-    reads = (
-        np.where(tile.is_paired, c.read_paired, c.read_source) * pixels
-        + c.read_weights * rows
-        + c.read_tap * sources * taps
-    )
+    read_source = np.where(tile.is_paired, c.read_paired, c.read_source)
+    reads = read_source * pixels + c.read_weights * rows + c.read_tap * sources * taps
     reads += np.where(staged, c.staging * (sources + weights), c.scattered * used / np.minimum(tile.pixel_threads, 8))
     cache = groups * warps * (passes * reads + 8 * meeting)
 
