@@ -1,6 +1,7 @@
 """`gcrt compare`, `gcrt info MODEL`, `gcrt.onnx_backend`, and the generated list of operators."""
 
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -113,4 +114,7 @@ def test_backend():
 
 def test_the_list_of_operators_is_current():
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "operator_table.py"))
-    assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run python tools/operator_table.py"
+    pages = [tool["PAGE"].read_text(encoding="utf-8"), tool["page"]()]
+    if onnx.defs.onnx_opset_version() < tool["NEWEST_OPSET"]:  # this onnx cannot name all that is missing
+        pages = [re.sub("Still missing, up to opset.*", "", page) for page in pages]
+    assert pages[0] == pages[1], "run python tools/operator_table.py"

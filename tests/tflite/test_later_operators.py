@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 from helpers import assert_close, noise
+from skimage.transform import warp
 from tflite_nets import Net, assert_matches_litert, integers, options, schema, single
 
 import gcrt
@@ -77,4 +78,6 @@ def test_a_crop_around_landmarks():
     places = np.float32(np.stack([4 * (x - 3), 2 * (y - 2)], -1) @ turn.T + (19.5, 17.5))
     is_inside = places[..., :1] <= 27
     assert not is_inside.all()
-    assert_close(pixels[0], cv2.remap(image[0], places, None, cv2.INTER_LINEAR) * is_inside, 1e-4)
+    rows_and_columns = places[..., ::-1].transpose(2, 0, 1)
+    planes = [warp(plane, rows_and_columns, order=1, clip=False) for plane in image[0].transpose(2, 0, 1)]
+    assert_close(pixels[0], np.stack(planes, -1) * is_inside, 1e-4)
