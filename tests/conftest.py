@@ -36,6 +36,12 @@ def scheduler_of_family():
     return make
 
 
+@pytest.fixture(scope="module")
+def as_gpu(scheduler_of_family):
+    """A scheduler that picks kernels as for a large GPU, whatever it runs on."""
+    return scheduler_of_family("nvidia")
+
+
 @pytest.fixture(scope="session")
 def digits():
     """The folder of the demo's network."""

@@ -143,8 +143,8 @@ def matmul(device: Device, a: Operand, b: Operand, dst: Operand) -> list[GCKerne
         halves = zip(a.halves(rank - 2), dst.halves(rank - 2))
         return [kernel for x, y in halves for kernel in matmul(device, x, b, y)]
 
-    is_packed = len(b.shape) == 2 and not is_live(columns) and b.view.layout.sliced == 1
-    if is_packed and a.loaded_type == F32 and suits_teams(device, a.shape):
+    holds_slices = len(b.shape) == 2 and not is_live(columns) and b.view.layout.sliced == 1
+    if holds_slices and a.loaded_type == F32 and suits_teams(device, a.shape):
         return FewRows(a).times_floats(device, b, dst)
 
     # As a convolution, the columns of a and of dst are channels, and their rows are pixels.

@@ -113,9 +113,13 @@ class GCKernel:
         self.arguments.clear()
         Storage.touch()
 
-    def argument_words(self) -> np.ndarray:
+    @property
+    def argument_count(self) -> int:
         """Up to the last that is set, in whole vectors as std140 has them. The others are padding."""
-        indices = range(round_up(max(self.arguments) + 1, 4))
+        return round_up(max(self.arguments) + 1, 4)
+
+    def argument_words(self) -> np.ndarray:
+        indices = range(self.argument_count)
         return np.frombuffer(b"".join(self.arguments.get(index, bytes(4)) for index in indices), np.uint32)
 
     def bind(self, slot: int, tensor: Bindable, writes: bool = True) -> None:

@@ -52,7 +52,7 @@ def _contents(block: UniformBlock, kernel: GCKernel, uniforms: Mapping[str, Any]
     """The block's bytes, from the kernel's arguments or from its members' values."""
     if block.name != ARGUMENT_BLOCK or not kernel.arguments:
         return block.pack(uniforms)
-    given = round_up(max(kernel.arguments) + 1, 4)
+    given = kernel.argument_count
     wanted = round_up(block.size, 16) // 4
     require(given == wanted, f"the block {ARGUMENT_BLOCK!r} has {wanted} words, but the arguments fill {given}")
     return kernel.argument_words().view(np.uint8)

@@ -8,11 +8,6 @@ import gcrt
 from gcrt.quantize import quantize_model
 
 
-@pytest.fixture(scope="module")
-def as_gpu(scheduler_of_family):
-    return scheduler_of_family("nvidia")
-
-
 def shaders(model, inputs):
     return [step.kernel.shader for step in model.plan(inputs).steps]
 

@@ -10,12 +10,6 @@ from onnx.helper import get_attribute_value
 import gcrt
 
 
-@pytest.fixture(scope="module")
-def as_gpu(scheduler_of_family):
-    """A scheduler that picks kernels as for a large GPU, whatever it runs on."""
-    return scheduler_of_family("nvidia")
-
-
 def with_tiles(scheduler, count, nodes, inputs, weights, **options):
     """Check the rule's tiles, then `count` seeded others of each kernel. Returns the kernels of the rule."""
     scheduler.device.tiles.clear()

@@ -9,17 +9,25 @@ from .blocks import blocks_beyond
 from .fusion import Merged
 
 
-def absorb_fronts(graph: Graph, device: Device, merge: Callable[[Device, Node, Node], Merged | None]) -> None:
-    """`merge` gets a producer and its only consumer, and may give what does the work of both."""
+def sole_fronts(graph: Graph) -> dict[Node, Node]:
+    """For each node whose first input serves for nothing else: the node that makes it."""
     consumers = graph.consumers()
     outputs = set(graph.outputs())
-    absorbed = set()
+    fronts = {}
     for node in graph.nodes():
         between = node.inputs[0]
-        front = between.producer
         is_only_use = consumers[between] == {node} and between not in outputs and between not in node.inputs[1:]
-        merged = merge(device, front, node) if front and is_only_use else None
-        if front and merged and not blocks_beyond(device, *merged):
+        if between.producer and is_only_use:
+            fronts[node] = between.producer
+    return fronts
+
+
+def absorb_fronts(graph: Graph, device: Device, merge: Callable[[Device, Node, Node], Merged | None]) -> None:
+    """`merge` gets a producer and its only consumer, and may give what does the work of both."""
+    absorbed = set()
+    for node, front in sole_fronts(graph).items():
+        merged = merge(device, front, node)
+        if merged and not blocks_beyond(device, *merged):
             node.op, node.inputs = merged
             node.absorb(front)
             absorbed.add(front)

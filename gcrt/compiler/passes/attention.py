@@ -11,6 +11,7 @@ from ..graph import Graph
 from ..nodes import Node, Tensor
 from ..ops import Expand, Fused, MatMul, Op, Pointwise, Reshape, Softmax, Transpose
 from ..ops.attention import Attention
+from .absorbing import sole_fronts
 from .blocks import blocks_beyond
 
 _SHORT_FORMULA = 12  # terms, of a mask that is worked out again rather than stored
@@ -18,13 +19,11 @@ _SHORT_FORMULA = 12  # terms, of a mask that is worked out again rather than sto
 
 def fuse_attention(graph: Graph, device: Device) -> None:
     """After fusion has made scale and mask a formula. The nodes that it replaces are left to `remove_unused`."""
-    consumers = graph.consumers()
-    outputs = set(graph.outputs())
+    fronts = sole_fronts(graph)
 
     def sole_source(node: Node, kind: type[Op]) -> Node | None:
-        tensor = node.inputs[0]
-        is_sole = consumers[tensor] == {node} and tensor not in outputs and tensor not in node.inputs[1:]
-        return tensor.producer if is_sole and tensor.producer and isinstance(tensor.producer.op.core, kind) else None
+        front = fronts.get(node)
+        return front if front and isinstance(front.op.core, kind) else None
 
     nodes: list[Node] = []
     for node in graph.nodes():
