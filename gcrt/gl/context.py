@@ -186,7 +186,11 @@ class Context:
 
     def wait(self) -> None:
         """Block, with the GIL released, until the GPU has finished. Raise if any of the work did not run."""
-        self.api.glFinish()
+        fence = self.api.fence()  # NVIDIA's glFinish sleeps, and waking can take longer than a small network
+        try:
+            self.api.wait_for(fence)
+        finally:
+            self.api.glDeleteSync(fence)
         self.check("finish the GPU's work")
         self.receipts.check_all()
 

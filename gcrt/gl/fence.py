@@ -5,29 +5,20 @@ from types import SimpleNamespace
 
 from .context import Context
 
-_COMMANDS_COMPLETE = 0x9117
-_FLUSH = 0x1
-_TIMED_OUT, _FAILED = 0x911B, 0x911D
-_PATIENCE = 100_000_000  # nanoseconds at a time, so that Ctrl-C gets through
-
 
 class Fence:
     """For use inside the context."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._sync = context.api.glFenceSync(_COMMANDS_COMPLETE, 0)
+        self._sync = context.api.fence()
         context.adopt(self, SimpleNamespace(release=partial(context.api.glDeleteSync, self._sync)))
         context.api.glFlush()  # the GPU starts now, and not when somebody waits
 
-    def has_passed(self, nanoseconds: int = 0) -> bool:
-        status = self._context.api.glClientWaitSync(self._sync, _FLUSH, nanoseconds)
-        if status == _FAILED:
-            self._context.wait()  # it raises the driver's reason
-        return status != _TIMED_OUT
+    def has_passed(self) -> bool:
+        return self._context.api.has_passed(self._sync)
 
     def wait(self) -> None:
         """Block, with the GIL released."""
-        while not self.has_passed(_PATIENCE):
-            pass
+        self._context.api.wait_for(self._sync)
         self._context.check("finish the GPU's work")
