@@ -134,9 +134,9 @@ class Size(Live):
     __rmul__ = __mul__
 
 
-def symbol(symbols: Symbols, value: Any, least: float = -math.inf) -> tuple[int, Any]:
+def symbol(symbols: Symbols, value: Any, least: float = -math.inf, name: str | None = None) -> tuple[int, Any]:
     """A number that each run gives, and is `value` now. Returns its key in `Numbers.given` too."""
-    key = symbols.given(value, least)
+    key = symbols.given(value, least, name)
     kind = Live if isinstance(value, float) else Size
     return key, kind(symbols, polynomials.atom(key))
 

@@ -71,11 +71,15 @@ class Symbols:
         self.hints = Numbers(self._atoms, {})
         self.now = self.hints  # of the run that is being submitted; changed only inside the context
 
-    def given(self, hint: float, least: float = -math.inf) -> int:
-        """The number of a new atom, for which each run gives a value."""
-        self._atoms.append(Atom(None, least=least))
-        self.hints.given[len(self._atoms) - 1] = hint
-        return len(self._atoms) - 1
+    def given(self, hint: float, least: float = -math.inf, name: str | None = None) -> int:
+        """The number of an atom for which each run gives a value. Atoms with one `name` and the same hint are one."""
+        number = len(self._atoms)
+        if name:
+            number = self._numbers_of.setdefault((name, hint), number)
+        if number == len(self._atoms):
+            self._atoms.append(Atom(None, least=least))
+            self.hints.given[number] = hint
+        return number
 
     def derived(self, key: Hashable, atom: Atom) -> Polynomial:
         """Atoms with one `key` and the same arguments are one."""

@@ -16,7 +16,7 @@ from ..runtime.scheduler import GCScheduler
 from .image_input import ImageInput
 from .importer import TensorDescription
 from .pictures import PictureInput, not_a_picture, require_sound
-from .segments.ports import DataPort
+from .segments.ports import DataPort, OpenAxis
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -49,7 +49,7 @@ def read_image(path: str | PathLike[str], info: TensorDescription, options: Imag
 
     b = Builder(name="the photo")
     symbols = b.graph.symbols = Symbols()  # with its size open, one shader serves every photo
-    shape = DataPort(U8, pixels.ndim).take_shape(pixels.shape, [True, True, False], symbols)
+    shape = DataPort(U8, pixels.ndim).take_shape(pixels.shape, [OpenAxis(), OpenAxis(), None], symbols)
     b.graph.add_output(camera.prepare(b, b.input("photo", Spec(shape, U8)), None, taken))
     (values,) = Plan.of(b.graph, GraphConfig(), GCScheduler.get()).run([pixels], symbols.hints)
     return values

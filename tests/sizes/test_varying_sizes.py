@@ -49,6 +49,15 @@ def test_sizes_within_the_capacity_import_and_compile_nothing(imports):
     assert (len(imports), model.scheduler.programs.compiled) == (1, compiled)
 
 
+def test_axes_with_one_name_share_a_size_until_they_differ(imports):
+    data = onnx_model([node("Softmax", "x")], {"x": ["?", "?"]})
+    model = gcrt.load(data)
+    assert len(model.plan(noise(4, 4)).graph.symbols.hints.given) == 1
+    for shape, plans_so_far in [((7, 7), 1), ((3, 5), 2), ((9, 2), 2), ((6, 6), 2)]:
+        assert_right(model, data, noise(*shape))
+        assert len(imports) == plans_so_far
+
+
 def test_growing_needs_a_logarithmic_number_of_plans(imports):
     data = onnx_model([node("Softmax", "x", "p"), node("CumSum", "p,axis")], {"x": ["n"]}, {"axis": np.int64(0)})
     model = gcrt.load(data)

@@ -1,8 +1,8 @@
 """How a value enters a segment: what the segment assumes of it, and which of its numbers it leaves open."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,17 @@ from .values import Constant, Data, Known, Name, Value
 Given = dict[int, Any]  # as in `Numbers`
 
 
+class OpenAxis(NamedTuple):
+    """Axes that the file names alike, as a decoder's caches, share one size in a plan that first finds them equal."""
+
+    name: str | None = None
+
+
 class Variation:
     """Which numbers of the values at one place are known to vary: by declaration, or because they have."""
 
     def __init__(self, declared: Mapping[Name, tuple | None]) -> None:
+        self._declared = declared
         self._shapes = dict(declared)  # a size that varies is no int
         self._elements: dict[Name, Known] = {}
         self.latest: Symbols | None = None  # of the last trace
@@ -28,7 +35,8 @@ class Variation:
         self.latest = Symbols()
         return self.latest
 
-    def axes(self, name: Name, data: Data) -> list[bool]:
+    def axes(self, name: Name, data: Data) -> list[OpenAxis | None]:
+        """None for an axis whose size stays."""
         shape = data.shape
         before = self._shapes.setdefault(name, shape)
         if before is None or len(before) != len(shape):
@@ -36,7 +44,8 @@ class Variation:
         varying = getattr(data, "varying", ())
         pattern = [size if size == before[axis] and axis not in varying else None for axis, size in enumerate(shape)]
         self._shapes[name] = tuple(pattern)
-        return [size is None for size in pattern]
+        labels = {axis: size for axis, size in enumerate(self._declared.get(name) or ()) if isinstance(size, str)}
+        return [OpenAxis(labels.get(axis)) if size is None else None for axis, size in enumerate(pattern)]
 
     def elements(self, name: Name, known: Known) -> np.ndarray:
         before = self._elements.setdefault(name, known)
@@ -82,12 +91,12 @@ class DataPort:
     open: list[tuple[int, int]] = field(default_factory=list)  # axis and key
     elements: Elements | None = None  # if a shape depends on them
 
-    def take_shape(self, shape: Shape, varies: list[bool], symbols: Symbols | None) -> Shape:
+    def take_shape(self, shape: Shape, axes: Sequence[OpenAxis | None], symbols: Symbols | None) -> Shape:
         """Sizes of 0 and 1 stay fixed, as they make another graph: nothing, or a broadcast."""
         sizes = list(shape)
         for axis, size in enumerate(shape):
-            if symbols and varies[axis] and size > 1:
-                key, sizes[axis] = symbol(symbols, size, least=1)
+            if symbols and (open_axis := axes[axis]) and size > 1:
+                key, sizes[axis] = symbol(symbols, size, least=1, name=open_axis.name)
                 capacity(sizes[axis])
                 self.open.append((axis, key))
             else:
@@ -104,8 +113,8 @@ class DataPort:
             if shape[axis] != size:
                 return False
         for axis, key in self.open:
-            given[key] = shape[axis]
-            if not shape[axis]:
+            size = shape[axis]
+            if not size or given.setdefault(key, size) != size:
                 return False
         return self.elements is None or self.elements.admits(values_of(value), given)
 
