@@ -55,7 +55,6 @@ class Plan(Executable):
         shared: Shared | None = None,
         pool: MemoryGroup | None = None,
     ) -> None:
-        scheduler.compile([*lowered.setup, *lowered.kernels])
         self.scheduler = scheduler
         self.graph = lowered.graph
         self.kernels = lowered.kernels
@@ -89,6 +88,7 @@ class Plan(Executable):
         self._ends = [view.storage for view in (*lowered.inputs, *lowered.outputs)]
         for storage in (self._fault_word, *self._ends, *(storage for storage in self._storages if storage.table)):
             storage.moves = True
+        scheduler.compile([*lowered.setup, *lowered.kernels], meanwhile=self._upload_constants)
 
     @property
     def memory(self) -> MemoryPlan:
@@ -154,12 +154,15 @@ class Plan(Executable):
             "its scratch memory is in the group that had open lifetimes at configure(); acquire() that group first",
         )
         self._scratch.fit(context)
-        for storage in self._storages:
-            if storage.contents is not None:
-                self._upload_constant(storage)
+        self._upload_constants()
         for storage in self._packed:
             if storage.buffer is None:
                 storage.allocate(context)
+
+    def _upload_constants(self) -> None:
+        for storage in self._storages:
+            if storage.contents is not None:
+                self._upload_constant(storage)
 
     def _upload_constant(self, storage: Storage) -> None:
         assert storage.contents

@@ -3,7 +3,7 @@
 NVIDIA shares out only the front half of the work. The other half holds one lock for the process, whatever the context.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from ctypes import byref, c_char_p, c_int
 
@@ -18,7 +18,7 @@ def can_precompile(context: Context) -> bool:
     return context.device.family.caches_programs and "GL_KHR_parallel_shader_compile" in context.device.extensions
 
 
-def precompile(context: Context, texts: Iterable[str]) -> None:
+def precompile(context: Context, texts: Iterable[str], meanwhile: Callable[[], None] | None = None) -> None:
     """Inside the context. A shader that does not compile is left for `Program` to report."""
     api = context.api
     api.glMaxShaderCompilerThreadsKHR(_ALL_THREADS)
@@ -35,5 +35,7 @@ def precompile(context: Context, texts: Iterable[str]) -> None:
             api.glAttachShader(program, shader)
             api.glLinkProgram(program)
             programs.append(program)
+        if meanwhile:
+            meanwhile()
         for program in programs:
             api.glGetProgramiv(program, _LINK_STATUS, byref(c_int()))  # it waits

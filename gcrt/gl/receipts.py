@@ -24,6 +24,7 @@ _ATOMIC_COUNTER_BUFFER = 0x92C0
 _COUNTERS = 32
 _PITCH = 256  # bytes between them, which any driver can bind
 
+_MAIN = re.compile(r"main\b(?<!\wmain)")  # the whole word; with a leading \b the search is many times slower
 _COUNTING_MAIN = """
 layout(binding = 0) uniform highp atomic_uint gcrt_receipts;
 void main() {
@@ -35,7 +36,7 @@ void main() {
 
 def with_receipt(text: str) -> str:
     """A shader whose last invocation adds one to the counter. Its lines keep their numbers."""
-    return re.sub(r"\bmain\b", "gcrt_main", text) + _COUNTING_MAIN
+    return _MAIN.sub("gcrt_main", text) + _COUNTING_MAIN
 
 
 class Batch(Outcome):

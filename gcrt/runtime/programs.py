@@ -26,8 +26,11 @@ class ProgramCache:
         self._recent: OrderedDict[str, Program] = OrderedDict()
         self.compiled = 0
 
-    def compile_all(self, kernels: Sequence[GCKernel]) -> None:
-        """Inside the context. Once a shader has missed the driver's cache, the rest are compiled side by side."""
+    def compile_all(self, kernels: Sequence[GCKernel], meanwhile: Callable[[], None] | None) -> None:
+        """Inside the context. Once a shader has missed the driver's cache, the rest are compiled side by side.
+
+        Only then is `meanwhile` called, as the host would otherwise just wait.
+        """
         may_precompile = can_precompile(self._context)
         if may_precompile:  # the miss is found out with a quick one
             kernels = sorted(kernels, key=lambda kernel: len(kernel.source.text))
@@ -35,14 +38,16 @@ class ProgramCache:
             with blame(kernel.label or kernel.shader):
                 was_cached = _is_quick(partial(self.get, kernel.shader, kernel.source))
             if may_precompile and not was_cached:
-                self._precompile_rest(kernels, kernel.source.text)
+                self._precompile_rest(kernels, kernel.source.text, meanwhile)
                 may_precompile = False
 
-    def _precompile_rest(self, kernels: Sequence[GCKernel], compiled: str) -> None:
+    def _precompile_rest(
+        self, kernels: Sequence[GCKernel], compiled: str, meanwhile: Callable[[], None] | None
+    ) -> None:
         """Unless the driver has no cache, as in a read-only container: each would then be compiled twice."""
         texts = {kernel.source.text for kernel in kernels}.difference(self._in_use)
         if len(texts) > 2 and _is_quick(partial(precompile, self._context, [compiled])):
-            precompile(self._context, sorted(texts, key=len, reverse=True))
+            precompile(self._context, sorted(texts, key=len, reverse=True), meanwhile)
 
     def get(self, name: str, source: Source) -> Program:
         with self._context:

@@ -76,9 +76,10 @@ class GCScheduler:
         return self.context.device
 
     @leaves_contexts
-    def compile(self, kernels: Sequence[GCKernel]) -> None:
+    def compile(self, kernels: Sequence[GCKernel], meanwhile: Callable[[], None] | None = None) -> None:
+        """As `ProgramCache.compile_all`."""
         with self.context:
-            self.programs.compile_all(kernels)
+            self.programs.compile_all(kernels, meanwhile)
 
     @leaves_contexts
     def resolve(self, kernel: GCKernel, fault_word: Storage | None = None) -> Step:

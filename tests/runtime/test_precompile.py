@@ -49,7 +49,7 @@ def test_programs_that_were_compiled_ahead_work(scheduler):
 def test_it_takes_a_miss_in_a_cache_that_works(scheduler, monkeypatch, answers, counts):
     batches = []
     pretend(monkeypatch, answers)
-    monkeypatch.setattr(programs, "precompile", lambda context, texts: batches.append(len(texts)))
+    monkeypatch.setattr(programs, "precompile", lambda context, texts, meanwhile=None: batches.append(len(texts)))
     scheduler.compile([kernel(index) for index in range(12)])
     assert batches == counts
 
