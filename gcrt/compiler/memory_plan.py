@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -10,7 +10,7 @@ from ..core.sizes import identity, is_live, now
 from ..core.types import next_power_of_two, round_up
 from ..gl.buffer import Buffer
 from ..gl.context import Context
-from ..runtime.kernel import storages
+from ..runtime.kernel import GCKernel, storages
 from ..runtime.storage import ALIGNMENT, Storage
 from .config import GraphConfig
 from .lowering import Lowered
@@ -57,21 +57,40 @@ class Scratch:
 
 
 def lifetimes(lowered: Lowered, config: GraphConfig) -> dict[Storage, range]:
-    """The kernels from the first to the last that touch each storage whose values last only for a run."""
+    """The waves from the first to the last that touch each storage whose values last only for a run."""
     lasting = {view.storage for view in (*lowered.inputs, *lowered.outputs)} | lowered.borrowed
     lasting.update(storages(lowered.setup))
     tensors = {view.storage for view in lowered.views.values()}
     lives: dict[Storage, range] = {}
-    for step, kernel in enumerate(lowered.kernels):
-        for storage in storages([kernel]):
+    waves = _waves(lowered.kernels)
+    for step, wave in enumerate(waves):
+        for storage in storages(wave):
             if storage.contents is not None or storage.table or storage in lasting:
                 continue
             is_shared = (
                 config.use_transition_memory_manager if storage in tensors else config.use_function_memory_manager
             )
             first = lives[storage].start if storage in lives else step
-            lives[storage] = range(first, step + 1) if is_shared else range(len(lowered.kernels))
+            lives[storage] = range(first, step + 1) if is_shared else range(len(waves))
     return lives
+
+
+def _waves(kernels: Sequence[GCKernel]) -> list[list[GCKernel]]:
+    """Neighbouring kernels that need no barrier between them. If they took turns with memory, they would need one."""
+    waves: list[list[GCKernel]] = []
+    touched: set[Storage] = set()
+    written: set[Storage] = set()
+    for kernel in kernels:
+        reads = storages([kernel], writes=False)
+        writes = storages([kernel], writes=True)
+        if not (waves and written.isdisjoint(reads) and touched.isdisjoint(writes)):
+            waves.append([])
+            touched.clear()
+            written.clear()
+        waves[-1].append(kernel)
+        touched.update(reads, writes)
+        written.update(writes)
+    return waves
 
 
 def plan_memory(lives: dict[Storage, range], arena_limit: int) -> MemoryPlan:

@@ -164,6 +164,13 @@ def test_planned_memory_is_near_the_most_that_is_live(network):
     assert sum(plan.arenas) <= 1.15 * plan.peak
 
 
+def test_shared_memory_does_not_keep_a_shortcut_from_running_beside_its_block():
+    def barriers(**options):
+        return list(place_barriers(Plan.of(resnet_50(), GraphConfig(**options)).steps)).count(None)
+
+    assert barriers() == barriers(use_transition_memory_manager=False, use_function_memory_manager=False)
+
+
 def test_half_precision_nearly_halves_the_device_memory_of_mobilenet_v2():
     context, used = gcrt.GCScheduler.get().context, {}
     for precision in ("f32", "f16"):
