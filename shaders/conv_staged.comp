@@ -42,13 +42,19 @@ Fetched fetch_row(int chunk, int load) {
     return only_if(exists(chunk, own.y >> 2), weight_row(own.x, at.x, at.y, own.y & 3));
 }
 
+// Pixel by pixel: of the orders tried, NVIDIA's compiler makes the quickest code of this one.
 void multiply(int own_step) {
     int depth = own_step * SPLIT + own_part();
-    VECTOR x[PIXELS], rows[4];
-    for (int p = 0; p < PIXELS; ++p) x[p] = scratch[source_place(ivec2(p * PIXEL_THREADS + own_pixel(), depth))];
+    VECTOR weights[4 * SLICES], rows[4];
     for (int s = 0; s < SLICES; ++s) {
         for (int k = 0; k < 4; ++k) rows[k] = scratch[row_place(ivec2(s * SLICE_THREADS + own_slice(), 4 * depth + k))];
-        accumulate(s, rows, x);
+        for (int k = 0; k < 4; ++k) weights[4 * s + k] = of_input(rows, k);
+    }
+    for (int p = 0; p < PIXELS; ++p) {
+        VECTOR x = scratch[source_place(ivec2(p * PIXEL_THREADS + own_pixel(), depth))];
+        for (int k = 0; k < INPUT_LANES; ++k) {
+            for (int s = 0; s < SLICES; ++s) sums[s * PIXELS + p] += weights[4 * s + k] * x[k];
+        }
     }
 }
 

@@ -111,9 +111,12 @@ void after_steps(int count) {
     }
 }
 
+// The four outputs' weights for input k of a block.
+VECTOR of_input(VECTOR rows[4], int k) { return WEIGHTS_BY_INPUT ? VECTOR(rows[0][k], rows[1][k], rows[2][k], rows[3][k]) : rows[k]; }
+
 void accumulate(int s, VECTOR rows[4], VECTOR x[PIXELS]) {
     for (int k = 0; k < INPUT_LANES; ++k) {
-        VECTOR weights = WEIGHTS_BY_INPUT ? VECTOR(rows[0][k], rows[1][k], rows[2][k], rows[3][k]) : rows[k];
+        VECTOR weights = of_input(rows, k);
         for (int p = 0; p < PIXELS; ++p) sums[s * PIXELS + p] += weights * x[p][k];
     }
 }
