@@ -61,4 +61,7 @@ def _discard_unwritable_output() -> None:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="gcrt")
 def main() -> None:
-    """Neural networks and tensor kernels on any GPU with an OpenGL ES 3.1 driver."""
+    """Neural networks and tensor kernels on any GPU with an OpenGL ES 3.1 driver.
+
+    On a new machine, start with `gcrt info` and `gcrt selftest`. `gcrt COMMAND --help` lists a command's options.
+    """

@@ -16,7 +16,7 @@ from ..importers.files import inputs_or_noise, possible_paths
 from ..importers.images import ImageOptions
 from ..model.execution import Stage
 from ..runtime.scheduler import GCScheduler
-from .options import on_device, outputs_option, shape_option, with_config, with_images
+from .options import on_device, outputs_option, seconds_option, shape_option, with_config, with_images
 from .progress import load_showing_progress, warm_up
 
 _MAX_PROFILE_ROUNDS = 25
@@ -25,13 +25,7 @@ _MAX_PROFILE_ROUNDS = 25
 @click.command("bench", short_help="Time a model, in all or dispatch by dispatch.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
-@click.option(
-    "--seconds",
-    type=click.FloatRange(0, 3600),
-    default=2.0,
-    show_default=True,
-    help="To warm up, and again to measure.",
-)
+@seconds_option(2, "How long to warm up, and then how long to measure.")
 @click.option("--profile", is_flag=True, help="Print each dispatch's time, GFLOP/s, bytes and nodes.")
 @click.option("--trace", "trace_path", metavar="FILE", help="Write the dispatches as a JSON trace for Perfetto.")
 @click.option("--dot", "dot_path", metavar="FILE", help="Write the graph after the passes, for Graphviz.")

@@ -3,7 +3,9 @@
 import functools
 import math
 import re
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -26,7 +28,9 @@ device_choice = stacked(
     click.option("--device", metavar="INDEX|NAME", help="A device from `gcrt info`. [env: GCRT_DEVICE]"),
     click.option("--context", type=click.Choice(list(KINDS)), help="The kind of GL context. [env: GCRT_CONTEXT]"),
     click.option(
-        "--limits", type=click.Choice(list(PROFILES)), help="Act within a profile's limits. [env: GCRT_PROFILE]"
+        "--limits",
+        type=click.Choice(list(PROFILES)),
+        help="Act as if the device had only this profile's limits. [env: GCRT_PROFILE]",
     ),
 )
 
@@ -50,7 +54,7 @@ outputs_option = click.option(
     metavar="NAME,...",
     multiple=True,
     callback=_tensor_names,
-    help="Any tensors, in place of the model's outputs. Write a comma in a name as \\,",
+    help="Compute these tensors in place of the model's outputs. Write a comma in a name as \\,",
 )
 shape_option = click.option(
     "--shape",
@@ -58,7 +62,7 @@ shape_option = click.option(
     metavar="NAME=1,3,48,320",
     multiple=True,
     callback=_shapes,
-    help="The shape of an input's noise, where its sizes vary. Repeat it for more.",
+    help="Give this input noise of this shape, where the model leaves sizes open. Repeat it for more inputs.",
 )
 
 
@@ -93,25 +97,44 @@ def with_config(command: Command) -> Command:
     return wrapper
 
 
+def _duration(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise ValueError(f"{text!r} is not a number of seconds, such as 0.5 or 60")
+
+
 def seconds_option(default: float, help: str) -> Callable[[Command], Command]:
-    def duration(text: str) -> float:
-        if not 0 <= float(text) < math.inf:
-            raise ValueError(f"{text} is not a time of 0 or more")
-        return float(text)
-
-    return click.option("--seconds", type=duration, metavar="SECONDS", default=default, show_default=True, help=help)
+    return click.option("--seconds", type=_duration, metavar="SECONDS", default=default, show_default=True, help=help)
 
 
-def numbers(text: str) -> tuple[float, ...]:
-    return tuple(float(part) for part in text.split(","))
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(part) for part in text.split(","))
+    except ValueError:
+        raise ValueError(f"{text!r} is not one number, or one for each channel as in 0.485,0.456,0.406") from None
+
+
+def _warn_of_forgotten_scale(images: ImageOptions) -> None:
+    """Many models state their mean for pixels of 0 to 255. Taken from pixels of 0 to 1, it leaves a flat picture."""
+    if images.scale is None and images.mean and max(images.mean) > 1:
+        warnings.warn(
+            f"--mean {max(images.mean):g} is more than a white pixel, 1; for pixels from 0 to 255, add --scale 255",
+            stacklevel=1,
+        )
 
 
 def with_images(command: Command) -> Command:
     """Adds the options for image inputs. The command gets `images`, an `ImageOptions`."""
 
-    @click.option("--scale", type=float, help="Image inputs: the value of a white pixel.  [default: the model's, or 1]")
-    @click.option("--mean", type=numbers, metavar="M[,M,M]", help="Subtracted after scaling, per channel.")
-    @click.option("--std", type=numbers, metavar="S[,S,S]", help="Then divided by, per channel.")
+    @click.option(
+        "--scale",
+        type=float,
+        help="An image becomes (pixel / 255 * scale - mean) / std. With none of the three, the model's metadata or "
+        "its input's type decides.  [default: 1]",
+    )
+    @click.option("--mean", type=_numbers, metavar="M[,M,M]", help="One number, or one for each channel.  [default: 0]")
+    @click.option("--std", type=_numbers, metavar="S[,S,S]", help="One number, or one for each channel.  [default: 1]")
     @click.option(
         "--channels",
         type=click.Choice(["rgb", "bgr"], False),
@@ -121,6 +144,8 @@ def with_images(command: Command) -> Command:
     @functools.wraps(command)
     def wrapper(scale: Any, mean: Any, std: Any, channels: str | None, crop: bool, **arguments: Any) -> Any:
         bgr = None if channels is None else channels == "bgr"
-        return command(images=ImageOptions(scale, mean, std, bgr, crop), **arguments)
+        images = ImageOptions(scale, mean, std, bgr, crop)
+        _warn_of_forgotten_scale(images)
+        return command(images=images, **arguments)
 
     return wrapper

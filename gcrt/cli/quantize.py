@@ -46,7 +46,8 @@ def command(
     """Write a float32 ONNX MODEL as a standard int8 QDQ model, calibrated on the GPU.
 
     SAMPLES is a folder of images, or a .npz or .npy of inputs. Give images the --mean and --std used in training.
-    With --weights they only serve to measure the error, and may be left out.
+
+    With --weights, nothing is calibrated: SAMPLES may be left out, and otherwise only serve to measure the error.
     """
     from ..quantize import Samples, agreement, quantize_model
 

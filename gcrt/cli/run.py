@@ -1,7 +1,9 @@
 """`gcrt run`"""
 
 import time
+import warnings
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import click
 import numpy as np
@@ -22,9 +24,9 @@ _TOP = 5
 @click.command("run", short_help="Run a model on images or arrays.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("inputs", metavar="INPUT...", nargs=-1)
-@click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs.")
+@click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs by name, for numpy.load.")
 @click.option("--labels", "labels_path", metavar="FILE", help="Class names, one per line.")
-@click.option("--top", type=click.IntRange(1), help=f"How many classes to print.  [default: {_TOP}]")
+@click.option("--top", type=click.IntRange(1), metavar="N", help=f"How many classes to print.  [default: {_TOP}]")
 @outputs_option
 @with_config
 @with_images
@@ -42,7 +44,8 @@ def command(
 ) -> None:
     """Run MODEL, and print its top classes or a summary of each output.
 
-    An INPUT is an image, a .npy, a .npz, or NAME=FILE.
+    Give a file for each of the model's inputs, in the order of `gcrt info MODEL`, or as NAME=FILE. A file is an image,
+    a .npy, or a .npz that may hold several inputs.
     """
     labels = read_labels(labels_path) if labels_path else None
     with load_showing_progress(model_path, config, scheduler, outputs) as model:
@@ -54,7 +57,7 @@ def command(
         results = model.run(feeds)
         elapsed = time.perf_counter() - start
     if output:
-        write_arrays(output, results)
+        _save(output, results)
     values = {info.name: _real_values(results[info.name], info) for info in model.outputs}
     vectors = [name for name, array in results.items() if _is_vector(array)]
     if labels is not None:
@@ -75,6 +78,12 @@ def command(
         if info.name in scores:
             _print_classes(values[info.name].reshape(-1), top or _TOP, labels)
     click.echo(f"{1000 * elapsed:.2f} ms on {scheduler.device.name}")
+
+
+def _save(path: str, results: dict[str, np.ndarray]) -> None:
+    write_arrays(path, results)
+    if Path(path).suffix.lower() not in ("", ".npz"):
+        warnings.warn(f"{printable(path)} is a .npz archive despite its name; read it with numpy.load", stacklevel=1)
 
 
 def _is_dequantized(info: TensorDescription) -> bool:

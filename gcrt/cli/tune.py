@@ -1,5 +1,6 @@
 """`gcrt tune`"""
 
+import sys
 import time
 from collections.abc import Sequence
 
@@ -41,6 +42,8 @@ def command(
 ) -> None:
     """Search for the tiles that run MODEL fastest on this GPU, and keep them for every later load.
 
+    A tile is the share of a kernel's work that one invocation and one work group take on.
+
     Without an INPUT it runs on seeded noise. A second run carries on from the first one's winners.
     """
     with load_showing_progress(model_path, config, scheduler, outputs) as model:
@@ -51,7 +54,7 @@ def command(
         tuner = Tuner(heaviest, lambda: model.run(feeds))
         save_tiles(scheduler.device, {})  # an unwritable cache should fail before the search
         deadline = time.monotonic() + seconds
-        with Progress(console=Console(stderr=True), transient=True) as progress:
+        with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
             task = progress.add_task("Tuning", total=seconds)
             while not tuner.finished and time.monotonic() < deadline:
                 tuner.round(deadline)
@@ -70,7 +73,7 @@ def command(
     click.echo(f"tried    {tuner.tried} tiles for {len(contests)} kernels")
     if rejected := sum(len(contest.rejected) for contest in contests):
         click.echo(f"rejected {rejected} that did not compile or gave another result")
-    verdict = ", so the tiles stay" if after > before else ""
+    verdict = ", so the earlier tiles stay" if after > before else ""
     click.echo(f"latency  {before:.3f} ms before, {after:.3f} ms after{verdict}")
     click.echo(f"saved    {path}")
 

@@ -44,8 +44,17 @@ _SHORT = {"define": "-D", "include": "-I"}
 @click.option("--uniform", multiple=True, metavar="NAME=VALUE[,VALUE...]", help="The value of a uniform.")
 @click.option("--constant", multiple=True, metavar="NAME|ID=VALUE", help="The value of a specialization constant.")
 @click.option("--image", multiple=True, metavar="NAME=WxH|FILE", help="The size or contents of an image or a texture.")
-@click.option("--subgroup-size", multiple=True, metavar="N", help="The real one.  [default: those of the profile]")
-@click.option("--format", "style", type=click.Choice(list(FORMATS)), default="text", show_default=True)
+@click.option(
+    "--subgroup-size", multiple=True, metavar="N", help="The device's subgroup size.  [default: those of the profile]"
+)
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(list(FORMATS)),
+    default="text",
+    show_default=True,
+    help="How to print the findings.",
+)
 @click.option("--driver/--no-driver", default=True, help="Also compile with this machine's driver, if it has one.")
 def command(paths: Sequence[str], profile: str | None, style: str, driver: bool, **values: Sequence[str]) -> None:
     """Check compute shaders in GLSL ES, desktop or Vulkan GLSL, or SPIR-V: limits, races, indices, undefined values.

@@ -103,12 +103,36 @@ def test_label_cannot_drive_the_terminal(digits, tmp_path):
         (["model.onnx", "labels.txt"], "cannot read the image"),
         (["model.onnx", "seven.png", "seven.png"], "one file too many"),
         (["model.onnx", "seven.png", "-o", "model.onnx"], "is also an input"),
+        (["model.onnx", "seven.png", "--mean", "[0.5, 0.5, 0.5]"], "as in 0.485,0.456,0.406"),
     ],
 )
 def test_bad_input_exits_2_with_the_cause(arguments, message, digits, monkeypatch):
     monkeypatch.chdir(digits)
     result = gcrt("run", *arguments)
     assert result.exit_code == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize("command", ["bench", "tune"])
+@pytest.mark.parametrize("seconds", ["1m", "nan", "inf", "-1"])
+def test_seconds_must_be_a_time(command, seconds, digits):
+    result = gcrt(command, digits / "model.onnx", "--seconds", seconds)
+    assert result.exit_code == 2 and "not a number of seconds" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "warns"),
+    [(["--mean", 127.5], True), (["--mean", 127.5, "--scale", 255], False), (["--mean", 0.5], False)],
+)
+def test_mean_for_pixels_up_to_255_without_their_scale_brings_a_warning(options, warns, digits):
+    result = gcrt("run", digits / "model.onnx", digits / "seven.png", *options)
+    assert result.exit_code == 0 and ("add --scale 255" in result.stderr) == warns
+
+
+@pytest.mark.parametrize(("name", "warns"), [("mask.png", True), ("out.npy", True), ("out.npz", False)])
+def test_saving_under_the_name_of_another_format_brings_a_warning(name, warns, digits, tmp_path):
+    result = gcrt("run", digits / "model.onnx", digits / "seven.png", "-o", tmp_path / name)
+    assert ("is a .npz archive" in result.stderr) == warns
+    assert list(np.load(tmp_path / name)) == ["scores"]
 
 
 def test_array_file_is_never_unpickled(digits, tmp_path):
