@@ -33,12 +33,8 @@ def alexnet(images, parameter=seeded):
     s << g.NormalizationLayer(NORM).set_name("norm2") << g.PoolingLayer(POOL).set_name("pool2")
     s << conv("conv3", 3, 256, 384, pad=1) << g.ActivationLayer(RELU)
     s << conv("conv4", 3, 384, 384, pad=1, groups=2) << g.ActivationLayer(RELU)
-    (
-        s
-        << conv("conv5", 3, 384, 256, pad=1, groups=2)
-        << g.ActivationLayer(RELU)
-        << g.PoolingLayer(POOL).set_name("pool5")
-    )
+    s << conv("conv5", 3, 384, 256, pad=1, groups=2) << g.ActivationLayer(RELU)
+    s << g.PoolingLayer(POOL).set_name("pool5")
     s << dense("fc6", 9216, 4096) << g.ActivationLayer(RELU)
     s << dense("fc7", 4096, 4096) << g.ActivationLayer(RELU)
     return s << dense("fc8", 4096, 1000) << g.SoftmaxLayer().set_name("prob") << g.OutputLayer()

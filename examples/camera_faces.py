@@ -1,12 +1,17 @@
 """Find faces in a video, or before a camera, and save the last frame that has any with their landmarks drawn in.
 
-SOURCE is a file, or a camera's number. The two models are MediaPipe's: face_detection_short_range.tflite and
-face_landmark.tflite, from the `mediapipe` 0.10.21 wheel. Each frame is uploaded once, and both models sample it on the
-GPU. OpenCV only decodes and draws.
+\b
+    pip install ".[examples]"
+    python examples/camera_faces.py 0 face_detection_short_range.tflite face_landmark.tflite
+
+SOURCE is a video, a photo, or a camera's number. The two models are MediaPipe's. Unzip its 0.10.21 wheel, and they
+are in mediapipe/modules/face_detection and mediapipe/modules/face_landmark.
+
+Each frame is uploaded once, and both models sample it on the GPU. OpenCV only decodes and draws.
 """
 
-import itertools
 import time
+from collections.abc import Iterator
 
 import click
 import cv2
@@ -20,6 +25,14 @@ MARGIN = 1.5  # the side of a crop, in face widths
 
 WHOLE_FRAME = gcrt.ImageInput("bgr", fit="letterbox", mean=0.5, std=0.5)
 ONE_FACE = gcrt.ImageInput("bgr", scale=1)
+
+
+def read_frames(video: cv2.VideoCapture, limit: int) -> Iterator[np.ndarray]:
+    for _ in range(limit):
+        was_read, pixels = video.read()
+        if not was_read:
+            return
+        yield pixels
 
 
 def anchors() -> np.ndarray:
@@ -85,9 +98,7 @@ def main(source: str, detector_file: str, landmark_file: str, frames: int, out: 
     picture, seconds = None, []
     try:
         with gcrt.load(detector_file, image=WHOLE_FRAME) as detector, gcrt.load(landmark_file, image=ONE_FACE) as mesh:
-            for pixels in itertools.takewhile(
-                lambda frame: frame is not None, (video.read()[1] for _ in range(frames))
-            ):
+            for pixels in read_frames(video, frames):
                 start = time.perf_counter()
                 faces = find_faces(detector, mesh, pixels)
                 seconds.append(time.perf_counter() - start)

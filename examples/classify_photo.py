@@ -1,5 +1,6 @@
 """Name the subject of a photo with a pretrained ResNet-18.
 
+\b
     pip install ".[examples]"
     python examples/classify_photo.py PHOTO
 

@@ -1,5 +1,6 @@
 """Answer a question with SmolLM2-135M-Instruct. Its key cache stays on the GPU, and each token is appended in place.
 
+\b
     pip install ".[examples]"
     python examples/generate_text.py "What is the capital of France?"
 

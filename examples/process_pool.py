@@ -5,10 +5,12 @@ A DEVICE is an index or part of a name from `gcrt info`. Without any, two worker
 
 import argparse
 import multiprocessing
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
+import numpy as np
+
 import gcrt
-from gcrt.importers.files import sample_inputs
 
 worker_model = None
 
@@ -22,6 +24,11 @@ def start_worker(model, devices):
 
 def infer(inputs):
     return gcrt.GCScheduler.get().device.name, worker_model.run(inputs)
+
+
+def blank(info):
+    """Zeros, in place of your data. A size that the file leaves open is 1."""
+    return np.zeros([size if isinstance(size, int) else 1 for size in info.shape or ()], info.dtype)
 
 
 def main():
@@ -38,9 +45,13 @@ def main():
         gcrt.load(arguments.model) as model,
         ProcessPoolExecutor(len(arguments.devices), spawn, start_worker, (model, devices)) as pool,
     ):
-        for number, (device, outputs) in enumerate(pool.map(infer, [sample_inputs(model.inputs)] * 8)):
+        inputs = {info.name: blank(info) for info in model.inputs}
+        for number, (device, outputs) in enumerate(pool.map(infer, [inputs] * 8)):
             print(f"input {number} on {device}: {[output.shape for output in outputs.values()]}")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except gcrt.GCError as error:
+        sys.exit(f"error: {error}")
