@@ -18,7 +18,7 @@ from .progress import waiting
 @click.option("--report", "report_path", metavar="FILE", help="Write the results for a bug report: no personal data.")
 @on_device
 def command(report_path: str | None, scheduler: GCScheduler) -> None:
-    """Check every family of kernels on this GPU against NumPy (exit 1 if one fails), then time a small network."""
+    """Check every kind of kernel on this GPU against NumPy (exit 1 if one fails), then time a small network."""
     if report_path:
         require(Path(report_path).parent.is_dir(), f"cannot write {report_path}: there is no such folder")
     click.echo(f"{scheduler.device.name}, with the kernels of the family {scheduler.device.family.name}")
