@@ -1,6 +1,7 @@
 """Post-training quantization: from a float32 ONNX model to a standard QDQ model."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from os import PathLike
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -33,6 +34,10 @@ def quantize_model(
     """
     require(weights in (None, "int8", "int4"), f"weights is {weights!r}; choose int8 or int4")
     require((samples is None) != (weights is None), "give either samples to calibrate on, or weights= to need none")
+    require(
+        not isinstance(samples, str | PathLike | Mapping),
+        f"samples is a {type(samples).__name__}; give a list of inputs, or for files Samples(path, model.inputs)",
+    )
     model = FloatModel(source, keep_float32, BLOCK_OPSET if weights == "int4" else OPSET)
     require_weights(model)
     if samples is None:
@@ -56,8 +61,19 @@ def agreement(model: Model, original: Model, samples: Iterable[Any]) -> dict[str
         for name, result in original.run(sample).items():
             got, want = (np.ravel(array).astype(np.float64) for array in (results[name], result))
             require(got.shape == want.shape, f"the output {name!r} has {got.size} elements instead of {want.size}")
-            got_norm, want_norm, distance, product = map(float, (norm(got), norm(want), norm(got - want), got @ want))
-            norms = got_norm * want_norm
-            found[name].cosines.append(product / norms if norms else float(not distance))
-            found[name].errors.append(distance / want_norm if want_norm else np.inf if distance else 0.0)
+            found[name].cosines.append(_cosine(got, want))
+            found[name].errors.append(_relative_error(got, want))
     return found
+
+
+def _cosine(got: np.ndarray, want: np.ndarray) -> float:
+    """A vector of zeros is like only another."""
+    norms = norm(got) * norm(want)
+    return float(got @ want / norms) if norms else float(np.array_equal(got, want))
+
+
+def _relative_error(got: np.ndarray, want: np.ndarray) -> float:
+    distance, size = float(norm(got - want)), float(norm(want))
+    if size:
+        return distance / size
+    return np.inf if distance else 0.0

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from graphlib import TopologicalSorter
 from itertools import chain, count
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..core.types import F32
 from ..graph.backends.reference import ReferenceExecutable
 from ..importers.formats import ModelSource, open_model, read_model
 from ..importers.onnx import OnnxImporter, random
+from ..importers.onnx.values import Weights
 
 OPSET = 13  # the first with a scale for each channel
 BLOCK_OPSET = 21  # the first with 4 bits, and with a scale for each block
@@ -43,18 +45,16 @@ class FloatModel:
         self.inputs = [info for info in proto.graph.input if info.name not in self.weights]
         self.outputs = list(proto.graph.output)
         require(not any(node.op_type in _QUANTIZED for node in self.nodes), "the model is already quantized")
-        self._names = {
-            *self.weights,
-            *(info.name for info in self.inputs),
-        }
+        self._names = {*self.weights, *(info.name for info in self.inputs)}
         self._names.update(name for node in self.nodes for name in chain(_read_by(node), node.output))
-        self.kept = set(keep_float32)
+        self.kept = {keep_float32} if isinstance(keep_float32, str) else set(keep_float32)
         require_known_nodes(self.kept, [node_name(node) for node in self.nodes])
         self._compute_weights()
         self._fold_batch_norms()
 
     def new_name(self, wanted: str) -> str:
-        name = next(n for n in chain([wanted], (f"{wanted}_{i}" for i in count(2))) if n not in self._names)
+        candidates = chain([wanted], (f"{wanted}_{i}" for i in count(2)))
+        name = next(each for each in candidates if each not in self._names)
         self._names.add(name)
         return name
 
@@ -105,28 +105,29 @@ class FloatModel:
     def _fold_batch_norms(self) -> None:
         consumers = self.consumers()
         outputs = {info.name for info in self.outputs}
-        for conv in (node for node in self.nodes if node.op_type == "Conv" and node.output[0] not in outputs):
-            norm, *others = consumers[conv.output[0]] or [conv]
-            names = [*norm.input[1:], *filter(None, conv.input[1:])]
-            if (
-                others
-                or norm.op_type != "BatchNormalization"
-                or len(norm.output) > 1
-                or attribute(norm, "training_mode", 0)
-            ):
+        for conv in self.nodes:
+            if conv.op_type != "Conv" or conv.output[0] in outputs:
                 continue
-            if not all(name in self.weights and self.weights[name].dtype == F32 for name in names):
-                continue
-            scale, shift, mean, variance, weights, *bias = (self.weights[name] for name in names)
-            factor = scale / np.sqrt(variance + np.float32(attribute(norm, "epsilon", 1e-5)))
-            conv.input[1:] = [
-                self.add_weight(f"{conv.input[1]}_folded", weights * factor.reshape(-1, *(1,) * (weights.ndim - 1))),
-                self.add_weight(f"{conv.input[1]}_bias", (sum(bias) - mean) * factor + shift),
-            ]
-            conv.name = node_name(conv)
-            conv.output[0] = norm.output[0]
-            norm.output[0] = self.new_name("unused")
-            del norm.input[:]
+            readers = consumers[conv.output[0]]
+            if len(readers) == 1 and _is_inference_batch_norm(readers[0]):
+                self._fold(conv, readers[0])
+
+    def _fold(self, conv: onnx.NodeProto, norm: onnx.NodeProto) -> None:
+        """If both have float32 weights. Nothing needs `norm` afterwards, so `serialize` drops it."""
+        names = [*norm.input[1:], *filter(None, conv.input[1:])]
+        if not all(name in self.weights and self.weights[name].dtype == F32 for name in names):
+            return
+        scale, shift, mean, variance, weights, *biases = (self.weights[name] for name in names)
+        bias = biases[0] if biases else 0
+        factor = scale / np.sqrt(variance + np.float32(attribute(norm, "epsilon", 1e-5)))
+        conv.input[1:] = [
+            self.add_weight(f"{conv.input[1]}_folded", weights * factor.reshape(-1, *(1,) * (weights.ndim - 1))),
+            self.add_weight(f"{conv.input[1]}_bias", (bias - mean) * factor + shift),
+        ]
+        conv.name = node_name(conv)  # before its output, by which `keep_float32` may name it, changes
+        conv.output[0] = norm.output[0]
+        norm.output[0] = self.new_name("unused")
+        del norm.input[:]
 
 
 def node_name(node: onnx.NodeProto) -> str:
@@ -135,6 +136,10 @@ def node_name(node: onnx.NodeProto) -> str:
 
 def attribute(node: onnx.NodeProto, name: str, default: Any) -> Any:
     return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
+
+
+def _is_inference_batch_norm(node: onnx.NodeProto) -> bool:
+    return node.op_type == "BatchNormalization" and len(node.output) == 1 and not attribute(node, "training_mode", 0)
 
 
 def _onnx_importer(source: ModelSource) -> OnnxImporter:
@@ -149,6 +154,7 @@ def _read(source: ModelSource, least: int) -> onnx.ModelProto:
     source = source if isinstance(source, str | PathLike) else read_model(source)
     opset = _onnx_importer(source).opset
     proto = onnx.load(io.BytesIO(source) if isinstance(source, bytes) else source, format="protobuf")
+    _make_dense(proto.graph, Weights(None if isinstance(source, bytes) else Path(source)))
     try:
         proto = inliner.inline_local_functions(proto) if proto.functions else proto
         return version_converter.convert_version(proto, least) if opset < least else proto
@@ -161,6 +167,12 @@ def _read(source: ModelSource, least: int) -> onnx.ModelProto:
         raise UnsupportedError(
             f"cannot bring the model to opset {least} ({error}); export it again with opset {least} or later"
         ) from None
+
+
+def _make_dense(graph: onnx.GraphProto, weights: Weights) -> None:
+    for tensor in graph.sparse_initializer:
+        graph.initializer.append(numpy_helper.from_array(weights.sparse(tensor), tensor.values.name))
+    del graph.sparse_initializer[:]
 
 
 def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:

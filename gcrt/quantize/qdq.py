@@ -18,6 +18,7 @@ BLOCK = 32
 
 _SELECTING = ("Flatten", "MaxPool", "Reshape", "Squeeze", "Transpose", "Unsqueeze")  # their values are their input's
 _JOINING = ("Add", "AveragePool", "Concat", "GlobalAveragePool", "MaxPool")  # runtimes have 8-bit kernels for these
+_CLAMPS = ("Relu", "Clip")
 _KEEPING_SHARES = ("Cast", "Dropout", "Identity", "Where")  # between a softmax and its product
 _MAX_BIAS = 1 << 29  # in steps; it leaves room in an int32 for the sum
 _MIN_EMBEDDING = 32  # rows and columns; a smaller table saves little, and may hold coordinates
@@ -45,13 +46,18 @@ def choose_activations(model: FloatModel) -> dict[str, str]:
     def has_constant(node: NodeProto) -> bool:
         return any(name in model.weights for name in node.input)
 
-    for name in (node.output[0] for node in products):
-        while len(readers := consumers[name]) == 1 and (
-            readers[0].op_type in ("Relu", "Clip") or (readers[0].op_type == "Add" and has_constant(readers[0]))
-        ):
-            name = readers[0].output[0]
-        if name in leads_to_product and all(node.op_type in _JOINING and not has_constant(node) for node in readers):
+    def is_bias_or_clamp(node: NodeProto) -> bool:
+        return node.op_type in _CLAMPS or (node.op_type == "Add" and has_constant(node))
+
+    for product in products:
+        name = product.output[0]
+        while len(consumers[name]) == 1 and is_bias_or_clamp(consumers[name][0]):
+            name = consumers[name][0].output[0]
+        has_8_bit_readers = all(node.op_type in _JOINING and not has_constant(node) for node in consumers[name])
+        if name in leads_to_product and has_8_bit_readers:
             chosen[name] = name
+
+    # Both sides of a selection share one range, which spreads forwards and then backwards
     selections = [(node.input[0], node.output[0]) for node in model.nodes if node.op_type in _SELECTING]
     for source, result in selections:
         if source in chosen and result in leads_to_product:
@@ -101,7 +107,7 @@ class _Writer:
             node.input[0] = self.weights_alone(node.input[0], 0)
         node.input[:] = [self.activation(name) if name in self.activations else name for name in node.input]
         self.nodes.append(node)
-        if node.op_type in ("Relu", "Clip"):
+        if node.op_type in _CLAMPS:
             self.clamps[node.output[0]] = node
 
     def emit(self, op_type: str, inputs: list[str], wanted_name: str, **attributes: int) -> str:
@@ -123,8 +129,9 @@ class _Writer:
         source, *bounds = clamp.input
         if not all(bound in self.model.weights for bound in bounds if bound):
             return name
-        defaults = np.array([0 if clamp.op_type == "Relu" else -np.inf, np.inf])
-        low, high = (self.model.weights.get(bound, default) for bound, default in zip([*bounds, "", ""], defaults))
+        low_name, high_name = [*bounds, "", ""][:2]  # empty where one is left out
+        low = self.model.weights.get(low_name, np.array(0 if clamp.op_type == "Relu" else -np.inf))
+        high = self.model.weights.get(high_name, np.array(np.inf))
         clips_no_code = np.rint(low / scale) + zero <= -128 and np.rint(high / scale) + zero >= 127
         return source if clips_no_code else name
 

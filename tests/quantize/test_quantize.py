@@ -1,5 +1,7 @@
 """`gcrt quantize`: the file is standard, small and close to the float model, in gcrt and in onnxruntime."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -219,3 +221,28 @@ def test_weights_alone_need_no_samples(tmp_path):
     assert "with int8 weights" in result.stdout
     (got,) = gcrt.load(tmp_path / "q.onnx").run(UNSEEN).values()
     assert relative_error(got, onnxruntime_run(classifier(), {"x": UNSEEN})[0]) < 0.02
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+def test_sparse_weights_come_along(opset):
+    feeds, weights = {"x": noise(3, 8)}, {"w": noise(8, 4)}
+    nodes = [node("MatMul", "x,w", "a"), node("Add", "a,shift")]
+    original = onnx.load_from_string(onnx_model(nodes, feeds, weights, opset=opset))
+    values, places = numpy_helper.from_array(np.float32([5, 7]), "shift"), numpy_helper.from_array(np.int64([1, 3]))
+    original.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, places, [4]))
+    (got,) = onnxruntime_run(quantize_model(original, [feeds]), feeds)
+    assert relative_error(got, feeds["x"].astype(float) @ weights["w"] + [0, 5, 0, 7]) < 0.03
+
+
+def test_one_node_is_kept_by_its_name_alone():
+    nodes = [node("MatMul", "x,w", "a", name="first"), node("MatMul", "a,v")]
+    original = onnx_model(nodes, {"x": (3, 8)}, {"w": noise(8, 8), "v": noise(8, 4)})
+    data = quantize_model(original, weights="int8", keep_float32="first")
+    names = {tensor.name for tensor in onnx.load_from_string(data).graph.initializer}
+    assert ("w" in names, "v" in names) == (True, False)
+
+
+@pytest.mark.parametrize("samples", ["photos", Path("photos"), {"x": SAMPLES}])
+def test_a_path_or_a_lone_dict_is_no_list_of_samples(samples):
+    with pytest.raises(gcrt.InvalidArgumentError, match=r"give a list of inputs.*Samples\("):
+        quantize_model(classifier(), samples)
