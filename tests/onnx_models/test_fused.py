@@ -70,6 +70,22 @@ def test_fused_products():
     check("FusedMatMul", noise(5, 2, 3, 4), noise(2, 3, 6, 5), transA=1, transBatchA=1, transB=1, alpha=0.5)
 
 
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [
+        ("Elu", {"activation_alpha": 0.7}),
+        ("Selu", {"activation_alpha": 1.5, "activation_gamma": 1.2}),
+        ("Sigmoid", {}),
+        ("Softplus", {}),
+        ("Softsign", {}),
+        ("Tanh", {}),
+        ("ThresholdedRelu", {"activation_alpha": 0.3}),
+    ],
+)
+def test_the_activations_that_onnxruntime_fuses_into_a_gemm(activation, parameters):
+    check("FusedGemm", noise(3, 4), noise(4, 5), activation=activation, **parameters)
+
+
 def test_integer_products():
     weights, scales, zeros = codes(16, 6, high=128), abs(noise(6)) / 9, codes(6, high=128)
     check("DynamicQuantizeMatMul", noise(2, 3, 16), weights, scales, zeros, noise(6))

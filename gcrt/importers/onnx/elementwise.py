@@ -32,7 +32,7 @@ _BINARY |= {"BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor"}
 _MIRRORED = {"Greater": "less", "GreaterOrEqual": "less_equal"}
 _VARIADIC = {"Max": "max", "Min": "min", "Sum": "add", "Mean": "add"}
 
-# Their parameters are the operators' attributes, with ONNX's defaults.
+# Their parameters are the operators' attributes, with ONNX's defaults. Fused and recurrent operators name them too.
 ACTIVATIONS: dict[str, Any] = {
     "Celu": lambda x, alpha=1.0: ((x / alpha).apply("expm1") * alpha).apply("select", x, x.apply("less", 0)),
     "Elu": lambda x, alpha=1.0: x.elu(alpha),
@@ -43,8 +43,11 @@ ACTIVATIONS: dict[str, Any] = {
     "Reciprocal": lambda x: x.reciprocal(),
     "Relu": lambda x: x.apply("max", 0),
     "Selu": lambda x, alpha=1.6732631921768188, gamma=1.0507010221481323: x.elu(alpha) * gamma,
+    "Sigmoid": lambda x: x.apply("sigmoid"),
+    "Softplus": lambda x: x.apply("softplus"),
     "Softsign": lambda x: x / (x.apply("abs") + 1),
     "Swish": lambda x, alpha=1.0: x * (x if alpha == 1 else x * alpha).apply("sigmoid"),
+    "Tanh": lambda x: x.apply("tanh"),
     "ThresholdedRelu": lambda x, alpha=1.0: x.apply("select", 0, Formula.constant(alpha, x.dtype).apply("less", x)),
 }
 

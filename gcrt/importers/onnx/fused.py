@@ -15,14 +15,11 @@ from .statistics import normalized_with_statistics
 
 translates = Translators()
 
-Activation = Literal["Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid", "HardSwish"]
+ConvActivation = Literal["Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid", "HardSwish"]
+GemmActivation = Literal[ConvActivation, "Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu"]
 
-_FORMULAS: dict[str, Any] = ACTIVATIONS | {
-    "Tanh": lambda x: x.apply("tanh"),
-    "Sigmoid": lambda x: x.apply("sigmoid"),
-    "Clip": Formula.clip,
-}
-_PARAMETERS = {"LeakyRelu": 1, "Clip": 2, "HardSigmoid": 2}
+_FORMULAS: dict[str, Any] = ACTIVATIONS | {"Clip": Formula.clip}
+_PARAMETERS = {"Clip": 2, "Elu": 1, "HardSigmoid": 2, "LeakyRelu": 1, "Selu": 2, "ThresholdedRelu": 1}
 
 
 def _plus(b: OnnxBuilder, x: Tensor, *others: Tensor | None) -> Tensor:
@@ -57,7 +54,7 @@ def fused_conv(
     bias: Tensor | None = None,
     residual: Tensor | None = None,
     *,
-    activation: Activation | None = None,
+    activation: ConvActivation | None = None,
     activation_params: list[float] | None = None,
     auto_pad: AutoPad = "NOTSET",
     dilations: Ints = None,
@@ -78,16 +75,18 @@ def fused_gemm(
     y: Tensor,
     c: Tensor | None = None,
     *,
-    activation: Activation,
+    activation: GemmActivation,
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
+    activation_gamma: float | None = None,
     alpha: float = 1.0,
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
     sums = layers.gemm(b, x, y, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
-    return _activated(b, sums, activation, [each for each in (activation_alpha, activation_beta) if each is not None])
+    parameters = [each for each in (activation_alpha, activation_beta, activation_gamma) if each is not None]
+    return _activated(b, sums, activation, parameters)
 
 
 @translates("com.microsoft.FusedMatMul")

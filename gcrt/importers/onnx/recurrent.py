@@ -22,9 +22,6 @@ _FUNCTIONS: dict[str, Any] = {
     **{name.lower(): function for name, function in ACTIVATIONS.items()},
     "affine": affine,
     "scaledtanh": scaled_tanh,
-    "sigmoid": lambda x: x.apply("sigmoid"),
-    "softplus": lambda x: x.apply("softplus"),
-    "tanh": lambda x: x.apply("tanh"),
 }
 
 
