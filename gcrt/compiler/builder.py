@@ -259,6 +259,12 @@ class Builder:
         self._budget.spend(_TABLE_COST * entries, f"padding {x.shape} by {before} and {after}")
         return self.add(ops.Pad(before, after, mode, _element(fill, x.dtype)), x)
 
+    def with_length(self, x: Tensor, axis: int, length: int) -> Tensor:
+        """Cut, or filled with zeros, at the end of `axis`."""
+        amounts = [0] * x.rank
+        amounts[axis] = length - x.shape[axis]
+        return self.pad(x, [0] * x.rank, amounts)
+
     def resample(self, x: Tensor, taps: Mapping[int, AnyTaps], fill: float = 0) -> Tensor:
         """`taps` come from core/sampling.py. Integers under float weights become float32, for the caller to round."""
         self._budget.spend(

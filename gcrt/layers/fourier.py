@@ -13,13 +13,6 @@ MAX_FACTOR = 2048  # the largest prime in a length
 _DIRECT = 512  # a longer transform is split into two shorter ones
 
 
-def resized(b: Builder, x: Tensor, axis: int, length: int) -> Tensor:
-    """Cut, or filled with zeros, at the end."""
-    amounts = [0] * x.rank
-    amounts[axis] = length - x.shape[axis]
-    return b.pad(x, [0] * x.rank, amounts)
-
-
 def transform(b: Builder, x: Tensor, bins: int | None = None, inverse: bool = False) -> Tensor:
     """Of (..., length, 1 or 2): the first `bins` results, (..., bins, 2) in float32."""
     *stack, length, parts = x.shape
@@ -50,7 +43,7 @@ def real_inverse(b: Builder, half: Tensor, length: int) -> Tensor:
     length = int(length)
     bins = np.arange(length)
     weights = np.select([(bins == 0) | (2 * bins == length), 2 * bins < length], [1, 2], 0)  # for its mirror image too
-    doubled = b.apply("mul", resized(b, b.cast(half, F32), -2, length), constant(weights[:, None], F32))
+    doubled = b.apply("mul", b.with_length(b.cast(half, F32), -2, length), constant(weights[:, None], F32))
     return b.slice(transform(b, doubled, inverse=True), {-1: slice(1)})
 
 

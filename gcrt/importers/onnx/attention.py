@@ -52,7 +52,9 @@ def attention(
         real_keys = b.reshape(real_keys, (-1, 1, 1, 1))
         first_position = b.map(lambda count: count - query.shape[2], real_keys)
     before = None if left_window_size < 0 else left_window_size
-    after = 0 if is_causal else None if right_window_size < 0 else right_window_size
+    after = None if right_window_size < 0 else right_window_size
+    if is_causal:
+        after = 0
     stages = attend(b, query, key, value, scale, softcap, mask, Reach(first_position, before, after, real_keys))
     result = join_heads(b, stages.result) if has_joined_heads else stages.result
     return [b.cast(result, query.dtype), key, value, b.cast(stages[qk_matmul_output_mode], query.dtype)]

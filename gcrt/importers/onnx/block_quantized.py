@@ -99,7 +99,6 @@ def _from_bytes(
     require(rows.dtype == U8 and block > 0, f"{rows.dtype} in blocks of {block} are no packed weights")
     origins = np.array(1 << (bits - 1))
     if zeros:
-        origins = packed.unpacked(
-            stored_values(b, b.reshape(zeros, (rows.shape[0], -1))), bits, ceil_div(length, block)
-        )
+        zero_bytes = stored_values(b, b.reshape(zeros, (rows.shape[0], -1)))
+        origins = packed.unpacked(zero_bytes, bits, ceil_div(length, block))
     return packed.real_weights(b, stored_values(b, rows), bits, block, length, scales, origins)

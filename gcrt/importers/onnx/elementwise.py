@@ -109,17 +109,20 @@ def clip(
     min: float | None = None,
     max: float | None = None,
 ) -> Tensor:
-    for op, bound, number, sign in (("max", low, min, -1), ("min", high, max, 1)):
-        if number is not None:
-            x = b.map(lambda x: x.apply(op, number), x)  # noqa: B023
-        # An int64 bound beyond 32 bits stops nothing that the GPU can hold.
-        if bound and not (
-            bound.dtype == I64
-            and b.is_constant(bound)
-            and not b.is_constant(x)
-            and sign * b.scalar(bound) > np.iinfo(I32).max
-        ):
-            x = b.apply(op, x, b.reshape(bound, ()))
+    def is_out_of_reach(bound: Tensor, sign: int) -> bool:
+        """An int64 bound beyond 32 bits stops nothing that the GPU can hold."""
+        is_on_gpu = not b.is_constant(x)
+        return is_on_gpu and bound.dtype == I64 and b.is_constant(bound) and sign * b.scalar(bound) > np.iinfo(I32).max
+
+    # The bounds are attributes before opset 11, and inputs since
+    if min is not None:
+        x = b.map(lambda x: x.apply("max", min), x)
+    if low and not is_out_of_reach(low, -1):
+        x = b.apply("max", x, b.reshape(low, ()))
+    if max is not None:
+        x = b.map(lambda x: x.apply("min", max), x)
+    if high and not is_out_of_reach(high, 1):
+        x = b.apply("min", x, b.reshape(high, ()))
     return x
 
 
@@ -157,9 +160,9 @@ def bit_shift(b: OnnxBuilder, x: Tensor, count: Tensor, *, direction: Literal["L
         if direction == "RIGHT":
             result = x.apply("shift_right", count.clip(0, min(width, 32) - 1))
             return result.apply("select", -x.apply("less", 0).cast(x.dtype), is_within)
-        factor = Formula.constant(2, x.dtype).apply(
-            "pow", count.apply("select", 0, is_within.apply("and", x.cast(BOOL)))
-        )
+        # A power can overflow where the product would not, so it is only taken where it counts
+        exponent = count.apply("select", 0, is_within.apply("and", x.cast(BOOL)))
+        factor = Formula.constant(2, x.dtype).apply("pow", exponent)
         return (x * factor).apply("select", 0, is_within)
 
     return b.map(shifted, x, count)
@@ -192,10 +195,7 @@ def cast_like(b: OnnxBuilder, x: Tensor, like: Tensor, *, saturate: int = 1, rou
 
 
 def _cast(b: OnnxBuilder, x: Tensor, dtype: np.dtype) -> Tensor:
-    if (
-        dtype != x.dtype
-        and dtype.name != "bfloat16"
-        and not issubclass(dtype.type, np.integer | np.floating | np.bool_)
-    ):
+    is_number = dtype.name == "bfloat16" or issubclass(dtype.type, np.integer | np.floating | np.bool_)
+    if dtype != x.dtype and not is_number:
         raise UnsupportedError(f"casting to {dtype} is not implemented")
     return b.cast(x, dtype)

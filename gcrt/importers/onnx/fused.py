@@ -6,6 +6,7 @@ from ...compiler.nodes import Tensor
 from ...core.errors import require
 from ...core.formula import Formula
 from ...core.types import F32, I32
+from ...layers.products import float_sums
 from . import layers, quantize_linear
 from .builder import OnnxBuilder
 from .elementwise import ACTIVATIONS
@@ -63,8 +64,8 @@ def fused_conv(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    geometry: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
-    sums = layers.conv(b, x, weights, bias, auto_pad=auto_pad, group=group, **geometry)
+    op = layers.conv_op(x, weights, kernel_shape, strides, dilations, pads, auto_pad, group)
+    sums = float_sums(b, op, x, weights, bias)
     return _activated(b, _plus(b, sums, residual), activation, activation_params or [])
 
 

@@ -8,7 +8,6 @@ from ...core.formula import Formula
 from ...core.sizes import larger
 from ...core.types import F32, I32
 from ...layers.attention import Reach, attend, join_heads, rotate, split_heads
-from ...layers.fourier import resized
 from .builder import OnnxBuilder
 from .registry import Ints, Translators
 
@@ -128,7 +127,8 @@ def group_query_attention(
     """Without sinks, norms or a quantized cache."""
     _require_unused(others)
     if key and value:
-        query, key, value = map(split_heads, [b] * 3, (query, key, value), (num_heads, kv_num_heads, kv_num_heads))
+        query = split_heads(b, query, num_heads)
+        key, value = split_heads(b, key, kv_num_heads), split_heads(b, value, kv_num_heads)
     else:
         heads = [num_heads, kv_num_heads, kv_num_heads]
         query, key, value = b.split(split_heads(b, query, sum(heads)), 1, heads)
@@ -152,7 +152,7 @@ def group_query_attention(
     key, value = present(past_key, key), present(past_value, value)
     before = local_window_size - 1 if local_window_size > 0 else None
     reach = Reach(starts, before, 0, None if only_appends else counts)
-    added = resized(b, score_bias, -1, room) if score_bias else None
+    added = b.with_length(score_bias, -1, room) if score_bias else None
     result = attend(b, query, key, value, scale or None, softcap, added, reach).result
     return [b.cast(join_heads(b, result), query.dtype), key, value]
 
@@ -181,7 +181,7 @@ def _written_at(b: OnnxBuilder, whole: Tensor, held: int, starts: Tensor, room: 
         return place.apply("select", (place - start + held).apply("min", length), place.apply("less", start))
 
     sources = b.map(source, b.iota(room, I32), b.reshape(starts, (-1, 1)))
-    return b.gather(resized(b, whole, 2, length + 1), sources, 2, batch_axes=1)
+    return b.gather(b.with_length(whole, 2, length + 1), sources, 2, batch_axes=1)
 
 
 def _score_offsets(

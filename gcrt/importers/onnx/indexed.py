@@ -87,9 +87,8 @@ def triangle(b: OnnxBuilder, x: Tensor, k: Tensor | None = None, *, upper: int =
 def eye_like(b: OnnxBuilder, x: Tensor, *, dtype: int = 0, k: int = 0) -> Tensor:
     require(x.rank == 2, f"the input must be a matrix, not {x.shape}")
     rows, columns = b.unsqueeze(b.iota(x.shape[0], I32), [1]), b.iota(x.shape[1], I32)
-    on_diagonal = b.map(
-        lambda row, column: (column - row).apply("equal", max(min(k, 2**31 - 1), -(2**31))), rows, columns
-    )
+    offset = max(min(k, 2**31 - 1), -(2**31))  # as an int32
+    on_diagonal = b.map(lambda row, column: (column - row).apply("equal", offset), rows, columns)
     return b.cast(on_diagonal, dtype_of(dtype) if dtype else x.dtype)
 
 
@@ -103,12 +102,13 @@ def one_hot(b: OnnxBuilder, indices: Tensor, depth: Tensor, values: Tensor, *, a
 
 @translates("Hardmax")
 def hardmax(b: OnnxBuilder, x: Tensor, *, axis: int | None = None) -> Tensor:
-    axis = normalize_axis((-1 if b.opset >= 13 else 1) if axis is None else axis, x.rank)
+    if axis is None:
+        axis = -1 if b.opset >= 13 else 1
+    axis = normalize_axis(axis, x.rank)
     rows = x if b.opset >= 13 else b.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
     best = b.arg_extreme(rows, axis, keep=False)
-    return b.reshape(
-        indexing.one_hot(b, best, rows.shape[axis], constant(1, x.dtype), constant(0, x.dtype), axis), x.shape
-    )
+    marked = indexing.one_hot(b, best, rows.shape[axis], constant(1, x.dtype), constant(0, x.dtype), axis)
+    return b.reshape(marked, x.shape)
 
 
 @translates("ReverseSequence")
@@ -154,5 +154,6 @@ def pad(
     require(len(pads) == 2 * len(axes), f"the padding {pads} is not two amounts for each of the axes {list(axes)}")
     before, after = [0] * x.rank, [0] * x.rank
     for axis, first, last in zip(axes, pads, pads[len(axes) :]):
-        before[normalize_axis(axis, x.rank)], after[axis] = first, last
+        axis = normalize_axis(axis, x.rank)
+        before[axis], after[axis] = first, last
     return b.pad(x, before, after, mode, given_value if given_value and given_value.spec.size else value)

@@ -32,6 +32,13 @@ def sliding_over(
     return sliding.same(x.shape[2:], auto_pad == "SAME_LOWER") if auto_pad.startswith("SAME") else sliding
 
 
+def conv_op(
+    x: Tensor, weights: Tensor, window: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str, group: int
+) -> ops.Conv:
+    """From the attributes that Conv shares with its fused and quantized forms."""
+    return ops.Conv(sliding_over(x, window or list(weights.shape[2:]), strides, dilations, pads, auto_pad), group)
+
+
 @translates("Conv")
 def conv(
     b: OnnxBuilder,
@@ -47,8 +54,8 @@ def conv(
     strides: Ints = None,
 ) -> Tensor:
     """1, 2 and 3 dimensions."""
-    sliding = sliding_over(x, kernel_shape or list(weights.shape[2:]), strides, dilations, pads, auto_pad)
-    return products.float_sums(b, ops.Conv(sliding, group), x, weights, bias)
+    op = conv_op(x, weights, kernel_shape, strides, dilations, pads, auto_pad, group)
+    return products.float_sums(b, op, x, weights, bias)
 
 
 @translates("ConvTranspose")

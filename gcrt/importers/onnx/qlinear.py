@@ -88,9 +88,8 @@ def average_pool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    op = ops.Pool(
-        "mean", sliding_over(x, kernel_shape, strides, None, pads, auto_pad, ceil_mode), bool(count_include_pad)
-    )
+    sliding = sliding_over(x, kernel_shape, strides, None, pads, auto_pad, ceil_mode)
+    op = ops.Pool("mean", sliding, bool(count_include_pad))
     return _stored(b, b.add(op, dequantize_linear(b, x, x_scale, x_zero)), scale, zero, x)
 
 

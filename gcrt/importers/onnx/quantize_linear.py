@@ -1,6 +1,6 @@
 """Translators of quantized operators."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -10,17 +10,15 @@ from ...compiler.nodes import Tensor, constant
 from ...core import sampling
 from ...core.errors import UnsupportedError, require
 from ...core.formula import Formula
-from ...core.types import F32, ceil_div, normalize_axis
+from ...core.types import F32, U8, ceil_div, normalize_axis
 from ...layers.packed import fills_words
 from .block_quantized import BITS, in_blocks, stored_values
 from .builder import OnnxBuilder
-from .layers import AutoPad, sliding_over
+from .layers import AutoPad, conv_op
 from .registry import Ints, Translators
 from .values import dtype_of
 
 translates = Translators()
-
-_U8 = np.dtype(np.uint8)
 
 
 def _spread(b: OnnxBuilder, parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
@@ -34,9 +32,8 @@ def _spread(b: OnnxBuilder, parameter: Tensor, x: Tensor, axis: int, block_size:
     require(
         block_size > 0 and parameter.shape == blocks, f"{parameter.shape} are not blocks of {block_size} of {x.shape}"
     )
-    return b.resample(
-        parameter, {axis: sampling.nearest(sampling.outputs(int(x.shape[axis])) // block_size, blocks[axis])}
-    )
+    block_of_each = sampling.outputs(int(x.shape[axis])) // block_size
+    return b.resample(parameter, {axis: sampling.nearest(block_of_each, blocks[axis])})
 
 
 def _checked(b: OnnxBuilder, scale: Tensor) -> Tensor:
@@ -67,7 +64,7 @@ def quantize_linear(
     saturate: int = 1,  # it only concerns float8
 ) -> Tensor:
     """To 8-bit and 16-bit integers."""
-    zero = zero or constant(0, dtype_of(output_dtype) if output_dtype else _U8)
+    zero = zero or constant(0, dtype_of(output_dtype) if output_dtype else U8)
     _require_integers(zero.dtype, 2)
     scale, zero = (_spread(b, t, x, axis, block_size) for t in (_checked(b, scale), zero))
     return quantize(b, x, scale, zero)
@@ -120,7 +117,7 @@ def dynamic_quantize_linear(b: OnnxBuilder, x: Tensor) -> list[Tensor]:
 
     low, high = (b.reduce(kind, x, range(x.rank), keep=False) for kind in ("min", "max"))
     scale = b.map(step, low, high)
-    zero = quantize(b, b.map(lambda low: -low.apply("min", 0), low), scale, constant(0, _U8))
+    zero = quantize(b, b.map(lambda low: -low.apply("min", 0), low), scale, constant(0, U8))
     return [quantize(b, x, scale, zero), scale, zero]
 
 
@@ -132,12 +129,23 @@ def _sums(
     return product(b, op, x, x_zero or constant(0), w, w_zero or constant(0))
 
 
+def _conv_sums(
+    b: OnnxBuilder, op: ops.Conv, x: Tensor, x_zero: Tensor | None, w: Tensor, w_zero: Tensor | None
+) -> Tensor:
+    """x has one zero point. The weights may have one for each output channel."""
+    x_zero = x_zero and b.reshape(x_zero, ())
+    w_zero = w_zero and _spread(b, w_zero, w, 0)
+    return _sums(b, op, x, x_zero, w, w_zero)
+
+
 def _requantized(b: OnnxBuilder, total: Tensor, scales: list[Tensor], zero: Tensor) -> Tensor:
     """`scales` are those of the two factors and of the result."""
+    x_scale, w_scale, y_scale = scales
     _require_integers(zero.dtype)
-    _checked(b, scales[-1])
-    factor = b.map(lambda x, w: x.cast(F32) * w.cast(F32), *scales[:2])
-    return requantize(b, total, b.map(lambda f, y: f.apply("exact_quotient", y.cast(F32)), factor, scales[2]), zero)
+    _checked(b, y_scale)
+    sum_scale = b.map(lambda x, w: x.cast(F32) * w.cast(F32), x_scale, w_scale)
+    factor = b.map(lambda own, wanted: own.apply("exact_quotient", wanted.cast(F32)), sum_scale, y_scale)
+    return requantize(b, total, factor, zero)
 
 
 @translates("ConvInteger")
@@ -155,10 +163,8 @@ def conv_integer(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    sliding = sliding_over(x, kernel_shape or list(w.shape[2:]), strides, dilations, pads, auto_pad)
-    return _sums(
-        b, ops.Conv(sliding, group), x, x_zero and b.reshape(x_zero, ()), w, w_zero and _spread(b, w_zero, w, 0)
-    )
+    op = conv_op(x, w, kernel_shape, strides, dilations, pads, auto_pad, group)
+    return _conv_sums(b, op, x, x_zero, w, w_zero)
 
 
 @translates("QLinearConv")
@@ -181,8 +187,8 @@ def qlinear_conv(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    geometry: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
-    total = conv_integer(b, x, w, x_zero, w_zero, auto_pad=auto_pad, group=group, **geometry)
+    op = conv_op(x, w, kernel_shape, strides, dilations, pads, auto_pad, group)
+    total = _conv_sums(b, op, x, x_zero, w, w_zero)
     if bias:
         total = b.apply("add", total, b.along(bias, 1, total))
     scales = [b.reshape(x_scale, ()), _spread(b, w_scale, total, 1), b.reshape(y_scale, ())]

@@ -64,7 +64,8 @@ def multinomial(
 
 def _spec(like: Tensor | None, shape: Ints, dtype: int) -> tuple[Shape, np.dtype]:
     require(like or shape is not None, "the node is malformed: it has no shape")
-    return like.shape if like else tuple(shape or ()), dtype_of(dtype) if dtype else like.dtype if like else F32
+    size, usual_type = like.spec if like else (tuple(shape or ()), F32)
+    return size, dtype_of(dtype) if dtype else usual_type
 
 
 def _whole(seed: float | None) -> int | None:

@@ -70,7 +70,8 @@ def recurrent_layer(
         hidden = matrix.shape[1]
         chosen = [next(functions) for _ in usual]
         bounded = Formula.input() if clip is None else Formula.input().clip(-clip, clip)
-        gate, candidate = (function.substitute({0: bounded}) for function in (chosen * 2)[:2])
+        gate = chosen[0].substitute({0: bounded})
+        candidate = gate if gates == 1 else chosen[1].substitute({0: bounded})
         reset_first = gates == 3 and not linear_before_reset
         cell = Cell(gates, gate, candidate, chosen[-1], coupled=bool(input_forget), reset_first=reset_first)
         shift = None
@@ -82,9 +83,8 @@ def recurrent_layer(
                 second = b.pad(b.slice(second, {0: slice(2 * hidden)}), [0], [hidden])
             shift = b.apply("add", shift, second)
         initial = [state and part(state, i) for state in (initial_h, initial_c)]
-        directions.append(
-            Direction(cell, part(weights, i), matrix, shift, own, initial, direction == "reverse" or i == 1)
-        )
+        is_reversed = direction == "reverse" or i == 1
+        directions.append(Direction(cell, part(weights, i), matrix, shift, own, initial, is_reversed))
 
     outputs, *states = zip(*recurrent(b, x, directions, lengths))
     y = b.concat([b.unsqueeze(output, [1]) for output in outputs], 1)

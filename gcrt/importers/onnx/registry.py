@@ -26,6 +26,10 @@ signature = cache(inspect.signature)
 class Translators(dict[str, Translator]):
     """By operator. Each module of translators has its own, called `translates`, and table.py joins them."""
 
+    def __init__(self, *others: "Translators") -> None:
+        for other in others:
+            self.update(other)
+
     def __call__(self, *op_types: str) -> Callable[[_T], _T]:
         def register(translator: _T) -> _T:
             self.update(dict.fromkeys(op_types, translator))

@@ -170,10 +170,8 @@ def slice_node(
     ends: Ints = None,
     axes: Ints = None,
 ) -> Tensor:
-    starts, ends = (
-        b.ints(given_starts) if given_starts else starts or [],
-        b.ints(given_ends) if given_ends else ends or [],
-    )
+    starts = b.ints(given_starts) if given_starts else starts or []
+    ends = b.ints(given_ends) if given_ends else ends or []
     axes = (b.ints(given_axes) if given_axes else axes) or list(range(len(starts)))
     steps = b.ints(given_steps) if given_steps else [1] * len(starts)
     slices = {}

@@ -28,8 +28,11 @@ def dft(
     onesided: int = 0,
 ) -> Tensor:
     """Any length whose prime factors are at most 2,048. Each length has a plan of its own."""
-    default_axis = -2 if b.opset >= 20 else 1
-    along = normalize_axis(b.integer(given_axis) if given_axis else default_axis if axis is None else axis, x.rank)
+    if given_axis:
+        axis = b.integer(given_axis)
+    elif axis is None:
+        axis = -2 if b.opset >= 20 else 1
+    along = normalize_axis(axis, x.rank)
     require(along < x.rank - 1, f"the last axis of {x.shape} holds the parts of a number, and cannot be transformed")
     signal = b.move_axis(x, along, -2)
     own_length = 2 * (x.shape[along] - 1) if inverse and onesided else x.shape[along]
@@ -38,7 +41,7 @@ def dft(
         result = fourier.real_inverse(b, signal, length)
     else:
         bins = length // 2 + 1 if onesided else length
-        result = fourier.transform(b, fourier.resized(b, signal, -2, length), bins, bool(inverse))
+        result = fourier.transform(b, b.with_length(signal, -2, length), bins, bool(inverse))
     return b.cast(b.move_axis(result, -2, along), x.dtype)
 
 
@@ -54,7 +57,8 @@ def stft(
 ) -> Tensor:
     signal = b.unsqueeze(signal, [2]) if signal.rank == 2 else signal  # as PyTorch exports it
     require(signal.rank == 3, f"the signal must be (batch, samples, 1 or 2), not {signal.shape}")
-    length = b.integer(given_length) if given_length else window.spec.size if window else signal.shape[1]
+    own_length = window.spec.size if window else signal.shape[1]
+    length = b.integer(given_length) if given_length else own_length
     pieces = fourier.frames(b, signal, length, b.integer(step))
     if window:
         pieces = b.apply("mul", pieces, b.along(window, 2, pieces))
@@ -108,7 +112,7 @@ def mel_weight_matrix(
     edges = (samples + 1) * 700 * (10 ** (mels / 2595) - 1) // per_second
     bins = np.arange(samples // 2 + 1)[:, None]
     left, centre, right = edges[:-2], edges[1:-1], edges[2:]
-    slopes = np.where(
-        bins < centre, (bins - left) / np.maximum(centre - left, 1), (right - bins) / np.maximum(right - centre, 1)
-    )
+    rising = (bins - left) / np.maximum(centre - left, 1)
+    falling = (right - bins) / np.maximum(right - centre, 1)
+    slopes = np.where(bins < centre, rising, falling)
     return constant(np.where(bins == centre, 1, slopes.clip(0)), dtype_of(output_datatype))

@@ -53,12 +53,7 @@ def reduction(
     """An int32 result that does not fit saturates."""
     along = (b.ints(given) if given else axes) or range(0 if noop_with_empty_axes else x.rank)
     if b.op_type == "ReduceLogSumExp":
-        top = b.map(
-            lambda top: top.apply("select", 0, top.apply("is_inf").apply("not")),
-            b.reduce("max", x, along, term=widened),
-        )
-        total = b.reduce("sum", b.map(lambda x, top: (widened(x) - top).apply("exp"), x, top), along)
-        result = b.map(lambda total, top: total.apply("log") + top, total, top)
+        result = _log_sum_exp(b, x, along)
     elif b.op_type == "ReduceMean" and x.dtype.kind in "iu":
         result = integer_mean(b, x, along)
     else:
@@ -71,6 +66,14 @@ def reduction(
     if x.dtype == I32 and result.dtype == F32:
         result = b.map(lambda real: saturating_cast(real, I32), result)
     return b.squeeze(b.cast(result, x.dtype), () if keepdims else along)
+
+
+def _log_sum_exp(b: OnnxBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The maximum comes off first, so that no exponential overflows. An infinite one would give NaN, and stays."""
+    top = b.reduce("max", x, axes, term=widened)
+    top = b.map(lambda top: top.apply("select", 0, top.apply("is_inf").apply("not")), top)
+    total = b.reduce("sum", b.map(lambda x, top: (widened(x) - top).apply("exp"), x, top), axes)
+    return b.map(lambda total, top: total.apply("log") + top, total, top)
 
 
 def _saturated(wrapped: Formula, estimate: Formula) -> Formula:

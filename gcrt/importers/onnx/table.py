@@ -21,24 +21,22 @@ from . import (
 )
 from .registry import Translators
 
-TRANSLATORS = Translators()
-for module in (
-    attention,
-    block_quantized,
-    elementwise,
-    fused,
-    fused_attention,
-    indexed,
-    layers,
-    qlinear,
-    quantize_linear,
-    random,
-    recurrent,
-    resizing,
-    selecting,
-    sequences,
-    shapes,
-    signals,
-    statistics,
-):
-    TRANSLATORS.update(module.translates)
+TRANSLATORS = Translators(
+    attention.translates,
+    block_quantized.translates,
+    elementwise.translates,
+    fused.translates,
+    fused_attention.translates,
+    indexed.translates,
+    layers.translates,
+    qlinear.translates,
+    quantize_linear.translates,
+    random.translates,
+    recurrent.translates,
+    resizing.translates,
+    selecting.translates,
+    sequences.translates,
+    shapes.translates,
+    signals.translates,
+    statistics.translates,
+)

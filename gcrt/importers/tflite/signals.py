@@ -14,7 +14,7 @@ def rfft2d(b: TFLiteBuilder, x: Tensor, lengths: Tensor) -> Tensor:
     """Its result may be rearranged, and must become real before it leaves the model."""
     require(x.rank >= 2 and lengths.spec.size == 2, f"{x.shape} cannot be transformed along two axes")
     height, width = b.ints(lengths)
-    signal = b.unsqueeze(fourier.resized(b, fourier.resized(b, x, -2, height), -1, width), [-1])
+    signal = b.unsqueeze(b.with_length(b.with_length(x, -2, height), -1, width), [-1])
     rows = fourier.transform(b, signal, width // 2 + 1)
     return rows if height == 1 else b.move_axis(fourier.transform(b, b.move_axis(rows, -3, -2)), -2, -3)
 
