@@ -64,11 +64,12 @@ class Builder:
         self._budget.credit(inputs)
         for tensor in outputs:
             self.require_fits(tensor.spec)
+        node = self.graph.nodes()[-1]
         if not any(tensor.spec.size for tensor in outputs):
             self.graph.nodes().pop()
-        elif any(not x.spec.size for x in inputs) and self.graph.nodes()[-1].is_live:
-            raise MustBeFixed
-        elif shapes := self.host.note(self.graph.nodes()[-1]):
+        elif any(not x.spec.size for x in inputs) and node.is_live:
+            raise MustBeFixed  # only folding can compute from an empty input, and it needs fixed sizes
+        elif shapes := self.host.note(node):  # the host has worked the results out
             self.graph.nodes().pop()
             outputs = shapes
         return list(map(_settled, outputs))
@@ -104,11 +105,11 @@ class Builder:
         return list(map(whole, numbers))
 
     def scalar(self, tensor: Tensor) -> float:
-        require(tensor.spec.size == 1, f"expected one number, not {tensor.name!r} of shape {tensor.shape}")
+        _require_one_number(tensor)
         return self.numbers(tensor)[0]
 
     def integer(self, tensor: Tensor) -> int:
-        self.scalar(tensor)
+        _require_one_number(tensor)
         return self.ints(tensor)[0]
 
     def read_back(self, compute: Callable[[], list[Tensor]]) -> tuple[int, list[Tensor]]:
@@ -118,7 +119,7 @@ class Builder:
         if self.pauses not in self.resumed and not self.is_constant(tensors[0]):
             raise Pause(tensors)
         count = self.integer(tensors[0])
-        capacity(count)
+        capacity(count)  # for its guard
         return count, tensors[1:]
 
     def sizes(self, sizes: Sequence[int] | int, dtype: np.dtype) -> Tensor:
@@ -267,9 +268,8 @@ class Builder:
 
     def resample(self, x: Tensor, taps: Mapping[int, AnyTaps], fill: float = 0) -> Tensor:
         """`taps` come from core/sampling.py. Integers under float weights become float32, for the caller to round."""
-        self._budget.spend(
-            _TABLE_COST * sum(table.example.indices.size for table in taps.values()), "a table of indices"
-        )
+        entries = sum(table.example.indices.size for table in taps.values())
+        self._budget.spend(_TABLE_COST * entries, "a table of indices")
         return self.add(ops.Resample(taps, _element(fill, x.dtype)), x) if taps else x
 
     def gather(self, x: Tensor, indices: Tensor, axis: int = 0, batch_axes: int = 0) -> Tensor:
@@ -284,7 +284,8 @@ class Builder:
                 require(-size <= place < size, f"{out_of_range((size,))}: {place}")
         step = int(places[1] - places[0]) if places.size > 1 else 1
         has_one_sign = (places < 0).all() or (places >= 0).all()
-        if places.size and step > 0 and (np.diff(places) == step).all() and has_one_sign:
+        is_slice = places.size and step > 0 and (np.diff(places) == step).all() and has_one_sign
+        if is_slice:
             picked = self.slice(x, {axis: slice(int(places[0]), int(places[-1]) + 1 or None, step)})
         else:
             taps = sampling.taps_for(places.size, lambda n: sampling.nearest(places % max(n, 1), n), size)
@@ -361,6 +362,10 @@ class Builder:
         return self.map(restore, result, compute(*(self.cast(x, F32) for x in inputs)))
 
 
+def _require_one_number(tensor: Tensor) -> None:
+    require(tensor.spec.size == 1, f"expected one number, not {tensor.name!r} of shape {tensor.shape}")
+
+
 def _axes(x: Tensor, axes: Iterable[int]) -> tuple[int, ...]:
     return tuple(sorted({normalize_axis(axis, x.rank) for axis in axes}))
 
@@ -370,10 +375,7 @@ def _element(value: float, dtype: np.dtype) -> float:
 
 
 def _settled(tensor: Tensor) -> Tensor:
-    empty = tensor.value is None and not tensor.spec.size
-    return _empty(tensor) if empty else tensor
-
-
-def _empty(tensor: Tensor) -> Tensor:
-    """Its other sizes may still vary."""
-    return Tensor(tensor.name, tensor.shape, tensor.dtype, np.empty(hint(tensor.shape), tensor.dtype))
+    """An empty tensor as a constant. Its other sizes may still vary."""
+    if tensor.value is None and not tensor.spec.size:
+        return Tensor(tensor.name, tensor.shape, tensor.dtype, np.empty(hint(tensor.shape), tensor.dtype))
+    return tensor

@@ -86,9 +86,11 @@ def _for_heads(b: Builder, x: Tensor, heads: int) -> Tensor:
 def _within_reach(b: Builder, scores: Tensor, reach: Reach) -> Tensor:
     rows, columns = scores.shape[2:]
     positions = b.apply("add", b.unsqueeze(b.iota(rows, I32), [1]), b.cast(reach.first_position, I32))
-    first = None if reach.before is None else b.map(lambda position: position - (reach.before or 0), positions)
-    ends = [] if reach.after is None else [b.map(lambda position: position + ((reach.after or 0) + 1), positions)]
-    ends += [b.cast(reach.real_keys, I32)] if reach.real_keys else []
+    before, after = reach.before, reach.after
+    first = None if before is None else b.map(lambda position: position - before, positions)
+    ends = [] if after is None else [b.map(lambda position: position + (after + 1), positions)]
+    if reach.real_keys:
+        ends.append(b.cast(reach.real_keys, I32))
 
     def from_first(score: Formula, key: Formula, first: Formula) -> Formula:
         return score.apply("select", -math.inf, first.apply("less_equal", key))

@@ -44,21 +44,23 @@ def deformed_convolution(
     bias: Tensor | None,
     mask: Tensor | None,
     sliding: Sliding,
-    groups: tuple[int, int],
+    weight_groups: int,
+    offset_groups: int,
 ) -> Tensor:
-    """Each tap is moved by its `offsets`, and weighed by `mask`. `groups` are the weights' and the offsets'."""
+    """Each tap is moved by its `offsets`, and weighed by `mask`."""
     batch, channels, *extents = x.shape
     size = tuple(map(int, extents))
-    output, rank, (weight_groups, offset_groups) = sliding.output(size), len(size), groups
+    output, rank = sliding.output(size), len(size)
     require(
         offset_groups > 0 and offsets.shape == (batch, offset_groups * sliding.taps * rank, *output),
         f"the offsets {offsets.shape} do not fit {offset_groups} group(s) of {sliding.window} and the result {output}",
     )
-    taps = np.indices(sliding.window).reshape(rank, -1).T * sliding.dilation - sliding.before
-    corners = np.indices(output).reshape(rank, -1).T * sliding.stride
+    taps = np.indices(sliding.window).reshape(rank, -1).T * sliding.dilation - sliding.before  # (taps, rank)
+    corners = np.indices(output).reshape(rank, -1).T * sliding.stride  # (windows, rank)
     moves = b.move_axis(b.reshape(b.cast(offsets, F32), (batch * offset_groups, sliding.taps, rank, -1)), 2, 3)
     places = b.apply("add", b.apply("add", moves, constant(taps[:, None], F32)), constant(corners, F32))
-    grid = b.reshape(b.slice(places, {3: slice(None, None, -1)}), (-1, sliding.taps * output[0], *output[1:], rank))
+    x_first = b.slice(places, {3: slice(None, None, -1)})  # (batch * offset_groups, taps, windows, rank)
+    grid = b.reshape(x_first, (-1, sliding.taps * output[0], *output[1:], rank))
 
     grouped = b.reshape(x, (batch * offset_groups, -1, *size))
     samples = b.add(ops.GridSample(2, "zeros", align_corners=None), grouped, grid)

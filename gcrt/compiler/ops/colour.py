@@ -20,8 +20,11 @@ def _whole_planes(planes: Sequence[np.ndarray], chroma_shift: Shape) -> np.ndarr
     """(H, W, 4). A missing second or third plane repeats the one before, and a missing fourth is 255."""
     y, x = np.indices(planes[0].shape)
     chroma = [plane[y >> chroma_shift[0], x >> chroma_shift[1]] for plane in planes[1:3]]
-    first_three = [planes[0], *chroma, *[(planes[0], *chroma)[-1]] * 2][:3]
-    return np.stack([*first_three, planes[3] if len(planes) > 3 else np.full(y.shape, 255)], -1).astype(np.int64)
+    channels = [planes[0], *chroma]
+    while len(channels) < 3:
+        channels.append(channels[-1])
+    alpha = planes[3] if len(planes) > 3 else np.full(y.shape, 255)
+    return np.stack([*channels, alpha], -1).astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +46,11 @@ class Interleave(Op):
             pixels[..., : len(self.matrix)] = np.clip(sums // 10**6, 0, 255)
         down, across = self.out_shift
         y, x = np.indices(self.shape[:2])
-        pairs = [
-            sum(samples(pixels, (y << down) + j, (x << across) + i, None) for i in range(1 << across)) + across
-            >> across
-            for j in range(1 << down)
-        ]
-        return (np.sum(pairs, 0) >> down)[..., : self.shape[2]]
+        rows = []  # the mean along a row is rounded, and that of the rows truncated
+        for j in range(1 << down):
+            total = sum(samples(pixels, (y << down) + j, (x << across) + i, None) for i in range(1 << across))
+            rows.append((total + across) >> across)
+        return (np.sum(rows, 0) >> down)[..., : self.shape[2]]
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
         return convert_colours(device, inputs, outputs[0], self.chroma_shift, self.out_shift, self.matrix)
@@ -81,7 +83,7 @@ class SampleFrame(Op):
             rgb = np.maximum(colours, [yuv.black, 0, 0]) @ yuv.to_rgb[:, :3].T + yuv.to_rgb[:, 3]
             colours = _rounded(np.clip(rgb[..., ::-1] if self.sampling.is_bgr else rgb, 0, 255))
         if self.channels == 1:
-            colours = (colours @ [[19595], [38470], [7471]] + 32768) // 65536
+            colours = (colours @ [[19595], [38470], [7471]] + 32768) // 65536  # BT.601's luma, in 65536ths
         return np.array([self._picture(colours, region.astype(np.float64)) for region in regions])
 
     def _picture(self, colours: np.ndarray, region: np.ndarray) -> np.ndarray:

@@ -49,10 +49,13 @@ class Suppress(Op):
         picks = np.full((len(scores), self.count), -1)
         for row, left in zip(picks, np.where(scores >= np.float32(self.min_score), scores, -np.inf)):
             for pick in range(self.count):
-                if left[best := left.argmax()] == -np.inf:
+                best = left.argmax()
+                if left[best] == -np.inf:
                     break
                 both = area(np.maximum(low, low[best]), np.minimum(high, high[best]))
-                left[both > self.max_overlap * (areas + areas[best] - both)] = left[best] = -np.inf
+                overlaps = both > self.max_overlap * (areas + areas[best] - both)
+                left[overlaps] = -np.inf
+                left[best] = -np.inf
                 row[pick] = best
         return picks
 

@@ -110,8 +110,9 @@ class TopK(Op):
         return [Spec(shape, x.dtype), Spec(shape, I64)]
 
     def reference(self, x: np.ndarray) -> list[np.ndarray]:
-        if self.largest:
-            order = x.shape[self.axis] - 1 - np.flip(np.flip(x, self.axis).argsort(self.axis, "stable"), self.axis)
+        if self.largest:  # sorted from the far end and read backwards, ties are in their order again
+            from_end = np.flip(x, self.axis).argsort(self.axis, "stable")
+            order = x.shape[self.axis] - 1 - np.flip(from_end, self.axis)
         else:
             order = x.argsort(self.axis, "stable")
         order = order.take(range(self.count), self.axis)

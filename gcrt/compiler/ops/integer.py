@@ -11,7 +11,7 @@ from ...core.fixed_point import Rounding
 from ...core.fixed_point_numpy import fraction_product, rounding_shift
 from ...core.formula import Formula
 from ...core.layout import Layout
-from ...core.types import F32, I32, Shape, Spec
+from ...core.types import F32, I32, U8, Shape, Spec
 from ...gl.limits import Device
 from ...kernels.conv import Convolution, matmul
 from ...kernels.lookup import lookup
@@ -23,7 +23,7 @@ from .linear import Conv, MatMul
 from .op import Example, Op, like_input, sample, wide
 from .pointwise import Pointwise
 
-_I8, _U8 = np.dtype(np.int8), np.dtype(np.uint8)
+_I8 = np.dtype(np.int8)
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,7 @@ class Dequantize(Pointwise):
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
-        yield Example(
-            cls.of(_U8, F32, _U8), [sample(2, 5, 3, dtype=_U8), sample(5, 1), sample(5, 1, dtype=_U8)], [1, 2]
-        )
+        yield Example(cls.of(U8, F32, U8), [sample(2, 5, 3, dtype=U8), sample(5, 1), sample(5, 1, dtype=U8)], [1, 2])
 
 
 @dataclass(frozen=True)
@@ -113,8 +111,8 @@ class QuantizedProduct(Op):
         padded = Conv.of((3, 3), pads=(1, 1, 1, 1))
         depthwise = Conv.of((3, 2), 6, True, pads=(2, 0, 0, 1))
         yield Example(cls(padded, -128), [sample(1, 6, 5, 4, dtype=_I8), sample(7, 6, 3, 3, dtype=_I8)], [1])
-        yield Example(cls(depthwise, 3, 128), [sample(2, 5, 4, 6, dtype=_U8), sample(6, 1, 3, 2, dtype=_U8)], [1])
-        yield Example(cls(MatMul()), [sample(3, 21), sample(21, 6, dtype=_U8), sample(6, dtype=_U8)], [1, 2])
+        yield Example(cls(depthwise, 3, 128), [sample(2, 5, 4, 6, dtype=U8), sample(6, 1, 3, 2, dtype=U8)], [1])
+        yield Example(cls(MatMul()), [sample(3, 21), sample(21, 6, dtype=U8), sample(6, dtype=U8)], [1, 2])
 
 
 def conv_of(op: Op) -> Conv | None:
@@ -137,8 +135,9 @@ class FixedSoftmax(Op):
     def reference(self, x: np.ndarray, exponentials: np.ndarray) -> np.ndarray:
         weights = exponentials[wide(x).max(-1, keepdims=True, initial=-128) - x]
         total = rounding_shift(weights, 12).sum(-1, keepdims=True)
-        length = np.frexp(total)[1]
-        half = total << (31 - length)
+        length = np.frexp(total)[1]  # in bits
+        half = total << (31 - length)  # from 1/2 to below 1
+        # Its reciprocal, with 29 fractional bits: Newton's method from 48/17 - 32/17 * half
         share = 1515870810 + fraction_product(half, -1010580540)
         for _ in range(3):
             share += 4 * fraction_product(share, (1 << 29) - fraction_product(half, share))
@@ -160,7 +159,7 @@ class Lookup(Op):
     sliced_axis = like_input
 
     def infer(self, x: Spec, table: Spec) -> Spec:
-        require(x.dtype in (_I8, _U8) and table.shape == (256,), f"a table {table.shape} cannot serve {x.dtype}")
+        require(x.dtype in (_I8, U8) and table.shape == (256,), f"a table {table.shape} cannot serve {x.dtype}")
         return Spec(x.shape, table.dtype)
 
     def reference(self, x: np.ndarray, table: np.ndarray) -> np.ndarray:
@@ -171,4 +170,4 @@ class Lookup(Op):
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
-        yield Example(cls(), [sample(2, 7, 3, dtype=_I8) * 13, sample(256, dtype=_U8)], [1])
+        yield Example(cls(), [sample(2, 7, 3, dtype=_I8) * 13, sample(256, dtype=U8)], [1])

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.errors import require
 from ...core.formula import Formula
 from ...core.sliding import Sliding
-from ...core.types import I32, Shape, Spec
+from ...core.types import I32, U8, Shape, Spec
 from ...gl.limits import Device
 from ...kernels.lrn import lrn
 from ...kernels.normalize import normalize
@@ -23,15 +23,14 @@ from ...runtime.storage import View
 from .linear import ChannelOrder
 from .op import Example, Op, like_input, sample, wide
 
-_U8 = np.dtype(np.uint8)
 
-
-def _lowest(dtype: np.dtype) -> float:
-    return -np.inf if dtype.kind == "f" else 0 if dtype.kind == "b" else np.iinfo(dtype).min
-
-
-def _highest(dtype: np.dtype) -> float:
-    return np.inf if dtype.kind == "f" else 1 if dtype.kind == "b" else np.iinfo(dtype).max
+def _extremes(dtype: np.dtype) -> tuple[float, float]:
+    """The lowest value and the highest."""
+    if dtype.kind == "f":
+        return -np.inf, np.inf
+    if dtype.kind == "b":
+        return 0, 1
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,8 @@ class Pool(ChannelOrder, Op):
     def reference(self, x: np.ndarray) -> np.ndarray:
         x = self.term.evaluate(x) if self.term else x
         order = self.channels_first(x.ndim)
-        start = _lowest(x.dtype) if self.kind == "max" else 0
+        lowest, _ = _extremes(x.dtype)
+        start = lowest if self.kind == "max" else 0
         x = wide(x).transpose(order)
         size = x.shape[2:]
         output = self.sliding.output(x.shape[2:])
@@ -78,8 +78,8 @@ class Pool(ChannelOrder, Op):
             [sample(1, 4, 5, 8)],
         )
         yield Example(cls("max", Sliding.of((2,))), [sample(1, 2, 5, dtype=np.int8)])
-        bytes_summed = cls("sum", Sliding.of((3, 2), pads=(1, 0, 1, 1)), term=Formula.input(0, _U8).cast(I32))
-        yield Example(bytes_summed, [sample(1, 5, 4, 3, dtype=_U8) * 25])
+        bytes_summed = cls("sum", Sliding.of((3, 2), pads=(1, 0, 1, 1)), term=Formula.input(0, U8).cast(I32))
+        yield Example(bytes_summed, [sample(1, 5, 4, 3, dtype=U8) * 25])
 
 
 @dataclass(frozen=True)
@@ -138,9 +138,12 @@ class Reduce(Op):
         x = self.term.evaluate(x) if self.term else x
         if self.kind == "mean":
             return wide(x).sum(self.axes) / math.prod(x.shape[axis] for axis in self.axes)
-        if self.kind in ("min", "max"):
-            return getattr(x, self.kind)(self.axes, initial=(_highest if self.kind == "min" else _lowest)(x.dtype))
-        return getattr(wide(x), self.kind)(self.axes)
+        lowest, highest = _extremes(x.dtype)
+        if self.kind == "min":
+            return x.min(self.axes, initial=highest)
+        if self.kind == "max":
+            return x.max(self.axes, initial=lowest)
+        return wide(x).sum(self.axes) if self.kind == "sum" else wide(x).prod(self.axes)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
         return reduce(device, self.kind, Operand(inputs[0], self.term), outputs[0], self.axes, self.checked)

@@ -106,7 +106,7 @@ def deform_conv(
 ) -> Tensor:
     """1, 2 and 3 dimensions."""
     sliding = sliding_over(x, kernel_shape or list(weights.shape[2:]), strides, dilations, pads, "NOTSET")
-    return patches.deformed_convolution(b, x, weights, offsets, bias, mask, sliding, (group, offset_group))
+    return patches.deformed_convolution(b, x, weights, offsets, bias, mask, sliding, group, offset_group)
 
 
 @translates("Col2Im")

@@ -66,9 +66,8 @@ def strongest_apart(b: Builder, scores: Tensor, candidates: int, distance: Tenso
     """Of the at most `candidates` scores (H, W) that are not 0: those that no stronger kept one is too near to."""
     (x, y, strengths), count = flagged_pixels(b, scores, scores, candidates)
     competes = b.map(lambda index, count: index.apply("less", count).cast(I32), b.iota(candidates, I32), count)
-    _, order = b.top_k(
-        b.map(lambda own, is_real: own.apply("select", -np.inf, is_real), strengths, competes), candidates
-    )
+    ranks = b.map(lambda own, is_real: own.apply("select", -np.inf, is_real), strengths, competes)
+    _, order = b.top_k(ranks, candidates)
     boxes = b.gather(rows_of(b, [x, y, x, y], candidates), order)
     settings = b.concat([b.reshape(distance, [1]), constant([candidates], F32)], 0)
     kept = b.add(Sweep("distance below"), b.unsqueeze(boxes, [0]), b.unsqueeze(competes, [0]), settings)

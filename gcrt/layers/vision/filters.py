@@ -30,8 +30,10 @@ def sum_type(image: Tensor) -> np.dtype:
 
 def narrowed(b: Builder, x: Tensor, dtype: np.dtype) -> Tensor:
     """Into an integer type it is truncated, and held within the range. Floats are always float32."""
-    if dtype.kind == "f" or x.dtype == dtype:
-        return b.cast(x, F32) if dtype.kind == "f" else x
+    if dtype.kind == "f":
+        return b.cast(x, F32)
+    if x.dtype == dtype:
+        return x
     return b.map(lambda x: saturating_cast(x, dtype) if x.dtype.kind == "f" else saturate(x, 0, dtype), x)
 
 
