@@ -70,14 +70,20 @@ def possible_paths(arguments: Sequence[str]) -> list[str]:
     return [*arguments, *(argument.split("=", 1)[-1] for argument in arguments)]
 
 
+def archive_keys(names: list[str]) -> list[list[str]]:
+    """What a .npz may call the arrays for the inputs `names`, best first: by name, or by position."""
+    return [names, *([f"{prefix}_{i}" for i in range(len(names))] for prefix in ("arr", "input"))]
+
+
 def _from_archive(arrays: dict[str, np.ndarray], next_name: str, names: list[str]) -> dict[str, np.ndarray]:
-    """By name; else by position, as arr_0... or input_0...; else a lone array."""
-    for keys in (names, *([f"{prefix}_{i}" for i in range(len(names))] for prefix in ("arr", "input"))):
-        if (found := {name: arrays[key] for name, key in zip(names, keys) if key in arrays}) and len(arrays) > 1:
+    """A lone array is for the input of its name, or else for the next one."""
+    if len(arrays) == 1:
+        ((key, array),) = arrays.items()
+        return {key if key in names else next_name: array}
+    for keys in archive_keys(names):
+        if found := {name: arrays[key] for name, key in zip(names, keys) if key in arrays}:
             return found
-    require(len(arrays) == 1, f"the arrays are named {list(arrays)}, but the model's inputs are {names}")
-    ((key, array),) = arrays.items()
-    return {key if key in names else next_name: array}
+    raise InvalidArgumentError(f"the arrays are named {list(arrays)}, but the model's inputs are {names}")
 
 
 def sample_inputs(wanted: Sequence[TensorDescription]) -> dict[str, np.ndarray]:

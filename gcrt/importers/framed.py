@@ -79,7 +79,7 @@ class FramedImporter(Importer):
             require(np.isfinite(matrices).all(), "region holds NaN or infinity; give a finite matrix")
             matrices = matrices.reshape(-1, 2, 3)
         count = 1 if matrices is None else len(matrices)
-        batch = (taken.info.shape or ())[0] if taken.has_batch else 1
+        batch = taken.batch
         if isinstance(batch, int) and count != batch and not (self.is_resizable and taken.has_batch):
             raise InvalidArgumentError(
                 f"the input {taken.info} takes {batch} picture(s), and region gives {count}; "

@@ -69,8 +69,7 @@ def describe_preparation(info: TensorDescription, options: ImageOptions) -> str:
 
 def _one_picture(info: TensorDescription, options: ImageOptions) -> PictureInput:
     taken = PictureInput.of(info, options)
-    batch = (info.shape or ())[0] if taken.has_batch else 1
-    if isinstance(batch, int) and batch != 1:
+    if isinstance(taken.batch, int) and taken.batch != 1:
         raise not_a_picture(info)
     return taken
 

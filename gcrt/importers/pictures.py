@@ -88,6 +88,11 @@ class PictureInput(NamedTuple):
     def has_batch(self) -> bool:
         return len(self.info.shape or ()) == 3 + _has_channels(self.info)
 
+    @property
+    def batch(self) -> int | str | None:
+        """How many pictures it takes, as the file declares that."""
+        return (self.info.shape or ())[0] if self.has_batch else 1
+
     def from_pixels(self, b: Builder, pictures: Tensor) -> Tensor:
         """Whole floats (N, H, W, C) as the input's values, in its layout."""
         values = self._values(b, pictures)

@@ -30,9 +30,8 @@ def rehearse(importer: Importer) -> None:
         routine = importer.routine()
         rehearsal = _Rehearsal(routine)
         try:
-            rehearsal.call(
-                routine, {name: _made_up(_spec(info, guess)) for name, info in zip(routine.inputs, importer.inputs)}
-            )
+            feeds = {name: _made_up(_spec(info, guess)) for name, info in zip(routine.inputs, importer.inputs)}
+            rehearsal.call(routine, feeds)
             return
         except InvalidArgumentError:
             if is_static and not rehearsal.has_guessed:
@@ -74,7 +73,11 @@ class _Rehearsal(Walk):
 
 
 def _spec(info: TensorDescription, guess: int) -> Spec:
-    sizes = [size if isinstance(size, int) else guess if axis else 1 for axis, size in enumerate(info.shape or ())]
+    """An open batch is 1, and any other open size the `guess`."""
+    sizes = []
+    for axis, size in enumerate(info.shape or ()):
+        made_up = guess if axis else 1
+        sizes.append(size if isinstance(size, int) else made_up)
     return Spec(tuple(sizes), info.dtype)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..core.errors import InvalidArgumentError, blame, require
 from ..core.files import read_arrays
 from ..core.types import Shape
+from ..importers.files import archive_keys
 from ..importers.images import ImageOptions, read_image
 from ..importers.importer import TensorDescription
 
@@ -53,7 +54,7 @@ class Samples:
             if len(names) == 1 and names[0] not in data:  # any names will do, and labels beside them do no harm
                 fitting = [array for array in data.values() if _items(array, self._inputs[0]) is not None]
                 return [feeds for array in fitting or data.values() for feeds in self._split([array])]
-            for keys in (names, *([f"{prefix}_{i}" for i in range(len(names))] for prefix in ("arr", "input"))):
+            for keys in archive_keys(names):
                 if all(key in data for key in keys):
                     return self._split([data[key] for key in keys])
             raise InvalidArgumentError(f"the arrays are named {list(data)}, but the model's inputs are {names}")

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ...compiler.graph import Graph
-from ...compiler.host_values import InputReader, is_small
+from ...compiler.host_values import InputReader
 from ...compiler.nodes import constant
 from ...core.errors import UnsupportedError, blame, require
 from ..cutting import Flow
 from ..segments.loops import holds
 from ..segments.routine import Host, Routine
-from ..segments.values import Constant, Known, Name, Value
+from ..segments.values import Name, Value, weights_value
 from .builder import OnnxBuilder
 from .loops import run_loop, run_scan
 from .reader import Body, Step
@@ -78,6 +78,5 @@ class OnnxRoutine(Routine):
             return values[name]
         if name not in self._weight_values:
             require(name in self._weights, f"nothing produces {name!r}")
-            tensor = self._weights[name]
-            self._weight_values[name] = Known(np.asarray(tensor.value)) if is_small(tensor) else Constant(tensor)
+            self._weight_values[name] = weights_value(self._weights[name])
         return self._weight_values[name]

@@ -97,7 +97,7 @@ class DataPort:
         for axis, size in enumerate(shape):
             if symbols and (open_axis := axes[axis]) and size > 1:
                 key, sizes[axis] = symbol(symbols, size, least=1, name=open_axis.name)
-                capacity(sizes[axis])
+                capacity(sizes[axis])  # for its guard
                 self.open.append((axis, key))
             else:
                 self.fixed.append((axis, size))

@@ -1,6 +1,6 @@
 """Translating a routine, from some place on, for as long as one plan can hold it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -139,7 +139,7 @@ class _Tracer:
 
     # In
 
-    def _bring_in(self, names: Any) -> None:
+    def _bring_in(self, names: Iterable[Name]) -> None:
         for name in names:
             if name in self._values and name not in self._scope:
                 self._trace.graph.work_on(self._routine.label(name))
@@ -197,7 +197,7 @@ def _read_input(trace: Trace, origins: dict[Tensor, Name], values: Mapping[Name,
     port = trace.ports[origins[tensor]]
     assert isinstance(port, DataPort)
     for size in tensor.shape:
-        int(size)
+        int(size)  # its guard fixes the size, as each element becomes a symbol
     port.elements, array = Elements.of(values_of(values[origins[tensor]]), True, trace.graph.symbols)
     return array
 

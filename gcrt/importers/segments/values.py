@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...compiler.feeds import Held
+from ...compiler.host_values import is_small
 from ...compiler.nodes import Node, Tensor
 from ...core.types import Shape
 
@@ -45,6 +46,11 @@ class Constant:
 
     tensor: Tensor
     nodes: tuple[Node, ...] = ()
+
+
+def weights_value(tensor: Tensor) -> Known | Constant:
+    """One of the file's weights, as a step that the host interprets takes it."""
+    return Known(np.asarray(tensor.value)) if is_small(tensor) else Constant(tensor)
 
 
 @dataclass(frozen=True)

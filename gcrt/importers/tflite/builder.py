@@ -142,8 +142,10 @@ class TFLiteBuilder(Builder):
     def state(self, index: int, given: Tensor | None, shape: Shape) -> Tensor:
         """The real values of a recurrent layer's input `index`. A variable takes the `shape` that the layer needs."""
         entry = self.operator.input(index)
-        if given or not (entry and entry.is_variable):
-            return self.reshape(given, shape) if given else self.full(shape, 0, F32)
+        if given:
+            return self.reshape(given, shape)
+        if not (entry and entry.is_variable):
+            return self.full(shape, 0, F32)
         return self.real(self.reshape(self._variable(entry, shape), shape), index)
 
     def as_state(self, index: int, x: Tensor) -> Tensor:
@@ -184,10 +186,9 @@ class TFLiteBuilder(Builder):
         if entry.blocks is None or entry.value is None:
             return constant(_values(entry, entry.shape), name=entry.name)
         size, bits, scales = entry.blocks
-        unsigned = entry.value ^ (0x88 if bits == 4 else 0x80)
-        return real_weights(
-            self, unsigned, bits, size, entry.shape[1], constant(scales, F32), np.array(1 << (bits - 1))
-        )
+        unsigned = entry.value ^ (0x88 if bits == 4 else 0x80)  # flipping a code's sign bit adds the middle code
+        middle = np.array(1 << (bits - 1))
+        return real_weights(self, unsigned, bits, size, entry.shape[1], constant(scales, F32), middle)
 
     def _variable(self, entry: Entry, shape: Shape) -> Tensor:
         """The file declares it for one batch size only."""

@@ -100,9 +100,11 @@ def _by_class(b: TFLiteBuilder, boxes: Tensor, scores: Tensor, settings: _Settin
     require(each > 0, f"nothing to detect with {settings}")
     picks = _picks(b, boxes, scores, each, settings)
     picked = b.gather(b.transpose(scores, (1, 0)), picks, 1, 1)
-    picked = b.map(
-        lambda score, pick: Formula.constant(-np.inf).apply("select", score, pick.apply("less", 0)), picked, picks
-    )
+
+    def unless_missing(score: Formula, pick: Formula) -> Formula:
+        return Formula.constant(-np.inf).apply("select", score, pick.apply("less", 0))
+
+    picked = b.map(unless_missing, picked, picks)
     best, places = b.top_k(b.reshape(picked, [-1]), min(settings.max_detections, picks.spec.size))
     classes = b.map(lambda place: place.cast(picks.dtype) / each, places)
     return b.gather(b.reshape(picks, [-1]), places), b.unsqueeze(classes, [1]), b.unsqueeze(best, [1])

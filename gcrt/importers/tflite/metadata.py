@@ -15,7 +15,9 @@ from flatbuffers.table import Table
 from ..importer import PixelConvention
 
 # The places of fields in TFLite's metadata schema
-_SUBGRAPHS, _INPUTS, _PROCESS_UNITS = 3, 2, 4
+_SUBGRAPHS = 3
+_INPUTS = 2
+_PROCESS_UNITS = 4
 _UNIT_KIND = 0
 _UNIT_OPTIONS = 1
 _MEAN = 0

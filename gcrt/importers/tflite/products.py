@@ -180,7 +180,7 @@ def mediapipe_transpose_conv(
     require(len(custom_options) >= 12, "the custom options must hold the padding and two strides")
     padding, stride_w, stride_h = struct.unpack_from("<3i", custom_options)
     weights = b.transpose(weights, (3, 0, 1, 2))
-    same = padding == 1
+    same = padding == 1  # in LiteRT's C interface, whose numbers are not the schema's
     sliding = Sliding.of(weights.shape[2:], (stride_h, stride_w))
     output = []
     for n, stride, window in zip(x.shape[1:], sliding.stride, sliding.window):

@@ -4,13 +4,13 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
 from ...compiler.graph import Graph
-from ...compiler.host_values import InputReader, is_small
+from ...compiler.host_values import InputReader
 from ...compiler.nodes import constant
-from ...core.errors import UnsupportedError, blame, require
+from ...core.errors import InvalidArgumentError, UnsupportedError, blame, require
 from ..cutting import Flow
 from ..segments.loops import carried_on, holds
 from ..segments.routine import Host, Routine
-from ..segments.values import Constant, Known, Name, Value
+from ..segments.values import Name, Value, weights_value
 from .builder import MAX_NESTING, TFLiteBuilder
 from .reader import Entry, Operator, Subgraph
 from .table import EXACT, TRANSLATORS
@@ -92,11 +92,10 @@ class TFLiteRoutine(Routine):
     def _value(self, entry: Entry | None, values: Mapping[Name, Value]) -> Value:
         if entry in values:
             return values[entry]
-        require(entry and entry.value is not None, "nothing earlier in the model produces one of its inputs")
-        assert entry and entry.value is not None
+        if entry is None or entry.value is None:
+            raise InvalidArgumentError("nothing earlier in the model produces one of its inputs")
         if entry.blocks:
             raise UnsupportedError(f"{entry.name!r} is quantized in blocks, and cannot be passed to a loop or a branch")
         if entry not in self._weights:
-            tensor = constant(entry.value, name=entry.name)
-            self._weights[entry] = Known(entry.value) if is_small(tensor) else Constant(tensor)
+            self._weights[entry] = weights_value(constant(entry.value, name=entry.name))
         return self._weights[entry]

@@ -56,10 +56,9 @@ def _tables(b: TFLiteBuilder, x: Tensor, size: Tensor, taps: Callable[[int, int]
 
 def _centres(extent: int, count: int, align_corners: bool, half_pixel_centers: bool) -> np.ndarray:
     """Where the outputs fall, in LiteRT's float32 arithmetic."""
-    ends = align_corners and count > 1
-    return (sampling.outputs(count, np.float32) + 0.5 * half_pixel_centers) * np.float32(
-        (extent - ends) / (count - ends)
-    )
+    ends = int(align_corners and count > 1)  # between aligned corners there is one step fewer than there are pixels
+    step = np.float32((extent - ends) / (count - ends))
+    return (sampling.outputs(count, np.float32) + 0.5 * half_pixel_centers) * step
 
 
 @translates("RESIZE_NEAREST_NEIGHBOR", stored=True)

@@ -63,9 +63,9 @@ def arange(b: TFLiteBuilder, start: Tensor, limit: Tensor, step: Tensor) -> Tens
 
     count = derive(("range", number), steps, first, end, delta)
     require(count >= 0, f"steps of {delta} never lead from {first} to {end}")
-    return ranges.arange(
-        b, first, delta, count if start.dtype == F32 else ranges.steps_before(first, end, delta), start.dtype
-    )
+    if start.dtype != F32:
+        count = ranges.steps_before(first, end, delta)
+    return ranges.arange(b, first, delta, count, start.dtype)
 
 
 @translates("RESHAPE", stored=True)

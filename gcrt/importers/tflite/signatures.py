@@ -14,9 +14,8 @@ class Chosen(NamedTuple):
 def choose(subgraphs: list[Subgraph], signatures: dict[str, Signature], name: str | None) -> Chosen:
     """With no name, it is the first subgraph, under any signature that it has."""
     if name is None:
-        return Chosen(
-            subgraphs, next((each for each in signatures.values() if not each.subgraph), Signature(0, {}, {}))
-        )
+        of_first = (each for each in signatures.values() if each.subgraph == 0)
+        return Chosen(subgraphs, next(of_first, Signature(0, {}, {})))
     require_known(name, signatures, "signature")
     signature = signatures[name]
     swap = {0: signature.subgraph, signature.subgraph: 0}
