@@ -49,7 +49,8 @@ class FunctionBuilder(Builder):
         if not isinstance(value, GCTensor):
             array = convert(value, dtype, name)
             require(np.isfinite(array).all(), f"{name} holds a value that is not finite")
-            value = GCTensor(next(iter(self.inputs.values())).scheduler)
+            first_input = next(iter(self.inputs.values()))
+            value = GCTensor(first_input.scheduler)
             value.info().init(array.shape, 1, DataType.of(dtype))
             self.settings[value] = array
         values = self.read(value, name, (*INTEGERS, *FLOATS), is_parameter=True).tensor
@@ -95,6 +96,7 @@ class FunctionBuilder(Builder):
 
     def write(self, output: GCTensor, result: TensorInfo, values: Tensor) -> None:
         """`result` is from `result_info`."""
+        require(output not in self.outputs, "two outputs are the same tensor or array; give each its own")
         shape = output.shape if output.info().has_shape else values.shape
         require(same_shape(shape, values.shape), f"the output has shape {shape}, not {values.shape}; {REMEDY}")
         self.outputs[output] = result.clone().set_tensor_shape(shape)

@@ -11,7 +11,7 @@ from ..core.types import Shape, Spec, require_kind, require_whole
 from .border import BorderSize
 from .data_types import DataLayout, DataType, Format
 from .quantization_info import QuantizationInfo
-from .tensor_shape import Coordinates, TensorShape, ValidRegion
+from .tensor_shape import MAX_DIMENSIONS, Coordinates, TensorShape, ValidRegion
 
 
 class Descriptor(Protocol):
@@ -55,10 +55,11 @@ class TensorInfo:
 
     def assign(self, other: "TensorInfo") -> None:
         self._require_resizable()
-        vars(self).update(vars(other.clone()), _resizable=True)
+        vars(self).update(vars(other.clone()))
 
     def clone(self) -> "TensorInfo":
-        return copy.copy(self)
+        """A description that belongs to no tensor, and so can be changed."""
+        return copy.copy(self).set_is_resizable(True)
 
     @property
     def has_shape(self) -> bool:
@@ -212,6 +213,7 @@ class TensorInfo:
         return self._padding != before
 
     def auto_padding(self) -> bool:
+        """ACL's padding for any kernel: 4 on each side, and 32 more on the right."""
         rows = 4 if self.num_dimensions() > 1 else 0
         return self.extend_padding(BorderSize(rows, 36, rows, 4))
 
@@ -262,10 +264,12 @@ class SubTensorInfo(TensorInfo):
             ends = [max(parent.dimension(d), self.coords[d] + self.dimension(d)) for d in range(rank)]
             if TensorShape(*ends) != parent.tensor_shape():
                 parent.set_tensor_shape(TensorShape(*ends))
-        self.layout()
+        self.layout()  # raises if the box does not fit
 
     def clone(self) -> TensorInfo:
-        return TensorInfo(self.shape, 1, self._data_type, self._data_layout, self._quantization_info)
+        alone = TensorInfo(self.shape, 1, self._data_type, self._data_layout, self._quantization_info)
+        alone._format = self._format
+        return alone
 
     @property
     def geometry(self) -> object:
@@ -274,7 +278,7 @@ class SubTensorInfo(TensorInfo):
     def layout(self) -> Layout:
         parent, coords = self._parent, self.coords
         require(
-            all(0 <= coords[d] <= parent.dimension(d) - self.dimension(d) for d in range(6)),
+            all(0 <= coords[d] <= parent.dimension(d) - self.dimension(d) for d in range(MAX_DIMENSIONS)),
             f"a sub-tensor of shape {self.shape} at {coords.numpy()} does not fit its parent of shape {parent.shape} "
             "(all in NumPy order; a Coordinates lists the fastest dimension first)",
         )
@@ -289,8 +293,9 @@ class SubTensorInfo(TensorInfo):
     def padding(self) -> BorderSize:
         """The parent's, on the sides where the box touches it; beyond the others lie the parent's own elements."""
         x, y = self.coords[0], self.coords[1]
-        right, bottom = (self.coords[d] + self.dimension(d) == self._parent.dimension(d) for d in (0, 1))
-        touches = (y == 0, right, bottom, x == 0)
+        at_right = x + self.dimension(0) == self._parent.dimension(0)
+        at_bottom = y + self.dimension(1) == self._parent.dimension(1)
+        touches = (y == 0, at_right, at_bottom, x == 0)  # in the order of a BorderSize
         return BorderSize(*(side if at_edge else 0 for side, at_edge in zip(self._parent.padding(), touches)))
 
     def is_resizable(self) -> bool:

@@ -30,7 +30,7 @@ class Guarded:
             outer, start = tuple(n + 2 + n % 2 for n in shape), (1,) * len(shape)
         else:
             outer, start = (6, *shape), (4, *(0,) * len(shape))
-        info = GCTensor.from_numpy(np.zeros(1, dtype), layout, ctx, quantization).info().clone().set_is_resizable(True)
+        info = GCTensor.from_numpy(np.zeros(1, dtype), layout, ctx, quantization).info().clone()
         info.set_tensor_shape(outer).extend_padding(gcrt.BorderSize(1, 2, 2, 1) if place == "padded" else 0)
         self.parent = GCTensor(ctx)
         self.parent.allocator().init(info)

@@ -210,3 +210,9 @@ def test_two_contexts_keep_apart():
         with pytest.raises(gcrt.DeviceError, match="closed"):
             call()
     assert ours.numpy() == 2
+
+
+def test_a_clone_describes_a_new_tensor():
+    packed = GCTensor.from_numpy(np.zeros((4, 4, 2), np.uint8), format=gcrt.Format.YUYV422)
+    assert packed.info().clone().set_data_type(DataType.F32).total_size() == 4 * packed.info().total_size()
+    assert GCSubTensor(packed, (2, 2, 2), (0, 0, 0)).info().clone().format() is gcrt.Format.YUYV422

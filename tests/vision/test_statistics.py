@@ -138,3 +138,20 @@ def test_roi_pooling(layout):
         output, maps = GCTensor(), GCTensor.from_numpy(x.transpose(order), layout)
         call(gcrt.GCROIPoolingLayer, maps, rois, output, gcrt.ROIPoolingLayerInfo(3, 2, 0.5))
         assert_same(output.numpy(), want.transpose(order), np.float32)
+
+
+def test_results_may_be_allocated_before_configure():
+    image = picture("photo")
+    counts, places = gcrt.GCDistribution1D(256, 0, 256), gcrt.GCCoordinates2DArray(image.size)
+    counts.allocator().allocate()
+    places.push_back(gcrt.Coordinates2D(1, 2))
+    call(gcrt.GCHistogram, [image], counts)
+    call(gcrt.GCMinMaxLocation, [image], GCTensor(), GCTensor(), places)
+    assert_same(counts.numpy(), np.bincount(image.ravel(), minlength=256), np.uint32)
+    assert [[y, x] for x, y in places] == np.argwhere(image == image.min()).tolist()
+
+
+def test_two_results_cannot_share_a_tensor():
+    both = GCTensor()
+    with pytest.raises(InvalidArgumentError, match="give each its own"):
+        gcrt.GCMeanStdDev().configure(GCTensor.from_numpy(picture((7, 2))), both, both)
