@@ -15,7 +15,7 @@ from ..runtime.data_types import DataLayout, DataType
 from ..runtime.quantization_info import QuantizationInfo
 from ..runtime.tensor import GCTensor
 from ..runtime.tensor_info import TensorInfo
-from ..runtime.tensor_shape import TensorShape
+from ..runtime.tensor_shape import MAX_DIMENSIONS, TensorShape
 
 ANY = tuple(DataType)
 FLOATS = (DataType.F32, DataType.F16)
@@ -99,6 +99,12 @@ def ranked(shape: Shape, rank: int, name: str) -> Shape:
     full = at_least(rank, shape)
     require(math.prod(full[:-rank]) == 1, f"{name} has shape {shape}; it can have at most {rank} axes")
     return full[-rank:]
+
+
+def rank_with_axis(axis: Any, rank: int) -> int:
+    """As in ACL, a tensor has each of the slower axes too, with size 1."""
+    is_beyond = isinstance(axis, numbers.Integral) and rank <= int(axis) < MAX_DIMENSIONS
+    return int(axis) + 1 if is_beyond else rank
 
 
 def numpy_axis(axis: Any, rank: int) -> int:

@@ -7,8 +7,7 @@ from ..layers.coded import Coded
 from ..layers.rearranging import concatenate
 from ..runtime.data_types import DataType
 from ..runtime.tensor import GCTensor
-from ..runtime.tensor_shape import MAX_DIMENSIONS
-from .arguments import at_least, encoding, info_of, numpy_axis, result_info, same_shape
+from .arguments import at_least, encoding, info_of, numpy_axis, rank_with_axis, result_info, same_shape
 from .builder import FunctionBuilder
 from .feature_maps import FeatureMaps
 from .function import IGCSimpleFunction
@@ -29,8 +28,7 @@ class GCConcatenateLayer(IGCSimpleFunction):
         b = self._builder()
         inputs = _read_all(b, inputs_vector)
         rank = max(1, *(x.tensor.rank for x in inputs))
-        if axis in range(rank, MAX_DIMENSIONS):  # a new axis stacks the inputs
-            rank = axis + 1
+        rank = rank_with_axis(axis, rank)  # a new axis stacks the inputs
         inputs = [x._replace(tensor=b.reshape(x.tensor, at_least(rank, x.tensor.shape))) for x in inputs]
         result = result_info(output, inputs_vector[0].info())
         along = numpy_axis(axis, rank)

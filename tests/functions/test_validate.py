@@ -32,6 +32,8 @@ def pool(size, *geometry, layout=DataLayout.NCHW):
 
 X, W = f32(4, 5, 5), f32(6, 4, 3, 3)
 MISTAKES = [
+    (gcrt.GCConcatenateLayer, [[f32(2), f32(2)], NONE, 1.0], "axis is 1.0"),
+    (gcrt.GCReductionOperation, [f32(2), NONE, 1.0, gcrt.ReductionOperation.SUM], "axis is 1.0"),
     (gcrt.GCPixelWiseMultiplication, [f32(2), f32(3), NONE], "do not broadcast"),
     (gcrt.GCPixelWiseMultiplication, [f32(2), typed("F16", 2), NONE], "input2 is F16; make it F32"),
     (gcrt.GCPixelWiseMultiplication, [f32(2), f32(2), f32(3)], "the output has shape (3,), not (2,)"),

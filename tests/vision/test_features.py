@@ -233,3 +233,29 @@ def test_bad_arguments():
         fast(picture((7, 2)), 0, True, BorderMode.UNDEFINED)
     with pytest.raises(InvalidArgumentError, match="whole cells"):
         gcrt.HOGInfo(8, 12, 64, 8, 9)
+
+
+def test_harris_takes_frames_with_few_and_with_many_candidates():
+    frames = [np.zeros((200, 200), np.uint8), picture((200, 200))]
+    image, corners, fresh = GCTensor.from_numpy(frames[0]), gcrt.GCKeyPointArray(10), gcrt.GCKeyPointArray(10)
+    harris = call(gcrt.GCHarrisCorners, image, 0, 1, 0.04, 3, 3, corners, BorderMode.REPLICATE)
+    assert len(corners) == 0
+    image.write(frames[1])
+    with pytest.raises(InvalidArgumentError, match="corners"):  # a refused configure leaves the last one in force
+        harris.configure(image, 0, 1, 0.04, 3, 3, None, BorderMode.REPLICATE)
+    harris.run()
+    call(gcrt.GCHarrisCorners, image, 0, 1, 0.04, 3, 3, fresh, BorderMode.REPLICATE)
+    assert corners.num_found() == fresh.num_found() > 1024
+    assert corners.at(0) == fresh.at(0)
+
+
+def test_an_array_takes_records_by_their_fields():
+    regions, copy, points = gcrt.ROIArray(2), gcrt.Array(2), gcrt.KeyPointArray(2)
+    regions.write([gcrt.ROI(1, 2, 3, 4, 5)])
+    copy.write(regions.numpy())
+    points.write(regions.numpy()[["y", "x"]])
+    assert list(copy) == [gcrt.ROI(1, 2, 3, 4, 5)]
+    assert list(points) == [gcrt.KeyPoint(1, 2, tracking_status=1)]
+    for wrong in (5, [[1, 2, 3]], regions.numpy()[["width", "height"]]):
+        with pytest.raises(InvalidArgumentError, match="KeyPoint"):
+            points.write(wrong)

@@ -84,12 +84,8 @@ class Array:
 
     def write(self, values: Any) -> None:
         """Replace the contents with elements, or the records of `numpy()`. Pairs (x, y) become points to follow."""
-        is_listed = isinstance(values, list | tuple) and values and isinstance(values[0], _ELEMENTS)
-        self._hold(type(values[0]) if is_listed else self.element or KeyPoint)
-        rows = as_array(values, "values")
-        rows = structured_to_unstructured(rows, F32) if rows.dtype.names else rows
-        if self.element is KeyPoint and rows.shape[1:] == (2,):
-            rows = np.hstack([rows, np.tile(KeyPoint(tracking_status=1)[2:], (len(rows), 1))])
+        self._hold(_element_of(values, self.element))
+        rows = _as_rows(as_array(values, "values"), self.element)
         require(len(rows) <= self._capacity, f"{len(rows)} values do not fit an array of {self._capacity}")
         if len(rows):
             self._part(0, len(rows)).write(rows)
@@ -143,3 +139,34 @@ def read_array(b: FunctionBuilder, array: Any, element: type, name: str) -> List
 def write_array(b: FunctionBuilder, array: Array, listed: Listed) -> None:
     b.write(array._rows, array._rows.info(), listed.rows)
     b.write(array._count, array._count.info(), listed.length)
+
+
+def _element_of(values: Any, held: type | None) -> type:
+    """What `values` are, for an array that so far holds `held`. Plain numbers are key points."""
+    if isinstance(values, list | tuple) and values and isinstance(values[0], _ELEMENTS):
+        return type(values[0])
+    if held:
+        return held
+    names = values.dtype.names if isinstance(values, np.ndarray) else None
+    return next((kind for kind in (DetectionWindow, ROI) if kind._fields == names), KeyPoint)
+
+
+def _as_rows(values: np.ndarray, element: Any) -> np.ndarray:
+    """(count, fields), in the order of the element's fields. Records give theirs by name."""
+    if values.shape == (0,):
+        return np.empty((0, len(element._fields)), F32)
+    names = values.dtype.names
+    are_pairs = element is KeyPoint and (len(names) == 2 if names else values.shape[1:] == (2,))
+    fields = ("x", "y") if are_pairs else element._fields
+    rows = values
+    if names and set(names) == set(fields):
+        rows = structured_to_unstructured(values[list(fields)], F32)
+    given = f"the fields {names}" if names else f"the shape {values.shape}"
+    require(
+        rows.shape[1:] == (len(fields),) and not rows.dtype.names,
+        f"each {element.__name__} is a row or a record of {', '.join(element._fields)}; the values have {given}",
+    )
+    if are_pairs:
+        rest = KeyPoint(tracking_status=1)[2:]
+        return np.hstack([rows, np.tile(rest, (len(rows), 1))])
+    return rows

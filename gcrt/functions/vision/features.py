@@ -4,6 +4,7 @@ import numbers
 from typing import Any
 
 from ...acl.vision_info import KeyPoint, Termination
+from ...compiler.nodes import Tensor
 from ...core.errors import UnsupportedError, require
 from ...core.types import BOOL, F32, I32, next_power_of_two, require_kind, require_whole
 from ...kernels.features import MAX_STEPS, MAX_WINDOW
@@ -14,6 +15,7 @@ from ...runtime.border import BorderMode
 from ...runtime.kernel import GCKernel
 from ...runtime.tensor import GCTensor
 from ..arguments import FLOATS
+from ..builder import FunctionBuilder
 from ..function import IGCSimpleFunction
 from .arrays import Array, capacity_of, read_array, write_array
 from .containers import Pyramid
@@ -97,19 +99,23 @@ class GCHarrisCorners(IGCSimpleFunction):
         b = self._builder()
         image = read_grey(b, input, types=(*BYTES, *FLOATS))
         require(not use_fp16, "scores are too small for F16; leave use_fp16 out")
-        settings = b.read_setting(threshold, "threshold", F32), b.read_setting(sensitivity, "sensitivity", F32)
+        least = b.read_setting(threshold, "threshold", F32)
+        weight = b.read_setting(sensitivity, "sensitivity", F32)
         sizes = _window_size(gradient_size, "gradient_size"), _window_size(block_size, "block_size")
         fill = fill_of(input, border_mode, constant_border_value)
-        scores = features.harris_peaks(b, image, *settings, sizes, fill, _rim(border_mode, sum(sizes) // 2))
-
-        self._scores, self._count, self._distance = (GCTensor(input.scheduler) for _ in range(3))
-        write_numbers(b, self._scores, scores)
-        write_numbers(b, self._count, b.reduce("sum", scores, [0, 1], False, lambda x: x.cast(BOOL).cast(I32)))
-        write_numbers(b, self._distance, b.read_setting(min_dist, "min_dist", F32))
+        peaks = features.harris_peaks(b, image, least, weight, sizes, fill, _rim(border_mode, sum(sizes) // 2))
         capacity_of(corners, KeyPoint, "corners")
+
+        scores, count, distance = (GCTensor(input.scheduler) for _ in range(3))
+        write_numbers(b, scores, peaks)
+        write_numbers(b, count, b.reduce("sum", peaks, [0, 1], keep=False, term=lambda x: x.cast(BOOL).cast(I32)))
+        write_numbers(b, distance, b.read_setting(min_dist, "min_dist", F32))
+        self._configure(b)
+        self._scores = scores
+        self._count = count
+        self._distance = distance
         self._corners = corners
         self._selections: dict[int, _Selection] = {}  # by the number of candidates that each has room for
-        self._configure(b)
 
     @property
     def kernels(self) -> list[GCKernel]:
@@ -129,6 +135,8 @@ class GCHarrisCorners(IGCSimpleFunction):
 
 
 class _Selection(IGCSimpleFunction):
+    """The second half of `GCHarrisCorners`, for at most so many `candidates`."""
+
     def configure(self, scores: GCTensor, candidates: int, distance: GCTensor, corners: Array) -> None:
         b = self._builder()
         values, least = b.read(scores, "scores").tensor, b.read(distance, "min_dist").tensor
@@ -155,13 +163,8 @@ class GCOpticalFlow(IGCSimpleFunction):
         constant_border_value: float = 0,
     ) -> None:
         b = self._builder()
-        old, new = (
-            [
-                b.squeeze(read_grey(b, level, f"level {index} of {name}"), [2])
-                for index, level in enumerate(require_kind(pyramid, Pyramid, name).tensors())
-            ]
-            for name, pyramid in (("old_pyramid", old_pyramid), ("new_pyramid", new_pyramid))
-        )
+        old = _read_levels(b, old_pyramid, "old_pyramid")
+        new = _read_levels(b, new_pyramid, "new_pyramid")
         require([x.shape for x in old] == [x.shape for x in new], "the pyramids differ; give both one PyramidInfo")
         require(
             3 <= require_whole(window_dimension, "window_dimension") <= MAX_WINDOW,
@@ -179,15 +182,22 @@ class GCOpticalFlow(IGCSimpleFunction):
         )
 
         points = read_array(b, old_points, KeyPoint, "old_points")
-        estimates = (
-            read_array(b, new_points_estimates, KeyPoint, "new_points_estimates") if use_initial_estimate else points
-        )
-        held, capacity = points.rows.shape[0], capacity_of(new_points, KeyPoint, "new_points")
+        estimates = points
+        if use_initial_estimate:
+            estimates = read_array(b, new_points_estimates, KeyPoint, "new_points_estimates")
+        held = points.rows.shape[0]
+        capacity = capacity_of(new_points, KeyPoint, "new_points")
         require(estimates.rows.shape[0] >= held, f"new_points_estimates needs room for the {held} of old_points")
         rows = flow.follow(b, old, new, points, b.slice(estimates.rows, {0: slice(held)}), search)
         count = b.map(lambda count: count.apply("min", held), points.length)
         write_array(b, new_points, Listed(b.pad(rows, [0, 0], [capacity - held, 0]), count))
         self._configure(b)
+
+
+def _read_levels(b: FunctionBuilder, pyramid: Pyramid, name: str) -> list[Tensor]:
+    """Each is (H, W)."""
+    levels = require_kind(pyramid, Pyramid, name).tensors()
+    return [b.squeeze(read_grey(b, level, f"level {index} of {name}"), [2]) for index, level in enumerate(levels)]
 
 
 def _window_size(size: int, name: str) -> int:

@@ -14,8 +14,18 @@ from ...layers.coded import real, stored
 from ...layers.means import integer_mean
 from ...runtime.data_types import DataLayout, DataType
 from ...runtime.tensor import GCTensor
-from ...runtime.tensor_shape import MAX_DIMENSIONS
-from ..arguments import FLOATS, INTEGERS, REALS, at_least, encoding, numpy_axis, ranked, require_same_codes, result_info
+from ..arguments import (
+    FLOATS,
+    INTEGERS,
+    REALS,
+    at_least,
+    encoding,
+    numpy_axis,
+    rank_with_axis,
+    ranked,
+    require_same_codes,
+    result_info,
+)
 from ..builder import FunctionBuilder
 from ..function import IGCSimpleFunction
 from .arrays import Array, read_array
@@ -40,7 +50,7 @@ class GCReductionOperation(IGCSimpleFunction):
     ) -> None:
         b = self._builder()
         x = b.read(input, "input", (*REALS, DataType.S32))
-        shape = at_least(axis + 1, x.tensor.shape) if axis in range(MAX_DIMENSIONS) else x.tensor.shape
+        shape = at_least(rank_with_axis(axis, x.tensor.rank), x.tensor.shape)
         along = numpy_axis(axis, len(shape))
         require(shape[along], f"axis {axis} of the input is empty")
         values = b.reshape(real(b, x) if x.encoding else x.tensor, shape)
@@ -55,7 +65,8 @@ class GCReductionOperation(IGCSimpleFunction):
             if _KINDS[op] == "mean" and values.dtype == I32:
                 total = integer_mean(b, values, [along])
             else:
-                total = b.reduce(_KINDS[op], values, [along], term=_square if op is op.SUM_SQUARE else None)
+                term = _square if op is ReductionOperation.SUM_SQUARE else None
+                total = b.reduce(_KINDS[op], values, [along], term=term)
             result = result_info(output, input.info())
             b.write(output, result, without_axis(stored(b, total, x, encoding(result))))
         self._configure(b)
@@ -91,7 +102,8 @@ class GCROIPoolingLayer(IGCSimpleFunction):
         def scaled(value: Formula, least: int) -> Formula:
             return whole_steps(value.cast(F32) * info.spatial_scale, "away").clip(least, _FARTHEST)
 
-        anchors, extents = b.map(lambda corner: scaled(corner, 0), corners), b.map(lambda size: scaled(size, 1), sizes)
+        anchors = b.map(lambda corner: scaled(corner, 0), corners)
+        extents = b.map(lambda size: scaled(size, 1), sizes)
         regions = b.concat([b.cast(images, I32), anchors, extents], 1)
         pooled = b.add(RoiPool((info.pooled_height, info.pooled_width)), x, regions)
         b.write(output, result_info(output, input.info()), b.move_axis(pooled, 1, 3 if channels_last else 1))
