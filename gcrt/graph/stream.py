@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..compiler.config import GraphConfig
-from ..compiler.feeds import checked_feed
+from ..compiler.feeds import Feed, checked_feed
 from ..compiler.graph import Graph
-from ..compiler.nodes import Node
+from ..compiler.nodes import Node, Tensor
 from ..core.errors import DeviceError, InvalidArgumentError, blame, require
 from ..core.types import require_kind
 from ..runtime.tensor import GCTensor
@@ -38,7 +38,7 @@ class StreamHints:
     fast_math_hint: FastMathHint = FastMathHint.DISABLED
 
 
-_HINTS = {type(value): name for name, value in vars(StreamHints()).items()}
+_HINTS = {type(value): name for name, value in vars(StreamHints()).items()}  # the field that each kind of hint sets
 
 
 class ILayer(ABC):
@@ -84,6 +84,7 @@ class IStream:
         except BaseException:
             del b.graph.nodes()[count:]
             raise
+        self.root.note_added(layer)
 
     def graph(self) -> Graph:
         """As it was written; once finalized, as the backend's passes left it."""
@@ -137,16 +138,22 @@ class Stream(IStream):
     def builder_for(self, layer: ILayer) -> LayerBuilder:
         """A layer without a name is called after its kind: convolution1, convolution2, ..."""
         require(self._executable is None, "the stream is finalized, so it takes no more layers")
-        kind = type(layer).__name__.removesuffix("Layer").lower()
-        self._unnamed[kind] += not layer.name()
-        return LayerBuilder(graph=self._graph, name=layer.name() or f"{kind}{self._unnamed[kind]}")
+        kind = _kind_of(layer)
+        return LayerBuilder(graph=self._graph, name=layer.name() or f"{kind}{self._unnamed[kind] + 1}")
+
+    def note_added(self, layer: ILayer) -> None:
+        if not layer.name():
+            self._unnamed[_kind_of(layer)] += 1
 
     def finalize(self, target: Target | str = Target.UNSPECIFIED, config: GraphConfig | None = None) -> None:
         """Compile for `target`: by default the hinted one, else the GPU. No other target ever stands in for it."""
         require(self._executable is None, "the stream is already finalized")
         require(self._graph.outputs(), "the stream has no output; end it with an OutputLayer")
         config = replace(require_kind(config or GraphConfig(), GraphConfig, "config"))  # a copy, checked anew
-        target = next(t for t in (target, self._hints.target_hint, Target.GC) if t is not Target.UNSPECIFIED)
+        if target is Target.UNSPECIFIED:
+            target = self._hints.target_hint
+        if target is Target.UNSPECIFIED:
+            target = Target.GC
         backend = BackendRegistry.get().find_backend(target)
         if not backend.is_backend_supported():
             raise DeviceError(f"the target {target} is not available on this machine; `gcrt info` checks the GPU")
@@ -166,13 +173,22 @@ class Stream(IStream):
         wanted = self._graph.inputs()
         if len(inputs) not in (0, len(wanted)):
             raise InvalidArgumentError(f"got {len(inputs)} inputs, but the stream takes {[t.name for t in wanted]}")
-        feeds = []
-        for accessor, tensor in zip(inputs or self.sources, wanted):
-            value = fetch(accessor, what := f"input {tensor.name!r}")
-            on_device = isinstance(value, GCTensor)
-            feeds.append(checked_feed(value, tensor) if on_device else shaped(value, tensor.shape, tensor.dtype, what))
+        feeds = [_feed(accessor, tensor) for accessor, tensor in zip(inputs or self.sources, wanted)]
         results = executable.run(feeds)
         for sink, result in zip(self.sinks, results):
             if sink is not None:
                 sink(result)
         return results
+
+
+def _kind_of(layer: ILayer) -> str:
+    return type(layer).__name__.removesuffix("Layer").lower()
+
+
+def _feed(accessor: Accessor, tensor: Tensor) -> Feed:
+    """A `GCTensor` stays on the device, unless it adds or leaves out axes of size 1."""
+    what = f"input {tensor.name!r}"
+    value = fetch(accessor, what)
+    if isinstance(value, GCTensor) and value.shape == tensor.shape:
+        return checked_feed(value, tensor)
+    return shaped(value, tensor.shape, tensor.dtype, what)

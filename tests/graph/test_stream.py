@@ -250,3 +250,16 @@ def test_no_target_stands_in_for_another(registry):
     for target, message in ((g.Target.CL, "Target.GC"), ("absent", "not available"), ("choosy", "softmax1: not here")):
         with pytest.raises(gcrt.GCError, match=message):
             stream.finalize(target)
+
+
+def test_a_tensor_may_leave_out_axes_of_size_1():
+    stream = start(X[:1]) << g.ActivationLayer(RELU) << g.OutputLayer()
+    stream.finalize()
+    assert np.array_equal(stream.run(gcrt.GCTensor.from_numpy(X[1]))[0], np.maximum(X[1:], 0))
+
+
+def test_a_refused_layer_takes_no_name():
+    stream = start()
+    with pytest.raises(gcrt.InvalidArgumentError, match="softmax1"):
+        stream << g.SoftmaxLayer(np.nan)
+    assert (stream << g.SoftmaxLayer()).tail_node().name == "softmax1"
