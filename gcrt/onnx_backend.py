@@ -60,21 +60,30 @@ class GCBackend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype, tuple[int, ...]]] | None = None,
         **options: Any,
     ) -> tuple[np.ndarray, ...]:
-        """The option `opset_version` defaults to the newest."""
-        names = [name for name in node.input if name]
-        values = [inputs[name] for name in names] if isinstance(inputs, Mapping) else list(inputs)
-        names = names if len(values) == len(names) else list(dict.fromkeys(names))
-        require(len(values) == len(names), f"got {len(values)} inputs, but the node takes {names}")
-        feeds = dict(zip(names, map(np.asarray, values)))
+        """`inputs` are as for `GCBackendRep.run`. The option `opset_version` defaults to the newest."""
+        feeds = _feeds(node, inputs)
         helper = onnx.helper
         declared = [
-            helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape)
-            for k, v in feeds.items()
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in feeds.items()
         ]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         opset = helper.make_opsetid("", options.pop("opset_version", onnx.defs.onnx_opset_version()))
         model = helper.make_model(helper.make_graph([node], "node", declared, outputs), opset_imports=[opset])
         return cls.run_model(model, feeds, device, **options)
+
+
+def _feeds(node: onnx.NodeProto, inputs: Any) -> dict[str, np.ndarray]:
+    """A list may have an input that the node reads twice either once or twice."""
+    names = [name for name in node.input if name]
+    if isinstance(inputs, Mapping):
+        require(all(name in inputs for name in names), f"got the inputs {list(inputs)}, but the node takes {names}")
+        return {name: np.asarray(inputs[name]) for name in names}
+    values = [inputs] if isinstance(inputs, np.ndarray) else list(inputs)
+    if len(values) != len(names):
+        names = list(dict.fromkeys(names))
+    require(len(values) == len(names), f"got {len(values)} inputs, but the node takes {names}")
+    return dict(zip(names, map(np.asarray, values)))
 
 
 is_compatible = GCBackend.is_compatible

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, UnsupportedError, require
-from ..core.types import F32, I32, convert, round_up
+from ..core.types import F32, I32, as_array, convert, round_up
 from ..gl.buffer import Buffer
 from ..runtime.kernel import Binding, GCKernel
 from ..runtime.library import builtin_folder
@@ -37,6 +37,7 @@ class ShaderRunner:
         textures: Mapping[str, Any] | None = None,
     ) -> dict[int | str, np.ndarray]:
         """Returns a new array for each binding and image, shaped like the one given. `shader` is a path, or GLSL."""
+        require(isinstance(buffers, Mapping | None), "`buffers` maps each binding to its array, as in {0: x, 1: y}")
         counts = np.atleast_1d(groups)
         require(
             counts.ndim == 1 and 1 <= len(counts) <= 3 and counts.dtype.kind in "iu",
@@ -85,7 +86,7 @@ class ShaderRunner:
 
 def _storable(slot: int, value: Any) -> np.ndarray:
     require(isinstance(slot, int | np.integer), f"the keys of `buffers` are binding numbers, not {slot!r}")
-    array = np.asarray(value)
+    array = as_array(value, f"buffer {slot}")
     require(array.dtype.kind in "fiubV" and not array.dtype.hasobject, f"buffer {slot} must hold numbers")
     if array.dtype.name in _NARROWER:
         array = convert(array, _NARROWER[array.dtype.name], f"buffer {slot}")

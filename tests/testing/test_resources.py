@@ -100,3 +100,9 @@ def test_the_sanitizer_sees_real_images_and_blocks(run, monkeypatch, count, rule
     text = shader(OUT + COUNTS + "uniform P { int first; };", "o[first + imageLoad(counts, at).x] = 1.0;")
     run(text, {0: np.zeros(4)}, uniforms={"first": 2}, images={"counts": [[count]]})
     assert [finding.rule for finding in findings] == rules
+
+
+@pytest.mark.parametrize(("buffers", "said"), [([np.zeros(1)], "maps each binding"), ({0: [[1], [1, 2]]}, "buffer 0")])
+def test_buffers_of_the_wrong_kind_are_refused(run, buffers, said):
+    with pytest.raises(InvalidArgumentError, match=said):
+        run(shader(OUT, "o[0] = 1.0;"), buffers)
