@@ -118,12 +118,21 @@ _SIGNED = {"ShiftRightArithmetic", "ConvertSToF", "BitFieldSExtract", "FindSMsb"
 _UNSIGNED = {"ShiftRightLogical", "ConvertUToF", "BitFieldUExtract", "FindUMsb"}
 
 
+def operand_kind(name: str) -> str | None:
+    """NumPy's kind, where the instruction's name says whether it is signed, whatever its operands' types say."""
+    prefix = name[0] if name[1].isupper() else ""  # as in SDiv and UDiv
+    if prefix == "S" or name in _SIGNED:
+        return "i"
+    if prefix == "U" or name in _UNSIGNED:
+        return "u"
+    return None
+
+
 def with_signs(name: str, formula: Formula) -> Formula:
-    """An instruction's name says whether it is signed, whatever the types of its operands say."""
-    is_signed, is_unsigned = (name[0] == mark and name[1].isupper() for mark in "SU")
-    if not (is_signed or is_unsigned or name in _SIGNED or name in _UNSIGNED):
+    """`formula` on operands of the `operand_kind`."""
+    kind = operand_kind(name)
+    if kind is None:
         return formula
-    kind = "i" if is_signed or name in _SIGNED else "u"
     return lambda *operands: formula(*(x.view(f"{kind}{x.itemsize}") for x in operands))
 
 

@@ -15,7 +15,7 @@ from .findings import Finding
 from .images import Image
 from .interpreter import Interpreter, Lacking, OutOfSteps
 from .invent import ROUND, SMALL, SPREAD, WIDE, Trial, judge
-from .launch import MAX_BUFFER_WORDS, Bound, Launch, bind, words_after
+from .launch import MAX_BUFFER_WORDS, SUBGROUP_SIZES, Bound, Launch, bind, words_after
 from .races import GROUP_BITS, Order
 from .spirv import VOID, Module
 from .state import Sighting, State
@@ -24,7 +24,6 @@ from .values import GROUPS, INVENTED, LOOSE
 
 DEFAULT_GROUPS = (2, 1, 1)
 MAX_INVOCATIONS = 1 << 26
-SUBGROUP_SIZES = [1 << k for k in range(8)]
 
 _ONCE_FOR_A_VARIABLE = ("uninitialised", "not-coherent", "image-coordinate")
 

@@ -6,7 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .arithmetic import ELEMENTWISE, MEDIUMP_RANGE, MIXING, SHAPED, Undefined, recast, undefined_cases, with_signs
+from .arithmetic import (
+    ELEMENTWISE,
+    MEDIUMP_RANGE,
+    MIXING,
+    SHAPED,
+    Formula,
+    Undefined,
+    operand_kind,
+    recast,
+    undefined_cases,
+    with_signs,
+)
 from .spirv import Instruction, Module
 from .state import Sighting, State
 from .values import LOOSE, Value, bits, choose, join, rows, typed, worst
@@ -48,12 +59,17 @@ class Computing:
 
         return decode
 
+    def formula_of(self, at: Instruction) -> Formula:
+        types = [self.module.types[operand] for operand in at.operands]
+        if at.name in SHAPED:
+            return partial(SHAPED[at.name], columns=types[0].count)
+        formula = ELEMENTWISE.get(at.name) or MIXING[at.name]
+        has_its_signs = all(held.dtype.kind == operand_kind(at.name) for held in types)  # as is usual, and quicker
+        return formula if has_its_signs else with_signs(at.name, formula)
+
     def arithmetic(self, at: Instruction) -> Step:
         registers, result, dtype = self.registers, at.result, at.type.dtype
-        formula = ELEMENTWISE.get(at.name) or MIXING.get(at.name)
-        formula = formula or partial(SHAPED[at.name], columns=self.module.types[at.operands[0]].count)
-        if any(self.module.types[operand].dtype.kind == ("u" if "S" in at.name else "i") for operand in at.operands):
-            formula = with_signs(at.name, formula)
+        formula = self.formula_of(at)
         cases = undefined_cases(at.name, dtype)
         mediump = result in self.module.mediump and dtype.kind != "b" and not at.name.startswith("Unpack")
 
@@ -79,11 +95,11 @@ class Computing:
         first, second = at.operands
 
         def step() -> None:  # most instructions are these
-            x, p, s = registers[first]
-            y, q, t = registers[second]
-            if p is None and q is None:
+            x, x_poison, x_basis = registers[first]
+            y, y_poison, y_basis = registers[second]
+            if x_poison is None and y_poison is None:
                 data = formula(x, y)
-                registers[result] = data if data.dtype is dtype else data.astype(dtype), None, s | t
+                registers[result] = data if data.dtype is dtype else data.astype(dtype), None, x_basis | y_basis
             else:
                 slow()
 
@@ -97,7 +113,8 @@ class Computing:
                 row, lane = self.state.first(bad)
                 shown = [_show(data[row % len(data), lane % data.shape[1]]) for data, _, _ in operands]
                 basis = int(np.bitwise_or.reduce([operands[k][2] for k in case.culprits]))
-                basis &= ~LOOSE if case.any_data else basis
+                if case.any_data:
+                    basis &= ~LOOSE
                 result = self.spoil(result, bad, "undefined-result", at, case.text.format(*shown), basis)
         return result
 
@@ -115,7 +132,8 @@ class Computing:
 
     def spoil(self, value: Value, bad: np.ndarray, rule: str, at: Instruction, message: str, basis: int) -> Value:
         """Poison the `bad` scalars of `value`. Those that are poisoned already keep their first cause."""
-        state, (data, poison, own_basis) = self.state, value
+        state = self.state
+        data, poison, own_basis = value
         lane = state.first(bad)[1]
         subject = at.name if rule == "undefined-result" else ""
         message = f"{message} ({state.lane_name(lane)})"
@@ -129,14 +147,15 @@ class Computing:
         return self.spoil((zeros, None, 0), lanes, "uninitialised", at, message, 0)
 
     def shuffle(self, at: Instruction) -> Step:
-        registers, (first, second, *chosen) = self.registers, at.operands
+        registers = self.registers
+        first, second, *chosen = at.operands
+        if first == second:
+            chosen = [k % self.module.types[first].count for k in chosen]
 
         def step() -> None:
             both = registers[first] if first == second else join([registers[first], registers[second]], at.type.dtype)
             registers[at.result] = rows(both, chosen)
 
-        if first == second:
-            chosen = [k % self.module.types[first].count for k in chosen]
         return step
 
     def extract(self, at: Instruction) -> Step:
@@ -152,7 +171,8 @@ class Computing:
         return step
 
     def insert(self, at: Instruction) -> Step:
-        registers, (new, composite, *path) = self.registers, at.operands
+        registers = self.registers
+        new, composite, *path = at.operands
         part = self.module.types[composite].scalars_of(tuple(path))
 
         def step() -> None:

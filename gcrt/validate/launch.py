@@ -1,12 +1,13 @@
 """What a shader is launched with, and how that becomes the memory of a checked run."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
+from ..core.types import as_array
 from .images import Image
 from .invent import Trial
 from .memory import Memory, Range
@@ -19,6 +20,7 @@ from .values import sparse_zeros
 
 _KEPT_WORDS = 1 << 24  # of an array of invented length
 MAX_BUFFER_WORDS = 1 << 28
+SUBGROUP_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
 class Bound(NamedTuple):
@@ -46,6 +48,16 @@ class Launch:
     constants: Mapping[Any, Any] = field(default_factory=dict)
     subgroup_size: int | None = None
 
+    def checked(self) -> "Launch":
+        """A user's launch with three group counts, and an int or an array for each buffer."""
+        require(
+            self.subgroup_size in (None, *SUBGROUP_SIZES),
+            f"subgroup_size is {self.subgroup_size!r}; give 1, 2, 4, ... 128",
+        )
+        groups = None if self.groups is None else _three_counts(self.groups)
+        buffers = {name: _length_or_contents(name, given) for name, given in self.buffers.items()}
+        return replace(self, groups=groups, buffers=buffers)
+
     def buffer(self, variable: Variable, instance: int) -> int | np.ndarray | Bound | None:
         return next((self.buffers[key] for key in _block_names(variable, instance) if key in self.buffers), None)
 
@@ -60,6 +72,26 @@ class Launch:
         if not (array := block.open_array):
             return block.span
         return None if given is None else array.offset + given * array.type.stride
+
+
+def _three_counts(groups: Any) -> tuple[int, int, int]:
+    counts = np.atleast_1d(as_array(groups, "groups"))
+    require(
+        counts.shape in ((1,), (2,), (3,)) and counts.dtype.kind in "iu" and counts.min() > 0,
+        f"groups is {groups!r}; give one to three positive whole numbers",
+    )
+    x, y, z = [*map(int, counts), 1, 1][:3]
+    return x, y, z
+
+
+def _length_or_contents(name: str | int, given: Any) -> int | np.ndarray | Bound:
+    if isinstance(given, np.ndarray | Bound):
+        return given
+    array = as_array(given, f"the buffer {name}")
+    if array.ndim:
+        return array
+    require(array.dtype.kind in "iu" and array >= 0, f"the buffer {name} is {given!r}; give a length or an array")
+    return int(array)
 
 
 class Names(NamedTuple):

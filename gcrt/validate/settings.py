@@ -13,7 +13,7 @@ from ..core.errors import InvalidArgumentError, blame, require
 from ..core.files import read_arrays
 from ..importers.images import open_photo
 from ..runtime.source import Defines
-from .launch import Launch
+from .launch import SUBGROUP_SIZES, Launch
 from .profiles import profile_named
 
 _OPTIONS = (
@@ -54,10 +54,7 @@ class Settings:
         profile, groups, size, preamble = map(last, ("--profile", "--groups", "--subgroup-size", "--preamble"))
         if profile is not None:
             profile_named(profile)
-        require(
-            size is None or re.fullmatch("1|2|4|8|16|32|64|128", size),
-            f"--subgroup-size is {size}; give 1, 2, 4, ... 128",
-        )
+        require(size is None or size in map(str, SUBGROUP_SIZES), f"--subgroup-size is {size}; give 1, 2, 4, ... 128")
         launch = Launch(
             None if groups is None else _groups(groups),
             {name: _buffer(value, folder) for name, value in pairs("--buffer").items()},

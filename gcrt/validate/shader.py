@@ -14,7 +14,7 @@ from .glslang import language_errors, preprocess, to_spirv
 from .launch import Names, accepted_names, refuse_unknown_names
 from .limits import check_limits, missing_local_size, settle_bindings
 from .profiles import profile_named
-from .settings import Settings, ignored_rules
+from .settings import Settings
 from .spirv import Module, read_module
 
 MAX_SOURCE_BYTES = 4 << 20
@@ -48,7 +48,7 @@ def check_file(path: Path, settings: Settings) -> Verdict:
     """Bad options raise. Whatever else goes wrong is a finding of this file."""
     require(path.stat().st_size <= MAX_SOURCE_BYTES, f"{path} is larger than {MAX_SOURCE_BYTES >> 20} MiB")
     try:
-        verdict = _check_binary(path, settings) if path.suffix.lower() == ".spv" else _check_text(path, settings)
+        return _check_binary(path, settings) if path.suffix.lower() == ".spv" else _check_text(path, settings)
     except ShaderError as error:
         message = str(error).split(f":{error.line}: ", 1)[-1]
         return Verdict([Finding(error.file or str(path), error.line or 1, "error", "compile", message)])
@@ -59,8 +59,6 @@ def check_file(path: Path, settings: Settings) -> Verdict:
             f"the validator failed ({type(error).__name__}: {error}), so the shader is unchecked; please report it"
         )
         return Verdict([Finding(str(path), 1, "warning", "unsupported", message)])
-    verdict.findings = [finding for finding in verdict.findings if finding.rule not in ignored_rules(finding.code)]
-    return verdict
 
 
 def _check_binary(path: Path, settings: Settings) -> Verdict:

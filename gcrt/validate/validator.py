@@ -16,9 +16,11 @@ from .dialects import VERSION, Dialect
 from .findings import Finding
 from .launch import Launch, refuse_unknown_names
 from .profiles import profile_named
-from .settings import Settings
+from .settings import Settings, ignored_rules
 from .shader import Verdict, check_file
 from .spirv import is_compute_binary
+
+Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 _FEW_FILES = 4  # fewer are checked before other processes would have started
 
@@ -42,10 +44,9 @@ class Validator:
     def __post_init__(self) -> None:
         if self.profile is not None:
             profile_named(self.profile)
+        self.launch = self.launch.checked()
 
-    def check(
-        self, paths: Iterable[str | PathLike[str]], progress: Callable[[int, int], object] = lambda done, total: None
-    ) -> list[Finding]:
+    def check(self, paths: Paths, progress: Callable[[int, int], object] = lambda done, total: None) -> list[Finding]:
         """The findings in these files, and in the shaders in and below these folders."""
         files = find_shaders(paths)
         self.checked = len(files)
@@ -56,9 +57,9 @@ class Validator:
                 findings += driver_findings(*verdict.for_driver, self.context)
             names.append(verdict.names)
             progress(len(names), len(files))
-        if all(names):
+        if all(names):  # a shader that did not compile might have had any name
             refuse_unknown_names(self.launch, list(filter(None, names)))
-        return list(dict.fromkeys(findings))
+        return [finding for finding in dict.fromkeys(findings) if finding.rule not in ignored_rules(finding.code)]
 
     def _verdicts(self, files: list[Path]) -> Iterator[Verdict]:
         preamble = None if self.preamble is None else Path(self.preamble)
@@ -82,7 +83,9 @@ def driver_findings(dialect: Dialect, source: Source, context: Context) -> list[
     return []
 
 
-def find_shaders(paths: Iterable[str | PathLike[str]]) -> list[Path]:
+def find_shaders(paths: Paths) -> list[Path]:
+    if isinstance(paths, str | PathLike):
+        paths = [paths]
     found: list[Path] = []
     for path in map(Path, paths):
         require(path.is_file() or path.is_dir(), f"there is no file or folder {str(path)!r}")

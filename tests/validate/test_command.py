@@ -137,6 +137,12 @@ def test_the_driver_has_a_say(run, tmp_path):
     assert [finding["rule"] for finding in findings(run("x.comp", "-DFIXED", "--format=json"))] == ["driver"]
 
 
+def test_the_drivers_finding_can_be_ignored(run, tmp_path):
+    line = "#extension GL_EXT_null_initializer : require // gcrt: ignore driver"
+    (tmp_path / "x.comp").write_text(SHADER.replace("// Größe: 16 × 1", line))
+    assert findings(run("x.comp", "-DFIXED", "--format=json")) == []
+
+
 def test_with_no_path_it_checks_gcrts_kernels(run, monkeypatch):
     first = next(builtin.cases())
     monkeypatch.setattr(builtin, "cases", lambda profile: [first])

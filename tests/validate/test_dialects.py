@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gcrt import InvalidArgumentError
 from gcrt.validate import Validator
 from gcrt.validate.checked_run import checked_run
 from gcrt.validate.glslang import to_spirv
@@ -153,3 +154,35 @@ def test_a_failure_on_one_file_leaves_the_others_checked(tmp_path, monkeypatch):
     for name in ("a.comp", "b.comp"):
         (tmp_path / name).write_text(shader(REVERSE.format(""), "shared float s[16];"))
     assert rules(Validator().check([tmp_path])) == ["unsupported", "shared-race"]
+
+
+def test_a_shift_is_logical_whatever_the_type_of_its_operand(tmp_path):
+    """An optimizer drops the casts with which GLSL says so."""
+    words = np.frombuffer(to_spirv(shader("if (~int(t) >> 28 != 15) v[0] = float(i);", version="450"), True), np.uint32)
+    arithmetic, logical = 5 << 16 | 195, 5 << 16 | 194  # the first word of each instruction
+    path = tmp_path / "shift.spv"
+    path.write_bytes(words.tobytes())
+    assert rules(Validator().check([path])) == ["buffer-race"]
+    path.write_bytes(np.where(words == arithmetic, np.uint32(logical), words).tobytes())
+    assert Validator().check([path]) == []
+
+
+def test_one_path_needs_no_list(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / "race.comp"
+    path.write_text(shader("v[0] = float(i);"))
+    assert rules(Validator().check(path)) == rules(Validator().check("race.comp")) == ["buffer-race"]
+
+
+@pytest.mark.parametrize(("groups", "data"), [(2, np.int64(31)), ((2,), [0.0] * 31), ([2, 1], 31)])
+def test_a_launch_takes_any_kind_of_numbers(validate, groups, data):
+    (finding,) = validate(shader("v[i] = 1.0;"), groups=groups, buffers={"Data": data})
+    assert (finding.rule, finding.severity) == ("out-of-range", "error")
+
+
+@pytest.mark.parametrize(
+    "launch", [{"groups": (0, 1, 1)}, {"groups": (1,) * 4}, {"buffers": {"Data": -1}}, {"subgroup_size": 3}], ids=str
+)
+def test_a_launch_that_cannot_be_is_refused(validate, launch):
+    with pytest.raises(InvalidArgumentError, match="give"):
+        validate(shader("v[i] = 1.0;"), **launch)
