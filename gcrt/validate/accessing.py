@@ -71,7 +71,8 @@ class Accessing:
 
     def in_range(self, index: Value, count: int, name: str, line: int) -> tuple[Any, Mask]:
         """The index as one int or one for each lane, and the lanes that may use it."""
-        state, (data, poison, basis) = self.state, index
+        state = self.state
+        data, poison, basis = index
         if poison is None and data.size == 1 and 0 <= (number := data.item()) < count:
             return number, None
         numbers = np.minimum(bits(data[0]), np.uint32(2**32 - 1)).astype(np.int64)
@@ -89,7 +90,7 @@ class Accessing:
             shown = data[0, lane % data.shape[1]]
             message = f"index {shown} is out of range for `{name}` {size} ({state.lane_name(lane)})"
             state.report(
-                Sighting("out-of-range", line, name, "", message + state.callers(line), basis | state.lane_basis(lane))
+                Sighting("out-of-range", line, name, message + state.callers(line), basis | state.lane_basis(lane))
             )
         return numbers * valid, valid
 
@@ -97,12 +98,13 @@ class Accessing:
         registers, constants = self.registers, self.module.constants
         base, *indices = at.operands
         held, name, member = self.target(base)
-        bound = isinstance(registers[base], list)
-        instance, instances = (
-            (indices.pop(0), held.count or _ANY_LENGTH) if bound and held.kind == "array" else (None, 1)
-        )
-        held = held if instance is None else held.item
-        fixed = 0
+        is_block = isinstance(registers[base], list)
+        instance, instances = None, 1
+        if is_block and held.kind == "array":  # the first index picks one of several blocks
+            instance = indices.pop(0)
+            instances = held.count or _ANY_LENGTH
+            held = held.item
+        fixed = 0  # the offset that the constant indices give
         moves = []  # the moves that depend on a value: index, what it indexes, and the offset of that
         for index in indices:
             if held.kind == "struct":
@@ -124,7 +126,7 @@ class Accessing:
         def step() -> None:
             pointer = registers[base]
             size = None
-            if bound:
+            if is_block:
                 which = 0 if instance is None else self.in_range(registers[instance], instances, name, line)[0]
                 chosen: Range = pointer[(which if isinstance(which, int) else self.first_active(which)) % len(pointer)]
                 if not indices:
@@ -168,14 +170,13 @@ class Accessing:
 
         def step() -> None:
             size = self.registers[at.operands[0]][0].size
-            count = 0 if size is None else max(size - member.offset, 0) // member.type.stride
-            known = np.full((1, 1), count, at.type.dtype), None, 0
-            self.registers[at.result] = self.invented_size(at) if size is None else known
+            if size is None:
+                count, basis = self.invent_size(), INVENTED | LOOSE
+            else:
+                count, basis = max(size - member.offset, 0) // member.type.stride, 0
+            self.registers[at.result] = np.full((1, 1), count, at.type.dtype), None, basis
 
         return step
-
-    def invented_size(self, at: Instruction) -> Value:
-        return np.full((at.type.scalars, 1), self.invent_size(), at.type.dtype), None, INVENTED | LOOSE
 
     def load(self, at: Instruction) -> Step:
         registers = self.registers
@@ -274,7 +275,8 @@ class Accessing:
         variable = self.module.variables.get(self.module.root(target))
         # In a buffer, these two are how an invocation changes its own bits of a word that others read.
         tolerant = at.name in ("AtomicAnd", "AtomicOr") and not (variable and variable.space == "shared")
-        site = Site(self.target(target)[0], at.line, self.target(target)[1], "counter", tolerant)
+        held, name, _ = self.target(target)
+        site = Site(held, at.line, name, "counter", tolerant)
         used = at.result in self.module.users
 
         def step() -> None:

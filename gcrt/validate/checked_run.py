@@ -53,11 +53,10 @@ def checked_run(module: Module, source: Source, launch: Launch, subgroup_sizes: 
         if faults := _check_buffers(module, launch):
             return Outcome([_finding(source, launch, fault) for fault in faults])
         sightings, words = _try(module, source, launch, _Shape(groups, usual_size))
-        for axis in sorted(Uses(module).group_axes() - {0}) if launch.groups is None else ():
-            along_axis = tuple(
-                2 if each == axis else 1 for each in range(3)
-            )  # never two at once, which x may spill into
-            sightings += _try(module, source, launch, _Shape(along_axis, usual_size), is_further=True)[0]
+        if launch.groups is None:
+            for axis in sorted(Uses(module).group_axes() - {0}):  # never two at once, which x may spill into
+                along_axis = tuple(2 if each == axis else 1 for each in range(3))
+                sightings += _try(module, source, launch, _Shape(along_axis, usual_size), is_further=True)[0]
         for size in other_sizes:
             if sightings:
                 break
@@ -87,24 +86,38 @@ def _try(
     """The faults worth reporting, and the buffers. A further launch ends early if its first trial shows nothing."""
     run = partial(_run_trial, module, source, launch, shape)
     first, *others = (ROUND, SMALL, WIDE) if is_further else (SMALL, ROUND, WIDE)
-    trials = [run(first, lambda basis: not (basis & LOOSE or is_further))]
+    trials = [run(first, _never if is_further else _unless_loose)]
     if trials[0].used and (trials[0].sightings or not is_further):
-        trials += [run(style, lambda basis: False) for style in others]
+        trials += [run(style, _never) for style in others]
     if not any(trial.finished for trial in trials) and not trials[0].saw("step-limit") and not is_further:
-        trials[0] = run(SMALL, lambda basis: True)  # long whatever the data, so see it through
+        trials[0] = run(SMALL, _always)  # long whatever the data, so see it through
     if any(sighting.basis & LOOSE for sighting in judge(trials)):
-        trials.append(run(SPREAD, lambda basis: False))
+        trials.append(run(SPREAD, _never))
     return list(judge(trials)), trials[0].results
+
+
+def _always(basis: int) -> bool:
+    return True
+
+
+def _never(basis: int) -> bool:
+    return False
+
+
+def _unless_loose(basis: int) -> bool:
+    return not basis & LOOSE
 
 
 def _run_trial(
     module: Module, source: Source, launch: Launch, shape: _Shape, style: int, patient: Callable[[int], bool]
 ) -> Trial:
+    """`patient` says, from the basis of its loops, whether a long run is seen through."""
     state = State(source, module, shape.groups, shape.subgroup_size)
     extent = max(count * size for count, size in zip(state.groups, state.local_size))
     trial = Trial(style, extent, state.sightings, module.unit)
     order = Order(state)
-    interpreter = Interpreter(module, state, order, trial.size, Image.of(None, VOID, "", state, trial.words))
+    unnamed_texture = Image.of(None, VOID, "", state, trial.words)
+    interpreter = Interpreter(module, state, order, trial.size, unnamed_texture)
     ranges, copies = bind(module, launch, trial, state, order)
     try:
         interpreter.run(ranges, patient)
@@ -134,7 +147,7 @@ def _check_buffers(module: Module, launch: Launch) -> list[Sighting]:
                 message = (
                     f"{name} needs {module.unit * block.span:,} bytes, but its buffer has only {module.unit * size:,}"
                 )
-                faults.append(Sighting("out-of-range", uses[0].line, name, "", message, 0))
+                faults.append(Sighting("out-of-range", uses[0].line, name, message, 0))
     return faults
 
 
@@ -152,7 +165,7 @@ def _cause(sighting: Sighting) -> tuple:
         return sighting.rule, sighting.subject
     if sighting.rule == "divergent-barrier":  # the message tells which invocations have left
         return sighting.rule, sighting.message
-    other_line = int(sighting.detail.split()[1]) if sighting.detail else sighting.line
+    other_line = sighting.race.other_line if sighting.race else sighting.line
     return sighting.rule, sighting.subject, frozenset((sighting.line, other_line))
 
 

@@ -137,7 +137,7 @@ class Computing:
         lane = state.first(bad)[1]
         subject = at.name if rule == "undefined-result" else ""
         message = f"{message} ({state.lane_name(lane)})"
-        fresh = bad * state.hazard(Sighting(rule, at.line, subject, "", message, basis | state.lane_basis(lane)))
+        fresh = bad * state.hazard(Sighting(rule, at.line, subject, message, basis | state.lane_basis(lane)))
         return data, fresh if poison is None else np.where(poison != 0, poison, fresh), own_basis
 
     def missing_value(self, at: Instruction) -> Value:

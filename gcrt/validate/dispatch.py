@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..core.errors import ShaderError, UnsupportedError
+from ..core.types import round_up
 from ..gl.buffer import Buffer
 from ..runtime.kernel import ARGUMENT_BLOCK, GCKernel
 from ..runtime.source import Source
@@ -30,13 +31,11 @@ def check_kernel(kernel: GCKernel, buffers: Mapping[int, Bound]) -> Outcome:
 
 def check_step(step: Step) -> list[Finding]:
     """For `GCScheduler.observer`: check a dispatch that is about to run."""
-    hulls: dict[Buffer, tuple[int, int]] = {}
+    hulls: dict[Buffer, tuple[int, int]] = {}  # the bytes that span all bindings of each
     for _, buffer, first, end in step.bound():
         low, high = hulls.get(buffer, (first, end))
         hulls[buffer] = min(low, first), max(high, end)
-    words = {
-        buffer: buffer.read(low, (high - low + 3) // 4 * 4).view(np.uint32) for buffer, (low, high) in hulls.items()
-    }
+    words = {buffer: buffer.read(low, round_up(high - low, 4)).view(np.uint32) for buffer, (low, high) in hulls.items()}
     bound = {
         slot: Bound(words[buffer], (first - hulls[buffer][0]) // 4, (end - first) // 4)
         for slot, buffer, first, end in step.bound()

@@ -120,7 +120,7 @@ class Imaging:
             lane = self.state.first(bad)[1]
             message = f"{self.describe(at, image, place, lane)} ({self.state.lane_name(lane)}), so {outcome}"
             basis = place[2] | self.state.lane_basis(lane)
-            self.state.report(Sighting("image-coordinate", at.line, at.name, "", message, basis))
+            self.state.report(Sighting("image-coordinate", at.line, at.name, message, basis))
 
     def read(self, at: Instruction, image: Image) -> Value:
         place = self.place(at)

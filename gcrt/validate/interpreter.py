@@ -17,6 +17,7 @@ from .accessing import Accessing
 from .computing import Computing, Registers, Step
 from .images import Image, Imaging
 from .memory import Composite, Memory, Scalar
+from .opcodes import BuiltIn
 from .races import LOCAL_BITS, Order
 from .spirv import Function, Instruction, Module, Variable
 from .state import Mask, Sighting, State
@@ -148,22 +149,18 @@ class Interpreter:
         local = np.array(np.unravel_index(state.local_index, state.local_size, order="F"))
         group = np.array(np.unravel_index(state.group, state.groups, order="F"))
         values: dict[int, Any] = {
-            24: np.array(state.groups)[:, None],  # gl_NumWorkGroups
-            26: group,  # gl_WorkGroupID
-            27: local,  # gl_LocalInvocationID
-            28: group * np.array(state.local_size)[:, None] + local,  # gl_GlobalInvocationID
-            29: state.local_index,  # gl_LocalInvocationIndex
+            BuiltIn.NUM_WORK_GROUPS: np.array(state.groups)[:, None],
+            BuiltIn.WORK_GROUP_ID: group,
+            BuiltIn.LOCAL_INVOCATION_ID: local,
+            BuiltIn.GLOBAL_INVOCATION_ID: group * np.array(state.local_size)[:, None] + local,
+            BuiltIn.LOCAL_INVOCATION_INDEX: state.local_index,
             **built_ins(state),
         }
         if variable.built_in not in values:
             raise UnsupportedError(f"the built-in variable {variable.name}")
-        is_group_count = variable.built_in == 24
         value = values[variable.built_in]
-        return (
-            np.atleast_2d(value() if callable(value) else value).astype(variable.type.dtype),
-            None,
-            GROUPS if is_group_count else 0,
-        )
+        data = np.atleast_2d(value() if callable(value) else value).astype(variable.type.dtype)
+        return data, None, GROUPS if variable.built_in == BuiltIn.NUM_WORK_GROUPS else 0
 
     def decode_call(self, at: Instruction) -> Step:
         registers = self.registers
@@ -181,6 +178,7 @@ class Interpreter:
         return step
 
     def call(self, function: Function) -> Value | None:
+        """Run the active lanes until each has returned."""
         state = self.state
         outside = state.mask, state.alone, state.control
         for variable in function.variables:
@@ -216,6 +214,7 @@ class Interpreter:
         return self.state.width if mask is None else int(np.count_nonzero(mask))
 
     def execute(self, block: _Block) -> None:
+        """Run the active lanes through `block`. The others keep their values of its `leavers`."""
         mask, registers = self.state.mask, self.registers
         earlier = {result: registers[result] for result in block.leavers if mask is not None and result in registers}
         self.run_steps(block)
@@ -285,7 +284,8 @@ class Interpreter:
             loop.constant_bound = not basis and any(operand in self.module.constants for operand in test.operands)
             for load in filter(None, map(self.module.definitions.get, test.operands)):
                 if load.name == "Load" and isinstance(counter := self.registers[load.operands[0]][0], Scalar):
-                    counter.assign((*counter.value[:2], counter.value[2] | basis))
+                    data, poison, own_basis = counter.value
+                    counter.assign((data, poison, own_basis | basis))
 
     def leaves_loop(self, end: Instruction) -> bool:
         return end.name.startswith("Return") or (end.name == "Branch" and bool(self.blocks[end.operands[0]].merges))
@@ -306,7 +306,9 @@ class Interpreter:
     def charge(self, loop: _Block, mask: Mask = None) -> None:
         """Count one pass against llvmpipe's cap, which also counts the test that ends a loop."""
         if not loop.constant_bound or loop.trips > _UNROLLED_TRIPS:
-            passes = 1 + _UNROLLED_TRIPS * (loop.constant_bound and loop.trips == _UNROLLED_TRIPS + 1)
+            passes = 1
+            if loop.constant_bound and loop.trips == _UNROLLED_TRIPS + 1:  # too long to unroll, so its past counts too
+                passes += _UNROLLED_TRIPS
             mask = self.state.mask if mask is None else mask
             self.passes += passes if mask is None else passes * mask
             self.most_passes += passes
@@ -318,13 +320,13 @@ class Interpreter:
         self.charge(loop, mask)
         if self.most_passes > LOOP_CAP:  # an upper bound so far, which is cheaper to keep
             self.most_passes = int(self.passes.max())
-        if self.most_passes > LOOP_CAP and not any(key[0] == "loop-cap" for key in state.sightings):
+        if self.most_passes > LOOP_CAP and not any(seen.rule == "loop-cap" for seen in state.sightings.values()):
             lane = int(self.passes.argmax())
             message = (
                 f"in this loop {state.lane_name(lane)} passes the cap of {LOOP_CAP} loop passes in all, where "
                 "llvmpipe before Mesa 25 silently stops looping; share the work among more invocations"
             )
-            state.report(Sighting("loop-cap", line, "", "", message, self.loop_basis | state.lane_basis(lane)))
+            state.report(Sighting("loop-cap", line, "", message, self.loop_basis | state.lane_basis(lane)))
         if self.steps > _BRIEF_STEPS and not self.patient(self.loop_basis):
             raise OutOfSteps
         if self.steps > MAX_STEPS or self.most_passes > MAX_PASSES:
@@ -333,7 +335,7 @@ class Interpreter:
                 f"this loop is endless or too long: {state.lane_name(lane)} is still in it after {self.most_passes:,} "
                 f"passes and {self.steps:,} steps, the checked run's limit; what follows is unchecked"
             )
-            state.report(Sighting("step-limit", line, "", "", message, self.loop_basis | state.lane_basis(lane)))
+            state.report(Sighting("step-limit", line, "", message, self.loop_basis | state.lane_basis(lane)))
             raise OutOfSteps
 
     def barrier(self, at: Instruction) -> None:
@@ -352,7 +354,7 @@ class Interpreter:
                     f"only {present[group].sum()} of a group's {state.group_size} invocations reach this barrier"
                     f"{state.callers(at.line)}; {state.lane_name(absent)} does not"
                 )
-                state.report(Sighting("divergent-barrier", at.line, "", "", message, state.lane_basis(absent)))
+                state.report(Sighting("divergent-barrier", at.line, "", message, state.lane_basis(absent)))
         self.order.pass_barrier()
 
 

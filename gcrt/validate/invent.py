@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .memory import Index, Role
-from .state import Sighting
+from .state import Key, Sighting
 from .values import INVENTED, LOOSE, SCATTERED, encoded
 
 SMALL, ROUND, WIDE, SPREAD = range(4)
@@ -29,7 +29,7 @@ class Trial:
 
     style: int
     extent: int  # invocations along the longest axis of the launch
-    sightings: dict[tuple[str, int, str, str], Sighting]
+    sightings: dict[Key, Sighting]
     unit: int = 4  # the bytes between addresses
     used: bool = False  # whether anything had to be invented
     finished: bool = True
@@ -44,13 +44,16 @@ class Trial:
 
     def words(self, cells: np.ndarray, codes: np.ndarray, role: Role) -> np.ndarray:
         """The same for one address every time."""
-        size, wide = self.size(), self.style == WIDE
+        size = self.size()  # which also sets `used`
+        wide = self.style == WIDE
         addresses = cells if role == "data" else cells * self.unit // 4
         noise = _hash(addresses + (self.style << 28))
         if role == "data":
             fraction = 0.05 + 0.9 * noise / 2.0**32
-            integers = np.minimum(noise >> 29, addresses) if self.style == SMALL else noise if wide else addresses + 1
-            return encoded(codes, 16 * fraction - 8 if wide else fraction, integers)
+            if wide:
+                return encoded(codes, 16 * fraction - 8, noise)
+            integers = np.minimum(noise >> 29, addresses) if self.style == SMALL else addresses + 1
+            return encoded(codes, fraction, integers)
 
         # Parameters rise in the order of their declaration, as the ends of a range do.
         floats = (self.style + 1) * (1 + addresses) / (8.3 + addresses)
@@ -90,7 +93,8 @@ def judge(trials: list[Trial]) -> Iterator[Sighting]:
 
 def _plain_race(sighting: Sighting, trial: Trial) -> bool:
     """Whether a read races with a write for another reason than sizes that make outputs overlap."""
-    if not sighting.detail.startswith("mixed"):
+    if sighting.race is None or sighting.race.between_writes:
         return False
-    overlapping = any(s.subject == sighting.subject and s.detail.startswith("writes") for s in trial.sightings.values())
+    races = (other.race for other in trial.sightings.values() if other.subject == sighting.subject)
+    overlapping = any(race and race.between_writes for race in races)
     return bool(sighting.basis & SCATTERED) or not overlapping

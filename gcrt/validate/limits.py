@@ -41,9 +41,8 @@ def settle_bindings(module: Module, source: Source) -> None:
         if (module.is_es and not variable.binding) or re.search(plainly_bound, source.text):
             continue  # that spares the preprocessor's time
         if "binding" not in _block_declaration(source, variable)[1].lower():
-            module.variables[variable.id] = variable._replace(
-                binding=0 if module.is_es else -variable.id - variable.instances
-            )
+            own_negative = -variable.id - variable.instances  # which is beyond no limit
+            module.variables[variable.id] = variable._replace(binding=0 if module.is_es else own_negative)
 
 
 @dataclass
@@ -64,6 +63,12 @@ class _Checker:
             message = f"{what.format(need)}, but the limit of {self.profile} is {allowed}; {others}"
             yield Finding.at(self.source, line(), rule, message)
 
+    def how_many(self, variables: list[Variable], kind: str, limit: Callable[[Profile], int]) -> Iterator[Finding]:
+        if variables:
+            count = sum(variable.instances for variable in variables)
+            what = f"the shader has {{}} {kind}"
+            yield from self.against("block-count", self.line_of(variables[-1]), count, what, limit)
+
     def local_size_line(self) -> int | None:
         found = _declaration(self.source, r"(?i)\blocal_size_[xyz](_id)?\s*=")
         return found[0] if found else None
@@ -79,13 +84,16 @@ class _Checker:
         shape = " x ".join(map(str, module.local_size))
         what = f"the local size {shape} makes {{}} invocations in a work group"
         yield from self.against("invocations", line, module.invocations, what, lambda at: at.limits.invocations)
-        for k, axis in enumerate("xyz"):
-            what = f"local_size_{axis} is {{}}"
-            size = module.local_size[k]
-            yield from self.against("group-size", line, size, what, lambda at, k=k: at.limits.group_size[k])  # type: ignore[misc]
-            what = f"the launch has {{}} work groups along {axis}"
-            count = launch.groups[k] if launch.groups else 1
-            yield from self.against("group-count", line, count, what, lambda at, k=k: at.limits.group_count[k])  # type: ignore[misc]
+        for axis, count in enumerate(launch.groups or (1, 1, 1)):
+            yield from self.along(axis, count, line)
+
+    def along(self, axis: int, groups: int, line: Callable[[], int]) -> Iterator[Finding]:
+        name = "xyz"[axis]
+        size = self.module.local_size[axis]
+        what = f"local_size_{name} is {{}}"
+        yield from self.against("group-size", line, size, what, lambda at: at.limits.group_size[axis])
+        what = f"the launch has {{}} work groups along {name}"
+        yield from self.against("group-count", line, groups, what, lambda at: at.limits.group_count[axis])
 
     def shared_memory(self) -> Iterator[Finding]:
         shared = self.module.declared("shared")
@@ -124,10 +132,7 @@ class _Checker:
         return [variable for variable in self.module.declared("uniform") if not variable.loose]
 
     def uniforms(self) -> Iterator[Finding]:
-        count = sum(variable.instances for variable in self.uniform_blocks)
-        what = "the shader has {} uniform blocks"
-        for variable in self.uniform_blocks[-1:]:
-            yield from self.against("block-count", self.line_of(variable), count, what, lambda at: at.uniform_blocks)
+        yield from self.how_many(self.uniform_blocks, "uniform blocks", lambda at: at.uniform_blocks)
         for variable in self.uniform_blocks:
             size = self.module.unit * variable.block.span
             what = f"the uniform block {variable.block.name} has {{}} bytes"
@@ -140,23 +145,21 @@ class _Checker:
     def images(self) -> Iterator[Finding]:
         images = _images(self.module)
         textures = [each for each in self.module.declared("image") if each.block.axes and each not in images]
-        count = sum(variable.instances for variable in images)
-        if count > PROFILES[self.profile].images:
-            what = "the shader has {} images"
-            yield from self.against("block-count", self.line_of(images[-1]), count, what, lambda at: at.images)
-        elif images and not self.module.is_vulkan:
+        too_many = list(self.how_many(images, "images", lambda at: at.images))
+        yield from too_many
+        if images and not too_many and not self.module.is_vulkan:
             last = max(images, key=lambda variable: variable.binding + variable.instances)
-            units, what = last.binding + last.instances, f"image {last.name} at binding {last.binding} needs {{}} units"
+            units = last.binding + last.instances
+            what = f"image {last.name} at binding {last.binding} needs {{}} units"
             yield from self.against("binding-range", self.line_of(last), units, what, lambda at: at.images)
-        for last in textures[-1:]:
-            count, what = sum(variable.instances for variable in textures), "the shader has {} textures"
-            yield from self.against("block-count", self.line_of(last), count, what, lambda at: at.textures)
+        yield from self.how_many(textures, "textures", lambda at: at.textures)
 
     def counters(self) -> Iterator[Finding]:
         text = preprocess(self.source.text) if self.module.declared("counter") else ""
         declared = re.finditer(r"binding\s*=\s*(\d+)[^;]*\batomic_uint\b", text)
         if last := max(declared, key=lambda match: int(match[1]), default=None):
-            line, what = text.count("\n", 0, last.end()) + 1, "the atomic counters need {} bindings"
+            line = text.count("\n", 0, last.end()) + 1
+            what = "the atomic counters need {} bindings"
             yield from self.against(
                 "binding-range", lambda: line, int(last[1]) + 1, what, lambda at: at.counter_bindings
             )

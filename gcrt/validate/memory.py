@@ -93,13 +93,14 @@ class Composite:
         return data, self._state.loaded(poison, site.name, site.line, basis | self._placed), self._basis | basis
 
     def store(self, pointer: Pointer, site: Site, value: Value) -> None:
-        _, offset, valid, basis = pointer
+        _, offset, valid, placed = pointer
+        data, poison, basis = value
         index = self._index(offset, site.type)
         mask = both(self._state.mask, valid)
-        for memory, new in ((self._words, bits(value[0])), (self._poison, 0 if value[1] is None else value[1])):
+        for memory, new in ((self._words, bits(data)), (self._poison, 0 if poison is None else poison)):
             memory[index] = new if mask is None else np.where(mask, new, memory[index])
-        self._placed |= basis
-        self._basis |= value[2] | basis | self._state.control
+        self._placed |= placed
+        self._basis |= basis | placed | self._state.control
 
 
 class Memory:
@@ -132,20 +133,23 @@ class Memory:
 
     def _reach(self, pointer: Pointer, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The lanes that take part, and their words with a row for each scalar."""
-        state, (_, offset, valid, _) = self.state, pointer
+        state = self.state
+        _, offset, valid, _ = pointer
         words = np.full(state.width, offset) + offsets if isinstance(offset, int) else offset + offsets
         if self._invent and np.count_nonzero(beyond := words >= len(self.words)):  # an invented length has no end
             valid = both(valid, ~np.logical_or.reduce(beyond))
         if (mask := both(state.mask, valid)) is None:
             return state.lane, words
-        return (lanes := mask.nonzero()[0]), words.take(lanes, 1)
+        (lanes,) = mask.nonzero()
+        return lanes, words.take(lanes, 1)
 
     def _touch(
-        self, kind: str, pointer: Pointer, site: Site, lanes: np.ndarray, words: np.ndarray, *more: Any
+        self, kind: str, placed: int, site: Site, lanes: np.ndarray, words: np.ndarray, changes: Mask = None
     ) -> Access:
-        access = Access(kind, site.line, site.name, pointer[3] | self.state.control, site.tolerant, site.coherent)
+        """Tell the race detector. `placed` is the basis of the address."""
+        access = Access(kind, site.line, site.name, placed | self.state.control, site.tolerant, site.coherent)
         if self._shadow and len(lanes):
-            self._shadow.touch(access, words.ravel(), np.tile(lanes, len(words)) if len(words) > 1 else lanes, *more)
+            self._shadow.touch(access, words.ravel(), np.tile(lanes, len(words)) if len(words) > 1 else lanes, changes)
         return access
 
     def _fill(self, words: np.ndarray, site: Site, scattered: bool) -> int:
@@ -162,67 +166,73 @@ class Memory:
         return self._basis | INVENTED | LOOSE | (SCATTERED if scattered else 0)
 
     def load(self, pointer: Pointer, site: Site) -> Value:
-        _, offset, valid, basis = pointer
+        _, offset, valid, placed = pointer
+        basis = placed
         addresses = offset + site.type.offsets
         if self._shadow or self._invent:
             lanes, words = self._reach(pointer, site.type.offsets)
             basis |= self._fill(words, site, not isinstance(offset, int))
-            self._touch(READ, pointer, site, lanes, words[site.needed] if site.needed else words)
+            self._touch(READ, placed, site, lanes, words[site.needed] if site.needed else words)
         poison = None
         if self._poison is not None:
             poison = self._poison.take(addresses, mode="clip")
             poison = self.state.loaded(
-                poison if valid is None else poison * valid, site.name, site.line, pointer[3] | self._placed
+                poison if valid is None else poison * valid, site.name, site.line, placed | self._placed
             )
         return typed(self.words.take(addresses, mode="clip"), site.type.dtype), poison, basis
 
     def store(self, pointer: Pointer, site: Site, value: Value) -> None:
+        *_, placed = pointer
+        data, poison, basis = value
         lanes, words = self._reach(pointer, site.type.offsets)
-        new = self._of_lanes(bits(value[0]), lanes, words)
-        access = self._touch(WRITE, pointer, site, lanes, words, (self.words[words] != new).ravel())
+        new = self._of_lanes(bits(data), lanes, words)
+        access = self._touch(WRITE, placed, site, lanes, words, (self.words[words] != new).ravel())
         self.words[words.ravel()] = new.ravel()
         if self._shadow and np.count_nonzero(lost := self.words[words] != new):
             self._shadow.collide(access, words.ravel(), np.tile(lanes, len(words)), lost.ravel())
-        self._placed |= pointer[3]
-        self._basis |= value[2] | pointer[3] | self.state.control
+        self._placed |= placed
+        self._basis |= basis | placed | self.state.control
         self._note_sizes(words, site)
         if self._known is not None:
             self._known[words] = True
         if self._poison is not None:
-            self._poison[words] = 0 if value[1] is None else self._of_lanes(value[1], lanes, words)
-        elif value[1] is not None:
-            self.state.decide(value[1], site.line, "an output")
+            self._poison[words] = 0 if poison is None else self._of_lanes(poison, lanes, words)
+        elif poison is not None:
+            self.state.decide(poison, site.line, "an output")
 
     def update(self, pointer: Pointer, site: Site, combine: Callable[..., int], operands: list[Value]) -> Value:
         """An atomic operation, lane after lane. Returns what each lane found."""
         state, dtype = self.state, site.type.dtype
+        *_, placed = pointer
         lanes, words = self._reach(pointer, site.type.offsets)
         if len(operands) == 2 and self._known is not None:  # a compare-and-swap: invent the "empty" that it expects
             unknown = ~self._known[words]
             self.words[words[unknown]] = self._of_lanes(bits(operands[1][0]), lanes, words)[unknown]
             self._known[words] = True
-        basis = self._fill(words, site, True) | pointer[3]
-        self._touch(ATOMIC, pointer, site, lanes, words)
+        basis = self._fill(words, site, True) | placed
+        self._touch(ATOMIC, placed, site, lanes, words)
         poisons = [poison for _, poison, _ in operands]
         if self._poison is not None:
             if combine is not exchange:
                 held = np.zeros((1, state.width), np.int32)
                 held[:, lanes] = self._poison[words]
-                poisons.append(state.loaded(held, site.name, site.line, pointer[3]))
+                poisons.append(state.loaded(held, site.name, site.line, placed))
             self._poison[words] = 0
         for poison in poisons:
             if poison is not None:
                 state.decide(poison, site.line, "an operand of an atomic")
+
         addresses = words[0].tolist()
+        columns = [self._of_lanes(data, lanes, words)[0].tolist() for data, _, _ in operands]
         found = []
         current = dict(zip(addresses, typed(self.words[words[0]], dtype).tolist()))
-        for address, *arguments in zip(addresses, *(self._of_lanes(o[0], lanes, words)[0].tolist() for o in operands)):
+        for address, *arguments in zip(addresses, *columns):
             found.append(current[address])
             current[address] = combine(found[-1], *arguments)
         self.words[list(current)] = _cells(current.values(), dtype)
         self._note_sizes(words, site)
-        for operand in operands:
-            self._basis |= operand[2] | pointer[3] | state.control
+        for _, _, operand_basis in operands:
+            self._basis |= operand_basis | placed | state.control
         data = np.zeros((1, state.width), np.uint64)
         data[0, lanes] = _cells(found, dtype)
         return typed(data, dtype), None, basis | self._basis
@@ -256,7 +266,9 @@ def exchange(old: int, new: int) -> int:
 
 
 def both(a: Mask, b: Mask) -> Mask:
-    return b if a is None else a if b is None else a & b
+    if a is None:
+        return b
+    return a if b is None else a & b
 
 
 def _element(held: Type, word: int) -> str:

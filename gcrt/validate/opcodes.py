@@ -1,10 +1,37 @@
-"""The names of the SPIR-V instructions that the reader knows, by number."""
+"""The names of the SPIR-V instructions and built-in variables that the validator knows, by number."""
+
+from enum import IntEnum
+
+
+class BuiltIn(IntEnum):
+    NUM_WORK_GROUPS = 24
+    WORK_GROUP_SIZE = 25
+    WORK_GROUP_ID = 26
+    LOCAL_INVOCATION_ID = 27
+    GLOBAL_INVOCATION_ID = 28
+    LOCAL_INVOCATION_INDEX = 29
+    SUBGROUP_SIZE = 36
+    NUM_SUBGROUPS = 38
+    SUBGROUP_ID = 40
+    SUBGROUP_INVOCATION_ID = 41
+    SUBGROUP_EQ_MASK = 4416
+    SUBGROUP_GE_MASK = 4417
+    SUBGROUP_GT_MASK = 4418
+    SUBGROUP_LE_MASK = 4419
+    SUBGROUP_LT_MASK = 4420
 
 
 def _numbered(runs: dict[int, str]) -> dict[int, str]:
     """Each run of names counts up from its key."""
     return {first + i: name for first, names in runs.items() for i, name in enumerate(names.split())}
 
+
+# The specification has GroupNonUniform in front of these
+_SUBGROUP_OPERATIONS = (
+    "Elect All Any AllEqual Broadcast BroadcastFirst Ballot InverseBallot BallotBitExtract BallotBitCount "
+    "BallotFindLSB BallotFindMSB Shuffle ShuffleXor ShuffleUp ShuffleDown IAdd FAdd IMul FMul SMin UMin FMin "
+    "SMax UMax FMax BitwiseAnd BitwiseOr BitwiseXor LogicalAnd LogicalOr LogicalXor QuadBroadcast QuadSwap"
+)
 
 CORE = _numbered(
     {
@@ -48,20 +75,11 @@ CORE = _numbered(
         253: "Return ReturnValue Unreachable",
         317: "NoLine",
         330: "ModuleProcessed ExecutionModeId DecorateId",
+        333: " ".join(f"Subgroup{name}" for name in _SUBGROUP_OPERATIONS.split()),
         400: "CopyObject",  # CopyLogical
         5614: "AtomicFMin AtomicFMax",
         5632: "DecorateString MemberDecorateString",
         6035: "AtomicFAdd",
-        333: " ".join(
-            f"Subgroup{name}"
-            for names in (
-                "Elect All Any AllEqual Broadcast BroadcastFirst Ballot InverseBallot BallotBitExtract BallotBitCount",
-                "BallotFindLSB BallotFindMSB Shuffle ShuffleXor ShuffleUp ShuffleDown "
-                "IAdd FAdd IMul FMul SMin UMin FMin",
-                "SMax UMax FMax BitwiseAnd BitwiseOr BitwiseXor LogicalAnd LogicalOr LogicalXor QuadBroadcast QuadSwap",
-            )
-            for name in names.split()
-        ),  # the specification calls these GroupNonUniform
     }
 )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .state import Sighting, State
+from .state import Race, Sighting, State
 from .values import GROUPS, sparse_zeros
 
 LOCAL_BITS, GROUP_BITS = 12, 24
@@ -144,7 +144,7 @@ class Shadow:
             f"{state.place(other.line, access.line)}, but may not see it; declare the {self._space} coherent"
         )
         basis = access.basis | other.basis | (GROUPS if _group(now[k] | written[k]) else 0)
-        state.report(Sighting("not-coherent", access.line, access.name, "", message, basis))
+        state.report(Sighting("not-coherent", access.line, access.name, message, basis))
 
     def collide(self, access: Access, words: np.ndarray, lanes: np.ndarray, lost: np.ndarray) -> None:
         """The writes that `lost` marks, of those just recorded, gave way to another lane's different value."""
@@ -153,6 +153,7 @@ class Shadow:
         self._report(access, words[lost], losers, latest)
 
     def _record(self, kind: str, words: np.ndarray, now: np.ndarray) -> None:
+        """What `now` displaces, or loses to in the same step, is kept if it is another invocation's or group's."""
         if kind not in self._records:
             self._records[kind] = [sparse_zeros(self._size, np.int64)]
         records = self._records[kind]
@@ -195,8 +196,8 @@ class Shadow:
             first_group_alone = not (between_groups[k] or _group(now[k]))
             basis = access.basis | other.basis | (0 if first_group_alone else GROUPS)
             rule = "shared-race" if self._space == "shared" else "buffer-race"
-            detail = f"{'writes' if access.kind == other.kind else 'mixed'} {other.line}"
-            state.report(Sighting(rule, access.line, access.name, detail, message, basis))
+            race = Race(other.line, between_writes=access.kind == other.kind)
+            state.report(Sighting(rule, access.line, access.name, message, basis, race))
 
     def _who(self, record: np.ndarray) -> str:
         return self._state.invocation(int(_group(record)), int(record) & ((1 << LOCAL_BITS) - 1))

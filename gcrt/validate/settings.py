@@ -99,8 +99,12 @@ def ignored_rules(line: str) -> list[str]:
 
 
 def _over(own: Any, other: Any) -> Any:
-    pairs = ((each.name, getattr(own, each.name), getattr(other, each.name)) for each in fields(own))
-    return replace(own, **{name: {**b, **a} if isinstance(a, Mapping) else a or b for name, a, b in pairs})
+    """Of two dataclasses of one kind: each field of `own` that is set, with the mappings merged."""
+    merged = {}
+    for each in fields(own):
+        mine, theirs = getattr(own, each.name), getattr(other, each.name)
+        merged[each.name] = {**theirs, **mine} if isinstance(mine, Mapping) else mine or theirs
+    return replace(own, **merged)
 
 
 def _pairs(option: str, texts: Iterable[str]) -> dict[str, str]:

@@ -87,9 +87,9 @@ def _check_text(path: Path, given: Settings) -> Verdict:
     folders = [*settings.include, builtin_folder()]
     written = ShaderFile(path, folders, read_compute_stage, settings.preamble).source(settings.defines)
     source = with_version_first(written) if is_es(written) else written
-    findings = (
-        [] if source is written else [Finding.at(source, 1, "compile", "#version must be the first line in GLSL ES")]
-    )
+    findings = []
+    if source is not written:
+        findings.append(Finding.at(source, 1, "compile", "#version must be the first line in GLSL ES"))
 
     constants = tuple(settings.launch.constants.items())
     dialect, errors = _compile(source)

@@ -13,7 +13,7 @@ import numpy as np
 from ..core.errors import InvalidArgumentError, UnsupportedError
 from .arithmetic import ELEMENTWISE, with_signs
 from .numbers import cells_of
-from .opcodes import CORE, EXTENDED, TERMINATORS, WITHOUT_RESULT
+from .opcodes import CORE, EXTENDED, TERMINATORS, WITHOUT_RESULT, BuiltIn
 from .rewriting import COUNTER_BLOCK
 from .types import BOOL, UINT, Member, Type
 from .values import bits, typed
@@ -21,9 +21,24 @@ from .values import bits, typed
 _MAGIC = 0x07230203
 _COMPUTE = 5  # an execution model
 _VULKAN_MEMORY = 3  # a memory model
-_LOCAL_SIZE, _LOCAL_SIZE_BY_ID, _WORKGROUP_SIZE = 17, 38, 25
-_RELAXED, _SPECIALIZATION, _BUFFER_BLOCK, _ROW_MAJOR, _ARRAY_STRIDE, _MATRIX_STRIDE, _BUILT_IN = 0, 1, 3, 4, 6, 7, 11
-_VOLATILE, _COHERENT, _BINDING, _SET, _OFFSET = 21, 23, 33, 34, 35
+_LOCAL_SIZE, _LOCAL_SIZE_BY_ID = 17, 38  # execution modes
+
+# Decorations
+_RELAXED = 0
+_SPECIALIZATION = 1
+_BUFFER_BLOCK = 3
+_ROW_MAJOR = 4
+_ARRAY_STRIDE = 6
+_MATRIX_STRIDE = 7
+_BUILT_IN = 11
+_VOLATILE = 21
+_COHERENT = 23
+_BINDING = 33
+_SET = 34
+_OFFSET = 35
+
+# How many operands are values, where plain numbers follow them
+_VALUE_OPERANDS = {"CompositeExtract": 1, "VectorShuffle": 2, "ArrayLength": 1, "Load": 1, "Store": 2}
 _SPACES = {0: "image", 1: "input", 2: "uniform", 4: "shared", 6: "private", 7: "local", 9: "push", 12: "buffer"}
 _IMAGE_AXES = {0: 1, 1: 2, 2: 3, 3: 3, 4: 2, 5: 1}  # by kind: 1D, 2D, 3D, cube, rectangle, buffer
 _OPEN_INSTANCES = 4  # of an array of blocks or textures whose length only the host knows
@@ -117,10 +132,7 @@ class Module:
     def users(self) -> dict[int, list[Instruction]]:
         users = defaultdict(list)
         for instruction in self.instructions():
-            values = {"CompositeExtract": 1, "VectorShuffle": 2, "ArrayLength": 1, "Load": 1, "Store": 2}.get(
-                instruction.name
-            )
-            for operand in instruction.operands[:values]:
+            for operand in instruction.operands[: _VALUE_OPERANDS.get(instruction.name)]:
                 users[operand].append(instruction)
         return dict(users)
 
@@ -197,20 +209,22 @@ class _Reader:
         self.line = 1
 
     def read(self, binary: bytes) -> Module:
-        module, instructions = self.module, list(_instructions(binary))
+        module = self.module
+        instructions = list(_instructions(binary))
         widths = [words[1] // 8 for name, words in instructions if name in ("TypeInt", "TypeFloat")]
         if not set(widths) <= {1, 2, 4, 8}:
             raise UnsupportedError("numbers of other than 8, 16, 32 or 64 bits")
-        module.unit, module.cell = min([4, *widths]), np.dtype(f"u{max([4, *widths])}")
+        module.unit = min([4, *widths])
+        module.cell = np.dtype(f"u{max([4, *widths])}")
         for name, words in instructions:
             if name not in _IGNORED and not (name == "ExtInst" and words[2] in self.remarks):
                 self.add(name, words)
         module.mediump -= self.highp
         if self.size_ids:
             module.local_size = tuple(int(size) for each in self.size_ids for size in module.constants[each].flat)
-        if self.function or self.module.entry not in self.module.functions:
+        if self.function or module.entry not in module.functions:
             raise ValueError("it ends early, or is no compute shader")
-        return self.module
+        return module
 
     def add(self, name: str, words: tuple[int, ...]) -> None:
         module = self.module
@@ -232,7 +246,8 @@ class _Reader:
             if at == 1 and words[1] == _RELAXED:
                 module.mediump.add(words[0])
         elif name == "EntryPoint":
-            module.entry = module.entry or words[1] * (words[0] == _COMPUTE)
+            if words[0] == _COMPUTE and not module.entry:
+                module.entry = words[1]
         elif name == "MemoryModel":
             module.has_memory_model = words[1] == _VULKAN_MEMORY
         elif name == "ExtInstImport":
@@ -302,9 +317,9 @@ class _Reader:
         elif name == "ConstantComposite":
             data = typed(np.concatenate([bits(constants[word]) for word in words]), held.dtype)
         else:
-            number = (
-                sum(word << 32 * k for k, word in enumerate(words)) if name == "Constant" else name.endswith("True")
-            )
+            number = int(name == "ConstantTrue")
+            if name == "Constant":
+                number = sum(word << 32 * k for k, word in enumerate(words))
             data = typed(np.full((held.scalars, 1), number, np.uint64), held.dtype)
         if len(data) != held.scalars:
             raise ValueError(f"a constant of {len(data)} scalars, not {held.scalars}")
@@ -314,7 +329,7 @@ class _Reader:
             self.module.specialized[result] = notes[_SPECIALIZATION]
             for key in self.given.keys() & {str(notes[_SPECIALIZATION]), self.module.names.get(result)}:
                 data = typed(cells_of(f"the constant {key}", self.given[key], held)[:, None], held.dtype)
-        if notes.get(_BUILT_IN) == _WORKGROUP_SIZE:
+        if notes.get(_BUILT_IN) == BuiltIn.WORK_GROUP_SIZE:
             self.size_ids = (result,)
         constants[result] = data
         self.module.types[result] = held

@@ -12,19 +12,27 @@ from .values import GROUPS, NEVER_WRITTEN, Poison
 Mask = np.ndarray | None  # which lanes take part; None for all
 
 
+class Race(NamedTuple):
+    other_line: int
+    between_writes: bool
+
+
+Key = tuple[str, int, str, Race | None]  # equal for the sightings of one fault
+
+
 class Sighting(NamedTuple):
     """A fault as one run saw it, before it is weighed against other runs."""
 
     rule: str
     line: int
     subject: str  # a variable or an operation
-    detail: str  # tells apart the faults of one line and subject
     message: str
     basis: int
+    race: Race | None = None
 
     @property
-    def key(self) -> tuple[str, int, str, str]:
-        return self.rule, self.line, self.subject, self.detail
+    def key(self) -> Key:
+        return self.rule, self.line, self.subject, self.race
 
 
 class State:
@@ -37,10 +45,10 @@ class State:
         self.local_size = module.local_size
         self.groups = groups
         self.group_size = module.invocations
-        self.sightings: dict[tuple[str, int, str, str], Sighting] = {}
+        self.sightings: dict[Key, Sighting] = {}
         self.calls: list[int] = []  # the lines of the calls in progress
         self._hazards: list[Sighting] = []
-        self._hazard_numbers: dict[tuple, int] = {}
+        self._hazard_numbers: dict[tuple[Key, int], int] = {}
 
     def begin(self, first_group: int, count: int) -> None:
         self.first_group = first_group
@@ -104,7 +112,7 @@ class State:
         lane = self.first(unset)[1]
         what = "an out parameter" if name == "param" else f"`{name}`"
         message = f"{what} is uninitialised when {self.lane_name(lane)} reads it"
-        hazard = self.hazard(Sighting("uninitialised", line, name, "", message, basis | self.lane_basis(lane)))
+        hazard = self.hazard(Sighting("uninitialised", line, name, message, basis | self.lane_basis(lane)))
         return np.where(unset, hazard, live)
 
     def decide(self, poison: np.ndarray, line: int, what: str) -> None:

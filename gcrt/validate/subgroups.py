@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 
 from .computing import Computing, Step
+from .opcodes import BuiltIn
 from .spirv import Instruction
 from .state import State
 from .values import Value
 
 _REDUCE, _INCLUSIVE, _EXCLUSIVE, _CLUSTERED = range(4)
 _BALLOT_BITS = np.arange(128)[:, None]
-_FIRST_MASK = 4416  # the built-in variable gl_SubgroupEqMask; the others follow
-_MASKS = (np.equal, np.greater_equal, np.greater, np.less_equal, np.less)
+_MASKS = {
+    BuiltIn.SUBGROUP_EQ_MASK: np.equal,
+    BuiltIn.SUBGROUP_GE_MASK: np.greater_equal,
+    BuiltIn.SUBGROUP_GT_MASK: np.greater,
+    BuiltIn.SUBGROUP_LE_MASK: np.less_equal,
+    BuiltIn.SUBGROUP_LT_MASK: np.less,
+}
 
 _COMBINE = {
     **dict.fromkeys(("IAdd", "FAdd"), np.add),
@@ -37,10 +43,16 @@ _SOURCE: dict[str, Callable[..., np.ndarray]] = {  # of a value, from the invoca
 
 
 def built_ins(state: State) -> dict[int, Any]:
+    """A mask is costly, so it comes as a function that makes it."""
     size = state.subgroup_size
     subgroup, place = np.divmod(state.local_index, size)
-    masks = {_FIRST_MASK + k: partial(_mask, test, place, size) for k, test in enumerate(_MASKS)}
-    return {36: size, 38: subgroup[-1] + 1, 40: subgroup, 41: place, **masks}
+    return {
+        BuiltIn.SUBGROUP_SIZE: size,
+        BuiltIn.NUM_SUBGROUPS: subgroup[-1] + 1,
+        BuiltIn.SUBGROUP_ID: subgroup,
+        BuiltIn.SUBGROUP_INVOCATION_ID: place,
+        **{built_in: partial(_mask, test, place, size) for built_in, test in _MASKS.items()},
+    }
 
 
 class Subgroups:
@@ -87,9 +99,8 @@ class Subgroups:
         subgroup, place = self.places()
         if mode in (_REDUCE, _CLUSTERED):
             width = min(cluster or self.size, self.size)
-            return function.reduce(table.reshape(*table.shape[:2], -1, width), 3, data.dtype)[
-                :, subgroup, place // width
-            ]
+            clusters = table.reshape(*table.shape[:2], -1, width)
+            return function.reduce(clusters, 3, data.dtype)[:, subgroup, place // width]
         table = np.insert(table, 0, identity, axis=2)
         return function.accumulate(table, 2, data.dtype)[:, subgroup, place + (mode == _INCLUSIVE)]
 
@@ -127,22 +138,24 @@ class Subgroups:
 
     def read_ballot(self, at: Instruction) -> Value:
         is_count = at.name == "SubgroupBallotBitCount"
+        is_search = at.name.startswith("SubgroupBallotFind")
         words, poison, basis = self.registers[at.operands[2 if is_count else 1]]
         words = np.broadcast_to(words, (4, self.state.width))
         places = _BALLOT_BITS[: self.size]
-        flags = (words[places[:, 0] // 32] >> (places % 32)) & 1
+        flags = (words[places[:, 0] // 32] >> (places % 32)) & 1  # (place, lane)
         own = self.places()[1]
         if is_count:
-            data = (flags * (places < (self.size, own + 1, own)[at.operands[1]])).sum(0)
-        elif at.name.endswith("SB"):
+            end = {_REDUCE: self.size, _INCLUSIVE: own + 1, _EXCLUSIVE: own}[at.operands[1]]
+            data = (flags * (places < end)).sum(0)
+        elif is_search:
             data = flags.argmax(0) if at.name.endswith("LSB") else self.size - 1 - flags[::-1].argmax(0)
         else:
-            wanted = self.registers[at.operands[2]][0][0] if at.operands[2:] else own
+            wanted = self.registers[at.operands[2]][0][0] if at.name == "SubgroupBallotBitExtract" else own
             data = (flags * (places == wanted)).any(0)
         value = data[None].astype(at.type.dtype), None if poison is None else poison.max(0, keepdims=True), basis
-        return self.undefined(
-            at, value, ~flags.any(0)[None] & at.name.endswith("SB"), "the ballot has no bit set", basis
-        )
+        if is_search:
+            return self.undefined(at, value, ~flags.any(0)[None], "the ballot has no bit set", basis)
+        return value
 
     def undefined(self, at: Instruction, value: Value, where: np.ndarray, reason: str, basis: int = 0) -> Value:
         if (bad := self.state.active(where)) is None:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from functools import cached_property
 
 from .memory import Index, Role
+from .opcodes import BuiltIn
 from .spirv import Instruction, Module
 from .types import Member
 
 _COPIES = ("Bitcast", "CopyObject", "CompositeExtract", "UConvert", "SConvert", "VectorShuffle")
 _COMPARISONS = ("LessThan", "LessThanEqual", "GreaterThan", "GreaterThanEqual", "Min", "Div", "Mod")  # ends of names
-_GROUP_IDS = (26, 28)  # the built-in variables that tell groups apart
+_GROUP_IDS = (BuiltIn.WORK_GROUP_ID, BuiltIn.GLOBAL_INVOCATION_ID)  # those that tell groups apart
 
 
 class Uses:
@@ -27,10 +28,9 @@ class Uses:
             return Index(min(counts))
         if not is_parameter:
             return "data"
-        is_stride = any(at.name == "IMul" for at, _ in ends) and not any(
-            at.name.endswith(_COMPARISONS) for at, _ in ends
-        )
-        return self._selectors.get(path) or ("stride" if is_stride else "size")
+        is_multiplied = any(at.name == "IMul" for at, _ in ends)
+        is_compared = any(at.name.endswith(_COMPARISONS) for at, _ in ends)
+        return self._selectors.get(path) or ("stride" if is_multiplied and not is_compared else "size")
 
     def group_axes(self) -> set[int]:
         """Those along which the shader asks which group it is in."""
@@ -64,7 +64,8 @@ class Uses:
 
     def _ends(self, loaded: int) -> list[tuple[Instruction, int]]:
         """What uses the value, each with the copy that it takes. Copies go through a function's own variables."""
-        module, copies, ends = self._module, [loaded], []
+        module = self._module
+        copies, ends = [loaded], []
         for value in copies:  # it grows
             for at in module.users.get(value, []):
                 onward = []
@@ -93,12 +94,14 @@ class Uses:
     @cached_property
     def _selectors(self) -> dict[tuple[int, ...], tuple[int, ...]]:
         """For what is only ever compared with constants, as a bool or a mode is: values that take each way."""
-        module, found = self._module, {}
+        module = self._module
+        found = {}
         for path, loads in self._loads.items():
             users = [at for load in loads if load.type.dtype.kind in "iu" for at in module.users.get(load.result, [])]
             cases = [case for at in users if at.name == "Switch" for case in at.operands[2::2]]
             tests = [at for at in users if at.name != "Switch"]
             if all(at.name in ("IEqual", "INotEqual") and at.operands[1] in module.constants for at in tests):
                 compared = [int(module.constants[at.operands[1]][0, 0]) for at in tests]
-                found[path] = tuple(dict.fromkeys(cases + compared + [max(compared) + 1] if compared else cases))
+                none_of_them = [max(compared) + 1] if compared else []
+                found[path] = tuple(dict.fromkeys(cases + compared + none_of_them))
         return found

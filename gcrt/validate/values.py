@@ -90,8 +90,9 @@ def join(values: Sequence[Value], dtype: np.dtype) -> Value:
 
 def choose(condition: np.ndarray, a: Value, b: Value) -> Value:
     """`a` where `condition` holds, else `b`."""
-    (x, p, s), (y, q, t) = a, b
+    a_data, a_poison, a_basis = a
+    b_data, b_poison, b_basis = b
     poison = None
-    if p is not None or q is not None:
-        poison = np.where(condition, 0 if p is None else p, 0 if q is None else q)
-    return np.where(condition, x, y), poison, s | t
+    if a_poison is not None or b_poison is not None:
+        poison = np.where(condition, 0 if a_poison is None else a_poison, 0 if b_poison is None else b_poison)
+    return np.where(condition, a_data, b_data), poison, a_basis | b_basis
