@@ -98,5 +98,6 @@ def judge(got: np.ndarray, want: np.ndarray, tolerance: float, rounds: bool) -> 
     if want.dtype.kind == "f":
         agrees = distance <= tolerance * size + _NOISE * math.sqrt(want.size)
     else:
-        agrees = difference.max(initial=0) <= 1 and difference.sum() <= rounds * _TIES * want.size
+        ties = _TIES * want.size if rounds else 0
+        agrees = difference.max(initial=0) <= 1 and difference.sum() <= ties
     return distance / (size or 1), bool(agrees)

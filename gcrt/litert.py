@@ -48,7 +48,7 @@ class Interpreter:
         source = model_content if model_path is None else model_path
         require((model_path is None) != (model_content is None), "give either model_path or model_content")
         if experimental_delegates:
-            load_delegate("experimental_delegates")
+            raise UnsupportedError("gcrt runs the whole model on the GPU itself; leave experimental_delegates out")
         unknown = [name for name in experimental if not name.startswith("experimental_")]
         require(not unknown, f"an Interpreter takes no {', '.join(unknown)}")
         self._data = read_model(source)

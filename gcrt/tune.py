@@ -99,7 +99,10 @@ class Tuner:
         end = time.monotonic() + (0 if self._scheduler.device.software else _WARM_UP)
         while time.monotonic() < end:
             self._run()
-        before, challenge, after, again = (self._time(each) for each in ({}, challengers) * 2)
+        before = self._time({})  # in turns, so that a drifting clock favours neither
+        challenge = self._time(challengers)
+        after = self._time({})
+        again = self._time(challengers)
         for contest in self.contests.values():
             contest.seconds = min(before[contest], after[contest])
             seconds = max(challenge[contest], again[contest])
@@ -122,21 +125,27 @@ class Tuner:
             self._run()
             for part in self._order:
                 if isinstance(part, Contest) and part in challengers:
-                    kernel = part.steps[-1].kernel
-                    assert isinstance(kernel, BuiltinKernel)
-                    saved = [_read(view) for view in kernel.results]
-                    spoiled = [_spoiled(view, memory, part.steps) for view, memory in zip(kernel.results, saved)]
-                    got = None
-                    with suppress(DeviceError):  # a driver may skip a tile that it cannot compile
-                        got = self._results(challengers[part], kernel.results, spoiled)
-                    want = self._results(part.steps, kernel.results, saved)
-                    if got is None or not all(map(_agree, got, want)):
+                    if not self._gives_the_same(challengers[part], part.steps):
                         wrong.append(part)
                 else:
-                    self._results(part.steps if isinstance(part, Contest) else part, (), [])
+                    for step in part.steps if isinstance(part, Contest) else part:
+                        self._scheduler.play_one(step)
         return wrong
 
+    def _gives_the_same(self, challenger: list[Step], holder: list[Step]) -> bool:
+        """The holder runs last, so that the rest of the graph gets its results."""
+        kernel = holder[-1].kernel
+        assert isinstance(kernel, BuiltinKernel)
+        saved = [_read(view) for view in kernel.results]
+        spoiled = [_spoiled(view, memory, holder) for view, memory in zip(kernel.results, saved)]
+        got = None
+        with suppress(DeviceError):  # a driver may skip a tile that it cannot compile
+            got = self._results(challenger, kernel.results, spoiled)
+        want = self._results(holder, kernel.results, saved)
+        return got is not None and all(map(_agree, got, want))
+
     def _results(self, steps: list[Step], views: Iterable[View], saved: list[np.ndarray]) -> list[np.ndarray]:
+        """What `steps` leave in `views`, whose storages start as `saved`."""
         for view, memory in zip(views, saved):
             assert view.storage.buffer
             view.storage.buffer.write(memory, view.storage.offset)
@@ -158,7 +167,8 @@ def _read(view: View) -> np.ndarray:
 
 def _spoiled(view: View, memory: np.ndarray, steps: list[Step]) -> np.ndarray:
     """`memory` without the last run's results, which a tile that writes nothing would pass off as its own."""
-    memory, (first, end) = memory.copy(), now(view.bytes())
+    memory = memory.copy()
+    first, end = now(view.bytes())
     read = (b for step in steps for b in step.kernel.now.bindings if b.storage is view.storage and not b.writes)
     if not any(binding.offset < end and first < binding.offset + binding.size for binding in read):
         view.layout.now.put(memory.view(f"i{view.dtype.itemsize}"), np.full(now(view.shape), -1, np.int8))

@@ -96,7 +96,7 @@ class IGCSimpleFunction:
 
     def run(self) -> None:
         tracker = self._tracker or self._configured()
-        if tracker.epoch is Storage.epoch:
+        if tracker.epoch is Storage.epoch:  # no tensor has moved or changed since the last run
             tracker.plan.enqueue()
         else:
             with tracker.group:

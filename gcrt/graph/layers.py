@@ -279,5 +279,5 @@ class BranchLayer(ILayer):
 
 def _convolution(layer: ConvolutionLayer | DepthwiseConvolutionLayer, tail: Tail, groups: int) -> ops.Conv:
     sliding = require_kind(layer.conv_info, PadStrideInfo, "conv_info").sliding((layer.conv_width, layer.conv_height))
-    sliding.output(tail.size())
+    sliding.output(tail.size())  # raises if the window does not fit
     return ops.Conv(sliding, groups, tail.channels_last)

@@ -21,7 +21,8 @@ def leaked_buffers(context: Context, before: int, owners: Iterable[object]) -> i
         if id(item) in seen or _is_global(item):
             continue
         seen.add(id(item))
-        surplus -= isinstance(item, Buffer) and item.context is context
+        if isinstance(item, Buffer) and item.context is context:
+            surplus -= 1
         pending += (item.__closure__ or ()) if isinstance(item, FunctionType) else gc.get_referents(item)
     return max(surplus, 0)
 

@@ -66,7 +66,7 @@ def gc_context(pytestconfig: pytest.Config) -> Context:
 
 @pytest.fixture
 def run_shader(gc_context: Context, request: pytest.FixtureRequest) -> ShaderRunner:
-    """run_shader(path, buffers={binding: array}, groups=(x, y, z), uniforms={}, defines={}) -> {binding: array}"""
+    """run_shader(shader, buffers, groups, uniforms, defines, images, textures) -> {binding or image name: array}"""
     return ShaderRunner(GCScheduler.get(), [request.path.parent, Path.cwd(), request.config.rootpath])
 
 

@@ -1,6 +1,6 @@
 """Colour formats and channels. An image is a `GCTensor` or a `MultiImage`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...acl.vision_info import Channel
 from ...compiler.nodes import Tensor
@@ -20,14 +20,19 @@ from .images import BYTES, read_grey, read_image
 
 Image = GCTensor | MultiImage
 
+
+class _Planar(NamedTuple):
+    chroma_shift: Shape
+    channels: list[list[int]]  # which of Y, U and V each plane has
+
+
 _PACKINGS: dict[Format, Packing] = {Format.YUYV422: "yuyv", Format.UYVY422: "uyvy"}
 _RGB = (Format.RGB888, Format.RGBA8888)
-# For each planar format its chroma shift, and which of Y, U and V each plane has
 _PLANAR = {
-    Format.NV12: (HALF_SIZE, [[0], [1, 2]]),
-    Format.NV21: (HALF_SIZE, [[0], [2, 1]]),
-    Format.IYUV: (HALF_SIZE, [[0], [1], [2]]),
-    Format.YUV444: ((0, 0), [[0], [1], [2]]),
+    Format.NV12: _Planar(HALF_SIZE, [[0], [1, 2]]),
+    Format.NV21: _Planar(HALF_SIZE, [[0], [2, 1]]),
+    Format.IYUV: _Planar(HALF_SIZE, [[0], [1], [2]]),
+    Format.YUV444: _Planar((0, 0), [[0], [1], [2]]),
 }
 _COLOUR_FORMATS = (Format.U8, *_RGB, *_PACKINGS, *_PLANAR)
 
@@ -96,29 +101,35 @@ class GCChannelCombine(IGCSimpleFunction):
         is_yuv = format in _PACKINGS or format in _PLANAR
         types = BYTES if is_yuv or format in _RGB else [tensor_of(plane0, "plane0").info().data_type()]
         planes = [b.squeeze(read_grey(b, plane, f"plane{i}", types), [2]) for i, plane in enumerate(given)]
-
-        shift = _PLANAR[format][0] if format in _PLANAR else HALF_WIDTH if is_yuv else (0, 0)
-        size = planes[0].shape
-        chroma_size = tuple(side / (1 << step) for side, step in zip(size, shift))
-        count = 3 if is_yuv else format.channels if format in _RGB else len(planes)
-        require(len(planes) == count, f"{format.name} takes {count} planes, not {len(planes)}")
-        require(
-            all(plane.shape == chroma_size for plane in planes[1:]),
-            f"the planes have the shapes {[plane.shape for plane in planes]}; "
-            + (
-                f"chroma must be half of the first along each axis that {format.name} subsamples"
-                if any(shift)
-                else "make them equal"
-            ),
-        )
+        _require_planes(format, planes)
         if format in _PACKINGS:
             parts = [colour.packed(b, planes[0], colour.interleaved(b, planes[1:]), _PACKINGS[format])]
         elif format in _PLANAR:
-            parts = [colour.interleaved(b, [planes[i] for i in channels]) for channels in _PLANAR[format][1]]
+            parts = [colour.interleaved(b, [planes[i] for i in channels]) for channels in _PLANAR[format].channels]
         else:
             parts = [colour.interleaved(b, planes)]
         _write_parts(b, format, tensors, parts, plane0.info().data_type())
         self._configure(b)
+
+
+def _require_planes(format: Format, planes: list[Tensor]) -> None:
+    """That they are as many, and as large, as an image of `format` has them."""
+    shift: Shape = (0, 0)
+    count = format.channels if format in _RGB else len(planes)
+    if format in _PACKINGS:
+        shift, count = HALF_WIDTH, 3
+    elif format in _PLANAR:
+        shift, count = _PLANAR[format].chroma_shift, 3
+    require(len(planes) == count, f"{format.name} takes {count} planes, not {len(planes)}")
+
+    chroma_size = tuple(side / (1 << step) for side, step in zip(planes[0].shape, shift))
+    remedy = "make them equal"
+    if any(shift):
+        remedy = f"chroma must be half of the first along each axis that {format.name} subsamples"
+    require(
+        all(plane.shape == chroma_size for plane in planes[1:]),
+        f"the planes have the shapes {[plane.shape for plane in planes]}; {remedy}",
+    )
 
 
 def _parts(image: Any, name: str) -> tuple[Format, list[GCTensor]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...acl.vision_info import HOGInfo, PyramidInfo
 from ...core.errors import require
-from ...core.types import require_kind, require_whole, round_up
+from ...core.types import ceil_div, require_kind, require_whole, round_up
 from ...runtime.context import Owner
 from ...runtime.data_types import DataType, Format
 from ...runtime.tensor import GCTensor
@@ -66,6 +66,8 @@ class Distribution1D(GCTensor):
 
 
 class _Tensors:
+    """An object whose `init` describes several tensors."""
+
     def __init__(self, ctx: Owner = None) -> None:
         self._ctx = ctx
         self._tensors: list[GCTensor] = []
@@ -75,8 +77,11 @@ class _Tensors:
             tensor.allocator().allocate()
 
     def tensors(self) -> list[GCTensor]:
-        require(self._tensors, f"the {type(self).__name__} has no shape yet; call init() first")
+        self._require_init()
         return self._tensors
+
+    def _require_init(self) -> None:
+        require(self._tensors, f"the {type(self).__name__} has no shape yet; call init() first")
 
     def _tensor(self, index: int, what: str) -> GCTensor:
         count = len(self.tensors())
@@ -109,11 +114,13 @@ class Pyramid(_Tensors):
 
     def init(self, info: PyramidInfo) -> None:
         self._info = require_kind(info, PyramidInfo, "info")
-        sizes = [[-(-side >> level) for side in (info.width, info.height)] for level in range(info.num_levels)]
-        self._tensors = [described(TensorInfo(width, height, info.format), self._ctx) for width, height in sizes]
+        self._tensors = []
+        for level in range(info.num_levels):
+            width, height = ceil_div(info.width, 2**level), ceil_div(info.height, 2**level)
+            self._tensors.append(described(TensorInfo(width, height, info.format), self._ctx))
 
     def info(self) -> PyramidInfo:
-        self.tensors()
+        self._require_init()
         return self._info
 
     def get_pyramid_level(self, index: int) -> GCTensor:
@@ -128,7 +135,7 @@ class HOG(_Tensors):
             self.descriptor().write(np.ravel(descriptor))
 
     def info(self) -> HOGInfo:
-        self.tensors()
+        self._require_init()
         return self._info
 
     def descriptor(self) -> GCTensor:

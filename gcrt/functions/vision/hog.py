@@ -32,7 +32,7 @@ class GCHOGDescriptor(IGCSimpleFunction):
         b = self._builder()
         image = read_grey(b, input)
         info = require_kind(hog, HOG, "hog").info()
-        info.descriptor_shape(image.shape[1], image.shape[0])
+        info.descriptor_shape(image.shape[1], image.shape[0])  # raises if the image is smaller than a block
         fill = fill_of(input, border_mode, constant_border_value)
         is_signed = info.phase_type is PhaseType.SIGNED
         cells = layers.cell_histograms(b, image, info.cell_size[::-1], info.num_bins, is_signed, fill)

@@ -1,6 +1,7 @@
 """Functions of one pixel at a time. They take tensors of any shape."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 from ...acl.layer_info import ConvertPolicy
@@ -13,7 +14,6 @@ from ...layers.vision.filters import narrowed
 from ...runtime.data_types import DataType
 from ...runtime.tensor import GCTensor
 from ..arguments import FLOATS, INTEGERS, result_info, same_shape, type_of
-from ..builder import FunctionBuilder
 from ..function import IGCSimpleFunction
 from .images import BYTES, PIXELS
 
@@ -157,18 +157,21 @@ class _Accumulator(IGCSimpleFunction):
     """`accum` starts at 0 unless it has been written. It is a float, or else of the function's own integer type."""
 
     def _accumulate(
-        self, b: FunctionBuilder, input: GCTensor, accum: GCTensor, whole: DataType, formula: Any, *settings: Any
+        self, input: GCTensor, accum: GCTensor, whole: DataType, formula: Callable[..., Formula], **settings: Any
     ) -> None:
-        """`settings` are the arguments of `read_setting` for each further term of the formula."""
+        """`formula` takes `accum`, `input`, and then each of the `settings` as a float."""
+        b = self._builder()
         x = b.read(input, "input", (*BYTES, *FLOATS)).tensor
-        data_type = type_of(accum) if type_of(accum) in FLOATS else DataType.F32 if x.dtype == F32 else whole
+        data_type = type_of(accum)
+        if data_type not in FLOATS:
+            data_type = DataType.F32 if x.dtype == F32 else whole
         result = result_info(accum, input.info(), data_type)
         require(
             not accum.info().has_shape or same_shape(accum.shape, x.shape),
             f"accum must have the input's shape, {x.shape}",
         )
         before = b.read_earlier(accum, x.spec._replace(dtype=data_type.dtype))
-        terms = [b.read_setting(*setting) for setting in settings]
+        terms = [b.read_setting(value, name, F32) for name, value in settings.items()]
         b.write(accum, result, narrowed(b, b.map(formula, before, x, *terms), before.dtype))
         self._configure(b)
 
@@ -177,7 +180,7 @@ class GCAccumulate(_Accumulator):
     """accum += input. S16 saturates."""
 
     def configure(self, input: GCTensor, accum: GCTensor) -> None:
-        self._accumulate(self._builder(), input, accum, DataType.S16, lambda total, x: total.cast(F32) + x.cast(F32))
+        self._accumulate(input, accum, DataType.S16, lambda total, x: total.cast(F32) + x.cast(F32))
 
 
 class GCAccumulateWeighted(_Accumulator):
@@ -189,7 +192,7 @@ class GCAccumulateWeighted(_Accumulator):
         def blend(mean: Formula, x: Formula, alpha: Formula) -> Formula:
             return mean.cast(F32) + alpha * (x.cast(F32) - mean.cast(F32))  # a steady pixel stays exactly itself
 
-        self._accumulate(self._builder(), input, accum, DataType.U8, blend, (alpha, "alpha", F32))
+        self._accumulate(input, accum, DataType.U8, blend, alpha=alpha)
 
 
 class GCAccumulateSquared(_Accumulator):
@@ -202,4 +205,4 @@ class GCAccumulateSquared(_Accumulator):
             square = x.cast(F32) * x.cast(F32) * factor
             return total.cast(F32) + (square if total.dtype.kind == "f" else square.apply("floor"))
 
-        self._accumulate(self._builder(), input, accum, DataType.S16, add_square, (0.5**shift, "shift", F32))
+        self._accumulate(input, accum, DataType.S16, add_square, factor=0.5**shift)
