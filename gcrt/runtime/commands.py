@@ -10,7 +10,7 @@ from .steps import Range, Step
 
 _STORAGE_BARRIER = 0x2000
 # In dispatches. Drivers hold work back, and the GPU must not run dry while the host still talks, even a slow host.
-_FIRST_FLUSHES, _FLUSH_EVERY = (6, 15, 36), 25
+_FIRST_FLUSHES, _FLUSH_EVERY = (4, 16), 32
 _TRACKED_RANGES = 64  # past this, a barrier is cheaper than more comparisons
 
 
