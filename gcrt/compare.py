@@ -14,7 +14,7 @@ from .compiler.nodes import Node, Tensor
 from .compiler.passes import optimize
 from .core.errors import blame
 from .core.sizes import now
-from .core.types import F16, convert
+from .core.types import F16, convert, require_kind
 from .gl.context import leaves_contexts
 from .model import Model
 from .model.execution import Stage
@@ -40,7 +40,7 @@ def compare(model: Model, inputs: Any = None, tolerance: float | None = None) ->
     A node's reference starts from the inputs that the GPU gave the node. So an error shows where it arises, and only
     there. `inputs` are as for `Model.run`.
     """
-    for stage in model.stages(inputs):
+    for stage in require_kind(model, Model, "model").stages(inputs):
         yield from _compare_stage(model, stage, tolerance)
 
 

@@ -80,7 +80,8 @@ class PictureInput(NamedTuple):
         normalization = Normalization.of(info, options)
         if normalization:
             lengths = {len(normalization.mean), len(normalization.std)}
-            require(lengths <= {1, channels}, f"mean and std need 1 or {channels} values for {info}")
+            wanted = "one value each" if channels == 1 else f"1 or {channels} values"
+            require(lengths <= {1, channels}, f"mean and std need {wanted} for {info}")
         is_bgr = channels == 3 and (info.pixels.bgr if options.bgr is None else options.bgr)
         return PictureInput(info, channels_last, channels, height, width, is_bgr, normalization)
 

@@ -65,7 +65,7 @@ class Interface:
         feeds: list[Feed] = []
         for index, info in enumerate(self.inputs):
             if info.name in inputs:
-                feeds.append(checked_feed(inputs[info.name], self._taken[index]))
+                feeds.append(_checked(inputs[info.name], self._taken[index]))
             elif index in state:
                 feeds.append(state[index])
             else:
@@ -82,3 +82,13 @@ class Interface:
 
     def _listed(self) -> str:
         return "; ".join(map(str, self.inputs)) or "none"
+
+
+def _checked(value: Any, info: TensorDescription) -> Feed:
+    try:
+        return checked_feed(value, info)
+    except InvalidArgumentError as error:
+        if info.quantization and isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            hint = "It takes codes: quantize real numbers with the input's .quantization, as gcrt.quantize_qasymm8 does"
+            raise InvalidArgumentError(f"{error}. {hint}") from None
+        raise

@@ -6,13 +6,14 @@ from numbers import Integral
 
 from ..compiler.config import GraphConfig
 from ..core.errors import require
+from ..core.types import require_kind
 from ..gl.heap import return_freed_memory
 from ..importers.cutting import require_known
 from ..importers.formats import ModelSource, open_model
 from ..importers.framed import FramedImporter
 from ..importers.image_input import ImageInput
 from ..importers.importer import Importer
-from ..runtime.scheduler import GCScheduler
+from ..runtime.context import Owner, scheduler_of
 from .interface import Pairs
 from .model import Model
 
@@ -28,7 +29,7 @@ def load(
     seed: int | None = None,
     keep_float32: Sequence[str] = (),
     config: GraphConfig | None = None,
-    scheduler: GCScheduler | None = None,
+    scheduler: Owner = None,
 ) -> Model:
     """Open an ONNX or TFLite model from a path, bytes, a binary file or an `onnx.ModelProto`.
 
@@ -40,7 +41,8 @@ def load(
     `precision` is "f32", the default, or "f16", under which the nodes named in `keep_float32` stay float32.
     Both override `config`.
     """
-    config = config or GraphConfig()
+    scheduler = scheduler_of(scheduler, "scheduler")
+    config = require_kind(config or GraphConfig(), GraphConfig, "config")
     config = replace(
         config,
         precision=config.precision if precision is None else precision,

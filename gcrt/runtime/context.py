@@ -40,7 +40,7 @@ class GCRuntimeContext:
 Owner = GCRuntimeContext | GCScheduler | None
 
 
-def scheduler_of(ctx: Owner) -> GCScheduler:
+def scheduler_of(ctx: Owner, name: str = "ctx") -> GCScheduler:
     if ctx is None or isinstance(ctx, GCScheduler):
         return ctx or GCScheduler.get()
-    return require_kind(ctx, GCRuntimeContext, "ctx").gpu_scheduler()
+    return require_kind(ctx, GCRuntimeContext, name).gpu_scheduler()

@@ -52,6 +52,7 @@ class GCTensor:
     """A strided row-major view of a range of a storage buffer. The memory is freed when the tensor is dropped."""
 
     def __init__(self, ctx: Owner = None) -> None:
+        require(not isinstance(ctx, np.ndarray), "GCTensor() makes an empty tensor; use GCTensor.from_numpy(array)")
         self.scheduler = scheduler_of(ctx)
         self.storage = Storage()
         self._info = TensorInfo()

@@ -12,6 +12,7 @@ import pytest
 from helpers import assert_close, node, noise, onnx_model, onnxruntime_run
 
 import gcrt
+from gcrt.compare import compare
 
 X = noise(2, 3, 4)
 WEIGHTS = noise(4, 5)
@@ -69,6 +70,19 @@ def test_wrong_tensors(model, es31_min):
         with pytest.raises(gcrt.InvalidArgumentError):
             model.run(tensor)
     assert_close(model.run(X)["y"], X @ WEIGHTS)
+
+
+def test_a_newcomers_mistakes_say_what_to_do():
+    codes = onnx_model([node("DequantizeLinear", "x,scale")], {"x": np.zeros(2, np.int8)}, {"scale": np.float32(0.1)})
+    for mistake, advice in [
+        (lambda: gcrt.load(codes).run(np.float32([0.5, 0.25])), "quantize real numbers"),
+        (lambda: gcrt.load(codes, scheduler=0), "scheduler must be of type"),
+        (lambda: gcrt.load(codes, config="f16"), "config must be of type"),
+        (lambda: list(compare("model.onnx")), "model must be of type Model"),
+        (lambda: gcrt.GCTensor(np.zeros(2)), "from_numpy"),
+    ]:
+        with pytest.raises(gcrt.InvalidArgumentError, match=advice):
+            mistake()
 
 
 def test_integers_convert_only_without_loss():

@@ -79,7 +79,7 @@ class Conv(ChannelOrder, Op):
         order = self.channels_first(x.ndim)
         x = wide(x).transpose(order)
         size = x.shape[2:]
-        output = self.sliding.output(x.shape[2:])
+        output = self.sliding.output(size)
         x = x.reshape(len(x), self.groups, weights.shape[1], *size)
         w = wide(weights).reshape(self.groups, len(weights) // self.groups, *weights.shape[1:])
         y = np.zeros((len(x), *w.shape[:2], *output), x.dtype)

@@ -195,4 +195,6 @@ class Reader:
             return self.weights.dense(value)
         if isinstance(value, onnx.SparseTensorProto):
             return self.weights.sparse(value)
-        return self.graph(value, scope.deeper()) if isinstance(value, onnx.GraphProto) else text(value)
+        if isinstance(value, onnx.GraphProto):
+            return self.graph(value, scope.deeper())
+        return text(value) if isinstance(value, bytes) else value
