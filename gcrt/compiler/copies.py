@@ -55,8 +55,9 @@ class _Copier:
         self._kind = kind
         self._symbols = Symbols()
         sizes = [symbol(self._symbols, number, least=0)[1] for number in self._given(source, target)]
-        shape, *ends = (sizes[first : first + kind.rank + 2] for first in range(0, len(sizes), kind.rank + 2))
-        extents = (*shape[: kind.rank - 1], kind.unit * shape[kind.rank - 1])
+        shape, places = sizes[: kind.rank], sizes[kind.rank :]
+        extents = (*shape[:-1], kind.unit * shape[-1])
+        ends = (places[: len(places) // 2], places[len(places) // 2 :])
 
         self._views = []
         for view, (size, offset, *strides) in zip((source, target), ends):
@@ -69,7 +70,7 @@ class _Copier:
         self._let_go()
 
     def calls(self, source: View, target: View) -> list[Call]:
-        """None at all if the copy is beyond this shader's guards."""
+        """An empty list if the copy is beyond this shader's guards."""
         sizes = self._symbols.numbers(dict(enumerate(self._given(source, target))))
         if self._symbols.broken_guard(sizes):
             return []
@@ -84,9 +85,9 @@ class _Copier:
         return calls
 
     def _given(self, source: View, target: View) -> list[int]:
-        """Three rows of one length: the shape, then each end's size, offset and strides."""
+        """The shape, then the source's and the target's size, offset and strides."""
         unit = self._kind.unit
-        given = [*source.shape[:-1], source.shape[-1] // unit, 0, 0]
+        given = [*source.shape[:-1], source.shape[-1] // unit]
         for view in (source, target):
             given += [view.storage.size // 16, view.layout.offset // unit]
             given += [stride // unit for stride in view.layout.strides]

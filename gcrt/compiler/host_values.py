@@ -72,10 +72,8 @@ class HostValues:
             return [of_elements(result, tensor.dtype, tensor.name) for result, tensor in zip(results, node.outputs)]
         elif all(self.is_constant(x) or x.table or x in self._of_sizes for x in node.inputs):
             self._of_sizes.update(node.outputs)
-            if not all(
-                is_storable(tensor.dtype) for tensor in node.outputs
-            ):  # such as float64, which only the host has
-                raise MustBeFixed
+            if not all(is_storable(tensor.dtype) for tensor in node.outputs):
+                raise MustBeFixed  # only the host has types such as float64
         return None
 
     def value(self, tensor: Tensor) -> np.ndarray:

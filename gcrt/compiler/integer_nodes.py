@@ -6,13 +6,12 @@ import numpy as np
 
 from ..core import fixed_point
 from ..core.fixed_point import Rounding
-from ..core.types import F32
+from ..core.formula import Formula
+from ..core.types import F32, I16
 from .builder import Builder
 from .nodes import Tensor
 from .ops import Conv, MatMul
 from .ops.integer import Dequantize, Quantize, QuantizedProduct
-
-_I16 = np.dtype(np.int16)
 
 
 def quantize(b: Builder, x: Tensor, scale: Tensor, zero: Tensor, rounding: Rounding = "even") -> Tensor:
@@ -31,7 +30,7 @@ def product(b: Builder, op: Conv | MatMul, x: Tensor, x_zero: Tensor, weights: T
     def centered(q: Tensor, zero: Tensor) -> tuple[Tensor, int]:
         if b.is_constant(zero) and len(values := np.unique(b.value(zero))) == 1:
             return q, int(values[0])
-        return b.map(lambda q, zero: fixed_point.centered(q, zero).cast(_I16), q, zero), 0
+        return b.map(lambda q, zero: fixed_point.centered(q, zero).cast(I16), q, zero), 0
 
     x, x_offset = centered(x, x_zero)
     if b.is_constant(weights_zero) and len(np.unique(b.value(weights_zero))) > 1:
@@ -42,14 +41,12 @@ def product(b: Builder, op: Conv | MatMul, x: Tensor, x_zero: Tensor, weights: T
 
 def requantize(b: Builder, total: Tensor, factor: Tensor, zero: Tensor) -> Tensor:
     """ONNX's way from int32 sums to the type of `zero`: one float32 product, rounded to even."""
-    return b.map(
-        lambda total, factor, zero: fixed_point.saturate(
-            fixed_point.whole_steps(total.cast(F32) * factor, "even"), zero, zero.dtype
-        ),
-        total,
-        factor,
-        zero,
-    )
+    return b.map(_requantized, total, factor, zero)
+
+
+def _requantized(total: Formula, factor: Formula, zero: Formula) -> Formula:
+    steps = fixed_point.whole_steps(total.cast(F32) * factor, "even")
+    return fixed_point.saturate(steps, zero, zero.dtype)
 
 
 def _largest_step(dtype: np.dtype, zero: Any) -> int:

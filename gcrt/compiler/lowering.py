@@ -22,6 +22,8 @@ from .nodes import Node, Tensor
 from .passes.placement import assign_homes, growing_axis, in_place, places_in_output, sliced_axes
 from .passes.precision import half_tensors, overflow_message
 
+_LEAST_CACHE_ROOM = 128  # positions along the axis that grows
+
 
 class Borrowed(NamedTuple):
     """The caller's own memory for each input and output of a graph. Any may be float16 where the graph says float32."""
@@ -86,18 +88,20 @@ class _Lowering:
             graph.work_on(node.name)
             with blame(node.label):
                 self.lower_node(node)
+        self.copy_outputs(outputs)
+        return lowered
 
-        # The outputs that were not written in place: inputs, constants, repeats, and those that would spoil an input.
-        for tensor, view in zip(graph.outputs(), outputs):
+    def copy_outputs(self, outputs: Sequence[View]) -> None:
+        """Those that were not written in place: inputs, constants, repeats, and those that would spoil an input."""
+        for tensor, view in zip(self.graph.outputs(), outputs):
             if not tensor.spec.size:
                 continue
-            source = views[tensor] if tensor.value is None else View.constant(self.stored_values(tensor))
+            source = self.views[tensor] if tensor.value is None else View.constant(self.stored_values(tensor))
             if not source.same_elements(view) and source.overlaps(view):
                 aside = View.scratch(source.shape, source.dtype)
-                lowered.kernels += copy(self.device, source, aside)
+                self.lowered.kernels += copy(self.device, source, aside)
                 source = aside
-            lowered.kernels += copy(self.device, source, view)
-        return lowered
+            self.lowered.kernels += copy(self.device, source, view)
 
     def share_caches(self, state: Mapping[int, int]) -> None:
         """State that only grows at one end has room to spare there, so that a run writes just the new part."""
@@ -209,4 +213,4 @@ class _Lowering:
 
 
 def _room_for(length: int) -> int:
-    return next_power_of_two(max(length, 128))
+    return next_power_of_two(max(length, _LEAST_CACHE_ROOM))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.formula import Formula
+from ..core.sampling import only_copy
 from ..core.sizes import Live, Size, derive, hint, is_live, is_never_zero, larger, same, smaller
 from ..core.types import BOOL, I32, I64
 from .nodes import Node
@@ -39,7 +40,7 @@ def work_out(node: Node, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """The node's results. Sums and products of sizes stay polynomials, so that equal shapes are seen to be equal."""
     op = node.op
     result = node.outputs[0]
-    only_picks = isinstance(op, Resample) and all(table.example.weights is None for table in op.taps.values())
+    only_picks = isinstance(op, Resample) and only_copy(op.taps.values())
     if isinstance(op, ViewOp | Concat | Pad) or only_picks:
         return [np.asarray(op.reference(*inputs), object).reshape(result.shape)]
     if isinstance(op, Pointwise):
@@ -50,6 +51,7 @@ def work_out(node: Node, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         if rows.size:
             return [objects([reduce(_REDUCTIONS[op.kind], row) for row in rows], result.shape)]
 
+    # Any other operator: each run works each element out by the NumPy reference.
     arguments = [element for array in inputs for element in array.flat]
     results = []
     for index, tensor in enumerate(node.outputs):
@@ -98,14 +100,22 @@ def _of_integers(term: Formula, a: Any, b: Any = None, *others: Any) -> Any:
         result = _EXACT[term.op](a) if b is None else _EXACT[term.op](a, b)
     elif term.op == "cast" and term.dtype in (I32, I64):
         result = a
-    elif term.op in ("div", "floor_div", "mod", "fmod") and hint(a) >= 0 and hint(b) > 0 and a >= 0 and b > 0:
-        result = a % b if "mod" in term.op else a // b
+    elif term.op in ("div", "floor_div") and _divide_plainly(a, b):
+        result = a // b
+    elif term.op in ("mod", "fmod") and _divide_plainly(a, b):
+        result = a % b
     elif term.op == "equal" and (same(a, b) or is_never_zero(a - b)):
         return int(same(a, b))
     if result is None:
         return None
     limits = np.iinfo(term.dtype)
-    return result if limits.min <= hint(result) <= limits.max and limits.min <= result <= limits.max else None
+    fits_now = limits.min <= hint(result) <= limits.max
+    return result if fits_now and limits.min <= result <= limits.max else None
+
+
+def _divide_plainly(a: Any, b: Any) -> bool:
+    """Whether flooring and truncating agree. The hints are asked first, so that only a yes leaves guards."""
+    return bool(hint(a) >= 0 and hint(b) > 0 and a >= 0 and b > 0)
 
 
 def _number(value: np.generic | np.ndarray) -> float:

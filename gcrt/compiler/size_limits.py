@@ -13,6 +13,7 @@ MAX_RANK = 16
 MAX_TENSOR_BYTES = 2 << 30
 HOST_ELEMENTS = 1 << 27  # computed on the host in all, beyond the allowance for weights
 ELEMENTS_PER_WEIGHT = 16
+_PRODUCTS_PER_ELEMENT = 64  # a matrix product does so many for the cost of one element of any other work
 
 
 def require_reasonable(spec: Spec) -> None:
@@ -41,7 +42,9 @@ class HostBudget:
 
     def charge(self, op: ops.Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         size = sum(tensor.spec.size for tensor in outputs)
-        cost = max(size, *(tensor.spec.size for tensor in inputs)) + size * _terms(op, inputs) // 64
+        cost = (
+            max(size, *(tensor.spec.size for tensor in inputs)) + size * _products(op, inputs) // _PRODUCTS_PER_ELEMENT
+        )
         self.spend(hint(cost), f"working out a constant of shape {outputs[0].shape}")
 
     def spend(self, elements: int, job: str) -> None:
@@ -53,12 +56,12 @@ class HostBudget:
             )
 
 
-def _terms(op: ops.Op, inputs: Sequence[Tensor]) -> int:
-    """How many products or comparisons make one output."""
+def _products(op: ops.Op, inputs: Sequence[Tensor]) -> int:
+    """What one output costs, in products. Each tap of a window costs as much as a whole element."""
     if isinstance(op, ops.MatMul):
         return inputs[0].shape[-1]
     if isinstance(op, ops.Conv | ops.Recurrent):
         return inputs[1].spec.size // max(inputs[1].shape[0], 1)
     if isinstance(op, ops.Pool):
-        return 64 * op.sliding.taps
-    return 64 * op.size * len(op.axes) if isinstance(op, ops.LRN) else 0
+        return _PRODUCTS_PER_ELEMENT * op.sliding.taps
+    return _PRODUCTS_PER_ELEMENT * op.size * len(op.axes) if isinstance(op, ops.LRN) else 0

@@ -136,7 +136,8 @@ def aligned(a: Formula, first: Encoding, b: Formula, second: Encoding, bits: int
 
 
 def add(a: Formula, first: Encoding, b: Formula, second: Encoding, out: Encoding, subtract: bool = False) -> Formula:
-    a, b, scale = aligned(a, first, b, second, 20 if max(a.dtype.itemsize, b.dtype.itemsize) == 1 else 15)
+    are_8_bit = a.dtype.itemsize == b.dtype.itemsize == 1
+    a, b, scale = aligned(a, first, b, second, bits=20 if are_8_bit else 15)
     return out.requantize(a - b if subtract else a + b, scale)
 
 

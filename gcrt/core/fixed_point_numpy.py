@@ -17,7 +17,8 @@ def fraction_product(a: Any, b: Any) -> np.ndarray:
 def rounding_shift(x: Any, bits: Any) -> np.ndarray:
     """x / 2^bits, to the nearest with ties away from zero."""
     x, bits = np.asarray(x, np.int64), np.asarray(bits, np.int64)
-    return np.sign(x) * ((abs(x) + (1 << bits >> 1)) >> bits)
+    half = (1 << bits) // 2
+    return np.sign(x) * ((abs(x) + half) >> bits)
 
 
 def _shiftable(x: np.ndarray, shift: np.ndarray) -> np.ndarray:
@@ -36,5 +37,7 @@ def rescale_once(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np
 
 
 def whole_steps(x: np.ndarray, rounding: np.ndarray) -> np.ndarray:
+    """`rounding` is an index into `fixed_point.Rounding`: 0 for "even", 1 for "away" and 2 for "zero"."""
     x = np.clip(np.nan_to_num(x.astype(np.float64)), -_LARGEST_WHOLE, _LARGEST_WHOLE)
-    return np.where(rounding == 0, np.rint(x), np.trunc(x + np.copysign(0.5 * (rounding == 1), x)))
+    nudge = np.where(rounding == 1, 0.5, 0.0)
+    return np.where(rounding == 0, np.rint(x), np.trunc(x + np.copysign(nudge, x)))

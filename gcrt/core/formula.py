@@ -10,6 +10,8 @@ from .errors import UnsupportedError, require
 from .sizes import Size, now, settled
 from .types import BOOL, F16, F32, I32, I64
 
+_NOT_FOR_BOOLS = ("neg", "sub", "sign", "div", "floor_div", "mod", "fmod", "pow")
+
 
 @dataclass(frozen=True, eq=False)
 class Formula:
@@ -28,10 +30,9 @@ class Formula:
     def constant(value: float, dtype: np.dtype = F32) -> "Formula":
         if isinstance(settled(value), Size) and abs(value) < 1 << 31:
             return Formula("size", I32, value=value).cast(dtype)
+        number = int(value) if isinstance(value, Size) else value
         with np.errstate(all="ignore"):
-            return Formula(
-                "constant", dtype, value=np.array(int(value) if isinstance(value, Size) else value).astype(dtype).item()
-            )
+            return Formula("constant", dtype, value=np.array(number).astype(dtype).item())
 
     def apply(self, op: str, *others: "Formula | float") -> "Formula":
         """`op(self, *others)`. Plain numbers take this term's type."""
@@ -40,8 +41,8 @@ class Formula:
         require(len(set(types)) == 1, f"{op} needs operands of one type, not {' and '.join(map(str, types))}")
         require(op != "select" or args[2].dtype.kind != "f", f"a condition must be bool, not {args[-1].dtype}")
         row = ELEMENTWISE[op]
-        signless = self.dtype == BOOL and op in ("neg", "sub", "sign", "div", "floor_div", "mod", "fmod", "pow")
-        if signless or (row.floats if self.dtype.kind == "f" else row.ints) is None:
+        glsl = row.floats if self.dtype.kind == "f" else row.ints
+        if glsl is None or (self.dtype == BOOL and op in _NOT_FOR_BOOLS):
             raise UnsupportedError(f"{op} is not implemented for {self.dtype}")
         return Formula(op, BOOL if row.predicate else self.dtype, args)
 

@@ -4,7 +4,7 @@ A position counts in input elements, with 0 at the centre of the first.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -65,6 +65,11 @@ def taps_for(count: int, make: Callable[..., Taps], *arguments: Any) -> AnyTaps:
     """`make(*arguments)`, for `count` outputs. Any of the numbers may vary."""
     example = make(*hint(arguments))
     return LiveTaps(count, make, arguments, example) if is_live(arguments) else example
+
+
+def only_copy(tables: Iterable[AnyTaps]) -> bool:
+    """Whether each output is one input or the fill value, and never a weighed sum."""
+    return all(table.example.weights is None for table in tables)
 
 
 def outputs(count: int, dtype: type = np.float64) -> np.ndarray:

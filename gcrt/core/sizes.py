@@ -53,7 +53,7 @@ class Live:
     def __float__(self) -> float:
         value = hint(self)
         is_unchanged = derive(("is", repr(value)), lambda now: int(repr(now) == repr(value)), self)
-        bool(is_unchanged == 1)
+        _guard(is_unchanged == 1)
         return float(value)
 
     def __bool__(self) -> bool:
@@ -63,7 +63,7 @@ class Live:
 class Size(Live):
     def __index__(self) -> int:
         value: int = hint(self)
-        bool(self == value)
+        _guard(self == value)
         return value
 
     def __float__(self) -> float:
@@ -243,8 +243,12 @@ def capacity(size: int) -> int:
     if not is_live(size):
         return int(size)
     bound: int = max(_GROWTH * hint(size), _LEAST_CAPACITY)
-    bool(size <= bound)
+    _guard(size <= bound)
     return bound
+
+
+def _guard(comparison: bool) -> None:
+    """Marks a comparison that is made only for the guard that it leaves."""
 
 
 def _varies(value: Any) -> bool:

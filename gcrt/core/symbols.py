@@ -126,8 +126,9 @@ class Symbols:
 
     def is_negative(self, polynomial: Polynomial) -> bool:
         answer = self.hints[polynomial] < 0
-        is_not_negative = polynomials.add(polynomials.scale(polynomial, -1), polynomials.constant(-1))
-        self._keep_from_below_zero(is_not_negative if answer else polynomial)
+        # For whole numbers, p < 0 is -p - 1 >= 0.
+        mirrored = polynomials.add(polynomials.scale(polynomial, -1), polynomials.constant(-1))
+        self._keep_from_below_zero(mirrored if answer else polynomial)
         return answer
 
     def is_zero(self, polynomial: Polynomial) -> bool:
