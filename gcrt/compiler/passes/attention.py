@@ -76,20 +76,21 @@ def _replace(device: Device, product: Node, softmax: Node, last: Node) -> list[N
         shape = (*product.outputs[0].shape[:-2], *x.shape[-2:])
         return x if same(shape, x.shape) else view(Expand(shape), x)
 
+    def transposed(x: Tensor) -> Tensor:
+        swap = Transpose((*range(x.rank - 2), x.rank - 1, x.rank - 2))
+        if x.producer and isinstance(x.producer.op, Transpose) and x.producer.op == swap:
+            return x.producer.inputs[0]
+        return view(swap, x)
+
     query, transposed_key, *extras = product.inputs
     key_term = None
     if (scaling := transposed_key.producer) and isinstance(scaling.op, Pointwise) and len(scaling.inputs) == 1:
         key_term = scaling.op.formula
         (transposed_key,) = scaling.inputs
-    swap = Transpose((*range(transposed_key.rank - 2), transposed_key.rank - 1, transposed_key.rank - 2))
-    swapping = transposed_key.producer
-    key = (
-        swapping.inputs[0]
-        if swapping and isinstance(swapping.op, Transpose) and swapping.op == swap
-        else view(swap, transposed_key)
-    )
-    factors = [stacked(query), _before_repeating(stacked(key)), _before_repeating(stacked(last.inputs[1]))]
+    key, value = transposed(transposed_key), last.inputs[1]
+    factors = [stacked(query), _before_repeating(stacked(key)), _before_repeating(stacked(value))]
 
+    # Masks that are worked out inside may need more blocks than those that are stored.
     assert isinstance(softmax.op.core, Softmax)
     scoring = product.op.formula if isinstance(product.op, Fused) else None
     for formula, operands in (_with_masks_inside(scoring, extras, product.outputs[0].shape), (scoring, extras)):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...core.errors import UnsupportedError, blame
+from ...core.sampling import only_copy
 from ...core.types import F32, F64
 from ..graph import Graph
 from ..nodes import Node, Tensor
@@ -49,7 +50,7 @@ def _is_cast(node: Node) -> bool:
 def _moves(node: Node) -> bool:
     op = node.op
     if isinstance(op, Resample):
-        return op.fill == 0 and all(taps.example.weights is None for taps in op.taps.values())
+        return op.fill == 0 and only_copy(op.taps.values())
     if isinstance(op, Pointwise):
         return all(term.op in ("input", "select") for term in op.formula.terms())
     return isinstance(op, ViewOp | Concat | Gather) or (isinstance(op, Pad) and op.value == 0)

@@ -68,5 +68,7 @@ def _scalar(tensor: Tensor) -> Formula | None:
         return None
     if tensor.value is not None:
         return Formula.constant(np.asarray(tensor.value).item(), tensor.dtype)
-    is_size = tensor.table and tensor.table.is_listed and tensor.dtype.kind != "f"
-    return Formula.constant(tensor.table.arguments[0], tensor.dtype) if tensor.table and is_size else None
+    if tensor.table and tensor.table.is_listed and tensor.dtype.kind != "f":
+        (size,) = tensor.table.arguments
+        return Formula.constant(size, tensor.dtype)
+    return None

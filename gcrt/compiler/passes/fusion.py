@@ -54,9 +54,7 @@ def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
 def splice_formula(producer: Node, consumer: Node) -> Merged | None:
     """A pointwise consumer becomes part of its producer's formula, or of its store."""
     result = producer.outputs[0]
-    if not (
-        isinstance(consumer.op, Pointwise) and producer.op.fusable and same(result.shape, consumer.outputs[0].shape)
-    ):
+    if not (isinstance(consumer.op, Pointwise) and producer.op.fusable and _keeps_shape(producer, consumer)):
         return None
     if isinstance(producer.op, Pointwise):
         base, arity, first = None, 0, producer.op.formula
@@ -81,9 +79,7 @@ def splice_operand(producer: Node, consumer: Node) -> Merged | None:
     """A pointwise producer that only another node's fused formula reads becomes part of that formula."""
     op = consumer.op
     result = producer.outputs[0]
-    if not (
-        isinstance(producer.op, Pointwise) and isinstance(op, Fused) and same(result.shape, consumer.outputs[0].shape)
-    ):
+    if not (isinstance(producer.op, Pointwise) and isinstance(op, Fused) and _keeps_shape(producer, consumer)):
         return None
     own, extras = consumer.inputs[: op.arity], consumer.inputs[op.arity :]
     if result in own:
@@ -105,6 +101,10 @@ def formula_before_reduction(producer: Node, consumer: Node) -> Merged | None:
     if len(producer.inputs) > 1 or first.formula.faults():
         return None
     return replace(op, term=first.formula), producer.inputs
+
+
+def _keeps_shape(producer: Node, consumer: Node) -> bool:
+    return same(producer.outputs[0].shape, consumer.outputs[0].shape)
 
 
 RULES: list[Rule] = [fold_into_weights, splice_formula, splice_operand, formula_before_reduction]
@@ -156,6 +156,8 @@ def fuse(graph: Graph, device: Device) -> None:
             pass
         depth[node] = 1 + max((depth[t.producer] for t in node.inputs if t.producer), default=0)
     graph.set_nodes(depth)
+
+    # A consumer may itself have been absorbed since. Its reasons go to the node that survives.
     for node in reversed(successors):
         successors[node] = successors.get(successors[node], successors[node])
     for (tensor, node), reason in declined.items():

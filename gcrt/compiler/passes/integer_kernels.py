@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.deferred import extremes
+from ...core.sampling import only_copy
 from ...core.sizes import same
 from ...core.types import F32, I32
 from ..builder import Builder
@@ -50,11 +51,8 @@ def use_integer_kernels(graph: Graph) -> None:
 def _parameters(b: Builder, node: Node) -> tuple[np.ndarray, np.ndarray] | None:
     """A (de)quantization's scale and zero point, where they are constants; 0-d where every channel has the same."""
     x, scale, zero = node.inputs
-    if (
-        scale.dtype != F32
-        or not same(x.shape, node.outputs[0].shape)
-        or not (b.is_constant(scale) and b.is_constant(zero))
-    ):
+    are_constant = b.is_constant(scale) and b.is_constant(zero)
+    if not are_constant or scale.dtype != F32 or not same(x.shape, node.outputs[0].shape):
         return None
     return _collapsed(b.value(scale)), _collapsed(b.value(zero))
 
@@ -74,7 +72,7 @@ def _moves(node: Node) -> bool:
     """Whether the node only copies elements, and perhaps adds zeros."""
     op = node.op
     if isinstance(op, Resample):
-        return op.fill == 0 and all(taps.example.weights is None for taps in op.taps.values())
+        return op.fill == 0 and only_copy(op.taps.values())
     return isinstance(op, ViewOp) or (isinstance(op, Pad) and op.value == 0)
 
 
@@ -82,7 +80,7 @@ def _picks(node: Node) -> bool:
     """Whether every element of the result is one of the input's."""
     op = node.op
     if isinstance(op, Resample) and not op.is_live:
-        return all(taps.example.weights is None and (taps.example.indices >= 0).all() for taps in op.taps.values())
+        return only_copy(op.taps.values()) and all((taps.example.indices >= 0).all() for taps in op.taps.values())
     return isinstance(op, ViewOp)
 
 
@@ -172,7 +170,9 @@ def _move_integers(b: Builder, node: Node) -> Tensor | None:
     if not (_moves(node) or isinstance(op, Concat) or (isinstance(op, Pool) and op.kind == "max" and not op.term)):
         return None
     first, *others = sources = [_source(b, tensor) for tensor in node.inputs]
-    if not (first and first.uniform and all(x and x.encodes_like(*first[1:], first.q.dtype) for x in others)):
+    if not (first and first.uniform):
+        return None
+    if not all(other and other.encodes_like(first.scale, first.zero, first.q.dtype) for other in others):
         return None
     if isinstance(op, Pad):
         op = replace(op, value=int(first.zero))
@@ -189,9 +189,13 @@ def _gather_integers(b: Builder, node: Node) -> Tensor | None:
     indices = node.inputs[1]
     by_row = (table.q.shape[0], *(1,) * (table.q.rank - 1))
     takes_rows = node.op == Gather() and indices.shape[-1] == 1
-    if not all(values.shape == () or (takes_rows and values.shape == by_row) for values in table[1:]):
+    if not all(values.shape == () or (takes_rows and values.shape == by_row) for values in (table.scale, table.zero)):
         return None
-    scale, zero = (b.add(node.op, constant(v), indices) if v.ndim else constant(v) for v in table[1:])
+
+    def gathered(values: np.ndarray) -> Tensor:
+        return b.add(node.op, constant(values), indices) if values.ndim else constant(values)
+
+    scale, zero = gathered(table.scale), gathered(table.zero)
     return dequantize(b, b.add(node.op, table.q, indices), scale, zero)
 
 
@@ -203,8 +207,9 @@ def _skip_floats(b: Builder, node: Node) -> Tensor | None:
     parameters = _parameters(b, node)
     if source is None or parameters is None:
         return None
-    if source.uniform and source.encodes_like(*parameters, node.outputs[0].dtype):
+    scale, zero = parameters
+    if source.uniform and source.encodes_like(scale, zero, node.outputs[0].dtype):
         return source.q
     if source.q.dtype == I32 and not source.zero.any() and node.op.rounding == "even":
-        return requantize(b, source.q, constant(source.scale / parameters[0]), node.inputs[2])
+        return requantize(b, source.q, constant(source.scale / scale), node.inputs[2])
     return None

@@ -36,24 +36,17 @@ def require_known_nodes(names: Collection[str], known: Collection[str]) -> None:
 def half_tensors(graph: Graph, device: Device, keep_float32: Collection[str] = ()) -> set[Tensor]:
     """Weights and computed tensors, less those that need float32's range or digits."""
     kept = set(keep_float32)
-    wide = {*graph.inputs(), *graph.outputs(), *_masks(graph), *_beyond_halves(graph)}
-    statistics: set[Tensor] = set()
-    weights: set[Tensor] = set()
+    wide = {*graph.inputs(), *graph.outputs(), *_masks(graph), *_beyond_halves(graph), *_statistics(graph)}
     for node in graph.nodes():
         op = node.op.core
         if op.statistic:
             wide.update(t for t in node.inputs if not _is_feature_map(t))
         if isinstance(op, RowProduct) and op.epsilon is not None:
             wide.add(node.inputs[0])
-        if op.statistic or (_rearranges_or_maps(node) and statistics.issuperset(_variables(node))):
-            statistics.update(node.outputs)
         if not kept.isdisjoint(node.sources):
             wide.update(node.outputs, (tensor for tensor in node.inputs if tensor.value is not None))
         if not _moves(node) and blocks_beyond(device, node.op, node.inputs, reserved=1):
             wide.update(node.outputs)  # no block is left to report an overflow
-        if not (op.statistic or _rearranges_or_maps(node)):
-            weights.update(node.inputs[: node.op.arity] if isinstance(node.op, Fused) else node.inputs)
-    wide |= statistics
 
     # A tensor that is only moved keeps its type, so that the move can be a view.
     moves = [node for node in graph.nodes() if _moves(node)]
@@ -63,8 +56,28 @@ def half_tensors(graph: Graph, device: Device, keep_float32: Collection[str] = (
     for node in moves:
         if not wide.isdisjoint(_variables(node)):
             wide.update(node.outputs)
-    computed = (tensor for node in graph.nodes() for tensor in node.outputs)
-    return {tensor for tensor in (*computed, *filter(_is_weights, weights - wide)) if tensor.dtype == F32} - wide
+
+    computed = {tensor for node in graph.nodes() for tensor in node.outputs if tensor.dtype == F32}
+    weights = {tensor for tensor in _main_operands(graph) - wide if _is_weights(tensor)}
+    return (computed - wide) | weights
+
+
+def _statistics(graph: Graph) -> set[Tensor]:
+    """The results of operators that are statistics, and what is made of those alone, element by element."""
+    found: set[Tensor] = set()
+    for node in graph.nodes():
+        if node.op.core.statistic or (_rearranges_or_maps(node) and found.issuperset(_variables(node))):
+            found.update(node.outputs)
+    return found
+
+
+def _main_operands(graph: Graph) -> set[Tensor]:
+    """Where weights are looked for: not among the operands of a formula, a move or a statistic."""
+    found: set[Tensor] = set()
+    for node in graph.nodes():
+        if not (node.op.core.statistic or _rearranges_or_maps(node)):
+            found.update(node.inputs[: node.op.arity] if isinstance(node.op, Fused) else node.inputs)
+    return found
 
 
 def _masks(graph: Graph) -> set[Tensor]:
@@ -106,9 +119,13 @@ def _own_numbers(op: Op) -> Iterator[float]:
         yield op.core.value
     if isinstance(op.core, Resample):
         yield op.core.fill
-    for term in op.formula.terms() if isinstance(op, Pointwise | Fused) else ():
+    if not isinstance(op, Pointwise | Fused):
+        return
+    for term in op.formula.terms():
+        if term.dtype != F32:
+            continue
         operands = term.args[:1] if term.op == "div" else term.args
-        for operand in operands if term.dtype == F32 else ():
+        for operand in operands:
             is_bound = term.op == ("min" if operand.value > 0 else "max")
             if operand.op == "constant" and not is_bound:
                 yield operand.value

@@ -57,9 +57,9 @@ def _is_swapped(swapped: Tensor, x: Tensor) -> bool:
         return False
     formula = negation.op.formula
     is_negation = formula.op == "neg" and formula.args[0].op == "input" and len(negation.inputs) == 1
-    return (
-        is_negation and x.dtype.kind == "f" and _is_half(negation.inputs[0], x, 1) and _is_half(concat.inputs[1], x, 0)
-    )
+    if not is_negation or x.dtype.kind != "f":
+        return False
+    return _is_half(negation.inputs[0], x, which=1) and _is_half(concat.inputs[1], x, which=0)
 
 
 def _is_half(part: Tensor, x: Tensor, which: int) -> bool:
