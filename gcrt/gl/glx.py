@@ -15,9 +15,9 @@ def release_current() -> Callable[[], object] | None:
     getters = [glx[f"glXGetCurrent{what}"] for what in ("Display", "Drawable", "ReadDrawable", "Context")]
     for getter in getters:
         getter.restype = c_void_p
-    display, *targets = (getter() for getter in getters)
-    if not targets[-1]:
+    display, drawable, read_drawable, context = (getter() for getter in getters)
+    if not context:
         return None
     glx.glXMakeContextCurrent.argtypes = [c_void_p] * 4
     glx.glXMakeContextCurrent(display, None, None, None)
-    return partial(glx.glXMakeContextCurrent, display, *targets)
+    return partial(glx.glXMakeContextCurrent, display, drawable, read_drawable, context)

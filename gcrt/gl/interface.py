@@ -12,7 +12,8 @@ from .api import Api
 from .receipts import RECEIPT_COUNTER
 
 _UNIFORM, _UNIFORM_BLOCK, _STORAGE_BLOCK, _ACTIVE_RESOURCES = 0x92E1, 0x92E2, 0x92E6, 0x92F5
-_TYPE, _COUNT, _OFFSET, _BLOCK, _ARRAY_STRIDE, _MATRIX_STRIDE, _IS_ROW_MAJOR = range(0x92FA, 0x9301)
+_TYPE, _COUNT, _OFFSET, _BLOCK = 0x92FA, 0x92FB, 0x92FC, 0x92FD
+_ARRAY_STRIDE, _MATRIX_STRIDE, _IS_ROW_MAJOR = 0x92FE, 0x92FF, 0x9300
 _BINDING, _DATA_SIZE, _LOCATION = 0x9302, 0x9303, 0x930E
 _NAME_BYTES = 1100
 
@@ -27,8 +28,8 @@ _MATRICES = {  # columns, rows
     **{0x8B65: (2, 3), 0x8B66: (2, 4), 0x8B67: (3, 2), 0x8B68: (3, 4), 0x8B69: (4, 2), 0x8B6A: (4, 3)},
 }
 _SHAPES = {  # code, columns, rows
-    **{held: (code, 1, rows) for code, types in _VECTORS.items() for rows, held in enumerate(types, 1)},
-    **{held: ("f", *shape) for held, shape in _MATRICES.items()},
+    **{gl_type: (code, 1, rows) for code, types in _VECTORS.items() for rows, gl_type in enumerate(types, 1)},
+    **{gl_type: ("f", *shape) for gl_type, shape in _MATRICES.items()},
 }
 _TEXTURES = {0x8B5E: "f", 0x8DCA: "i", 0x8DD2: "u"}  # 2-D ones, with the kind of number that the shader sees
 _IMAGES = {0x904D: "f", 0x9058: "i", 0x9063: "u"}
@@ -107,27 +108,27 @@ class Interface:
         require(len(set(numbers)) == len(numbers), f"give each of the images {list(self.images)} its own binding")
 
     def _add_uniform(self, index: int) -> None:
-        held, count, block, location = self._properties(_UNIFORM, index, _TYPE, _COUNT, _BLOCK, _LOCATION)
-        if block < 0 and held not in _OTHER_OPAQUE:
+        gl_type, count, block, location = self._properties(_UNIFORM, index, _TYPE, _COUNT, _BLOCK, _LOCATION)
+        if block < 0 and gl_type not in _OTHER_OPAQUE:
             return
         name = self._name(_UNIFORM, index).removesuffix("[0]")
-        if block >= 0 and held in _SHAPES:
+        if block >= 0 and gl_type in _SHAPES:
             name = name.removeprefix(self.blocks[block].name + ".")
-            self.blocks[block].members.append(Member(name, _SHAPES[held][0], self._offsets(index, held, count)))
-        elif held in _TEXTURES and count == 1:
-            self.textures[name] = Unit(len(self.textures), _TEXTURES[held])
+            self.blocks[block].members.append(Member(name, _SHAPES[gl_type][0], self._offsets(index, gl_type, count)))
+        elif gl_type in _TEXTURES and count == 1:
+            self.textures[name] = Unit(len(self.textures), _TEXTURES[gl_type])
             self._api.glProgramUniform1i(self._program, location, self.textures[name].number)
-        elif held in _IMAGES and count == 1:
+        elif gl_type in _IMAGES and count == 1:
             number = c_int()
             self._api.glGetUniformiv(self._program, location, byref(number))
-            self.images[name] = Unit(number.value, _IMAGES[held])
+            self.images[name] = Unit(number.value, _IMAGES[gl_type])
         elif name != RECEIPT_COUNTER:
             self._unbindable.append(name)
 
-    def _offsets(self, index: int, held: int, count: int) -> list[int]:
+    def _offsets(self, index: int, gl_type: int, count: int) -> list[int]:
         wanted = _OFFSET, _ARRAY_STRIDE, _MATRIX_STRIDE, _IS_ROW_MAJOR
         first, array_stride, matrix_stride, is_row_major = self._properties(_UNIFORM, index, *wanted)
-        _, columns, rows = _SHAPES[held]
+        _, columns, rows = _SHAPES[gl_type]
         column_stride, row_stride = (4, matrix_stride) if is_row_major and columns > 1 else (matrix_stride, 4)
         return [
             first + item * array_stride + column * column_stride + row * row_stride

@@ -32,9 +32,8 @@ class Limits:
         tighter: dict = {}
         for name in (f.name for f in fields(self)):
             a, b = getattr(self, name), getattr(other, name)
-            tighter[name] = (
-                tuple(map(min, a, b)) if isinstance(a, tuple) else (max if name == "alignment" else min)(a, b)
-            )
+            stricter = max if name == "alignment" else min
+            tighter[name] = tuple(map(stricter, a, b)) if isinstance(a, tuple) else stricter(a, b)
         return Limits(**tighter)
 
 

@@ -9,7 +9,8 @@ from ..core.errors import DeviceError
 from .native import NativeContext, Undo, load_library
 
 _UNSIGNED_BYTE = 0x1401
-_CORE_4_3 = (0x33, 0x34, 0x36, 4, 0x37, 3, 0)
+_PROFILE, _CORE_PROFILE, _MAJOR_VERSION, _MINOR_VERSION = 0x33, 0x34, 0x36, 0x37
+_CORE_4_3 = (_PROFILE, _CORE_PROFILE, _MAJOR_VERSION, 4, _MINOR_VERSION, 3, 0)
 
 
 @cache

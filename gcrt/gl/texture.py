@@ -11,7 +11,10 @@ from .context import Context, leaves_contexts
 
 _TEXTURE_2D, _FIRST_UNIT, _READ_WRITE, _LARGEST_SIDE = 0x0DE1, 0x84C0, 0x88BA, 0x0D33
 _READ_FRAMEBUFFER, _ATTACHMENT, _COMPLETE = 0x8CA8, 0x8CE0, 0x8CD5
-_PARAMETERS = {0x2800: 0x2600, 0x2801: 0x2600, 0x2802: 0x812F, 0x2803: 0x812F}  # the nearest texel; clamp to the edge
+_RED, _RGBA, _RED_INTEGER, _RGBA_INTEGER = 0x1903, 0x1908, 0x8D94, 0x8D99
+_MAG_FILTER, _MIN_FILTER, _WRAP_S, _WRAP_T = 0x2800, 0x2801, 0x2802, 0x2803
+_NEAREST, _CLAMP_TO_EDGE = 0x2600, 0x812F
+_PARAMETERS = {_MAG_FILTER: _NEAREST, _MIN_FILTER: _NEAREST, _WRAP_S: _CLAMP_TO_EDGE, _WRAP_T: _CLAMP_TO_EDGE}
 _SCALARS = {
     "i1": 0x1400,
     "u1": 0x1401,
@@ -31,7 +34,7 @@ class Format(NamedTuple):
     kind: str  # of the numbers that a shader sees
 
     def layout(self, channels: int) -> int:
-        red, rgba = (0x1903, 0x1908) if self.kind == "f" else (0x8D94, 0x8D99)
+        red, rgba = (_RED, _RGBA) if self.kind == "f" else (_RED_INTEGER, _RGBA_INTEGER)
         return red if channels == 1 else rgba
 
 

@@ -13,9 +13,9 @@ from ..gl.fork import claim_driver
 class Pending:
     """A run that the GPU has been given. It may be dropped at any time, and it outlives its model."""
 
-    def __init__(self, run: Run, name: Callable[[list[np.ndarray]], dict[str, np.ndarray]]) -> None:
+    def __init__(self, run: Run, by_name: Callable[[list[np.ndarray]], dict[str, np.ndarray]]) -> None:
         self._run = run
-        self._name = name
+        self._by_name = by_name
         self._lock = threading.Lock()
         self._results: dict[str, np.ndarray] | None = None
 
@@ -28,7 +28,7 @@ class Pending:
         claim_driver()  # in a forked child the lock may never be released
         with self._lock:
             if self._results is None:
-                self._results = self._name(self._run.take_arrays())
+                self._results = self._by_name(self._run.take_arrays())
             return self._results
 
 

@@ -61,7 +61,8 @@ def _contents(block: UniformBlock, kernel: GCKernel, uniforms: Mapping[str, Any]
 def _declared_format(text: str, name: str) -> str | None:
     """GL has no query for it. Where a macro hides it, the array's type decides."""
     code = re.sub(r"//[^\n]*|/\*.*?\*/", "", text, flags=re.DOTALL)
-    formats = set(
-        re.findall(rf"\b(r(?:g|gba)?\d+(?:f|u?i|_snorm)?)\b[^;()]*\)[^;]*image2D\b[^;]*\b{re.escape(name)}\b", code)
-    )
+    qualifier = r"\b(r(?:g|gba)?\d+(?:f|u?i|_snorm)?)\b"  # such as rgba8 or r32ui
+    rest_of_layout = r"[^;()]*\)"
+    declaration = rf"[^;]*image2D\b[^;]*\b{re.escape(name)}\b"
+    formats = set(re.findall(qualifier + rest_of_layout + declaration, code))
     return formats.pop() if len(formats) == 1 else None
