@@ -36,9 +36,10 @@ def require_doubles_only_moved(graph: Graph) -> None:
 
 
 def _fits(tensor: Tensor) -> bool:
-    if tensor.value is None:
-        return False
-    values = np.asarray(tensor.value)
+    return tensor.value is not None and _fit_float32(np.asarray(tensor.value))
+
+
+def _fit_float32(values: np.ndarray) -> bool:
     with np.errstate(over="ignore"):
         return np.array_equal(values, values.astype(F32), equal_nan=True)
 
@@ -52,5 +53,7 @@ def _moves(node: Node) -> bool:
     if isinstance(op, Resample):
         return op.fill == 0 and only_copy(op.taps.values())
     if isinstance(op, Pointwise):
-        return all(term.op in ("input", "select") for term in op.formula.terms())
+        terms = op.formula.terms()
+        scalars = np.array([term.value for term in terms if term.op == "constant"])  # folding wrote them in
+        return all(term.op in ("input", "constant", "select") for term in terms) and _fit_float32(scalars)
     return isinstance(op, ViewOp | Concat | Gather) or (isinstance(op, Pad) and op.value == 0)
