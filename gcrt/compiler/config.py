@@ -1,7 +1,8 @@
 """What a caller may choose about how a graph is compiled."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..core.errors import require
 
@@ -22,4 +23,11 @@ class GraphConfig:
 
     def __post_init__(self) -> None:
         require(self.precision in PRECISIONS, f"precision is {self.precision!r}; choose 'f32' or 'f16'")
-        self.keep_float32 = (self.keep_float32,) if isinstance(self.keep_float32, str) else tuple(self.keep_float32)
+        self.keep_float32 = _node_names(self.keep_float32)
+
+
+def _node_names(given: Any) -> tuple[str, ...]:
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    names = tuple(given) if is_several else (given,)
+    require(all(isinstance(name, str) for name in names), f"keep_float32 is {given!r}; give the names of nodes")
+    return names

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from ..core.errors import require
+from ..core.errors import InvalidArgumentError, require
 from ..core.sizes import now
 from ..core.types import require_whole, round_up
 from .source import Source
@@ -93,7 +93,12 @@ class GCKernel:
 
     def set_uniform(self, name: str, value: Any) -> None:
         """A number, or a sequence for a vector or an array. It holds from the next dispatch on."""
-        value = np.asarray(value).tolist()
+        try:
+            value = np.asarray(value).tolist()
+        except ValueError:
+            raise InvalidArgumentError(
+                f"the uniform {name!r} cannot take {value!r}: its rows differ in length"
+            ) from None
         self.uniforms[name] = tuple(value) if isinstance(value, list) else value
         Storage.touch()
 
@@ -124,6 +129,8 @@ class GCKernel:
 
     def bind(self, slot: int, tensor: Bindable, writes: bool = True) -> None:
         """Bind all of `tensor`'s memory, padding included. `writes=False` spares barriers between readers."""
+        if not isinstance(slot, (int, np.integer)):
+            raise InvalidArgumentError(f"a binding is a whole number, as in layout(binding = 0), not {slot!r}")
         require(isinstance(tensor, Bindable), f"binding {slot} must be a GCTensor; use GCTensor.from_numpy()")
         others = [binding for binding in self.bindings if binding.slot != slot]
         self.bindings = [*others, tensor.binding(slot, writes)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
-from ..core.types import convert
+from ..core.types import as_array, convert
 from ..gl.context import Context
 from ..gl.texture import FORMATS, Texture
 
@@ -17,12 +17,10 @@ class GCTexture:
     """From an array (height, width[, channels]). It moves to the device on first use, when its format is known."""
 
     def __init__(self, array: Any) -> None:
-        array = np.array(array)
+        array = as_array(array, "an image or a texture").copy()
+        is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
         require(
-            array.dtype.kind in "fiu"
-            and array.size
-            and array.ndim >= 2
-            and array.shape[2:] in ((), (1,), (2,), (3,), (4,)),
+            array.dtype.kind in "fiu" and array.size and is_picture,
             f"an image or a texture takes numbers shaped (height, width[, 1 to 4]), not {array.dtype}{array.shape}",
         )
         if array.dtype.name in _NARROWER:
