@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ..core.errors import InvalidArgumentError, ShaderError, UnsupportedError, require
 from .context import Context
 from .interface import Interface
@@ -39,8 +41,9 @@ class Program:
         if name not in self.uniforms:
             names = ", ".join(sorted(self.uniforms | self.interface.members)) or "none"
             raise InvalidArgumentError(f"the shader has no active uniform {name!r}; it has: {names}")
-        call = partial(setattr, self._gl[name], "value", value)
+        uniform = self._gl[name]
         try:
+            call = partial(setattr, uniform, "value", _flat_matrices(value, uniform) if uniform.matrix else value)
             call()
         except (struct.error, TypeError, ValueError, OverflowError) as error:
             raise InvalidArgumentError(f"the uniform {name!r} cannot take {value!r}: {error}") from None
@@ -83,6 +86,12 @@ class Program:
         """A software renderer computes inside the dispatch call, and ModernGL would hold the GIL throughout."""
         self.context.api.glUseProgram(self._gl.glo)
         self.context.api.glDispatchCompute(x, y, z)
+
+
+def _flat_matrices(value: Any, uniform: Any) -> Any:
+    """ModernGL takes each matrix as one row of numbers, column after column."""
+    shape = (uniform.array_length, uniform.dimension) if uniform.array_length > 1 else (uniform.dimension,)
+    return np.reshape(value, shape).tolist()
 
 
 def _compile(context: Context, text: str) -> tuple[Any, bool]:

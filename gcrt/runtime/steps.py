@@ -1,6 +1,7 @@
 """From a kernel to a step: the GL calls that run it, checked against the device."""
 
 import math
+from collections.abc import Sized
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -63,6 +64,8 @@ def make_step(kernel: GCKernel, program: Program, fault_word: Storage, fault_cod
     in_blocks = program.interface.members - program.uniforms
     setters = tuple(_setter(program, name, value) for name, value in uniforms.items() if name not in in_blocks)
 
+    has_three = isinstance(kernel.groups, Sized) and len(kernel.groups) == 3
+    require(has_three, "a kernel's groups are three counts, as in (x, 1, 1)")
     groups = settled(kernel.groups)
     dispatch = program.launcher(now(groups))
     receipts = int(program.leaves_receipt and 0 not in now(groups))

@@ -132,6 +132,9 @@ def test_dispatch_by_hand_and_one_program_for_equal_kernels(make_kernel):
         counts.append(scheduler.programs.compiled)
     assert counts[0] == counts[1]
     assert_close(target.numpy(), 4 * x)
+    kernel.groups = 2
+    with pytest.raises(gcrt.InvalidArgumentError, match="three counts"):
+        scheduler.dispatch(kernel)
 
 
 def test_a_shader_error_names_the_file_and_the_line(make_kernel, tmp_path):

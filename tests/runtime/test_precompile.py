@@ -54,6 +54,15 @@ def test_it_takes_a_miss_in_a_cache_that_works(scheduler, monkeypatch, answers, 
     assert batches == counts
 
 
+def test_other_work_is_done_only_while_the_driver_compiles(scheduler):
+    done = []
+    scheduler.compile(
+        [kernel(index) for index in range(12)], meanwhile=lambda: done.append(scheduler.programs.compiled)
+    )
+    scheduler.compile([kernel(index) for index in range(12)], meanwhile=lambda: done.append("again"))
+    assert done == [1]
+
+
 def test_a_faulty_shader_is_still_named(scheduler):
     with pytest.raises(gcrt.ShaderError, match="k9"):
         scheduler.compile([*map(kernel, range(9)), kernel(9, "v[0] = no_such_name;")])

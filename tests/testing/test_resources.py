@@ -57,6 +57,15 @@ def test_textures_get_their_own_units_and_missing_channels(run):
     np.testing.assert_allclose(run(text, {0: np.zeros(4)}, textures=textures)[0], [0.2, 1, 7, 0], rtol=1e-6)
 
 
+def test_plain_matrices_go_by_column_flat_or_not(run):
+    text = shader(OUT + "uniform mat2x3 m; uniform mat2 pair[2];", "o[0] = m[1][0]; o[1] = pair[1][0][1];")
+    for m, pair in [
+        (np.arange(6).reshape(2, 3), np.arange(8).reshape(2, 2, 2)),
+        (range(6), np.arange(8).reshape(2, 4)),
+    ]:
+        assert run(text, {0: np.zeros(2)}, uniforms={"m": m, "pair": pair})[0].tolist() == [3, 5]
+
+
 def test_members_of_uniform_blocks_are_set_by_name(run):
     blocks = """layout(std140) uniform A { float gain; vec3 shift; int steps[2]; bool on; };
     layout(std140) uniform B { mat2x3 m; layout(row_major) mat2x3 n; } b;"""

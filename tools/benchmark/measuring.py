@@ -4,7 +4,7 @@ import importlib
 import multiprocessing
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -97,7 +97,7 @@ def _serve_series(pipe: Connection, workload: Workload, runtime: str, folder: Pa
     mean = (time.perf_counter() - start) / (len(results) - 1)
     facts = {"ms": 1000 * mean, "mhz": 0 if runtime == "cpu" else read_clock()}
     expected = np.load(workload.file(folder, ".int4.outputs.npz" if runtime == "gcrt4" else ".outputs.npz"))
-    pipe.send(facts | {"error": max(map(_error, results, expected.values()))})
+    pipe.send(facts | {"error": _worst_error(results, expected.values())})
 
 
 def _load_model(workload: Workload, runtime: str, folder: Path) -> tuple[dict, Callable[[], float]]:
@@ -108,7 +108,7 @@ def _load_model(workload: Workload, runtime: str, folder: Path) -> tuple[dict, C
     run = MODEL_RUNTIMES[runtime](workload, folder, inputs)
     outputs = run()
     load = time.perf_counter() - start
-    error = max(map(_error, outputs, np.load(workload.file(folder, ".outputs.npz")).values()))
+    error = _worst_error(outputs, np.load(workload.file(folder, ".outputs.npz")).values())
     return {"load": load, "error": error}, partial(_seconds, run)
 
 
@@ -179,6 +179,10 @@ def _load_kernel(workload: Workload, runtime: str, folder: Path) -> tuple[dict, 
 def _error(got: np.ndarray, want: np.ndarray) -> float:
     got, want = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
     return float(np.linalg.norm(got - want) / np.linalg.norm(want))
+
+
+def _worst_error(got: Iterable[np.ndarray], want: Iterable[np.ndarray]) -> float:
+    return float(np.max(list(map(_error, got, want))))  # Python's max would pass over a NaN
 
 
 def _clock_reader() -> Callable[[], int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core import sampling
 from ...core.errors import UnsupportedError, require
-from ...core.sampling import AnyTaps, LiveTaps, PadMode, Taps
+from ...core.sampling import AnyTaps, LiveTaps, PadMode, Taps, only_copy
 from ...core.sizes import same
 from ...core.types import F32, I32, Shape, Spec
 from ...gl.limits import Device
@@ -36,7 +36,7 @@ class Resample(Op):
 
     def infer(self, x: Spec) -> Spec:
         shape = tuple(self.taps[axis].outputs if axis in self.taps else n for axis, n in enumerate(x.shape))
-        if x.dtype.kind == "f" or all(table.example.weights is None for table in self.taps.values()):
+        if x.dtype.kind == "f" or only_copy(self.taps.values()):
             return Spec(shape, x.dtype)
         return Spec(shape, F32 if any(table.example.fractional for table in self.taps.values()) else I32)
 
