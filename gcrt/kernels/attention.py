@@ -9,7 +9,7 @@ from ..gl.families import SOFTWARE
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from .access import Finish, Load, Store
-from .launch import MAX_PASSES, choose, launch, max_threads
+from .launch import MAX_TOTAL_PASSES, choose, launch, max_threads
 from .operand import Operand
 
 MAX_WIDTH = 512  # of a key, and of a value
@@ -67,7 +67,7 @@ class Attending(NamedTuple):
 
 def longest_keys(depth: int, width: int) -> int:
     """The most keys for which an invocation's loops stay short, with 128 invocations or so."""
-    return 8 * MAX_PASSES // _passes_per_chunk(depth, ceil_div(width, 4)) * 64
+    return MAX_TOTAL_PASSES // _passes_per_chunk(depth, ceil_div(width, 4)) * 64
 
 
 def _passes_per_chunk(depth: int, slices: int) -> int:

@@ -10,11 +10,11 @@ from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
 from .access import Load, Store
 from .formulas import expression
-from .launch import MAX_PASSES, launch, value_types
+from .launch import MAX_TOTAL_PASSES, launch, value_types
 from .operand import Operand
 
 _THREADS = 128
-_MAX_UPDATES = 8 * MAX_PASSES  # per dispatch, as all of them may have one target
+_MAX_UPDATES = MAX_TOTAL_PASSES  # per dispatch, as all of them may have one target
 
 
 def out_of_range(extents: Shape) -> str:

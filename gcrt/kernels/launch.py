@@ -26,6 +26,8 @@ Tile = TypeVar("Tile", bound=tuple)
 
 # One invocation's loop passes. Far below llvmpipe's cap, as loops that the compiler does not unroll count as well.
 MAX_PASSES = 4096
+# The same where a kernel counts the passes of all its loops: half of that cap.
+MAX_TOTAL_PASSES = 8 * MAX_PASSES
 
 _HEADROOM = 4  # for work that varies, before it needs more dispatches
 

@@ -10,13 +10,13 @@ from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import ALIGNMENT, View
 from .access import Load, Store
-from .launch import choose, launch, max_threads, value_types
+from .launch import launch, max_threads, value_types
 from .operand import Operand
 from .pointwise import pointwise
 from .reduce import reduce
 from .rows import Rows, Tile
 
-_MAX_STEPS = 64
+_MAX_STEPS = 64  # per invocation
 
 
 def normalize(
@@ -36,9 +36,7 @@ def normalize(
         defines = {**value_types(F32), **rows.defines(tile), "CENTRE": centre, "EPSILON": float(epsilon)}
         return launch(device, "normalize", defines, ports, rows.groups(tile), tile.threads, 8 * src.layout.size)
 
-    return choose(
-        device, f"normalize {rows.count} {rows.length} {rows.adjacent}", lambda: rows.tiles(device, _MAX_STEPS), build
-    )
+    return rows.kernels(device, "normalize", _MAX_STEPS, build)
 
 
 def _in_stages(

@@ -12,7 +12,7 @@ from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
 from .access import Load, Store
 from .formulas import expression
-from .launch import MAX_PASSES, choose, launch, max_threads, powers_of_two
+from .launch import MAX_TOTAL_PASSES, choose, launch, max_threads, powers_of_two
 from .operand import Operand
 
 _X = Formula.input()
@@ -53,7 +53,7 @@ def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: Vie
             (units, min(widest // units, longest_split))
             for units in powers_of_two(min(widest, all_units), min(32, all_units))
         ]
-        tiles = [tile for tile in tiles if passes(*tile) <= 8 * MAX_PASSES]
+        tiles = [tile for tile in tiles if passes(*tile) <= MAX_TOTAL_PASSES]
         if not tiles:
             raise UnsupportedError(f"a recurrent layer of {hidden} units is too wide for this device")
         whole = tiles[-1][0] >= hidden and hidden <= _ONE_SLAB
@@ -69,7 +69,7 @@ def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: Vie
         slabs = ceil_div(hidden, units)
         work = 8 * batch * hidden * hidden
         affordable = min(
-            8 * MAX_PASSES // passes(units, split), device.family.work_budget // (device.cores * hint(work))
+            MAX_TOTAL_PASSES // passes(units, split), device.family.work_budget // (device.cores * hint(work))
         )
         steps = min(max(affordable, 1), longest) if slabs == 1 else 1
         formulas = {"GATE": cell.gate, "CANDIDATE": cell.candidate, "SQUASH": cell.squash, "CELL": cell.limit}

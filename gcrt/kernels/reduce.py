@@ -14,7 +14,7 @@ from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
 from .access import Load, Store
-from .launch import choose, launch, value_types
+from .launch import launch, value_types
 from .operand import Operand
 from .rows import Rows, Tile
 
@@ -67,6 +67,4 @@ def reduce(
         kernels = launch(device, "reduce", defines, ports, groups, tile.threads, rows.count * rows.length, fault)
         return kernels if pieces == 1 else kernels + reduce(device, kind, target, dst, [0], checked)
 
-    return choose(
-        device, f"reduce {rows.count} {rows.length} {rows.adjacent}", lambda: rows.tiles(device, _MAX_STEPS), build
-    )
+    return rows.kernels(device, "reduce", _MAX_STEPS, build)

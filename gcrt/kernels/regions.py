@@ -7,11 +7,11 @@ from ..core.types import F32, ceil_div
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from .access import Load, Store
-from .launch import MAX_PASSES, launch
+from .launch import MAX_PASSES, MAX_TOTAL_PASSES, launch
 from .operand import Operand
 
 MAX_SAMPLES = 2 * MAX_PASSES  # in one bin
-MAX_PIXELS = 8 * MAX_PASSES
+MAX_PIXELS = MAX_TOTAL_PASSES
 
 _THREADS = 128
 

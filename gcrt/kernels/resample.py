@@ -18,7 +18,7 @@ from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
 from .access import Load, Port, Store
-from .launch import MAX_PASSES, launch, value_types
+from .launch import MAX_TOTAL_PASSES, launch, value_types
 from .operand import Operand
 from .window import xyz
 
@@ -47,7 +47,7 @@ def resample(
         middle = Operand(View.scratch(shape, dtype))
         rest = {axis: taps[axis] for axis in axes if axis != first}
         return resample(device, src, middle, {first: taps[first]}, fill) + resample(device, middle, dst, rest, fill)
-    if max(widths) > 8 * MAX_PASSES:
+    if max(widths) > MAX_TOTAL_PASSES:
         raise UnsupportedError(f"one output would sum {max(widths):,} inputs along an axis; resize in two steps")
 
     if large := dst.oversize(device) or src.oversize(device):

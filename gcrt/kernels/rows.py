@@ -1,7 +1,7 @@
 """Kernels that work along rows (shaders/rows.glsl): which elements form a row, and how a group shares rows out."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +9,8 @@ from ..core.sizes import capacity, hint, is_live, same
 from ..core.types import ceil_div, next_power_of_two
 from ..gl.families import SOFTWARE
 from ..gl.limits import Device
-from .launch import max_threads, powers_of_two
+from ..runtime.kernel import GCKernel
+from .launch import choose, max_threads, powers_of_two
 from .operand import Operand
 
 
@@ -32,10 +33,12 @@ class Rows:
         layout = src.view.layout
 
         def step(group: list[int]) -> float:
+            """How far apart in memory two neighbours along these axes lie."""
             moving = [layout.axes()[axis] for axis in group if not same(layout.shape[axis], 1)]
             return abs(hint(moving[-1].at(1))) if moving else math.inf
 
-        count, length = (math.prod(src.shape[axis] for axis in group) for group in (across, along))
+        count = math.prod(src.shape[axis] for axis in across)
+        length = math.prod(src.shape[axis] for axis in along)
         return Rows((*across, *along), count, length, step(across) < step(along))
 
     @property
@@ -43,7 +46,14 @@ class Rows:
         """What the tile is chosen for. A short row that varies is expected to grow."""
         return max(hint(self.length), 32) if is_live(self.length) else int(self.length)
 
-    def tiles(self, device: Device, max_steps: int) -> list[Tile]:
+    def kernels(
+        self, device: Device, shader: str, max_steps: int, build: Callable[[Tile], list[GCKernel]]
+    ) -> list[GCKernel]:
+        """What `build` makes of the tile that is chosen for `shader` on these rows."""
+        problem = f"{shader} {self.count} {self.length} {self.adjacent}"
+        return choose(device, problem, lambda: self._tiles(device, max_steps), build)
+
+    def _tiles(self, device: Device, max_steps: int) -> list[Tile]:
         """Enough invocations along a row to fill the device, with at most `max_steps` elements each where possible."""
         widest = max_threads(device)
         longest = capacity(self.length)
@@ -53,16 +63,18 @@ class Rows:
         wanted = 1 if device.family is SOFTWARE else max(512 * device.cores / hint(self.count), coalescing)
         best = min(wanted, max(self.usual_length / 2, 1), widest / 4 if self.adjacent else widest)
         splits.sort(key=lambda n: abs(math.log(n / best)))
-        return [Tile(n, min(max(n * (4 if self.adjacent else 1), 128), widest)) for n in splits]
+        least_rows = 4 if self.adjacent else 1  # in a group
+        return [Tile(split, min(max(split * least_rows, 128), widest)) for split in splits]
 
     def defines(self, tile: Tile, pieces: int = 1) -> dict[str, Any]:
-        shape = {
+        return {
             "ROWS": self.count,
             "LENGTH": self.length,
             "USUAL_LENGTH": self.usual_length,
             "ROWS_ADJACENT": self.adjacent,
+            "SPLIT": tile.split,
+            "PIECES": pieces,
         }
-        return {**shape, "SPLIT": tile.split, "PIECES": pieces}
 
     def groups(self, tile: Tile, pieces: int = 1) -> int:
         return ceil_div(self.count * pieces * tile.split, tile.threads)

@@ -10,13 +10,13 @@ from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
 from .access import Load, Store
-from .launch import choose, launch, max_threads, value_types
+from .launch import launch, max_threads, value_types
 from .operand import Operand
 from .pointwise import pointwise
 from .reduce import reduce
 from .rows import Rows, Tile
 
-_MAX_STEPS = 512
+_MAX_STEPS = 512  # per invocation
 
 
 def softmax(
@@ -34,9 +34,7 @@ def softmax(
         defines = {**value_types(F32), **rows.defines(tile), "LOGARITHM": log, "ZERO_IF_MASKED": zero_if_masked}
         return launch(device, "softmax", defines, ports, rows.groups(tile), tile.threads, 5 * rows.count * rows.length)
 
-    return choose(
-        device, f"softmax {rows.count} {rows.length} {rows.adjacent}", lambda: rows.tiles(device, _MAX_STEPS), build
-    )
+    return rows.kernels(device, "softmax", _MAX_STEPS, build)
 
 
 def _in_stages(

@@ -5,7 +5,7 @@ from ..core.types import F32, I32, ceil_div, next_power_of_two
 from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from .access import Load, Store
-from .launch import MAX_PASSES, launch, max_threads, value_types
+from .launch import MAX_TOTAL_PASSES, launch, max_threads, value_types
 from .operand import Operand
 
 _PASSES_PER_PICK = 64  # at most, in the two reductions
@@ -18,7 +18,7 @@ def suppress(
     rows, length = scores.shape[0], int(scores.shape[1])
     count = dst.shape[1]
     threads = min(max_threads(device), next_power_of_two(length))
-    if count * (ceil_div(length, threads) + _PASSES_PER_PICK) > 8 * MAX_PASSES:
+    if count * (ceil_div(length, threads) + _PASSES_PER_PICK) > MAX_TOTAL_PASSES:
         raise UnsupportedError(f"picking {count:,} of {length:,} boxes is too long a job for this device; pick fewer")
     defines = {
         **value_types(F32),
