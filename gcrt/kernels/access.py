@@ -204,10 +204,16 @@ class Store(Port):
         sure = self._sure_lanes
         if not target.quads:
             writes = [target.write(self._index(target, lane), f"result.{_LANE_NAMES[lane]}") for lane in range(4)]
-            return [*writes[:sure], *(f"if ({self._is_real(lane)}) {{ {writes[lane]} }}" for lane in range(sure, 4))]
+            guarded = [f"if ({self._is_real(lane)}) {{ {writes[lane]} }}" for lane in range(sure, 4)]
+            return writes[:sure] + guarded
 
         # From the most lanes to the fewest: the first case that applies
-        counts = [4, 3, 2, 1] if is_live(self._extent) and sure < 4 else list(dict.fromkeys([4, sure]))
+        if sure == 4:
+            counts = [4]
+        elif is_live(self._extent):
+            counts = [4, 3, 2, 1]
+        else:
+            counts = [4, sure]
         cases = [f"if ({self._is_real(n - 1)}) {{ {target.write('at', 'result', n)} }}" for n in counts[:-1]]
         cases.append(f"{{ {target.write('at', 'result', counts[-1])} }}")
         return [f"int at = {self._index(target)};", " else ".join(cases)]

@@ -14,6 +14,8 @@ from .operand import Operand
 
 MAX_WIDTH = 512  # of a key, and of a value
 
+_LEAST_CHUNK = 64  # keys, unless they are known to be few
+
 
 class Attending(NamedTuple):
     """Read row-major, the operands are (stack, rows, depth), (stack, keys, depth), (stack, keys, width) and the result.
@@ -57,21 +59,17 @@ class Attending(NamedTuple):
                 Store("dst", self.dst, F32, (stack, rows, width), lanes=2),
             ]
             (parts,) = tile
-            return launch(
-                device, "attention", defines, ports, groups, parts * slices, 2 * stack * rows * keys * (depth + width)
-            )
+            flops = 2 * stack * rows * keys * (depth + width)
+            return launch(device, "attention", defines, ports, groups, parts * slices, flops)
 
         problem = f"attention {groups} {keys} {depth} {width}"
         return choose(device, problem, lambda: _tiles(device, groups, keys, depth, slices), build)
 
 
 def longest_keys(depth: int, width: int) -> int:
-    """The most keys for which an invocation's loops stay short, with 128 invocations or so."""
-    return MAX_TOTAL_PASSES // _passes_per_chunk(depth, ceil_div(width, 4)) * 64
-
-
-def _passes_per_chunk(depth: int, slices: int) -> int:
-    return ceil_div(depth, 4) + 2 * slices + 24
+    """The most keys for which an invocation's loops stay short, whichever the tile."""
+    passes_per_chunk = ceil_div(depth, 4) + 2 * ceil_div(width, 4) + 24
+    return MAX_TOTAL_PASSES // passes_per_chunk * _LEAST_CHUNK
 
 
 def _tiles(device: Device, groups: int, keys: int, depth: int, slices: int) -> list[tuple[int]]:
@@ -83,9 +81,10 @@ def _tiles(device: Device, groups: int, keys: int, depth: int, slices: int) -> l
     elif is_live(groups):  # the keys grow with the queries; in a decoder's cache they grow alone
         wanted = min(max(hint(keys), 64), wanted)
 
+    # Shared memory holds up to four queries, and three vectors for each invocation.
     room = (device.limits.shared_bytes - 16 * depth - 64) // 48
     most = min(max_threads(device), room, 256) // slices
     counts = [parts for parts in (1, 2, 4, 8, 16, 32, 64, 128) if parts < most] + [most]
     is_short = not is_live(keys) and keys <= 1024
-    counts = [parts for parts in counts if is_short or parts * slices >= 64]
+    counts = [parts for parts in counts if is_short or parts * slices >= _LEAST_CHUNK]
     return [(parts,) for parts in sorted(counts, key=lambda parts: abs(math.log(parts * slices / wanted)))]

@@ -16,20 +16,25 @@ def fill(device: Device, dst: View, value: float) -> list[GCKernel]:
 
 def fill_border(device: Device, planes: View, border: BorderSize, mode: BorderMode, value: float) -> list[GCKernel]:
     """Fill the outer ring of `planes`: first beside the inner rows, then whole rows, which brings the corners along."""
-    rows = len(planes.shape) - 2
-    height, width = planes.shape[-2:]
-    inner = Operand(planes).slice(rows, border.top, height - border.top - border.bottom)
+    y_axis = len(planes.shape) - 2
+    whole = Operand(planes)
+    inner_rows = whole.slice(y_axis, border.top, planes.shape[y_axis] - border.top - border.bottom)
+    beside = _fill_ends(device, inner_rows, y_axis + 1, border.left, border.right, mode, value)
+    return beside + _fill_ends(device, whole, y_axis, border.top, border.bottom, mode, value)
+
+
+def _fill_ends(
+    device: Device, area: Operand, axis: int, before: int, after: int, mode: BorderMode, value: float
+) -> list[GCKernel]:
+    """The first `before` and the last `after` elements along `axis`."""
+    end = area.shape[axis] - after  # of what lies between them
     kernels = []
-    for area, axis, extent, before, after in (
-        (inner, rows + 1, width, border.left, border.right),
-        (Operand(planes), rows, height, border.top, border.bottom),
-    ):
-        for start, count, edge in ((0, before, before), (extent - after, after, extent - after - 1)):
-            side = area.slice(axis, start, count).view
-            if mode is BorderMode.CONSTANT:
-                kernels += fill(device, side, value)
-            elif mode is BorderMode.REPLICATE and count and extent > before + after:
-                line = area.slice(axis, edge, 1).view
-                aside = View.scratch(line.shape, line.dtype)  # narrow elements of the edge share words with the side
-                kernels += copy(device, line, aside) + copy(device, aside.broadcast_to(side.shape), side)
+    for start, count, edge in ((0, before, before), (end, after, end - 1)):
+        side = area.slice(axis, start, count).view
+        if mode is BorderMode.CONSTANT:
+            kernels += fill(device, side, value)
+        elif mode is BorderMode.REPLICATE and count and end > before:
+            line = area.slice(axis, edge, 1).view
+            aside = View.scratch(line.shape, line.dtype)  # narrow elements of the edge share words with the side
+            kernels += copy(device, line, aside) + copy(device, aside.broadcast_to(side.shape), side)
     return kernels

@@ -43,7 +43,7 @@ def convert_colours(
     kernels: list[GCKernel] = []
     if len({plane.storage for plane in planes}) >= device.limits.slots:  # two of them must share a block
         together = View.together([(plane.dtype, Layout.dense(plane.shape)) for plane in planes[:2]])
-        kernels += [kernel for pair in zip(planes, together) for kernel in copy(device, *pair)]
+        kernels = copy(device, planes[0], together[0]) + copy(device, planes[1], together[1])
         planes = [*together, *planes[2:]]
 
     height, width, channels = dst.shape

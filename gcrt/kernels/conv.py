@@ -121,12 +121,12 @@ def _rows_within(limit: int, maps: Operand) -> int:
     return limit // (4 * round_up(maps.shape[1], 4) * math.prod(maps.shape[3:]))
 
 
-def separable(device: Device, depthwise: Convolution, pointwise: Convolution) -> list[GCKernel]:
+def separable(device: Device, depthwise: Convolution, one_by_one: Convolution) -> list[GCKernel]:
     """Both in one kernel, so that the result of the first is never stored; in two where it cannot be."""
-    operands = (depthwise.src, depthwise.weights, pointwise.weights, pointwise.dst)
+    operands = (depthwise.src, depthwise.weights, one_by_one.weights, one_by_one.dst)
     if device.family.is_frugal or any(operand.oversize(device) for operand in operands):
-        return depthwise.kernels(device) + pointwise.kernels(device)
-    return pointwise.as_product()._replace(depthwise=depthwise.as_depthwise()).kernels(device)
+        return depthwise.kernels(device) + one_by_one.kernels(device)
+    return one_by_one.as_product()._replace(depthwise=depthwise.as_depthwise()).kernels(device)
 
 
 def matmul(device: Device, a: Operand, b: Operand, dst: Operand) -> list[GCKernel]:

@@ -13,7 +13,7 @@ from .launch import launch
 from .operand import Operand
 
 MAX_WINDOW = 41  # of optical flow, whose window lies in shared memory
-MAX_STEPS = 1000
+MAX_STEPS = 1000  # of its search for one point
 
 _TRACKERS = 16  # invocations for one point
 
@@ -49,9 +49,8 @@ def orientations(device: Device, magnitudes: Operand, positions: Operand, dst: O
         Store("dst", dst, F32, (rows * columns, bins), lanes=1),
     ]
     count = rows * columns * ceil_div(bins, 4)
-    return launch(
-        device, "orientations", defines, ports, ceil_div(count, THREADS), THREADS, 30 * count * math.prod(cell)
-    )
+    work = 30 * count * math.prod(cell)
+    return launch(device, "orientations", defines, ports, ceil_div(count, THREADS), THREADS, work)
 
 
 def track(device: Device, old: View, new: View, points: View, dst: Operand, window: int, fill: Fill) -> list[GCKernel]:

@@ -83,17 +83,28 @@ def _expression(term: Formula, operands: list[str]) -> str:
     for disguise, (operand, name) in enumerate(zip(term.args, operands), start=1):
         args.append(f"opaque({name}, {disguise})" if _must_hide(operand, term.op) else name)
     source = term.args[0].dtype
-    if term.op != "cast":
-        row = ELEMENTWISE[term.op]
-        glsl = row.floats if source.kind == "f" else (source == I64 and row.int64) or row.ints
-        assert glsl is not None
-        return _wrapped(glsl.format(*args), term.dtype)
-    if term.dtype == BOOL:
-        return f"int({args[0]} != {scalar_type(source)}(0))"
-    if term.dtype == I64 and source.kind == "f":
-        return f"checked_int({args[0]})"
-    value = f"{scalar_type(term.dtype)}({args[0]})"
-    return f"round_to_half({value})" if term.dtype == F16 else _wrapped(value, term.dtype)
+    if term.op == "cast":
+        return _cast(args[0], source, term.dtype)
+    return _wrapped(_template(term.op, source).format(*args), term.dtype)
+
+
+def _template(op: str, dtype: np.dtype) -> str:
+    """The GLSL of that row of the element-wise table, for operands of this type."""
+    row = ELEMENTWISE[op]
+    if dtype == I64 and row.int64:
+        return row.int64
+    template = row.floats if dtype.kind == "f" else row.ints
+    assert template is not None
+    return template
+
+
+def _cast(value: str, source: np.dtype, target: np.dtype) -> str:
+    if target == BOOL:
+        return f"int({value} != {scalar_type(source)}(0))"
+    if target == I64 and source.kind == "f":
+        return f"checked_int({value})"
+    converted = f"{scalar_type(target)}({value})"
+    return f"round_to_half({converted})" if target == F16 else _wrapped(converted, target)
 
 
 def _wrapped(value: str, dtype: np.dtype) -> str:

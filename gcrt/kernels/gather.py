@@ -78,12 +78,15 @@ def scatter(
 
     `combination` is a row of the element-wise table. Without one, the last update of a target replaces it.
     """
-    (rows, inner), (count,), dtype = src.shape, targets.shape, src.loaded_type
+    rows, inner = src.shape
+    (count,) = targets.shape
+    dtype = src.loaded_type
     if combination and count > _MAX_UPDATES:
-        (early, late), (first, second) = targets.halves(0), updates.halves(0)
+        early_targets, late_targets = targets.halves(0)
+        early_updates, late_updates = updates.halves(0)
         middle = Operand(View.scratch(src.shape, dtype))
-        kernels = scatter(device, src, early, first, middle, combination)
-        return kernels + scatter(device, middle, late, second, dst, combination)
+        kernels = scatter(device, src, early_targets, early_updates, middle, combination)
+        return kernels + scatter(device, middle, late_targets, late_updates, dst, combination)
     old, new = Formula.input(0, dtype), Formula.input(1, dtype)
     defines = {
         **value_types(dtype),

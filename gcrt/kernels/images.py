@@ -89,7 +89,7 @@ def warp(
         "IS_PERSPECTIVE": len(places) == 1 and places[0].layout.size == 9,
         "BILINEAR": bilinear,
     }
-    loads = [flat_load("src", src), *map(flat_load, "xy", places)]
+    loads = [flat_load("src", src), *(flat_load(name, view) for name, view in zip(("x", "y"), places))]
     return by_element(device, "warp", defines, loads, dst, F32, work=60, pitch=dst.shape[1] * dst.shape[2])
 
 

@@ -1,7 +1,6 @@
 """Layer, group, instance and RMS normalisation: shaders/normalize.comp."""
 
 from collections.abc import Sequence
-from functools import reduce as fold
 
 from ..core.formula import Formula
 from ..core.layout import Layout
@@ -51,7 +50,9 @@ def _in_stages(
     kernels = []
     centred = Operand(src)
     if centre:
-        first = fold(lambda operand, axis: operand.slice(axis, 0, 1), axes, centred)
+        first = Operand(src)  # of each row: taken out before any sum, as in the shader
+        for axis in axes:
+            first = first.slice(axis, 0, 1)
         shifted = centred.after_load(x - other, pivot)
         kernels = pointwise(device, first, Operand(pivot)) + reduce(device, "mean", shifted, Operand(mean), axes)
         centred = shifted.after_load(x - other, mean)

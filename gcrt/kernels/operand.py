@@ -59,7 +59,7 @@ class Operand:
         return self._composed(formula, extras, new_first=True)
 
     def _composed(self, new: Formula, extras: Sequence[View], new_first: bool) -> "Operand":
-        new = new.renumbered(lambda index: index and index + len(self.extras))
+        new = new.renumbered(lambda index: index + len(self.extras) if index else 0)
         if old := self.formula:
             new = old.substitute({0: new}) if new_first else new.substitute({0: old})
         return replace(self, formula=new, extras=(*self.extras, *(view.broadcast_to(self.shape) for view in extras)))

@@ -25,7 +25,7 @@ def unpacked(unpack: Formula, parts: Sequence[View]) -> Operand:
 
 
 def packed_product(device: Device, x: View, weights: Operand, dst: Operand) -> list[GCKernel]:
-    """x (..., K) into dst (..., N)."""
+    """x (..., K) into dst (..., N). `weights` are (N, blocks, words in a block, 4 bytes, codes in a byte)."""
     columns, blocks, block_words, _, per_byte = weights.shape
     rows, depth = math.prod(x.shape[:-1]), x.shape[-1]
     last = len(x.shape) - 1
@@ -38,8 +38,9 @@ def packed_product(device: Device, x: View, weights: Operand, dst: Operand) -> l
     x, kernels = _by_place_in_byte(device, x, per_byte)
     sizes = Sizes(1, 1, depth, columns, (rows,), (rows,))
     columns_first = (last, *range(last))
-    factors = Operand(x).transpose(columns_first), weights.transpose((0, 1, 2, 4, 3))
-    return kernels + Product(*factors, dst.transpose(columns_first), sizes, Sliding.of((1,))).kernels(device)
+    src = Operand(x).transpose(columns_first)
+    weights = weights.transpose((0, 1, 2, 4, 3))  # by place in the byte, as x now is
+    return kernels + Product(src, weights, dst.transpose(columns_first), sizes, Sliding.of((1,))).kernels(device)
 
 
 def _by_place_in_byte(device: Device, x: View, per_byte: int) -> tuple[View, list[GCKernel]]:

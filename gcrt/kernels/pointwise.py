@@ -15,8 +15,8 @@ from .operand import Operand
 
 class Tile(NamedTuple):
     threads: int
-    items: int
-    passes: int
+    items: int  # vectors that an invocation loads at once
+    passes: int  # how often it does so
 
 
 def pointwise(device: Device, src: Operand, dst: Operand) -> list[GCKernel]:
@@ -62,16 +62,19 @@ def _tiles(device: Device, count: int) -> list[Tile]:
 
     There are few enough of those to run all at once: a second wave halves the bandwidth.
     """
-    varies = is_live(count)
-    count = hint(count)
     widest = max_threads(device)
     small = Tile(min(128, widest), 1, 1)
     medium = Tile(widest, 1, 1)
-    if device.family.is_frugal or varies:
-        return list(dict.fromkeys([small, medium]))
-    streaming = Tile(min(512, widest), 4, min(ceil_div(count, 4 * 512 * device.cores), MAX_PASSES // 16))
-    if device.family is SOFTWARE or count <= 512 * device.cores:
-        return list(dict.fromkeys([small, medium, streaming]))
-    return list(
-        dict.fromkeys([streaming, medium, small] if count > 2 * widest * device.cores else [medium, streaming, small])
-    )
+    if device.family.is_frugal or is_live(count):
+        tiles = [small, medium]
+    else:
+        count = hint(count)
+        passes = min(ceil_div(count, 4 * 512 * device.cores), MAX_PASSES // 16)
+        streaming = Tile(min(512, widest), 4, passes)
+        if device.family is SOFTWARE or count <= 512 * device.cores:
+            tiles = [small, medium, streaming]
+        elif count <= 2 * widest * device.cores:
+            tiles = [medium, streaming, small]
+        else:
+            tiles = [streaming, medium, small]
+    return list(dict.fromkeys(tiles))  # on a small device, two are the same

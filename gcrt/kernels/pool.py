@@ -47,9 +47,8 @@ def pool(
         """(split, threads): split a window only as far as idle cores or the loop limit call for."""
         idle = 1 if device.family is SOFTWARE else 256 * device.cores // hint(vectors)
         best = max(min(idle, sliding.taps // 16), 1)
-        splits = [
-            n for n in powers_of_two(min(max_threads(device), sliding.taps)) if sliding.taps <= 4 * MAX_PASSES * n
-        ]
+        most = min(max_threads(device), sliding.taps)
+        splits = [split for split in powers_of_two(most) if sliding.taps <= 4 * MAX_PASSES * split]
         if not splits:
             raise UnsupportedError(f"a pooling window of {sliding.window} is too large for this device")
         wanted = max(best, sliding.taps / 256)
@@ -74,8 +73,7 @@ def pool(
             Load("src", src, (batch, channels, math.prod(size)), lanes=1),
             Store("dst", dst, dtype, (batch, channels, math.prod(output)), lanes=1),
         ]
-        return launch(
-            device, "pool", defines, ports, ceil_div(vectors * split, threads), threads, 4 * vectors * sliding.taps
-        )
+        groups = ceil_div(vectors * split, threads)
+        return launch(device, "pool", defines, ports, groups, threads, 4 * vectors * sliding.taps)
 
     return choose(device, f"pool {dst.shape} {sliding.window}", candidates, build)

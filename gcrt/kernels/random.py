@@ -12,7 +12,8 @@ _THREADS = 128
 
 
 def uniform(device: Device, state: View, dst: Operand, first: int = 0) -> list[GCKernel]:
-    """`state` is three int32s: the seed, and a count of draws. An element's value depends on its row-major index."""
+    """`state` is three int32s: the seed, and a count of draws. An element's value depends on its row-major index,
+    counted from `first`."""
     size = dst.view.layout.size
     if dst.oversize(device):
         head, tail = dst.halves(next(axis for axis, extent in enumerate(dst.shape) if extent > 1))

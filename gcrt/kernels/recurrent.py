@@ -45,8 +45,10 @@ def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: Vie
 
     def candidates() -> list[tuple[int, int]]:
         """(units, split), the fewest slabs first for a small layer."""
-        room = device.limits.shared_bytes - 4 * hidden * (1 + cell.reset_first)
-        widest = min(max_threads(device), next_power_of_two(max(room // 16, 1) + 1) // 2)
+        # Shared memory holds the state, twice for a GRU that resets first, and a vector for each invocation.
+        state_bytes = 4 * hidden * (2 if cell.reset_first else 1)
+        room = max((device.limits.shared_bytes - state_bytes) // 16, 1)
+        widest = min(max_threads(device), powers_of_two(room)[-1])
         all_units = next_power_of_two(hidden)
         longest_split = 1 if device.family is SOFTWARE else min(16, next_power_of_two(ceil_div(hidden, 8)))
         tiles = [
@@ -67,11 +69,11 @@ def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: Vie
     def build(tile: tuple[int, int]) -> list[GCKernel]:
         units, split = tile
         slabs = ceil_div(hidden, units)
-        work = 8 * batch * hidden * hidden
-        affordable = min(
-            MAX_TOTAL_PASSES // passes(units, split), device.family.work_budget // (device.cores * hint(work))
-        )
-        steps = min(max(affordable, 1), longest) if slabs == 1 else 1
+        work = 8 * batch * hidden * hidden  # of one step
+        within_loop_limit = MAX_TOTAL_PASSES // passes(units, split)
+        within_budget = device.family.work_budget // (device.cores * hint(work))
+        affordable = max(min(within_loop_limit, within_budget), 1)
+        steps = min(affordable, longest) if slabs == 1 else 1  # in one dispatch
         formulas = {"GATE": cell.gate, "CANDIDATE": cell.candidate, "SQUASH": cell.squash, "CELL": cell.limit}
         defines = {
             "HIDDEN": hidden,

@@ -42,11 +42,7 @@ def resample(
         src = src.after_load(Formula.input(0, I32).cast(F32))
     dtype = src.loaded_type
     if len(axes) > 3 or (len(axes) > 1 and math.prod(widths) > _MAX_TAPS):
-        first = min(axes, key=lambda axis: hint(dst.shape[axis]) / hint(src.shape[axis]))
-        shape = tuple(dst.shape[axis] if axis == first else n for axis, n in enumerate(src.shape))
-        middle = Operand(View.scratch(shape, dtype))
-        rest = {axis: taps[axis] for axis in axes if axis != first}
-        return resample(device, src, middle, {first: taps[first]}, fill) + resample(device, middle, dst, rest, fill)
+        return _in_two_steps(device, src, dst, taps, fill)
     if max(widths) > MAX_TOTAL_PASSES:
         raise UnsupportedError(f"one output would sum {max(widths):,} inputs along an axis; resize in two steps")
 
@@ -120,6 +116,17 @@ def _weights(taps: list[Taps]) -> np.ndarray:
     )
 
 
+def _in_two_steps(
+    device: Device, src: Operand, dst: Operand, taps: Mapping[int, AnyTaps], fill: float
+) -> list[GCKernel]:
+    """First along the axis that leaves the least for the second step, and then along the rest."""
+    first = min(sorted(taps), key=lambda axis: hint(dst.shape[axis]) / hint(src.shape[axis]))
+    shape = tuple(dst.shape[axis] if axis == first else n for axis, n in enumerate(src.shape))
+    middle = Operand(View.scratch(shape, src.loaded_type))
+    rest = {axis: table for axis, table in taps.items() if axis != first}
+    return resample(device, src, middle, {first: taps[first]}, fill) + resample(device, middle, dst, rest, fill)
+
+
 def _in_halves(
     device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps], fill: float, axis: int
 ) -> list[GCKernel]:
@@ -127,7 +134,8 @@ def _in_halves(
     kernels = []
     start = 0
     for half in dst.halves(axis):
-        rows = slice(start, start := start + half.shape[axis])
+        rows = slice(start, start + half.shape[axis])
+        start = rows.stop
         indices = taps[axis].indices[rows]
         weights = taps[axis].weights
         last = max(int(indices.max()), 0)

@@ -23,7 +23,7 @@ def scan(device: Device, src: Operand, dst: Operand, axis: int, exclusive: bool,
     pieces = 1 if is_one_piece else ceil_div(rows.length, _PIECE)
     src, dst = src.transpose(rows.order), dst.transpose(rows.order)
 
-    def step(target: Operand, totals: bool, starts: Operand | None) -> list[GCKernel]:
+    def step(target: Operand, totals: bool = False, starts: Operand | None = None) -> list[GCKernel]:
         defines = {
             **value_types(dtype),
             "ROWS": rows.count,
@@ -44,6 +44,11 @@ def scan(device: Device, src: Operand, dst: Operand, axis: int, exclusive: bool,
         return launch(device, "scan", defines, ports, groups, _THREADS, rows.count * rows.length, fault)
 
     if is_one_piece:
-        return step(dst, False, None)
-    sums, starts = (Operand(View.scratch((rows.count, pieces), dtype)) for _ in range(2))
-    return [*step(sums, True, None), *scan(device, sums, starts, 1, True, checked), *step(dst, False, starts)]
+        return step(dst)
+    sums = Operand(View.scratch((rows.count, pieces), dtype))
+    starts = Operand(View.scratch((rows.count, pieces), dtype))
+    return [
+        *step(sums, totals=True),
+        *scan(device, sums, starts, axis=1, exclusive=True, checked=checked),
+        *step(dst, starts=starts),
+    ]

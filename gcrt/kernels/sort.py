@@ -25,10 +25,11 @@ def top_k(device: Device, src: Operand, values: Operand, indices: Operand, axis:
     wanted = values.shape[axis]
     dtype = src.loaded_type
     sources = [src.transpose(rows.order)]
-    run = 1
+    run = 1  # the elements of a row that one sorted run stands for
     kernels = []
     while True:
         last = run * _FAN_IN >= capacity(rows.length)
+        # A run's length before this merge and after it, and then a row's
         held = smaller(run, wanted)
         kept = wanted if last else smaller(run * _FAN_IN, wanted)
         before = ceil_div(rows.length, run) * held
@@ -66,17 +67,23 @@ def arg_extreme(device: Device, src: View, dst: Operand, axis: int, largest: boo
     length = src.shape[axis]
     dtype = Operand(src).loaded_type
     extreme = View.scratch(tuple(1 if i == axis else n for i, n in enumerate(src.shape)), dtype)
-    places = (
-        View.of_table(Table.counting(length, I32)) if is_live(length) else View.constant(np.arange(length, dtype=I32))
-    )
-    for _ in src.shape[axis + 1 :]:
+    places = _counting(length)
+    for _ in src.shape[axis + 1 :]:  # so that it broadcasts over the other axes
         places = places.laid_out(places.layout.unsqueeze(1))
     x = Formula.input(0, dtype)
     best = Formula.input(1, dtype)
     place = Formula.input(2, I32)
-    wins = x.apply("equal", best).apply("or", x.apply("is_nan")) if dtype == F32 else x.apply("equal", best)
+    wins = x.apply("equal", best)
+    if dtype == F32:
+        wins = wins.apply("or", x.apply("is_nan"))
     candidates = Operand.of(place.apply("select", 0 if last else length, wins), src, extreme, places, shape=src.shape)
     return [
         *reduce(device, "max" if largest else "min", Operand(src), Operand(extreme), [axis]),
         *reduce(device, "max" if last else "min", candidates, dst, [axis]),
     ]
+
+
+def _counting(length: int) -> View:
+    if is_live(length):
+        return View.of_table(Table.counting(length, I32))
+    return View.constant(np.arange(length, dtype=I32))

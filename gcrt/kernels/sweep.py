@@ -46,6 +46,6 @@ def sweep(device: Device, boxes: View, candidates: View, settings: View, dst: Vi
     blocks = ceil_div(length, _BLOCK)
     for block in range(ceil_div(min(capacity(length), MAX_BOXES), _BLOCK)):
         remaining = larger(blocks - block, 0)  # none, past the end of a row whose length varies
-        kernels += dispatches(True, block * _BLOCK, rows * smaller(remaining, 1))
-        kernels += dispatches(False, block * _BLOCK, rows * larger(remaining - 1, 0))
+        kernels += dispatches(settles=True, first=block * _BLOCK, groups=rows * smaller(remaining, 1))
+        kernels += dispatches(settles=False, first=block * _BLOCK, groups=rows * larger(remaining - 1, 0))
     return kernels

@@ -40,11 +40,12 @@ class FewRows(NamedTuple):
         """`weights` are those of `ops.packed.Unpack`."""
         columns, blocks, block_words, _, per_byte = weights.shape
         words = blocks * block_words
-        codes = weights.slice(4, 0, 1).view
-        _, scales, zeros = weights.slice(4, 0, 1).slice(3, 0, 1).slice(2, 0, 1).extras
+        by_byte = weights.slice(4, 0, 1)  # the shader takes the codes apart itself
+        by_block = by_byte.slice(3, 0, 1).slice(2, 0, 1)
+        _, scales, zeros = by_block.extras
         defines = {"SUM": "float", "WORDS": words, "BLOCK_WORDS": block_words, "BITS": 8 // per_byte}
         ports = [
-            Load("codes", Operand(codes), (columns, 4 * words), lanes=1),
+            Load("codes", Operand(by_byte.view), (columns, 4 * words), lanes=1),
             Load("scale", Operand(scales), (columns, blocks)),
             Load("zero", Operand(zeros), (columns, blocks)),
         ]

@@ -18,10 +18,7 @@ def pointwise_defines(area: int) -> dict[str, Any]:
 
 
 def window_defines(sliding: Sliding, size: Shape, output: Shape) -> dict[str, Any]:
-    overhang = tuple(
-        int(is_live(n, count, before) or before > 0 or (count - 1) * stride - before + reach > n)
-        for n, count, stride, before, reach in zip(size, output, sliding.stride, sliding.before, sliding.reach)
-    )
+    overhang = tuple(map(_overhangs, size, output, sliding.stride, sliding.before, sliding.reach))
     return {
         "IN_SIZE": xyz(size),
         "OUT_SIZE": xyz(output),
@@ -31,3 +28,11 @@ def window_defines(sliding: Sliding, size: Shape, output: Shape) -> dict[str, An
         "PAD": xyz(sliding.before, 0),
         "OVERHANG": xyz(overhang, 0),
     }
+
+
+def _overhangs(extent: int, outputs: int, stride: int, before: int, reach: int) -> int:
+    """1 if some window may reach outside an axis of this extent, and else 0."""
+    if is_live(extent, outputs, before) or before > 0:
+        return 1
+    last_start = (outputs - 1) * stride - before
+    return int(last_start + reach > extent)
