@@ -29,7 +29,7 @@ class ColumnTile(Tile):
     def staged(self, work: Work) -> Any:
         plane = _plane(work)
         rows, columns = self._patch(plane)
-        patch = (rows * round_up(columns, plane.stride[1])) | 1
+        patch = (rows * round_up(columns, plane.stride[1])) | 1  # an odd pitch, as PLANE in the shader
         return self._chunk * patch + self.height * work.taps * (4 * self._chunk + 1)
 
     def registers(self, work: Work) -> Any:
@@ -37,7 +37,8 @@ class ColumnTile(Tile):
         return 4 * self.sums + 4 * rows + 5 * ceil_div(self.staged(work), self.threads) + 24
 
     def scratch(self, work: Work) -> Any:
-        at_once = ceil_div(self.sums, ceil_div(self.sums, _SUMS_AT_ONCE))
+        rounds = ceil_div(self.sums, _SUMS_AT_ONCE)
+        at_once = ceil_div(self.sums, rounds)
         return np.maximum(np.where(self.split > 1, at_once * self.threads, 1), self.staged(work))
 
     def groups(self, work: Work) -> Any:
@@ -96,9 +97,8 @@ def eligible_columns(device: Device, work: Work) -> np.ndarray:
     )
     table = combinations(device, choices)
     tile = ColumnTile(*table)
-    fits = (16 * tile.scratch(work) <= device.limits.shared_bytes) & (
-        tile.registers(work) * tile.threads <= CORE_REGISTERS
-    )
+    fits = 16 * tile.scratch(work) <= device.limits.shared_bytes
+    fits &= tile.registers(work) * tile.threads <= CORE_REGISTERS
     stages_well = (tile.threads % 32 == 0) & (tile.staged(work) <= 9 * tile.threads)
     mostly_busy = (
         (tile.pixels < 2 * height)

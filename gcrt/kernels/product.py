@@ -1,6 +1,7 @@
 """The sum of products behind every convolution and matrix product: shaders/conv*.comp."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -67,9 +68,7 @@ class Product(NamedTuple):
         usual = work.at_hand()  # the tile is chosen for these sizes, and works for any
         first = self.depthwise or self  # the convolution that reads from memory
         problem = f"conv {hint(work)} stride {first.sliding.stride} {first.src.view.dtype} {self.weights.view.dtype}"
-        return choose(
-            device, problem, lambda: ranked_tiles(device, usual), lambda tile: self._build(device, work, tile)
-        )
+        return choose(device, problem, partial(ranked_tiles, device, usual), partial(self._build, device, work))
 
     def _load_src(self, src: Operand, size: Shape) -> Load:
         return Factor("src", src, (self.sizes.batch, self.sizes.groups, self.sizes.inputs, math.prod(size)), lanes=2)

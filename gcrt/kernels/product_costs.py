@@ -79,7 +79,9 @@ class Tiles(Sequence[Tile]):
 
 def tile_tables(device: Device, work: Work) -> list[np.ndarray]:
     """The eligible tiles of each kind."""
-    tables = [eligible_tiles(device, work), *([eligible_columns(device, work)] if work.plane else [])]
+    tables = [eligible_tiles(device, work)]
+    if work.plane:
+        tables.append(eligible_columns(device, work))
     return [table for table in tables if table.size]
 
 
@@ -88,9 +90,10 @@ def ranked_tiles(device: Device, work: Work) -> Tiles:
     """Every eligible tile: the cheapest first, and then the kernels in turn, so that a search meets them all."""
     tables = tile_tables(device, work)
     costs = np.concatenate([_cost(device, work, tile_of(table)) for table in tables])
-    rows = np.concatenate(tables, axis=1).T[np.argsort(costs, kind="stable")].astype(np.int16)
+    cheapest_first = np.argsort(costs, kind="stable")
+    rows = np.concatenate(tables, axis=1).T[cheapest_first].astype(np.int16)
     tile = Tile(*rows.T)
-    kernel = (tile.depth > 0) + tile.in_columns
+    kernel = (tile.depth > 0) + tile.in_columns  # 0 is direct, 1 staged, and 2 in columns
     place_in_kernel = np.choose(kernel, [np.cumsum(kernel == each) for each in range(3)])
     return Tiles(rows[np.argsort(place_in_kernel, kind="stable")])
 
@@ -100,9 +103,11 @@ def worth_merging(device: Device, work: Work) -> bool:
     if not device.family.is_wide:  # unstaged, it would be computed again for every slice
         return False
     plain = work._replace(depthwise_taps=0)
-    merged, apart = (_cost(device, each, ranked_tiles(device, each)[0]) for each in (work, plain))
+    merged = _cost(device, work, ranked_tiles(device, work)[0])
+    product_alone = _cost(device, plain, ranked_tiles(device, plain)[0])
     taps = work.pixels * work.in_slices * work.depthwise_taps
-    return bool(merged < apart + 12000 + 0.25 * taps / device.cores)  # cycles of the depthwise kernel
+    depthwise_alone = 12000 + 0.25 * taps / device.cores
+    return bool(merged < product_alone + depthwise_alone)
 
 
 def _cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
@@ -111,7 +116,8 @@ def _cost(device: Device, work: Work, tile: Tile) -> np.ndarray:
     if device.family.is_frugal:
         return frugal_loads(device, work, tile)
     # A compiler may unroll the direct kernel's whole sum, which for a large tile takes seconds.
-    return gpu_cycles(Cycles(), device.cores, work, tile) * np.where((tile.depth == 0) & (tile.sums > 4), 2, 1)
+    is_slow_to_compile = (tile.depth == 0) & (tile.sums > 4)
+    return gpu_cycles(Cycles(), device.cores, work, tile) * np.where(is_slow_to_compile, 2, 1)
 
 
 def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
@@ -121,28 +127,32 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     staged = tile.depth > 0
     blocks, pixels, sources, weights, distinct, depth = tile.step(work)
     taps = work.depthwise_taps
-    groups = ceil_div(tile.groups(work), cores)
+    groups = ceil_div(tile.groups(work), cores)  # of the busiest core
     by_registers = CORE_REGISTERS // (tile.registers(work) * warps * 32)
     room = np.minimum(by_registers, _CORE_SHARED_BYTES // (16 * tile.scratch(work)))
     resident = np.clip(room, 1, np.minimum(64 // warps, 16))  # groups on one core at a time
 
-    rows = 4 * blocks
-    used = pixels + rows
-    meeting = tile.sums * (tile.split > 1)
+    rows = 4 * blocks  # vectors of weights in one step
+    used = pixels + rows  # all the vectors that it multiplies
+    meeting = tile.sums * (tile.split > 1)  # the sums that an invocation hands to the other parts
 
+    # The schedulers
     loading = c.shared_load * used + c.stage * (sources + weights)
     step = 16 * blocks * tile.pixels + np.where(staged, loading, c.direct_load * used)
     step += sources * (c.window * (work.taps + taps > 1) + c.depthwise_tap * taps)
     finish = c.store * ceil_div(tile.sums, tile.split) + c.meet * meeting
     issue = ceil_div(groups * warps, 4) * (passes * step + finish) * (1 + c.stall / np.minimum(resident, groups))
 
+    # The path to the cache and to shared memory
     read_source = np.where(tile.is_paired, c.read_paired, c.read_source)
     reads = read_source * pixels + c.read_weights * rows + c.read_tap * sources * taps
     reads += np.where(staged, c.staging * (sources + weights), c.scattered * used / np.minimum(tile.pixel_threads, 8))
     cache = groups * warps * (passes * reads + 8 * meeting)
 
+    # The path to memory
     memory = c.memory * groups * passes * tile.split * distinct
 
+    # The chain of waits, for one round of resident groups after another
     trips = np.where(staged, c.staged_trip / depth, c.direct_trip) + c.depthwise_trip * sources * ceil_div(taps, 9)
     waits = ceil_div(groups, resident) * (c.start + passes * (trips + c.instruction * step) + c.part * tile.split)
 

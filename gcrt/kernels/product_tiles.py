@@ -1,4 +1,7 @@
-"""The ways in which shaders/product.glsl can share out a convolution."""
+"""The ways in which shaders/product.glsl can share out a convolution.
+
+A *table* of tiles is an array with one row for each field of `Tile`, so that `Tile(*table)` computes for all at once.
+"""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -59,8 +62,8 @@ class Tile(NamedTuple):
     slices: Any
     pixel_threads: Any  # per work group
     slice_threads: Any
-    input_split: Any
-    tap_split: Any
+    input_split: Any  # the parts of a sum, by its input slices
+    tap_split: Any  # and by its taps
     depth: Any  # steps per part that shared memory holds at a time; 0 for the kernel that stages nothing
     in_columns: Any = 0  # 1 in a ColumnTile
 
@@ -94,7 +97,9 @@ class Tile(NamedTuple):
     def staged(self, work: Work) -> Any:
         """The vectors of one chunk in shared memory, with their padding."""
         chunk = self.depth * self.split
-        return chunk * (self.width + 1) + self.height * (4 * chunk + (chunk > 0))
+        sources = chunk * (self.width + 1)
+        weights = self.height * (4 * chunk + (chunk > 0))
+        return sources + weights
 
     def registers(self, work: Work) -> Any:
         """An estimate, per invocation."""
@@ -117,7 +122,8 @@ class Tile(NamedTuple):
         """The steps of one invocation."""
         depth = np.maximum(self.depth, 1)
         direct = ceil_div(work.taps, self.tap_split) * ceil_div(work.in_slices, self.input_split)
-        return np.where(self.depth, ceil_div(work.taps * work.in_slices, depth * self.split) * depth, direct)
+        staged = ceil_div(work.taps * work.in_slices, depth * self.split) * depth  # in whole chunks
+        return np.where(self.depth, staged, direct)
 
     def step(self, work: Work) -> Step:
         depth = np.maximum(self.depth, 1)
@@ -128,8 +134,6 @@ class Tile(NamedTuple):
         distinct = self.width * ((1 + taps) / work.taps) ** 0.5 + 4 * self.height + taps  # neighbouring taps overlap
         return Step(self.slices, self.pixels, sources, weights, distinct, depth)
 
-
-_ANY_WORK = Work(1, 1, 1, 1, 1)  # what a plain tile holds does not depend on it
 
 _CHOICES = Tile(
     pixels=(1, 2, 4, 8),
@@ -156,28 +160,29 @@ FRUGAL_CHOICES = Tile(
 
 
 def combinations(device: Device, choices: Tile) -> np.ndarray:
-    """Every tile, one per column, whose fields are among the `choices` and whose group the device can run."""
+    """The table of every tile whose fields are among the `choices` and whose group the device can run."""
     table = np.array(np.meshgrid(*choices, indexing="ij", copy=False), np.int32).reshape(len(choices), -1)
     return table[:, Tile(*table).threads <= max_threads(device)]
 
 
 @cache
 def _fitting(device: Device) -> np.ndarray:
-    """The tiles within the device's limits, one per column."""
+    """The table of the tiles within the device's limits."""
     choices = FRUGAL_CHOICES if device.family.is_frugal else _CHOICES
     table = combinations(device, choices)
     tile = Tile(*table)
-    fits = 16 * tile.scratch(_ANY_WORK) <= device.limits.shared_bytes
+    any_work = Work(1, 1, 1, 1, 1)  # only a ColumnTile's memory and registers depend on the work
+    fits = 16 * tile.scratch(any_work) <= device.limits.shared_bytes
     if device.family.is_frugal:
         return table[:, fits]
-    fits &= tile.registers(_ANY_WORK) * tile.threads <= CORE_REGISTERS
-    stages_well = (tile.tap_split == 1) & (tile.threads % 32 == 0) & (tile.staged(_ANY_WORK) <= 12 * tile.threads)
+    fits &= tile.registers(any_work) * tile.threads <= CORE_REGISTERS
+    stages_well = (tile.tap_split == 1) & (tile.threads % 32 == 0) & (tile.staged(any_work) <= 12 * tile.threads)
     few_sums = (tile.sums <= 8) | (tile.slices == 2)  # 8x2 is the one larger tile that is reliably fast
     return table[:, fits & few_sums & ((tile.depth == 0) | stages_well)]
 
 
 def eligible_tiles(device: Device, work: Work) -> np.ndarray:
-    """The tiles, one per column, that keep most invocations busy and none for too long."""
+    """The table of the tiles that keep most invocations busy and none for too long."""
     table = _fitting(device)
     tile = Tile(*table)
     steps = np.where(tile.depth, work.taps * work.in_slices, work.in_slices)
