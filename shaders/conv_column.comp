@@ -14,9 +14,13 @@ const int SOURCES = CHUNK * PATCH.y * PATCH.x, ROWS = 4 * CHUNK * TAPS * TILE_SL
 // Where (x, y, depth) and (row, tap, slice) lie in `scratch`. Pixels that are a stride apart lie side by side, and the odd
 // pitches keep neighbouring invocations in different banks.
 const int PHASE = CEIL_DIV(PATCH.x, STRIDE.x), LINE = PHASE * STRIDE.x, PLANE = (PATCH.y * LINE) | 1;
-int source_place(ivec3 at) { return at.z * PLANE + at.y * LINE + remainder(at.x, STRIDE.x) * PHASE + quotient(at.x, STRIDE.x); }
+int source_place(ivec3 at) {
+    return at.z * PLANE + at.y * LINE + remainder(at.x, STRIDE.x) * PHASE + quotient(at.x, STRIDE.x);
+}
+
 int row_place(ivec3 at) { return CHUNK * PLANE + (at.z * TAPS + at.y) * (4 * CHUNK + 1) + at.x; }
 
+// Which of `count` vectors an invocation fetches with its load number `load`. Surplus loads repeat the last.
 int share(int load, int count) {
     int index = load * THREADS + thread_index();
     return (load + 1) * THREADS <= count ? index : min(index, count - 1);

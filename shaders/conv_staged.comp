@@ -20,8 +20,13 @@ ivec2 share(int load, int columns, int lines) {
 }
 
 // (pixel, depth) and (slice, row), such that neighbouring invocations read neighbouring memory.
-ivec2 source_share(int load) { return SRC_ALONG_SUM ? share(load, CHUNK, TILE_PIXELS).yx : share(load, TILE_PIXELS, CHUNK); }
-ivec2 row_share(int load) { return WEIGHTS_ALONG_SUM ? share(load, 4 * CHUNK, TILE_SLICES).yx : share(load, TILE_SLICES, 4 * CHUNK); }
+ivec2 source_share(int load) {
+    return SRC_ALONG_SUM ? share(load, CHUNK, TILE_PIXELS).yx : share(load, TILE_PIXELS, CHUNK);
+}
+
+ivec2 row_share(int load) {
+    return WEIGHTS_ALONG_SUM ? share(load, 4 * CHUNK, TILE_SLICES).yx : share(load, TILE_SLICES, 4 * CHUNK);
+}
 
 bool exists(int chunk, int depth) { return STEPS % CHUNK == 0 || chunk * CHUNK + depth < STEPS; }
 

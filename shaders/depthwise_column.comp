@@ -18,7 +18,8 @@ void main() {
     if (i >= CEIL_DIV(CHANNELS, 4) * BATCH * COLUMNS) return;
     int slice = quotient(i, BATCH * COLUMNS), n = remainder(quotient(i, COLUMNS), BATCH), column = remainder(i, COLUMNS);
 
-    // The last column moves up to fit, or past the top of an image whose height varies, and stores only the rows that the one above has not.
+    // The last column moves up to fit, or past the top of an image whose height varies, and stores only
+    // the rows that the one above has not.
     int x = remainder(column, OUT_SIZE.x), first_own = quotient(column, OUT_SIZE.x) * ROWS;
     int top = OUT_SIZE.y % ROWS == 0 ? first_own : min(first_own, OUT_SIZE.y - ROWS);
     ivec3 origin = ivec3(x, top, 0) * STRIDE - PAD;

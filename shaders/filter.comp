@@ -47,7 +47,9 @@ VECTOR folded(bool is_inner, int quad) {
         for (int x = 0; x < rolled(WINDOW.x); ++x) {
             SCALAR weight = load_weight(y * WINDOW.x + x);
             VECTOR value = neighbours(is_inner, quad, x, y);
-            VECTOR next = KIND == MINIMUM ? min(result, value) : KIND == MAXIMUM ? max(result, value) : result + weight * value;
+            VECTOR next = KIND == MINIMUM ? min(result, value)
+                        : KIND == MAXIMUM ? max(result, value)
+                        : result + weight * value;
             result = (KIND <= QUOTIENT && !IS_FLOAT) || weight != SCALAR(0) ? next : result;
         }
     }
@@ -117,7 +119,8 @@ void main() {
     int quad = group_index() * THREADS + thread_index();
     if (4 * quad >= COUNT) return;
     ivec2 first = position_of(4 * quad, PITCH), margin = RADIUS * ivec2(CHANNELS, 1);
-    bool is_inner = all(greaterThanEqual(first, margin)) && all(lessThan(first + margin + ivec2(3, 0), ivec2(PITCH, SIZE.y)));
+    bool is_inner = all(greaterThanEqual(first, margin))
+                 && all(lessThan(first + margin + ivec2(3, 0), ivec2(PITCH, SIZE.y)));
     VECTOR result;
     if (is_inner) result = filtered(true, quad);
     else result = filtered(false, quad);

@@ -1,5 +1,6 @@
 #version 310 es
 // Samples a feature map of RANK axes at the points of a grid, whose coordinates run from -1 to 1, x first.
+// If IN_PIXELS, they count pixels instead.
 // Each axis has TAPS taps: 1 is nearest, 2 linear and 4 cubic. An invocation owns four channels at one point.
 #include "kernel.glsl"
 

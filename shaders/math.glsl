@@ -13,7 +13,9 @@ int opaque(int x, int disguise) { return x + disguise * int(gl_WorkGroupID.z); }
 float opaque(float x, int disguise) { return intBitsToFloat(opaque(floatBitsToInt(x), disguise)); }
 
 // The value, negated if x has its sign bit set, as -0 does.
-float with_sign_of(float value, float x) { return uintBitsToFloat(floatBitsToUint(value) ^ (floatBitsToUint(x) & 0x80000000u)); }
+float with_sign_of(float value, float x) {
+    return uintBitsToFloat(floatBitsToUint(value) ^ (floatBitsToUint(x) & 0x80000000u));
+}
 
 float minimum(float a, float b) { return isnan(a) ? a : isnan(b) ? b : min(a, b); }
 float maximum(float a, float b) { return isnan(a) ? a : isnan(b) ? b : max(a, b); }
@@ -63,7 +65,9 @@ float hyperbolic_tangent(float x) {
 float power(float x, float y) {
     bool undefined = x != 1.0 && (isnan(x) || isnan(y) || (x < 0.0 && !isinf(x) && y != floor(y)));
     float base = abs(x);
-    float size = base == 1.0 ? 1.0 : base == 0.0 || isinf(base) ? ((base == 0.0) == (y < 0.0) ? INFINITY : 0.0) : pow(base, y);
+    float size = base == 1.0 ? 1.0
+               : base == 0.0 || isinf(base) ? ((base == 0.0) == (y < 0.0) ? INFINITY : 0.0)
+               : pow(base, y);
     float general = undefined ? NAN : floatBitsToInt(x) < 0 && fract(0.5 * y) == 0.5 ? -size : size;
     return y == 0.0 ? 1.0 : y == 1.0 ? x : y == 2.0 ? x * x : y == 3.0 ? x * x * x : general;
 }

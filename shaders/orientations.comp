@@ -18,7 +18,8 @@ void main() {
     vec4 sums = vec4(0.0);
     for (int k = 0; k < rolled(CELL.x * CELL.y); ++k) {
         ivec2 at = corner + ivec2(remainder(k, CELL.x), quotient(k, CELL.x));
-        float magnitude = load_magnitude(at.y, at.x), position = max(load_position(at.y, at.x), 0.0), share = fract(position);
+        float magnitude = load_magnitude(at.y, at.x),
+              position = max(load_position(at.y, at.x), 0.0), share = fract(position);
         int first = remainder(int(position), BINS), second = remainder(first + 1, BINS);
         sums += magnitude * (vec4(equal(bins, ivec4(first))) * (1.0 - share) + vec4(equal(bins, ivec4(second))) * share);
     }

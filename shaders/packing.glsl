@@ -24,4 +24,6 @@ uint pack_8(ivec4 v) {
 
 // Whether a finite value would become infinite as a half.
 bool overflows_half(float x) { return abs(x) >= 65520.0 && !isinf(x); }
-bool overflows_half(vec4 v) { return any(bvec4(overflows_half(v.x), overflows_half(v.y), overflows_half(v.z), overflows_half(v.w))); }
+bool overflows_half(vec4 v) {
+    return any(bvec4(overflows_half(v.x), overflows_half(v.y), overflows_half(v.z), overflows_half(v.w)));
+}

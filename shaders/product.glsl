@@ -68,9 +68,13 @@ VECTOR under_window(int n, int slice, ivec3 at) { return or_zero(fetch_pixel(n, 
 #include "depthwise.glsl"
 VECTOR finish_depthwise(int n, int slice, int pixel, VECTOR sum);
 
-Fetched factor(int n, int slice, int pixel, int tap) { return Fetched(finish_depthwise(n, slice, pixel, depthwise(n, slice, pixel)), true); }
+Fetched factor(int n, int slice, int pixel, int tap) {
+    return Fetched(finish_depthwise(n, slice, pixel, depthwise(n, slice, pixel)), true);
+}
 #else
-Fetched factor(int n, int slice, int pixel, int tap) { return fetch_pixel(n, slice, window_origin(pixel) + tap_offset(tap)); }
+Fetched factor(int n, int slice, int pixel, int tap) {
+    return fetch_pixel(n, slice, window_origin(pixel) + tap_offset(tap));
+}
 #endif
 
 // These take a place in the group's tile. Pixels and slices past the end repeat the last one, and are never stored.
@@ -112,7 +116,9 @@ void after_steps(int count) {
 }
 
 // The four outputs' weights for input k of a block.
-VECTOR of_input(VECTOR rows[4], int k) { return WEIGHTS_BY_INPUT ? VECTOR(rows[0][k], rows[1][k], rows[2][k], rows[3][k]) : rows[k]; }
+VECTOR of_input(VECTOR rows[4], int k) {
+    return WEIGHTS_BY_INPUT ? VECTOR(rows[0][k], rows[1][k], rows[2][k], rows[3][k]) : rows[k];
+}
 
 void accumulate(int s, VECTOR rows[4], VECTOR x[PIXELS]) {
     for (int k = 0; k < INPUT_LANES; ++k) {
@@ -133,7 +139,8 @@ ivec3 corner() { return unflatten(pixel_tile(), PATCHES) * ivec3(PIXEL_THREADS, 
 
 Place place_in_slice(int slice, int p, int owner) {
     ivec3 at = corner() + ivec3(pixel_thread(owner), p, 0);
-    bool exists = (OUT_SIZE.x % PIXEL_THREADS == 0 || at.x < OUT_SIZE.x) && (OUT_SIZE.y % PIXELS == 0 || at.y < OUT_SIZE.y);
+    bool exists = (OUT_SIZE.x % PIXEL_THREADS == 0 || at.x < OUT_SIZE.x)
+               && (OUT_SIZE.y % PIXELS == 0 || at.y < OUT_SIZE.y);
     return Place(at.z, slice, at.y * OUT_SIZE.x + at.x, exists);
 }
 #else

@@ -23,7 +23,8 @@ void main() {
     int n = quotient(i, SLICES * OUT_AREA);
     int slice = remainder(SLICES_ADJACENT ? i : quotient(i, OUT_AREA), SLICES);
     int pixel = remainder(SLICES_ADJACENT ? quotient(i, SLICES) : i, OUT_AREA), row = quotient(pixel, OUT_SIZE.x);
-    ivec3 first = FIRST_TAP + TAPS * ivec3(remainder(pixel, OUT_SIZE.x), remainder(row, OUT_SIZE.y), quotient(row, OUT_SIZE.y));
+    ivec3 first = FIRST_TAP
+                + TAPS * ivec3(remainder(pixel, OUT_SIZE.x), remainder(row, OUT_SIZE.y), quotient(row, OUT_SIZE.y));
 
     VECTOR result = VECTOR(0);
     for (int tap = 0; tap < rolled(STEPS.x * STEPS.y * STEPS.z); ++tap) {

@@ -15,7 +15,8 @@ void main() {
     if (i >= REGIONS * SLICES * BINS) return;
     int bin = remainder(i, BINS), slice = remainder(quotient(i, BINS), SLICES), region = quotient(i, BINS * SLICES);
     int image = load_region(region, 0);
-    ivec2 anchor = ivec2(load_region(region, 1), load_region(region, 2)), size = ivec2(load_region(region, 3), load_region(region, 4));
+    ivec2 anchor = ivec2(load_region(region, 1), load_region(region, 2)),
+          size = ivec2(load_region(region, 3), load_region(region, 4));
     ivec2 place = ivec2(remainder(bin, OUT_SIZE.x), quotient(bin, OUT_SIZE.x));
     ivec2 first = anchor + place * size / OUT_SIZE, end = max(anchor + (place + 1) * size / OUT_SIZE, first + 1);
     first = clamp(first, ivec2(0), IN_SIZE);

@@ -12,7 +12,8 @@ int own_part() { return ROWS_ADJACENT ? quotient(thread_index(), ROW_THREADS) : 
 
 // May be past the last row: such an invocation must still reach the barriers.
 int own_row() {
-    return group_index() * ROW_THREADS + (ROWS_ADJACENT ? remainder(thread_index(), ROW_THREADS) : quotient(thread_index(), SPLIT));
+    return group_index() * ROW_THREADS
+         + (ROWS_ADJACENT ? remainder(thread_index(), ROW_THREADS) : quotient(thread_index(), SPLIT));
 }
 
 // Every invocation of a row gets the combination of all their values, gathered in runs of FAN_IN.

@@ -31,7 +31,8 @@ void main() {
     VECTOR value = load_src(row, quad);
     for (int k = LAST_WINS ? max(first, end - 1) : first; k < end; ++k) {
         VECTOR update = load_update(k, quad);
-        value = VECTOR(combine(value.x, update.x), combine(value.y, update.y), combine(value.z, update.z), combine(value.w, update.w));
+        value = VECTOR(combine(value.x, update.x), combine(value.y, update.y),
+                       combine(value.z, update.z), combine(value.w, update.w));
     }
     store_dst(row, quad, value);
 }

@@ -1,5 +1,6 @@
 #version 310 es
 // Softmax of each row of LENGTH elements, or its logarithm. The row's maximum is taken out first, so nothing overflows.
+// If ZERO_IF_MASKED, a row that is all -inf has the softmax 0, and not NaN.
 // An invocation owns every SPLIT-th element of one row.
 #include "kernel.glsl"
 #include "row_batches.glsl"

@@ -77,7 +77,8 @@ float area_tangent(float x) {
 // 1 - erf(x) for x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
 float error_tail(float x) {
     float t = 1.0 / (1.0 + 0.3275911 * x);
-    return t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))) * exponential(-x * x);
+    return t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+         * exponential(-x * x);
 }
 
 float error_function(float x) {

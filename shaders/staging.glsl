@@ -1,6 +1,11 @@
 // The loop of the convolution kernels that load each operand once for the whole group, into shared memory. The sum runs
 // in CHUNKS. While one is being multiplied, in CHUNK_STEPS steps, the next is on its way from memory into registers.
 // A chunk has SOURCES vectors of the source and ROWS of the weights, and each invocation fetches its share of them.
+// The kernel defines those four counts and these functions, and includes this file last:
+//   source_share(load), row_share(load)                 which vector of a chunk is the invocation's
+//   fetch_source(chunk, load), fetch_row(chunk, load)   that vector, from memory
+//   source_place(share), row_place(share)               where it goes in `scratch`
+//   multiply(step)                                      one step of the sum, from `scratch`
 
 const int SOURCE_LOADS = CEIL_DIV(SOURCES, THREADS), ROW_LOADS = CEIL_DIV(ROWS, THREADS);
 

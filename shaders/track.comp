@@ -26,7 +26,9 @@ vec3 across_group(vec3 value) {
     return sum * SCALE;
 }
 
-bool is_inside(vec2 at) { return all(greaterThanEqual(at, vec2(RADIUS))) && all(lessThan(at, vec2(SIZE - 1 - RADIUS))); }
+bool is_inside(vec2 at) {
+    return all(greaterThanEqual(at, vec2(RADIUS))) && all(lessThan(at, vec2(SIZE - 1 - RADIUS)));
+}
 
 // Bilinear, in 14 bits, for the corners in the order of `corner_of`.
 ivec4 weights_at(vec2 at) {
