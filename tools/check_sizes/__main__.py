@@ -2,13 +2,14 @@
 
 Exporting needs torch, torchvision and transformers<4.50, which gcrt does not depend on. A model that is already in
 FOLDER is not exported again, so the two halves can run in different environments: first with --export-only where torch
-is. For `ppocrv4_rec`, put PP-OCRv4's recogniser there.
+is. For `ppocrv4_rec`, put PP-OCRv4's recogniser there. A model there by any other name is run as `distilgpt2` is.
 """
 
 import argparse
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ INPUTS = {
     "ppocrv4_rec": text_lines,
     "text_detector": pictures((1, 3), 12, unit=32),
     "whisper_decoder": transcripts,
-    "distilgpt2": None,
+    "distilgpt2": None,  # each input follows from the last result: see `generate`
     "yolo": pictures((1, 3), 12),
     **dict.fromkeys(("ssdlite", "retinanet", "faster_rcnn", "mask_rcnn"), pictures((3,), 4)),
 }
@@ -74,12 +75,11 @@ def generate(path: Path, session) -> Iterator[tuple[Callable[[], dict], list[np.
     caches = [info for info in session.get_inputs() if info.name.startswith("past")]
     model = gcrt.load(path, state={info.name.replace("past", "present"): info.name for info in caches})
     past = {info.name: np.zeros((1, info.shape[1], 0, info.shape[3]), np.float32) for info in caches}
-    first = dict(past)
     tokens = np.array([[464, 3139, 286, 4881, 318]])
     for step in range(TOKENS):
         feeds = {"tokens": tokens, "mask": np.ones((1, 5 + step), np.int64)}
         logits, *present = session.run(None, feeds | past)
-        yield lambda: model.run(feeds if step else feeds | first), [logits]  # noqa: B023
+        yield partial(model.run, feeds if step else feeds | past), [logits]
         past = dict(zip(past, present))
         tokens = logits.argmax(-1)[:, None]
 
@@ -93,7 +93,7 @@ def check(name: str, path: Path) -> bool:
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     if draw := INPUTS.get(name):
         model = gcrt.load(path)
-        runs = ((lambda feeds=feeds: model.run(feeds), session.run(None, feeds)) for feeds in draw())
+        runs = ((partial(model.run, feeds), session.run(None, feeds)) for feeds in draw())
     else:
         runs = generate(path, session)
 
@@ -101,19 +101,32 @@ def check(name: str, path: Path) -> bool:
     programs = gcrt.GCScheduler.get().programs
     errors, quiet_times, compiling = [], [], 0
     for run, wanted in runs:
-        compiled, start = programs.compiled, time.perf_counter()
+        compiled = programs.compiled
+        start = time.perf_counter()
         results = run()
         if programs.compiled == compiled:
             quiet_times.append(time.perf_counter() - start)
-        compiling += programs.compiled > compiled
+        else:
+            compiling += 1
         errors += [error_of(got, want) for got, want in zip(results.values(), wanted, strict=True)]
-    is_right = max(errors) <= TOLERANCE
+    worst = np.max(errors)  # NaN if any is, which Python's max would pass over
+    is_right = bool(worst <= TOLERANCE)
     print(
-        f"{'ok  ' if is_right else 'FAIL'} {name:16} error {max(errors):.1e}; {compiling} runs compiled, and "
+        f"{'ok  ' if is_right else 'FAIL'} {name:16} error {worst:.1e}; {compiling} runs compiled, and "
         f"{len(quiet_times)} took a median of {1000 * np.median(quiet_times or [np.nan]):.1f} ms",
         flush=True,
     )
     return is_right
+
+
+def export(name: str, path: Path) -> None:
+    import exports
+    import torch
+
+    torch.manual_seed(0)
+    draft = path.with_suffix(".part")
+    getattr(exports, name)(draft)
+    draft.replace(path)
 
 
 def main() -> int:
@@ -127,12 +140,11 @@ def main() -> int:
     for name in arguments.names:
         path = arguments.folder / f"{name}.onnx"
         if not path.exists():
-            import exports
-            import torch
-
-            torch.manual_seed(0)
-            getattr(exports, name)(draft := path.with_suffix(".part"))
-            draft.replace(path)
+            if name not in INPUTS:
+                parser.error(f"there is no {path}; the models that this tool knows are {', '.join(INPUTS)}")
+            if name == "ppocrv4_rec":
+                parser.error(f"put PP-OCRv4's recogniser at {path}, or name only the other models")
+            export(name, path)
         if not arguments.export_only:
             passed &= check(name, path)
     return 0 if passed else 1

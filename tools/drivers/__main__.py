@@ -19,12 +19,12 @@ def main() -> None:
 
     The first use fetches and builds them in the user's cache folder, which takes about ten minutes on two cores.
     """
-    install()
 
 
 @main.command()
 def setup() -> None:
     """Only fetch and build the drivers."""
+    install()
 
 
 @main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
@@ -32,6 +32,7 @@ def setup() -> None:
 @click.argument("command", nargs=-1, required=True)
 def run(name: str, command: tuple[str, ...]) -> None:
     """Run COMMAND, which is a binary such as python, on a driver."""
+    install()
     words = DRIVERS[name].command(list(command))
     os.execvpe(words[0], words, DRIVERS[name].environment())
 
@@ -46,6 +47,7 @@ def report_command(models: tuple[Path, ...], names: tuple[str, ...], precision: 
 
     Cycles are the compiler's estimates added up, with each loop counted once.
     """
+    install()
     passed = [report(name, list(models), precision, verbose) for name in names or COMPILE_ONLY]
     sys.exit(0 if all(passed) else 1)
 
@@ -54,6 +56,7 @@ def report_command(models: tuple[Path, ...], names: tuple[str, ...], precision: 
 @click.argument("name", type=click.Choice(COMPILE_ONLY))
 def tiles(name: str) -> None:
     """Print the compiler's cycles for each tile of a convolution."""
+    install()
     words = DRIVERS[name].command([sys.executable, str(Path(__file__).with_name("tiles.py"))])
     sys.exit(subprocess.run(words, env=DRIVERS[name].environment(), stderr=subprocess.DEVNULL).returncode)
 
