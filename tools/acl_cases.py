@@ -12,6 +12,7 @@ import random
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -25,9 +26,12 @@ TOLERANCE = {"float32": 1e-5, "float16": 2e-3}  # relative L2 error; integers mu
 OUTRIGHT = 10  # an element fails if it is this many tolerances off, relative to its size plus the typical size
 CHEAP_WORK = 3_000_000  # multiply-adds, or elements
 
+Configuration = tuple[str, dict]  # a suite, and its settings
+Verdict = tuple[float, str | None]  # the relative L2 error, and what is wrong, if anything
 
-def configurations(data):
-    """Every (suite, settings): each listed case in both float types, then each grid in full."""
+
+def configurations(data: dict) -> Iterator[Configuration]:
+    """Each listed case in both float types, then each grid in full."""
     datasets = {}
     for section, members in data.items():
         if section not in ("_meta", "gles_grids"):
@@ -41,33 +45,35 @@ def configurations(data):
             yield from ((grid, {**case, **dict(zip(axes, values))}) for values in itertools.product(*axes.values()))
 
 
-def work(settings):
+def work(settings: dict) -> int:
     shapes = [settings.get(key, ()) for key in ("input", "output_computed")]
     taps = np.prod(settings.get("kernel", settings.get("pool_size", 1)))
     return settings.get("macs", max(map(math.prod, shapes)) * max(taps, 8))
 
 
-def sample(cases, per_suite):
+def sample(cases: list[Configuration], per_suite: int) -> list[Configuration]:
     suites = {}
     for suite, settings in cases:
         if work(settings) <= CHEAP_WORK:
             suites.setdefault(suite, []).append((suite, settings))
-    return [
-        case for name, cheap in suites.items() for case in random.Random(name).sample(cheap, min(per_suite, len(cheap)))
-    ]
+    chosen = []
+    for name, cheap in suites.items():
+        chosen += random.Random(name).sample(cheap, min(per_suite, len(cheap)))
+    return chosen
 
 
-def judge(got, want):
-    """The relative L2 error, and what is wrong, if anything."""
+def judge(got: np.ndarray, want: np.ndarray) -> Verdict:
     tolerance = TOLERANCE.get(got.dtype.name, 0)
     got, want = got.astype(np.float64).ravel(), np.asarray(want, np.float64).ravel()
     distance, norm = abs(got - want), np.linalg.norm(want)
     error = np.linalg.norm(distance) / max(norm, 1e-30)
-    failed = np.count_nonzero(~(distance <= OUTRIGHT * tolerance * (abs(want) + norm / math.sqrt(want.size))))
+    typical = norm / math.sqrt(want.size)
+    is_near = distance <= OUTRIGHT * tolerance * (abs(want) + typical)  # which NaN is not
+    failed = np.count_nonzero(~is_near)
     return error, None if error <= tolerance and not failed else f"error {error:.2g}, {failed} elements fail outright"
 
 
-def run_case(case):
+def run_case(case: Configuration) -> Verdict:
     suite, settings = case
     warnings.filterwarnings("ignore", "gcrt is using the software renderer")
     try:
@@ -77,7 +83,7 @@ def run_case(case):
     return max(error for error, _ in verdicts), next((fault for _, fault in verdicts if fault), None)
 
 
-def results(cases, jobs):
+def results(cases: list[Configuration], jobs: int) -> Iterator[Verdict]:
     if jobs == 1:
         yield from map(run_case, cases)
         return
@@ -92,7 +98,7 @@ def results(cases, jobs):
 @click.option("--per-suite", default=16, type=click.IntRange(1), show_default=True, help="The size of the sample.")
 @click.option("--suite", "wanted", multiple=True, help="Run only this suite. May repeat.")
 @click.option("--jobs", default=1, type=click.IntRange(1), show_default=True, help="Worker processes.")
-def main(path, everything, per_suite, wanted, jobs):
+def main(path: Path, everything: bool, per_suite: int, wanted: tuple[str, ...], jobs: int) -> None:
     try:
         cases = list(configurations(json.loads(path.read_bytes())))
     except (ValueError, KeyError, AttributeError, TypeError) as error:
@@ -103,7 +109,8 @@ def main(path, everything, per_suite, wanted, jobs):
     cases = [case for case in cases if not wanted or case[0] in wanted]
     cases = cases if everything else sample(cases, per_suite)
 
-    start, counts, failures, worst = time.perf_counter(), Counter(), Counter(), Counter()
+    start = time.perf_counter()
+    counts, failures, worst = Counter(), Counter(), Counter()
     for (suite, settings), (error, fault) in zip(cases, results(cases, jobs)):
         counts[suite] += 1
         worst[suite, settings["dtype"]] = max(worst[suite, settings["dtype"]], error)

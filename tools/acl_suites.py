@@ -10,12 +10,15 @@ import numpy as np
 import gcrt
 from gcrt import GCTensor
 
+_SIDES = ("left", "right", "top", "bottom")
+
 
 class Case:
     """One configuration: its settings, seeded inputs, and the (result, expected) pairs that it has produced."""
 
     def __init__(self, settings):
-        self.settings, self.pairs = settings, []
+        self.settings = settings
+        self.pairs = []
         self.dtype = {"F32": np.float32, "F16": np.float16}[settings["dtype"]]
         self.rng = np.random.default_rng(zlib.crc32(json.dumps(settings).encode()))
 
@@ -38,7 +41,8 @@ class Case:
     def geometry(self):
         """The PadStrideInfo, and the same as the reference's arguments."""
         given = self["pad_stride"]
-        stride, pads = (given["stride_x"], given["stride_y"]), [given[f"pad_{side}"] for side in _SIDES]
+        stride = given["stride_x"], given["stride_y"]
+        pads = [given[f"pad_{side}"] for side in _SIDES]
         info = gcrt.PadStrideInfo(*stride, *pads, gcrt.DimensionRoundingType[given["round"]])
         return info, {"stride": stride, "pads": pads, "ceil": given["round"] == "CEIL"}
 
@@ -51,13 +55,11 @@ class Case:
 
     def output(self, want, listed=None, dtype=None):
         """A tensor full of a wrong value, in the shape that ACL lists if it does, to be compared with `want`."""
-        shape, dtype = want.shape if listed is None else tuple(listed[::-1]), dtype or self.dtype
+        shape = want.shape if listed is None else tuple(listed[::-1])
+        dtype = dtype or self.dtype
         tensor = GCTensor.from_numpy(np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 85, dtype))
         self.pairs.append((tensor, want))
         return tensor
-
-
-_SIDES = ("left", "right", "top", "bottom")
 
 
 def call(function_class, *arguments, **named):
@@ -69,22 +71,25 @@ def call(function_class, *arguments, **named):
     function.run()
 
 
-def activation(case):
+def activation(case: Case) -> None:
     name, a = case["function"], case["a_and_b"]
     x = case.values(case["input"], 0 if name == "SQRT" else -12, 12)
-    want, info = reference.activation(x, name, a, a), gcrt.ActivationLayerInfo(gcrt.ActivationFunction[name], a, a)
+    want = reference.activation(x, name, a, a)
+    info = gcrt.ActivationLayerInfo(gcrt.ActivationFunction[name], a, a)
     output = case.output(want)
     if case["in_place"]:
         output.write(x)
-    call(gcrt.GCActivationLayer, *((output, None) if case["in_place"] else (x, output)), info)
+        call(gcrt.GCActivationLayer, output, None, info)
+    else:
+        call(gcrt.GCActivationLayer, x, output, info)
 
 
-def arithmetic_addition(case):
+def arithmetic_addition(case: Case) -> None:
     a, b = (case.values(case["input"], -100, 100) for _ in range(2))
     call(gcrt.GCArithmeticAddition, a, b, case.output(reference.wide(a) + b), gcrt.ConvertPolicy[case["policy"]])
 
 
-def shapes(case):
+def shapes(case: Case) -> None:
     """The plain shape lists, through the functions that ACL gave no suite."""
     a, b = (case.values(case["input"]) for _ in range(2))
     call(gcrt.GCPixelWiseMultiplication, a, b, case.output(reference.wide(a) * b / 255), 1 / 255)
@@ -92,42 +97,45 @@ def shapes(case):
     call(gcrt.GCAbsoluteDifference, a, b, case.output(abs(reference.wide(a) - b), dtype=np.uint8))
 
 
-def batch_norm(case):
+def batch_norm(case: Case) -> None:
     x, var = case.values(case["input"], -4, 4), case.values(case["params"], 0, 1)
     mean, beta, gamma = (case.values(case["params"]) for _ in range(3))
-    beta, gamma = (beta if case.get("use_beta", True) else None), (gamma if case.get("use_gamma", True) else None)
+    beta = beta if case.get("use_beta", True) else None
+    gamma = gamma if case.get("use_gamma", True) else None
     act, want = case.activated(reference.batch_normalization(x, mean, var, beta, gamma, case["epsilon"]))
     call(gcrt.GCBatchNormalizationLayer, x, case.output(want), mean, var, beta, gamma, case["epsilon"], act)
 
 
-def normalize_planar_yuv(case):
+def normalize_planar_yuv(case: Case) -> None:
     x, mean, std = case.values(case["input"]), case.values(case["params"]), case.values(case["params"], 0.1, 1)
     want = (reference.wide(x) - mean[:, None, None]) / std[:, None, None]
     call(gcrt.GCNormalizePlanarYUVLayer, x, case.output(want), mean, std)
 
 
-def normalization(case):
-    x, settings = case.values(case["input"], rank=3), [case[key] for key in ("norm_size", "alpha", "beta", "kappa")]
+def normalization(case: Case) -> None:
+    x = case.values(case["input"], rank=3)
+    settings = [case[key] for key in ("norm_size", "alpha", "beta", "kappa")]
     want = reference.normalization(x, case["norm_type"], *settings, case["is_scaled"])
     info = gcrt.NormalizationLayerInfo(gcrt.NormType[case["norm_type"]], *settings, case["is_scaled"])
     call(gcrt.GCNormalizationLayer, x, case.output(want), info)
 
 
-def softmax(case):
+def softmax(case: Case) -> None:
     x = case.values(case["input"], -10, 10)
     want = reference.softmax(x, case["beta"], -1 - case["axis"])
     call(gcrt.GCSoftmaxLayer, x, case.output(want, case.listed_output()), case["beta"], case["axis"])
 
 
-def convolution(case):
+def convolution(case: Case) -> None:
     x, weights, biases = case.layer_values()
-    (info, geometry), dilation = case.geometry(), tuple(case["dilation"])
+    info, geometry = case.geometry()
+    dilation = tuple(case["dilation"])
     act, want = case.activated(reference.convolution(x, weights, biases, dilation=dilation, **geometry))
     output = case.output(want, case.listed_output())
     call(gcrt.GCConvolutionLayer, x, weights, biases, output, info, None, dilation, act, case["num_groups_computed"])
 
 
-def direct_convolution(case):
+def direct_convolution(case: Case) -> None:
     """With a second output listed, the convolution is applied twice, around a GCTensorShift."""
     x, weights, biases = case.layer_values()
     info, geometry = case.geometry()
@@ -140,23 +148,28 @@ def direct_convolution(case):
         call(gcrt.GCDirectConvolutionLayer, output, weights, biases, case.output(want, second), info)
 
 
-def depthwise(case):
-    x, multiplier = case.values(case["input"], rank=3), case.get("depth_multiplier", 1)
-    channels, (info, geometry), dilation = x.shape[-3] * multiplier, case.geometry(), tuple(case["dilation"])
-    weights, biases, listed = case.values([*case["kernel"], channels]), case.values([channels]), case.listed_output()
+def depthwise(case: Case) -> None:
+    x = case.values(case["input"], rank=3)
+    multiplier = case.get("depth_multiplier", 1)
+    channels = x.shape[-3] * multiplier
+    weights = case.values([*case["kernel"], channels])
+    biases = case.values([channels])
+    info, geometry = case.geometry()
+    dilation = tuple(case["dilation"])
+    listed = case.listed_output()
     want = reference.convolution(x, weights[:, None], biases, dilation=dilation, **geometry)
     output = case.output(want, [*listed[:2], channels, *listed[3:]])
     function = gcrt.GCDepthwiseConvolutionLayer3x3 if case["kernel"] == [3, 3] else gcrt.GCDepthwiseConvolutionLayer
     call(function, x, weights, biases, output, info, multiplier, None, dilation)
 
 
-def gemm(case):
+def gemm(case: Case) -> None:
     a, b, c = (case.values(case[name]) for name in "abc")
     want = case["alpha"] * (reference.wide(a) @ reference.wide(b)) + case["beta"] * reference.wide(c)
     call(gcrt.GCGEMM, a, b, c, case.output(want, case.listed_output()), case["alpha"], case["beta"])
 
 
-def fully_connected(case):
+def fully_connected(case: Case) -> None:
     x, weights, biases = (case.values(case[name]) for name in ("input", "weights", "biases"))
     want = reference.wide(x).reshape(-1, weights.shape[1]) @ reference.wide(weights).T + biases
     info = gcrt.FullyConnectedLayerInfo(
@@ -167,23 +180,26 @@ def fully_connected(case):
     call(gcrt.GCFullyConnectedLayer, x, weights, biases, case.output(want, case.listed_output()), info)
 
 
-def pooling(case):
-    x, kind, (info, geometry) = case.values(case["input"]), case["pool_type"], case.geometry()
-    size, exclude = tuple(np.broadcast_to(case["pool_size"], 2).tolist()), case["exclude_padding"]
+def pooling(case: Case) -> None:
+    x = case.values(case["input"])
+    kind, exclude = case["pool_type"], case["exclude_padding"]
+    size = tuple(np.broadcast_to(case["pool_size"], 2).tolist())
+    info, geometry = case.geometry()
     output = case.output(reference.pooling(x, kind, size, exclude_padding=exclude, **geometry), case.listed_output())
     layer = gcrt.PoolingLayerInfo(gcrt.PoolingType[kind], size, gcrt.DataLayout.NCHW, info, exclude)
     call(gcrt.GCPoolingLayer, x, output, layer)
 
 
-def global_pooling(case):
+def global_pooling(case: Case) -> None:
     x, kind = case.values(case["input"]), case["pool_type"]
     output = case.output(reference.pooling(x, kind, case["input"][:2]))
     call(gcrt.GCPoolingLayer, x, output, gcrt.PoolingLayerInfo(gcrt.PoolingType[kind], gcrt.DataLayout.NCHW))
 
 
-def scale(case):
+def scale(case: Case) -> None:
     """Where no output is listed, the factors are drawn from [0.25, 3), as in ACL's suite."""
-    x, drawn = case.values(case["input"], -5, 5), case.rng.uniform(0.25, 3, 2) * case["input"][:2]
+    x = case.values(case["input"], -5, 5)
+    drawn = case.rng.uniform(0.25, 3, 2) * case["input"][:2]
     width, height = (case.listed_output() or np.maximum(drawn, 1).astype(int))[:2]
     want = reference.nearest_neighbour(x, height, width, case["sampling_policy"] == "CENTER")
     info = gcrt.ScaleKernelInfo(
@@ -195,7 +211,7 @@ def scale(case):
     call(gcrt.GCScale, x, case.output(want, case.listed_output()), info)
 
 
-def concatenate(case):
+def concatenate(case: Case) -> None:
     """Two to eight inputs, each up to three elements longer along the axis."""
     axis, shape = case["axis"], case["input"]
     lengths = shape[axis] + case.rng.integers(0, 4, case.rng.integers(2, 9))
@@ -204,7 +220,7 @@ def concatenate(case):
     call(gcrt.GCConcatenateLayer, [GCTensor.from_numpy(part) for part in parts], output, axis)
 
 
-def dropout(case):
+def dropout(case: Case) -> None:
     """A forward mask is read back. It must hold only 0 and 1, with a share of zeros within five deviations."""
     x, ratio = case.values(case["input"]), case["ratio"]
     drawn = np.full(x.shape, np.nan) if case["forward"] else case.rng.random(x.shape) > ratio
@@ -215,27 +231,37 @@ def dropout(case):
     case.pairs += [(mask, kept if plausible else ~kept), (output, reference.wide(x) * kept / (1 - ratio))]
 
 
-def transpose(case):
+def transpose(case: Case) -> None:
     x = case.values(case["input"], -100, 100)
     call(gcrt.GCTranspose, x, case.output(x.swapaxes(-1, -2)))
 
 
 SUITES = {
-    **{
-        suite.__name__: suite
-        for suite in (
-            *(activation, arithmetic_addition, shapes, batch_norm, normalize_planar_yuv, normalization, softmax),
-            *(convolution, direct_convolution, depthwise, gemm, fully_connected),
-            *(pooling, global_pooling, scale, concatenate, dropout, transpose),
-        )
-    },
+    "activation": activation,
+    "arithmetic_addition": arithmetic_addition,
+    "shapes": shapes,
+    "batch_norm": batch_norm,
     "batch_norm_f16": batch_norm,
     "batch_norm_f32": batch_norm,
+    "normalize_planar_yuv": normalize_planar_yuv,
+    "normalization": normalization,
+    "softmax": softmax,
+    "convolution": convolution,
+    "direct_convolution": direct_convolution,
     "direct_convolution_tensor_shift": direct_convolution,
+    "depthwise": depthwise,
+    "gemm": gemm,
+    "fully_connected": fully_connected,
+    "pooling": pooling,
+    "global_pooling": global_pooling,
+    "scale": scale,
+    "concatenate": concatenate,
+    "dropout": dropout,
+    "transpose": transpose,
 }
 
 
-def run(suite, settings):
+def run(suite: str, settings: dict) -> list[tuple[np.ndarray, np.ndarray]]:
     """The (result, expected) arrays of one configuration."""
     case = Case(settings)
     SUITES[suite](case)

@@ -39,8 +39,10 @@ def misfit(got: np.ndarray, want: np.ndarray, hybrid: bool) -> float:
 
 def is_hybrid(path: Path) -> bool:
     data = path.read_bytes()
-    operators = [step for subgraph in read_file(data)[0] for step in subgraph.operators] if data[4:8] == b"TFL3" else []
-    for operator in operators:
+    if data[4:8] != b"TFL3":
+        return False
+    subgraphs = read_file(data)[0]
+    for operator in (operator for subgraph in subgraphs for operator in subgraph.operators):
         inputs = [entry for entry in operator.inputs if entry]
         if any(entry.dtype.kind == "f" for entry in inputs) and any(entry.is_quantized for entry in inputs):
             return True
@@ -60,11 +62,13 @@ def other_sizes(path: Path, model: gcrt.Model, feeds: dict[str, np.ndarray]) -> 
     from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
     onnxruntime.set_default_logger_severity(4)
-    session, first = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), model.run(feeds)
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    first = model.run(feeds)
     for info in model.inputs:
         for axis in (axis for axis, size in enumerate(info.shape or ()) if not isinstance(size, int)):
             x = feeds[info.name]
-            larger = feeds | {info.name: np.concatenate([x, np.flip(x), x][: 2 if axis else 3], axis)}
+            parts = [x, np.flip(x), x] if axis == 0 else [x, np.flip(x)]
+            larger = feeds | {info.name: np.concatenate(parts, axis)}
             try:
                 expected = session.run(None, larger)
             except (Fail, InvalidArgument, RuntimeException):  # the network cannot vary a size that it calls dynamic
@@ -92,8 +96,9 @@ def check(path: Path, entry: dict) -> tuple[bool, str]:
             misfits += other_sizes(path, model, feeds)
         start = time.perf_counter()
         model.run(feeds)
-        elapsed, worst = time.perf_counter() - start, np.max(misfits)
+        elapsed = time.perf_counter() - start
         dispatches = len(model.plan(feeds).steps)
+    worst = np.max(misfits)
     return worst <= 1, f"{worst:7.3f} of the tolerance {dispatches:5} dispatches {1000 * elapsed:9.2f} ms"
 
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -31,29 +32,64 @@ from gcrt.kernels.product_tiles import Plane, Tile, Work
 from gcrt.runtime.steps import Step
 from gcrt.runtime.storage import View
 
-Layer = tuple[int, ...]  # batch, size, inputs, outputs, window, stride, and whether the window is a depthwise one's
-Sample = tuple[int, tuple[int, ...], float]  # layer, tile, cycles
+Job = tuple[int, tuple[int, ...]]  # a layer's number, and a tile
+Sample = tuple[int, tuple[int, ...], float]  # a job, and the cycles that it took
+
+_BATCHES = [1] * 7 + [4, 32, 32]
+_SIZES = [1, 4, 7, 7, 10, 14, 14, 20, 28, 28, 40, 56, 56, 80, 112, 224]
+_CHANNELS = [3, 16, 24, 32, 48, 64, 96, 128, 144, 192, 256, 384, 512, 576, 768, 960, 1024, 1536, 2048]
+_WINDOWS = [(1, False)] * 3 + [(3, False)] * 2 + [(7, False)] + [(3, True)] * 2 + [(5, True)]  # and whether separable
+
+
+class Layer(NamedTuple):
+    batch: int
+    size: int
+    inputs: int
+    outputs: int
+    window: int
+    stride: int
+    is_separable: bool  # the window is that of a depthwise convolution, and a 1x1 follows
+
+    @property
+    def products(self) -> int:
+        """Per image."""
+        taps = 1 if self.is_separable else self.window**2
+        return (self.size // self.stride) ** 2 * self.inputs * self.outputs * taps
+
+    @property
+    def is_plausible(self) -> bool:
+        elements = self.size**2 * max(self.inputs, self.outputs / self.stride**2)
+        if self.window > self.size or elements >= 1e6:
+            return False
+        if self.inputs == 3:  # a network's first layer
+            return self.size > 100 and self.window > 1 and not self.is_separable
+        most_growth = 2 if self.is_separable else 8
+        return 1 / 8 <= self.outputs / self.inputs <= most_growth and self.window < 7
 
 
 def layers(count: int) -> list[Layer]:
     """Seeded shapes across the range that networks use, and from no network in particular."""
-    random, found = np.random.default_rng(0), {}
-    channels = [3, 16, 24, 32, 48, 64, 96, 128, 144, 192, 256, 384, 512, 576, 768, 960, 1024, 1536, 2048]
-    sizes, kinds = [1, 4, 7, 7, 10, 14, 14, 20, 28, 28, 40, 56, 56, 80, 112, 224], [1, 1, 1, 3, 3, 7, -3, -3, -5]
+    random = np.random.default_rng(0)
+    found: list[Layer] = []
     while len(found) < count:
-        batch = int(random.choice([1] * 7 + [4, 32, 32]))
-        scale = 10 ** random.uniform(5.5 if batch == 1 else 7, 8.6)  # products per image
+        batch = int(random.choice(_BATCHES))
+        most_products = 10 ** random.uniform(5.5 if batch == 1 else 7, 8.6)
         for _ in range(1000):
-            size, inputs, outputs, kind = (int(random.choice(each)) for each in (sizes, channels, channels[1:], kinds))
-            window, separable = abs(kind), int(kind < 0)
-            stride = 1 + int(window > 1 and random.random() < 0.3)
-            products = (size // stride) ** 2 * inputs * outputs * (1 if separable else window**2)
-            fits = window <= size and size**2 * max(inputs, outputs / stride**2) < 1e6
-            usual = 1 / 8 <= outputs / inputs <= (2 if separable else 8) and window < 7
-            if fits and scale / 3 < products < scale and (size > 100 and kind > 1 if inputs == 3 else usual):
-                found[batch, size, inputs, outputs, window, stride, separable] = None
+            layer = draw_layer(random, batch)
+            if layer.is_plausible and most_products / 3 < layer.products < most_products:
+                if layer not in found:
+                    found.append(layer)
                 break
-    return list(found)
+    return found
+
+
+def draw_layer(random: np.random.Generator, batch: int) -> Layer:
+    size = int(random.choice(_SIZES))
+    inputs = int(random.choice(_CHANNELS))
+    outputs = int(random.choice(_CHANNELS[1:]))
+    window, is_separable = _WINDOWS[random.choice(len(_WINDOWS))]
+    stride = 2 if window > 1 and random.random() < 0.3 else 1
+    return Layer(batch, size, inputs, outputs, window, stride, is_separable)
 
 
 @cache
@@ -76,10 +112,11 @@ def product_of(layer: Layer) -> Product:
 
 
 def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
+    """A worker's side of `time_jobs`."""
     scheduler = gcrt.GCScheduler.get()
     noise = np.random.default_rng(0).standard_normal(1 << 25, F32)
     sources, weights, results = (Buffer(scheduler.context, noise.nbytes, noise) for _ in range(3))
-    offset = 0
+    offset = 0  # of the next weights: each kernel has its own, until the buffer is used up
 
     def step_of(index: int, tile: tuple[int, ...]) -> Step:
         nonlocal offset
@@ -89,7 +126,8 @@ def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
             if storage.contents is None:
                 storage.place(results if writes else sources)
             else:
-                offset *= offset + storage.size <= weights.size
+                if offset + storage.size > weights.size:
+                    offset = 0
                 storage.place(weights, offset)
                 offset += round_up(storage.size, 256)
         return scheduler.resolve(kernel)
@@ -101,12 +139,41 @@ def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
         warm = pipe.recv()  # this process's turn
         while time.time() < warm:  # for the clock, and because a process's first dispatches each take 3 µs longer
             time_steps(scheduler, steps)
-        seconds = np.zeros((7, len(steps)))
-        for row in seconds if steps else ():
-            order = np.random.default_rng().permutation(len(steps))
-            lead = [max(steps, key=lambda step: step.kernel.flops)] * 60  # lets the host get ahead of the GPU
-            row[order] = [t.seconds for t in time_steps(scheduler, lead + [steps[i] for i in order], 1)[len(lead) :]]
-        pipe.send([(*job, 1e6 * megahertz * t) for job, t in zip(jobs, np.sort(seconds, 0)[1:4].mean(0))])
+        seconds = typical_seconds(scheduler, steps) if steps else []
+        pipe.send([(*job, 1e6 * megahertz * each) for job, each in zip(jobs, seconds)])
+
+
+def typical_seconds(scheduler: gcrt.GCScheduler, steps: list[Step]) -> np.ndarray:
+    """For each step, the mean of the second to the fourth shortest of seven timings."""
+    lead = [max(steps, key=lambda step: step.kernel.flops)] * 60  # lets the host get ahead of the GPU
+    seconds = np.zeros((7, len(steps)))
+    for row in seconds:
+        order = np.random.default_rng().permutation(len(steps))
+        timings = time_steps(scheduler, lead + [steps[index] for index in order], 1)
+        row[order] = [timing.seconds for timing in timings[len(lead) :]]
+    return np.sort(seconds, 0)[1:4].mean(0)
+
+
+def start_worker(shapes: list[Layer], megahertz: float) -> Connection:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    context.Process(target=work_for, args=(theirs, shapes, megahertz), daemon=True).start()
+    theirs.close()
+    return ours
+
+
+def time_jobs(pipes: list[Connection], jobs: list[Job], seconds: float) -> list[Sample]:
+    """The workers all compile for that many `seconds`, and then each in turn times what it has compiled."""
+    for number, pipe in enumerate(pipes):
+        share = [(layer, tile) for layer, tile in jobs if layer % len(pipes) == number]
+        pipe.send((share, time.time() + seconds))
+    for pipe in pipes:
+        pipe.recv()
+    samples = []
+    for pipe in pipes:
+        pipe.send(time.time() + 0.5)  # the end of its warm-up
+        samples += pipe.recv()
+    return samples
 
 
 def stacked(works: list[Work]) -> Work:
@@ -147,18 +214,26 @@ def fit(samples: list[Sample], works: list[Work], cores: int) -> tuple[Cycles, n
     logs = least_squares(errors, prior, loss="soft_l1", f_scale=0.05, max_nfev=25).x
     costs = Cycles(*(float(f"{cost:.3g}") for cost in np.exp(logs)))
     estimate = estimated(costs)
-    return costs, np.array([1 / weight[layer == index][estimate[layer == index].argmin()] for index in set(layer)])
+    regrets = []
+    for index in set(layer):
+        own = layer == index
+        regrets.append(cycles[own][estimate[own].argmin()] / cycles[own].min())
+    return costs, np.array(regrets)
 
 
-def propose(costs: Cycles, device: Device, works: list[Work], samples: list[Sample]) -> list[tuple[int, tuple]]:
+def propose(costs: Cycles, device: Device, works: list[Work], samples: list[Sample]) -> list[Job]:
     """Each layer's pick of each kind first, then tiles near it in the ranking."""
-    random, seen, queue = np.random.default_rng(len(samples)), {sample[:2] for sample in samples}, []
+    random = np.random.default_rng(len(samples))
+    seen = {sample[:2] for sample in samples}
+    queue: list[tuple[int, Job]] = []  # each with its place among those of its layer and kind
     for index, work in enumerate(works):
         for table in tile_tables(device, work):
-            table = table[:, (Tile(*table).depth > 0) | (Tile(*table).sums <= 4)]
+            is_quick_to_compile = (Tile(*table).depth > 0) | (Tile(*table).sums <= 4)
+            table = table[:, is_quick_to_compile]
             score = np.log(gpu_cycles(costs, device.cores, work, tile_of(table)))
-            order = [score.argmin(), *np.argsort(score - random.gumbel(0, 0.05, score.size))[:100]]
-            jobs = dict.fromkeys((index, tuple(tile)) for tile in table.T[order].tolist())
+            near = np.argsort(score - random.gumbel(0, 0.05, score.size))[:100]
+            tiles = table.T[[score.argmin(), *near]].tolist()
+            jobs = dict.fromkeys((index, tuple(tile)) for tile in tiles)
             queue += enumerate(job for job in jobs if job not in seen)
     return [job for _, job in sorted(queue)]
 
@@ -170,24 +245,13 @@ def propose(costs: Cycles, device: Device, works: list[Work], samples: list[Samp
 @click.option("--layers", "count", default=160, show_default=True)
 @click.option("--megahertz", default=1980.0, show_default=True, help="The GPU's clock under load.")
 def main(log: Path, rounds: int, seconds: float, count: int, megahertz: float) -> None:
-    shapes, context, pipes = layers(count), multiprocessing.get_context("spawn"), []
-    for _ in range(max(os.cpu_count() - 1, 1)):
-        ours, theirs = context.Pipe()
-        context.Process(target=work_for, args=(theirs, shapes, megahertz), daemon=True).start()
-        theirs.close()
-        pipes.append(ours)
+    shapes = layers(count)
+    pipes = [start_worker(shapes, megahertz) for _ in range(max(os.cpu_count() - 1, 1))]
     device, *_ = [pipe.recv() for pipe in pipes]
     works = [product_of(layer).work(device) for layer in shapes]
     costs, samples = Cycles(), []
     for _ in range(rounds):
-        jobs = propose(costs, device, works, samples)
-        for number, pipe in enumerate(pipes):
-            pipe.send(([job for job in jobs if job[0] % len(pipes) == number], time.time() + seconds))
-        for pipe in pipes:
-            pipe.recv()
-        for pipe in pipes:
-            pipe.send(time.time() + 0.5)
-            samples += pipe.recv()
+        samples += time_jobs(pipes, propose(costs, device, works, samples), seconds)
         log.write_text(json.dumps({"layers": shapes, "works": works, "samples": samples}))
         costs, regret = fit(samples, works, device.cores)
         click.echo(

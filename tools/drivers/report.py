@@ -27,17 +27,22 @@ class Row:
 
     def __str__(self) -> str:
         statistics = [each for _, each in self.shaders]
-        failed, spills = sum(each.failed for each in statistics), sum(each.spills for each in statistics)
-        seconds, cycles = sum(each.seconds for each in statistics), sum(each.cycles or 0 for each in statistics)
+        failed = sum(each.failed for each in statistics)
+        spills = sum(each.spills for each in statistics)
+        seconds = sum(each.seconds for each in statistics)
+        cycles = sum(each.cycles or 0 for each in statistics)
         estimate = f"{cycles:,.0f}" if cycles else "-"
         return f"{self.workload:<30}{len(statistics):>8}{failed:>8}{spills:>8}{seconds:>10.2f}{estimate:>10}"
 
 
 def report(name: str, models: list[Path], precision: str, verbose: bool) -> bool:
     """Print the table. Returns whether every shader compiled, and with no spill where the driver is held to that."""
-    driver, rows, shader, gave_up = DRIVERS[name], [], "", False
+    driver = DRIVERS[name]
     words = driver.command([sys.executable, __file__, precision, *map(str, models)])
     child = subprocess.run(words, env=driver.environment(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    rows: list[Row] = []
+    shader = ""  # the last one that the child began
+    gave_up = False
     for line in child.stdout.splitlines():
         kind, _, rest = line.partition(" ")
         if kind == "@device":
@@ -61,7 +66,7 @@ def report(name: str, models: list[Path], precision: str, verbose: bool) -> bool
         is_fault = statistics.failed or (statistics.spills and not driver.may_spill)
         passed &= not is_fault
         if is_fault or verbose:
-            click.echo(f"{'FAULT ' * is_fault}{label}: {statistics.seconds:.2f} s: {statistics.report}")
+            click.echo(f"{'FAULT ' if is_fault else ''}{label}: {statistics.seconds:.2f} s: {statistics.report}")
     if child.returncode == -signal.SIGALRM:
         click.echo(f"FAULT {shader}: the compiler had not finished after {HANG_SECONDS} s")
     elif child.returncode:
