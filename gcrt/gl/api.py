@@ -16,7 +16,6 @@ _CLIENT_STORAGE = 0x200
 _COMMANDS_COMPLETE = 0x9117
 _FLUSH = 0x1
 _TIMED_OUT = 0x911B
-_PATIENCE = 100_000_000  # nanoseconds at a time, so that Ctrl-C gets through
 _Triple = c_int * 3
 
 # name: (result, *arguments). A trailing * marks a function that ES has only with the suffix EXT.
@@ -114,10 +113,6 @@ class Api:
     def has_passed(self, fence: int, nanoseconds: int = 0) -> bool:
         """Also true if the wait fails, which leaves a GL error."""
         return self.glClientWaitSync(fence, _FLUSH, nanoseconds) != _TIMED_OUT
-
-    def wait_for(self, fence: int) -> None:
-        while not self.has_passed(fence, _PATIENCE):
-            pass
 
     def limits(self) -> Limits:
         return Limits(

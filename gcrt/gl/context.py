@@ -33,6 +33,8 @@ _ERRORS = {
 _CONTEXT_LOST = 0x507
 _ALL_BARRIERS = 0xFFFFFFFF
 _NVIDIA_MULTIPROCESSORS = 0x933B
+# Nanoseconds. On NVIDIA a fence keeps a core busy but answers at once, where glFinish returns up to 0.2 ms late.
+_SHORT_WAIT = 5_000_000
 
 
 class _Thread(threading.local):
@@ -186,9 +188,10 @@ class Context:
 
     def wait(self) -> None:
         """Block, with the GIL released, until the GPU has finished. Raise if any of the work did not run."""
-        fence = self.api.fence()  # NVIDIA's glFinish sleeps, and waking can take longer than a small network
+        fence = self.api.fence()
         try:
-            self.api.wait_for(fence)
+            if not self.api.has_passed(fence, _SHORT_WAIT):
+                self.api.glFinish()
         finally:
             self.api.glDeleteSync(fence)
         self.check("finish the GPU's work")

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 from .context import Context
 
+_PATIENCE = 100_000_000  # nanoseconds at a time, so that Ctrl-C gets through
+
 
 class Fence:
     """For use inside the context."""
@@ -20,5 +22,6 @@ class Fence:
 
     def wait(self) -> None:
         """Block, with the GIL released."""
-        self._context.api.wait_for(self._sync)
+        while not self._context.api.has_passed(self._sync, _PATIENCE):
+            pass
         self._context.check("finish the GPU's work")
