@@ -23,10 +23,11 @@ class GraphConfig:
 
     def __post_init__(self) -> None:
         require(self.precision in PRECISIONS, f"precision is {self.precision!r}; choose 'f32' or 'f16'")
-        self.keep_float32 = _node_names(self.keep_float32)
+        self.keep_float32 = node_names(self.keep_float32)
 
 
-def _node_names(given: Any) -> tuple[str, ...]:
+def node_names(given: Any) -> tuple[str, ...]:
+    """A caller's `keep_float32`: one name, or several."""
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
     names = tuple(given) if is_several else (given,)
     require(all(isinstance(name, str) for name in names), f"keep_float32 is {given!r}; give the names of nodes")

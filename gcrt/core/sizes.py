@@ -53,7 +53,7 @@ class Live:
     def __float__(self) -> float:
         value = hint(self)
         is_unchanged = derive(("is", repr(value)), lambda now: int(repr(now) == repr(value)), self)
-        _guard(is_unchanged == 1)
+        guard(is_unchanged == 1)
         return float(value)
 
     def __bool__(self) -> bool:
@@ -63,7 +63,7 @@ class Live:
 class Size(Live):
     def __index__(self) -> int:
         value: int = hint(self)
-        _guard(self == value)
+        guard(self == value)
         return value
 
     def __float__(self) -> float:
@@ -243,11 +243,11 @@ def capacity(size: int) -> int:
     if not is_live(size):
         return int(size)
     bound: int = max(_GROWTH * hint(size), _LEAST_CAPACITY)
-    _guard(size <= bound)
+    guard(size <= bound)
     return bound
 
 
-def _guard(comparison: bool) -> None:
+def guard(comparison: bool) -> None:
     """Marks a comparison that is made only for the guard that it leaves."""
 
 

@@ -43,6 +43,17 @@ def require_kind(value: Any, kind: type[T], name: str) -> T:
     return value
 
 
+def group_counts(groups: Any) -> tuple[int, int, int]:
+    """A caller's one to three counts of work groups, as (x, y, z)."""
+    counts = np.atleast_1d(as_array(groups, "groups"))
+    require(
+        counts.ndim == 1 and 1 <= len(counts) <= 3 and counts.dtype.kind in "iu",
+        f"groups is {groups!r}; give one to three whole numbers",
+    )
+    x, y, z = [*map(int, counts), 1, 1][:3]
+    return x, y, z
+
+
 def require_whole(value: Any, name: str, least: int = 0) -> int:
     require(
         isinstance(value, numbers.Integral) and least <= int(value) < 1 << 31,

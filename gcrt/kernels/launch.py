@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.errors import UnsupportedError
-from ..core.sizes import MustBeFixed, hint, is_live, larger, same, settled, smaller
+from ..core.sizes import MustBeFixed, guard, hint, is_live, larger, same, settled, smaller
 from ..core.types import ceil_div
 from ..gl.families import Family
 from ..gl.limits import Device
@@ -109,7 +109,7 @@ def _count_parts(device: Device, groups: int, work: int) -> int:
         affordable = max(groups * budget // max(work, 1), 1)
         return ceil_div(groups, min(affordable, limit))
     parts: int = max(ceil_div(_HEADROOM * hint(work), budget), ceil_div(_HEADROOM * hint(groups), limit))
-    bool(work <= parts * budget and groups <= parts * limit)  # it leaves the guards
+    guard(work <= parts * budget and groups <= parts * limit)
     return parts
 
 

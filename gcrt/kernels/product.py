@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.layout import Axis
-from ..core.sizes import capacity, hint, is_live
+from ..core.sizes import capacity, guard, hint, is_live
 from ..core.sliding import Sliding
 from ..core.types import Shape, ceil_div
 from ..gl.families import SOFTWARE
@@ -135,7 +135,7 @@ def _longest_sum(work: Work, tile: Tile) -> int:
     in_slices = capacity(work.in_slices)
     while tile.passes(work._replace(in_slices=in_slices)) > 2 * MAX_PASSES:
         in_slices //= 2
-    bool(work.in_slices <= in_slices)  # it leaves the guard
+    guard(work.in_slices <= in_slices)
     return in_slices
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper, version_converter
 
+from ..compiler.config import node_names
 from ..compiler.passes.precision import require_known_nodes
 from ..core.errors import UnsupportedError, require
 from ..core.types import F32
@@ -47,7 +48,7 @@ class FloatModel:
         require(not any(node.op_type in _QUANTIZED for node in self.nodes), "the model is already quantized")
         self._names = {*self.weights, *(info.name for info in self.inputs)}
         self._names.update(name for node in self.nodes for name in chain(_read_by(node), node.output))
-        self.kept = {keep_float32} if isinstance(keep_float32, str) else set(keep_float32)
+        self.kept = set(node_names(keep_float32))
         require_known_nodes(self.kept, [node_name(node) for node in self.nodes])
         self._compute_weights()
         self._fold_batch_norms()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, UnsupportedError, require
-from ..core.types import F32, I32, as_array, convert, round_up
+from ..core.types import F32, I32, as_array, convert, group_counts, round_up
 from ..gl.buffer import Buffer
 from ..runtime.kernel import Binding, GCKernel
 from ..runtime.library import builtin_folder
@@ -38,15 +38,11 @@ class ShaderRunner:
     ) -> dict[int | str, np.ndarray]:
         """Returns a new array for each binding and image, shaped like the one given. `shader` is a path, or GLSL."""
         require(isinstance(buffers, Mapping | None), "`buffers` maps each binding to its array, as in {0: x, 1: y}")
-        counts = np.atleast_1d(groups)
-        require(
-            counts.ndim == 1 and 1 <= len(counts) <= 3 and counts.dtype.kind in "iu",
-            f"groups must be one to three whole numbers, not {groups!r}",
-        )
-        x, y, z = [*map(int, counts), 1, 1][:3]
+        counts = group_counts(groups)
         source = self._source(shader, defines)
-        values = {name: _plain(value) for name, value in (uniforms or {}).items()}
-        kernel = GCKernel(Path(source.origins[0][0]).name, source, groups=(x, y, z), uniforms=values)
+        kernel = GCKernel(Path(source.origins[0][0]).name, source, groups=counts)
+        for name, value in (uniforms or {}).items():
+            kernel.set_uniform(name, value)
         kernel.images = {name: GCTexture(array) for name, array in (images or {}).items()}
         kernel.textures = {name: GCTexture(array) for name, array in (textures or {}).items()}
         arrays = {slot: _storable(slot, array) for slot, array in (buffers or {}).items()}
@@ -91,16 +87,6 @@ def _storable(slot: int, value: Any) -> np.ndarray:
     if array.dtype.name in _NARROWER:
         array = convert(array, _NARROWER[array.dtype.name], f"buffer {slot}")
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
-
-
-def _plain(value: Any) -> Any:
-    """As ModernGL takes a uniform: a number, a tuple, or a list of tuples."""
-    array = np.asarray(value)
-    if array.ndim == 0:
-        return array.item()
-    if array.ndim == 1:
-        return tuple(array.tolist())
-    return [tuple(row) for row in array.tolist()]
 
 
 def _check_profile(source: Source, profile: str) -> None:

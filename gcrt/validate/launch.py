@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
-from ..core.types import as_array
+from ..core.types import as_array, group_counts
 from .images import Image
 from .invent import Trial
 from .memory import Memory, Range
@@ -54,7 +54,10 @@ class Launch:
             self.subgroup_size in (None, *SUBGROUP_SIZES),
             f"subgroup_size is {self.subgroup_size!r}; give 1, 2, 4, ... 128",
         )
-        groups = None if self.groups is None else _three_counts(self.groups)
+        groups = None if self.groups is None else group_counts(self.groups)
+        require(
+            groups is None or min(groups) > 0, f"groups is {self.groups!r}; give one to three positive whole numbers"
+        )
         buffers = {name: _length_or_contents(name, given) for name, given in self.buffers.items()}
         return replace(self, groups=groups, buffers=buffers)
 
@@ -72,16 +75,6 @@ class Launch:
         if not (array := block.open_array):
             return block.span
         return None if given is None else array.offset + given * array.type.stride
-
-
-def _three_counts(groups: Any) -> tuple[int, int, int]:
-    counts = np.atleast_1d(as_array(groups, "groups"))
-    require(
-        counts.shape in ((1,), (2,), (3,)) and counts.dtype.kind in "iu" and counts.min() > 0,
-        f"groups is {groups!r}; give one to three positive whole numbers",
-    )
-    x, y, z = [*map(int, counts), 1, 1][:3]
-    return x, y, z
 
 
 def _length_or_contents(name: str | int, given: Any) -> int | np.ndarray | Bound:
