@@ -13,6 +13,7 @@ from ..core.types import F32, I32, Shape, round_up
 from ..gl.limits import Device
 from ..runtime.storage import ALIGNMENT, View
 
+EXACT_IN_FLOATS = 1 << 24  # a float32 holds every integer up to this
 _ANY_INTEGER = 1 << 31
 
 
@@ -102,3 +103,8 @@ class Operand:
                     raise MustBeFixed
                 return view
         return None
+
+
+def exact_terms(src: Operand, weights: Operand) -> int:
+    """How many products of these integers a float adds up exactly; 0 if they are floats."""
+    return 0 if src.loaded_type == F32 else EXACT_IN_FLOATS // (src.magnitude * weights.magnitude)

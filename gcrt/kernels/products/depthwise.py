@@ -11,6 +11,7 @@ from ..glsl.access import Factor, Store
 from ..glsl.launch import launch, max_threads, value_types
 from ..glsl.unrolling import steps
 from ..glsl.window import window_defines
+from ..operand import exact_terms
 from ..variants import Tiles, Variant
 from .problems import Depthwise
 
@@ -52,8 +53,8 @@ def _build(device: Device, problem: Depthwise, tile: tuple[int, ...]) -> list[GC
 
 def _sums_floats(device: Device, problem: Depthwise) -> bool:
     """Whether the terms are floats, or integers whose sum a float holds exactly and reaches sooner."""
-    largest = problem.sliding.taps * problem.src.magnitude * problem.weights.magnitude
-    return problem.src.loaded_type == F32 or (largest <= 1 << 24 and device.family.slow_integers)
+    is_exact = problem.sliding.taps <= exact_terms(problem.src, problem.weights)
+    return problem.src.loaded_type == F32 or (is_exact and device.family.slow_integers)
 
 
 def _input_rows(sliding: Sliding, rows: int) -> int:

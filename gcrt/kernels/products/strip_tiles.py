@@ -14,13 +14,12 @@ from ...gl.limits import Device
 from ...runtime.storage import View
 from ..glsl.flat import Flat, flattened
 from ..glsl.launch import MAX_PASSES
-from ..operand import Operand
+from ..operand import Operand, exact_terms
 from ..variants import Tiles
 from .problems import Product
 from .product_costs import weights_cost
 
 _ALL_ROWS = 1 << 30
-_EXACT_IN_FLOATS = 1 << 24
 _MOST_SCRATCH_BYTES = 8 << 20  # for the parts of the sums, and for a copy of the source
 
 
@@ -83,7 +82,7 @@ class Layer(NamedTuple):
             rows_overlap=work.plane is not None,
             rows_outside=rows_outside(product),
             flat_source=flat_source(product) is not None,
-            exact_terms=exact_terms(product),
+            exact_terms=exact_terms(product.src, product.weights),
             half_source=product.src.view.dtype == F16,
             half_weights=product.weights.view.dtype == F16 and not (product.src.formula or product.weights.formula),
             is_fixed=not is_live(product.src.shape, product.dst.shape),
@@ -139,12 +138,6 @@ def over_padded_copy(product: Product, dtype: np.dtype) -> Product:
     copy = Operand(View.scratch((batch, channels, *padded), dtype, sliced=1))
     unpadded = replace(product.sliding, before=(0, 0), after=(0, 0))
     return product._replace(src=copy, sizes=product.sizes._replace(size=padded), sliding=unpadded)
-
-
-def exact_terms(product: Product) -> int:
-    if product.src.loaded_type == F32:
-        return 0
-    return _EXACT_IN_FLOATS // (product.src.magnitude * product.weights.magnitude)
 
 
 def _registers(device: Device, layer: Layer, tile: Strip) -> int:

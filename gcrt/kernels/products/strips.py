@@ -16,7 +16,7 @@ from ..glsl.flat import flattened
 from ..glsl.launch import launch, value_types
 from ..glsl.window import pointwise_defines, window_defines, xyz
 from ..movement.resample import resample
-from ..operand import Operand
+from ..operand import Operand, exact_terms
 from ..pointwise import pointwise
 from ..variants import Variant
 from .problems import Product
@@ -24,7 +24,6 @@ from .strip_tiles import (
     Layer,
     Strip,
     can_copy_source,
-    exact_terms,
     flat_source,
     over_padded_copy,
     rows_outside,
@@ -48,7 +47,7 @@ def _refusal(device: Device, product: Product) -> str | None:
         return "an operand does not lie in vectors with plain strides"
     if product.src.loaded_type != F32 and not device.family.slow_integers:
         return "the device multiplies integers faster than it converts them"
-    if product.src.loaded_type != F32 and exact_terms(product) < _FEWEST_EXACT_TERMS:
+    if product.src.loaded_type != F32 and exact_terms(product.src, product.weights) < _FEWEST_EXACT_TERMS:
         return "floats cannot add up such integers exactly"
     return None if strip_tiles(device, product).rows else "the sum is too long"
 
