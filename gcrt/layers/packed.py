@@ -51,11 +51,11 @@ def real_weights(
     require(zeros.size in (1, rows * blocks), f"there are {zeros.size} zero points for {rows * blocks} blocks")
     require(scales.dtype.kind == "f", f"a scale is a float, not {scales.dtype}")
     data = np.pad(data, [(0, 0), (0, row_bytes - data.shape[1])]) if data.shape[1] < row_bytes else data
-    by_block = (rows, blocks, 1, 1, 1)
+    by_block = (rows, blocks, 1, 1)
     zero_type = F32 if zeros.dtype.kind == "f" else U8
     parts = [
-        constant(data.reshape(rows, blocks, -1, 4, 1)),
-        constant(range(0, 8, bits), I32),
+        constant(np.ascontiguousarray(data).view(I32).reshape(rows, blocks, -1, 1)),
+        constant(range(0, 32, bits), I32),
         b.reshape(scales, by_block),
         constant(zeros.flat[0] if zeros.min() == zeros.max() else zeros.reshape(by_block), zero_type),
     ]

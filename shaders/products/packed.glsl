@@ -1,7 +1,7 @@
 // A matrix of packed codes. Each of a column's WORDS holds 32 / BITS weights, and a block of BLOCK_WORDS shares a scale
 // and a zero point, which is an int or a float. With LEVELS, a code is the index of its number in that list.
 
-ivec4 load_codes(int column, int word);
+int load_codes(int column, int word);
 float load_scale(int column, int block);
 ZERO load_zero(int column, int block);
 

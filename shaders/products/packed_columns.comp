@@ -7,7 +7,7 @@
 #define EACH_COLUMN(f) f(columns.x), f(columns.y), f(columns.z), f(columns.w)
 #define ZERO_OF(column) load_zero(column, block)
 #define SCALE_OF(column) load_scale(column, block)
-#define BITS_OF(column) pack_8(load_codes(column, word))
+#define BITS_OF(column) uint(load_codes(column, word))
 
 void main() {
     ivec4 columns = min(4 * own_column() + ivec4(0, 1, 2, 3), COLUMNS - 1);

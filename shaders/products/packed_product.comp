@@ -10,7 +10,7 @@ void main() {
         bool exists = WORDS % TEAM == 0 || pass * TEAM + own_member() < WORDS;
         int block = quotient(word, BLOCK_WORDS);
         ZERO zero = load_zero(own_column(), block);
-        uint bits = pack_8(load_codes(own_column(), word));
+        uint bits = uint(load_codes(own_column(), word));
         float steps = 0.0;
         for (int quad = 0; quad < rolled(QUADS); ++quad) {
             steps += dot(read_source(QUADS * word + quad, exists), steps_in(bits, quad, zero));

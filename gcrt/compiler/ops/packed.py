@@ -18,8 +18,8 @@ from .op import Example, Op, noise_bytes, sample, wide
 from .pointwise import Pointwise
 
 
-def code_in(byte: Formula, shift: Formula, bits: int) -> Formula:
-    return byte.cast(I32).apply("shift_right", shift).apply("and", (1 << bits) - 1)
+def code_in(word: Formula, shift: Formula, bits: int) -> Formula:
+    return word.apply("shift_right", shift).apply("and", (1 << bits) - 1)
 
 
 def real_value(code: Formula, scale: Formula, zero: Formula, levels: Levels = ()) -> Formula:
@@ -39,17 +39,17 @@ def _level(code: Formula, levels: Levels) -> Formula:
 
 @dataclass(frozen=True)
 class Unpack(Pointwise):
-    """Gives (rows, blocks, words, 4, codes in a byte). A class of its own, for a pass to recognise.
+    """Gives (rows, blocks, words, codes in a word). A class of its own, for a pass to recognise.
 
-    Inputs: bytes (rows, blocks, words, 4, 1), the shift of each code in a byte, and each block's scale and zero point.
+    Inputs: words (rows, blocks, words, 1), the shift of each code in a word, and each block's scale and zero point.
     """
 
     levels: Levels = ()
 
     @classmethod
     def of(cls, bits: int, dtype: np.dtype, zero_type: np.dtype = U8, levels: Levels = ()) -> "Unpack":
-        byte, shift, scale, zero = map(Formula.input, range(4), (U8, I32, dtype, zero_type))
-        return cls(real_value(code_in(byte, shift, bits), scale, zero, levels), levels)
+        word, shift, scale, zero = map(Formula.input, range(4), (I32, I32, dtype, zero_type))
+        return cls(real_value(code_in(word, shift, bits), scale, zero, levels), levels)
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
@@ -85,11 +85,12 @@ class PackedMatMul(Op):
             yield Example(cls(Unpack.of(bits, F32)), [x, *example_parts(bits, 7, 5, 2)], [1, 2, 3, 4])
         uneven = Unpack.of(4, F32, F32, tuple((code / 8 - 1) ** 3 for code in range(16)))
         for count in (1, 5):
-            parts = [*example_parts(4, 7, 5, 2)[:3], sample(7, 5, 1, 1, 1)]
+            parts = [*example_parts(4, 7, 5, 2)[:3], sample(7, 5, 1, 1)]
             yield Example(cls(uneven), [sample(count, 80), *parts], [1, 2, 3, 4])
 
 
 def example_parts(bits: int, rows: int, blocks: int, words: int) -> list[np.ndarray]:
-    by_block = (rows, blocks, 1, 1, 1)
-    shifts = np.arange(0, 8, bits, dtype=I32)
-    return [noise_bytes(rows, blocks, words, 4, 1), shifts, sample(*by_block), noise_bytes(*by_block) >> (8 - bits)]
+    by_block = (rows, blocks, 1, 1)
+    shifts = np.arange(0, 32, bits, dtype=I32)
+    codes = noise_bytes(rows, blocks, words, 4).view(I32)
+    return [codes, shifts, sample(*by_block), noise_bytes(*by_block) >> (8 - bits)]

@@ -61,7 +61,7 @@ def _look_up(b: Builder, node: Node) -> Tensor | None:
         b.add(node.op, part, indices) if part.rank > 1 and part.shape[0] == table.shape[0] else part
         for part in source.inputs
     ]
-    codes = b.map(partial(code_in, bits=8 // shifts.shape[0]), data, shifts)
+    codes = b.map(partial(code_in, bits=32 // shifts.shape[0]), data, shifts)
     reals = b.map(partial(real_value, levels=source.op.levels), codes, scales, zeros)
     rows = b.reshape(reals, (indices.shape[0], -1))
     return b.reshape(b.slice(rows, {1: slice(table.shape[1])}), node.outputs[0].shape)

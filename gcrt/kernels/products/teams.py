@@ -45,17 +45,17 @@ class FewRows(NamedTuple):
 
     def times_codes(self, device: Device, weights: Operand, levels: Levels, dst: Operand) -> list[GCKernel]:
         """`weights` are those of `ops.packed.Unpack`."""
-        columns, blocks, block_words, _, per_byte = weights.shape
+        columns, blocks, block_words, per_word = weights.shape
         words = blocks * block_words
-        by_byte = weights.slice(4, 0, 1)  # the shader takes the codes apart itself
-        by_block = by_byte.slice(3, 0, 1).slice(2, 0, 1)
+        by_word = weights.slice(3, 0, 1)  # the shader takes the codes apart itself
+        by_block = by_word.slice(2, 0, 1)
         _, scales, zeros = by_block.extras
-        defines = {"SUM": "float", "WORDS": words, "BLOCK_WORDS": block_words, "BITS": 8 // per_byte}
+        defines = {"SUM": "float", "WORDS": words, "BLOCK_WORDS": block_words, "BITS": 32 // per_word}
         defines["ZERO"] = "float" if zeros.dtype.kind == "f" else "int"
         if levels:
             defines["LEVELS"] = ", ".join(map(literal, levels))
         ports = [
-            Load("codes", Operand(by_byte.view), (columns, 4 * words), quad_axis=1),
+            Load("codes", Operand(by_word.view), (columns, words)),
             Load("scale", Operand(scales), (columns, blocks)),
             Load("zero", Operand(zeros), (columns, blocks)),
         ]
