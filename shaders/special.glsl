@@ -78,7 +78,7 @@ float area_tangent(float x) {
 float error_tail(float x) {
     float t = 1.0 / (1.0 + 0.3275911 * x);
     return t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
-         * exponential(-x * x);
+         * exp(-x * x);
 }
 
 float error_function(float x) {
@@ -92,4 +92,4 @@ float gelu(float x) {
     return x * (x < 0.0 ? tail : 1.0 - tail);
 }
 
-float gelu_tanh(float x) { return x / (1.0 + exponential(-1.5957691216057308 * (x + 0.044715 * x * x * x))); }
+float gelu_tanh(float x) { return x / (1.0 + exp(-1.5957691216057308 * (x + 0.044715 * x * x * x))); }

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,18 @@ class Axis(NamedTuple):
     extent: Dim
     stride: Dim
     sliced: bool = False
+    parts: tuple["Axis", ...] = ()  # of a split axis, outermost first. `stride` and `sliced` are then the last one's
+
+    @staticmethod
+    def joined(parts: Sequence["Axis"]) -> "Axis":
+        if len(parts) < 2:
+            return parts[0] if parts else Axis(1, 0)
+        return parts[-1]._replace(extent=math.prod(part.extent for part in parts), parts=tuple(parts))
 
     def at(self, index: Dim) -> Dim:
+        if self.parts:
+            *outer, inner = self.parts
+            return Axis.joined(outer).at(index // inner.extent) + inner.at(index % inner.extent)
         return index // 4 * self.stride + index % 4 if self.sliced else index * self.stride
 
     def plain(self) -> "Axis":
@@ -31,12 +42,15 @@ class Layout:
 
     A sliced axis is stored in slices of four: index i adds `i // 4 * stride + i % 4`, so four channels are one vec4.
     Any of the numbers may vary from run to run. An axis whose extent does is never taken for one of a single element.
+
+    An axis that is *split* into parts has a stride for each. Only `regroup` makes one, and it cannot be cut.
     """
 
     shape: Shape
     strides: Shape
     offset: Dim = 0
     sliced: int | None = None
+    parts: tuple[tuple[Axis, ...], ...] = ()  # for each axis, if any is split
 
     @staticmethod
     def dense(shape: Sequence[Dim], sliced: int | None = None) -> "Layout":
@@ -54,7 +68,8 @@ class Layout:
     @staticmethod
     def of(axes: Sequence[Axis], offset: Dim) -> "Layout":
         sliced = next((i for i, axis in enumerate(axes) if axis.sliced), None)
-        return Layout(tuple(a.extent for a in axes), tuple(a.stride for a in axes), offset, sliced)
+        parts = tuple(a.parts for a in axes) if any(a.parts for a in axes) else ()
+        return Layout(tuple(a.extent for a in axes), tuple(a.stride for a in axes), offset, sliced, parts)
 
     @property
     def size(self) -> Dim:
@@ -67,20 +82,23 @@ class Layout:
     @property
     def now(self) -> "Layout":
         """In the present run."""
-        return Layout(now(self.shape), now(self.strides), now(self.offset), self.sliced)
+        return Layout(now(self.shape), now(self.strides), now(self.offset), self.sliced, self.parts)
 
     def is_like(self, other: "Layout") -> bool:
         """Whether the two are equal in every run."""
         numbers = (self.shape, self.strides, self.offset)
-        return self.sliced == other.sliced and same(numbers, (other.shape, other.strides, other.offset))
+        is_cut_alike = self.sliced == other.sliced and self.parts == other.parts
+        return is_cut_alike and same(numbers, (other.shape, other.strides, other.offset))
 
     def axes(self) -> list[Axis]:
-        return [Axis(e, s, i == self.sliced) for i, (e, s) in enumerate(zip(self.shape, self.strides))]
+        numbers = zip(self.shape, self.strides, self.parts or repeat(()))
+        return [Axis(extent, stride, i == self.sliced, parts) for i, (extent, stride, parts) in enumerate(numbers)]
 
     def runs(self) -> list[Axis]:
         """The fewest axes that visit the same addresses in the same order."""
         runs: list[Axis] = []
-        for axis in (a.plain() for a in reversed(self.axes()) if not same(a.extent, 1)):
+        axes = [part for axis in self.axes() for part in axis.parts or [axis]]
+        for axis in (a.plain() for a in reversed(axes) if not same(a.extent, 1)):
             inner = runs[-1] if runs else None
             whole = inner and (not inner.sliced or is_multiple(inner.extent, 4))
             if inner and whole and not axis.sliced and same(axis.stride, inner.at(inner.extent)):
@@ -122,9 +140,11 @@ class Layout:
         return Layout.of(axes, self.offset)
 
     def slice(self, axis: int, start: Dim, count: Dim, step: int = 1) -> "Layout | None":
-        """`count` indices from `start`; None where that cuts through slices."""
+        """`count` indices from `start`; None where that cuts through slices or parts."""
         axes = self.axes()
         old = axes[axis]
+        if old.parts:
+            return None
         if old.sliced and (not is_multiple(start, 4) or step != 1):
             old = old.plain()
             if old.sliced and (is_live(count) or count > 1):
@@ -148,6 +168,20 @@ class Layout:
                 axes[dim] = runs[0]._replace(extent=shape[dim]) if is_innermost else Axis(shape[dim], runs[0].at(inner))
                 inner *= shape[dim]
         return Layout.of(axes, self.offset)
+
+    def regroup(self, shape: Shape) -> "Layout | None":
+        """As `reshape`, but an axis may be split, if the sizes are fixed and each part divides it."""
+        if (plain := self.reshape(shape)) or self.is_live or is_live(shape):
+            return plain
+        runs = self.runs()
+        if any(run.stride < 0 for run in runs):
+            return None
+        axes = []
+        for extent in reversed(shape):
+            if (axis := _take_axis(runs, extent)) is None:
+                return None
+            axes.append(axis)
+        return Layout.of(axes[::-1], self.offset)
 
     def put(self, memory: np.ndarray, array: np.ndarray) -> None:
         """Write `array` into the flat `memory` at these addresses."""
@@ -174,6 +208,23 @@ class Layout:
             shape[self.sliced] = ceil_div(shape[self.sliced] - lane, 4)
             index = (*[slice(None)] * self.sliced, slice(lane, None, 4))
             yield index, np.ndarray(shape, memory.dtype, memory.data, (self.offset + lane) * memory.itemsize, strides)
+
+
+def _take_axis(runs: list[Axis], extent: int) -> Axis | None:
+    """Remove that many elements' worth of the innermost `runs`."""
+    parts: list[Axis] = []
+    while extent > 1:
+        run = runs.pop()
+        if extent % run.extent == 0:
+            parts.insert(0, run)
+            extent //= run.extent
+        elif run.extent % extent == 0 and not (run.sliced and extent % 4):
+            runs += [Axis(run.extent // extent, run.at(extent)), run._replace(extent=extent)]
+        elif run.sliced and run.extent % 4 == 0:
+            runs += [Axis(run.extent // 4, run.stride), Axis(4, 1)]
+        else:
+            return None
+    return Axis.joined(parts)
 
 
 def _stretched(axis: Axis, extent: Dim) -> Axis:

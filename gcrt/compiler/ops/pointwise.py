@@ -67,7 +67,7 @@ class Fused(Op):
 
     @property
     def core(self) -> Op:
-        return self.op
+        return self.op.core
 
     def infer(self, *inputs: Spec) -> Spec:
         result = self.op.infer(*inputs[: self.arity])

@@ -7,7 +7,9 @@ from .attention import fuse_attention
 from .doubles import require_doubles_only_moved
 from .folding import fold_constants, remove_unused
 from .fusion import fuse
+from .gelu import shorten_formulas
 from .integer_kernels import use_integer_kernels
+from .joins import simplify_joins
 from .packed_weights import keep_weights_packed
 from .padding import fold_padding
 from .patterns import recognize_patterns
@@ -17,6 +19,7 @@ from .row_products import merge_into_row_products
 from .separable import merge_separable
 from .siblings import merge_sibling_products
 from .stand_in_types import use_stand_in_types
+from .stores import store_through_views
 from .wide_integers import carry_wide_integers
 
 
@@ -35,11 +38,14 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         recognize_patterns(graph)
         fuse_rotations(graph, device)
         merge_sibling_products(graph, device)
+        simplify_joins(graph)
         fold_padding(graph)
         remove_unused(graph)
         fuse(graph, device)
+        shorten_formulas(graph)
         merge_separable(graph, device)
         merge_into_row_products(graph, device)
         fuse_attention(graph, device)
         remove_unused(graph)
+        store_through_views(graph, device)
     return graph

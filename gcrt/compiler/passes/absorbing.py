@@ -31,5 +31,9 @@ def absorb_fronts(graph: Graph, device: Device, merge: Callable[[Device, Node, N
             node.op, node.inputs = merged
             node.absorb(front)
             absorbed.add(front)
+    drop_absorbed(graph, absorbed)
+
+
+def drop_absorbed(graph: Graph, absorbed: set[Node]) -> None:
     graph.set_nodes(node for node in graph.nodes() if node not in absorbed)
     graph.declined = {pair: reason for pair, reason in graph.declined.items() if absorbed.isdisjoint(pair)}

@@ -60,12 +60,9 @@ def splice_formula(producer: Node, consumer: Node) -> Merged | None:
         return None
     if isinstance(producer.op, Pointwise):
         base, arity, first = None, 0, producer.op.formula
-    elif isinstance(producer.op, Fused):
-        base, arity, first = producer.op.op, producer.op.arity, producer.op.formula
     else:
-        base = producer.op
-        arity = len(producer.inputs)
-        first = _as_stored(base, result.dtype)
+        fused = as_fused(producer)
+        base, arity, first = fused.op, fused.arity, fused.formula
     extras = producer.inputs[arity:]
     extras += [t for t in dict.fromkeys(consumer.inputs) if t is not result and t not in extras]
     first_extra = 0 if base is None else 1  # input 0 of a fused formula is the operator's result
@@ -75,6 +72,13 @@ def splice_formula(producer: Node, consumer: Node) -> Merged | None:
     }
     formula = consumer.op.formula.substitute(terms)
     return Pointwise(formula) if base is None else Fused(base, arity, formula), producer.inputs[:arity] + extras
+
+
+def as_fused(node: Node) -> Fused:
+    """The node's operator with the formula on its store, which may change nothing."""
+    if isinstance(node.op, Fused):
+        return node.op
+    return Fused(node.op, len(node.inputs), _as_stored(node.op, node.outputs[0].dtype))
 
 
 def _as_stored(op: Op, dtype: np.dtype) -> Formula:
@@ -116,6 +120,14 @@ def _keeps_shape(producer: Node, consumer: Node) -> bool:
     return same(producer.outputs[0].shape, consumer.outputs[0].shape)
 
 
+def why_too_large(device: Device, op: Op, inputs: list[Tensor]) -> str | None:
+    if isinstance(op, Pointwise | Fused) and sum(bool(term.args) for term in op.formula.terms()) > _MAX_OPERATIONS:
+        return "the fused formula would be too long"
+    if blocks := blocks_beyond(device, op, inputs):
+        return f"the fused kernel would need {blocks} storage blocks"
+    return None
+
+
 RULES: list[Rule] = [fold_into_weights, splice_formula, splice_operand, formula_before_reduction]
 
 
@@ -133,11 +145,7 @@ def fuse(graph: Graph, device: Device) -> None:
             return "its result is an output of the graph"
         if consumers[result] != {consumer}:
             return "its result has other consumers"
-        if isinstance(op, Pointwise | Fused) and sum(bool(term.args) for term in op.formula.terms()) > _MAX_OPERATIONS:
-            return "the fused formula would be too long"
-        if blocks := blocks_beyond(device, op, inputs):
-            return f"the fused kernel would need {blocks} storage blocks"
-        return None
+        return why_too_large(device, op, inputs)
 
     def absorb_one(node: Node) -> bool:
         # The deepest producer first: the other branch of a residual sum can then run beside it.

@@ -1,0 +1,123 @@
+"""Concatenations and tables of indices, in forms that take fewer copies. Before fusion."""
+
+from collections.abc import Hashable
+from itertools import groupby
+
+import numpy as np
+
+from ...core.sampling import OUTSIDE, Taps, only_copy, padded
+from ...core.sizes import is_live, same
+from ...core.spans import Span
+from ..graph import Graph
+from ..nodes import Node, Tensor
+from ..ops import Concat, Pad, Resample, Reshape, Slice
+from .absorbing import sole_fronts
+from .folding import remove_unused
+
+_LONGEST_TABLE = 1 << 16
+
+
+def simplify_joins(graph: Graph) -> None:
+    """The nodes that it makes needless are left to `remove_unused`."""
+    starts = _Starts()
+    for node in graph.nodes():
+        if isinstance(node.op, Concat):
+            _rejoin_slices(node, node.op.axis)
+        if isinstance(node.op, Concat):
+            starts.share(node, node.op.axis)
+    remove_unused(graph)
+    for node, front in sole_fronts(graph).items():
+        _compose_tables(front, node)
+
+
+class _Starts:
+    """The lists of inputs with which concatenations start, as a tree."""
+
+    def __init__(self) -> None:
+        self._branches: dict[Hashable, int] = {}
+        self._joined: dict[int, Tensor] = {}
+
+    def share(self, node: Node, axis: int) -> None:
+        """A concatenation that starts with all of an earlier one takes that instead. The two then share memory."""
+        inputs = node.inputs
+        branch = -1
+        longest = None
+        for count, tensor in enumerate(inputs, 1):
+            branch = self._branches.setdefault((axis, branch, tensor), len(self._branches))
+            if branch in self._joined:
+                longest = self._joined[branch], count
+        if longest:
+            node.inputs = [longest[0], *inputs[longest[1] :]]
+        if len(inputs) > 1:
+            self._joined[branch] = node.outputs[0]
+
+
+def _source_and_span(tensor: Tensor, axis: int) -> tuple[Tensor, Span]:
+    """The tensor that this one is cut from along that axis alone, or else itself; and the indices in it."""
+    node = tensor.producer
+    if node and isinstance(node.op, Slice) and not is_live(node.op.spans[axis], node.inputs[0].shape[axis]):
+        (source,) = node.inputs
+        others = [(span, Span(0, n)) for i, (span, n) in enumerate(zip(node.op.spans, source.shape)) if i != axis]
+        if all(same(*pair) for pair in others):
+            return source, node.op.spans[axis]
+    return tensor, Span(0, tensor.shape[axis])
+
+
+def _rejoin_slices(node: Node, axis: int) -> None:
+    """Neighbours that make up a whole tensor are that tensor. Other slices of one tensor, as in a roll, are a table."""
+    if is_live(node.outputs[0].shape[axis]):
+        return
+    parts = [(tensor, *_source_and_span(tensor, axis)) for tensor in node.inputs]
+    runs = [(source, list(run)) for source, run in groupby(parts, lambda part: part[1])]
+    node.inputs = []
+    for source, run in runs:
+        is_whole = _cover([span for _, _, span in run], source.shape[axis])
+        node.inputs += [source] if is_whole else [tensor for tensor, _, _ in run]
+
+    if len(node.inputs) == 1:
+        node.op = Reshape(node.outputs[0].shape)
+    elif len(runs) == 1 and 0 < node.outputs[0].shape[axis] <= _LONGEST_TABLE and _may_resample(node, axis):
+        indices = np.concatenate([start + step * np.arange(length) for _, _, (start, length, step) in parts])
+        node.op = Resample({axis: Taps(indices.astype(np.int32)[:, None])})
+        node.inputs = [runs[0][0]]
+
+
+def _cover(spans: list[Span], extent: int) -> bool:
+    end = 0
+    for start, length, step in spans:
+        if start != end or step != 1:
+            return False
+        end += length
+    return end == extent
+
+
+def _may_resample(node: Node, axis: int) -> bool:
+    """Not along the last axis, where copies move whole vectors and a table single elements."""
+    result = node.outputs[0]
+    return result.dtype == np.float32 and axis < result.rank - 1
+
+
+def _copying_tables(node: Node) -> tuple[dict[int, Taps], float] | None:
+    """The fixed tables of a node that only copies by them, and what it fills in."""
+    op = node.op
+    if isinstance(op, Resample) and not op.is_live and only_copy(op.taps.values()):
+        return {axis: table.now for axis, table in op.taps.items()}, op.fill
+    if isinstance(op, Pad) and op.mode != "constant" and not node.is_live and node.inputs[0].spec.size:
+        axes = enumerate(zip(node.inputs[0].shape, op.before, op.after))
+        return {axis: padded(n, before, after, op.mode) for axis, (n, before, after) in axes if before or after}, 0
+    return None
+
+
+def _compose_tables(front: Node, node: Node) -> None:
+    """Two steps that only pick elements, such as an upsampling and a reflection, are one."""
+    if not (isinstance(front.op, Resample | Pad) and isinstance(node.op, Resample | Pad)):
+        return
+    earlier, later = _copying_tables(front), _copying_tables(node)
+    if not (earlier and later) or any((table.indices == OUTSIDE).any() for table in later[0].values()):
+        return
+    taps, fill = earlier
+    for axis, table in later[0].items():
+        taps[axis] = Taps(taps[axis].indices[table.indices[:, 0]]) if axis in taps else table
+    node.op = Resample(taps, fill)
+    node.inputs = list(front.inputs)
+    node.sources = front.sources | node.sources
