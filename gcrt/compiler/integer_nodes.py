@@ -8,11 +8,12 @@ from ..core import fixed_point
 from ..core.deferred import extremes
 from ..core.fixed_point import Encoding, Rounding
 from ..core.formula import Formula
-from ..core.types import F32, I16, I32, I64
+from ..core.sizes import same
+from ..core.types import F32, I16, I32, I64, U8
 from .builder import Builder
 from .nodes import Tensor, constant
 from .ops import Conv, MatMul
-from .ops.integer import Dequantize, Quantize, QuantizedProduct
+from .ops.integer import Dequantize, DynamicQuantize, Quantize, QuantizedProduct, Uncenter
 
 # How a sum times a factor becomes whole. "even" is ONNX's way: one float32 product, with ties to even. The others are
 # LiteRT's: a 31-bit multiplier and then a shift, which round "twice", or together "once".
@@ -35,6 +36,14 @@ def quantize(b: Builder, x: Tensor, scale: Tensor, zero: Tensor, rounding: Round
     return b.add(Quantize.of(x.dtype, scale.dtype, zero.dtype, rounding), x, scale, zero)
 
 
+def quantize_dynamically(b: Builder, x: Tensor) -> list[Tensor]:
+    """The uint8 codes that span x and 0, their scale and their zero point."""
+    steps, encoding = b.add_all(DynamicQuantize(), x)
+    scale, zero = (b.reshape(part, ()) for part in b.split(encoding, 0, [1, 1]))
+    zero = b.cast(zero, U8)
+    return [b.add(Uncenter.of(), steps, zero), b.cast(scale, x.dtype), zero]
+
+
 def dequantize(b: Builder, q: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
     """The result has the type of `scale`. Products of such results run on the integers (passes/integer_kernels.py)."""
     return b.add(Dequantize.of(q.dtype, scale.dtype, zero.dtype), q, scale, zero)
@@ -46,13 +55,18 @@ def product(b: Builder, op: Conv | MatMul, x: Factor, weights: Factor) -> Tensor
     def centered(factor: Factor) -> tuple[Tensor, int]:
         if b.is_constant(factor.zero) and len(values := np.unique(b.value(factor.zero))) == 1:
             return factor.tensor, int(values[0])
+        node = factor.tensor.producer
+        if node and isinstance(node.op, Uncenter) and node.inputs[1] is factor.zero:
+            return node.inputs[0], 0
         return b.map(lambda q, zero: fixed_point.centered(q, zero).cast(I16), *factor), 0
 
     left, left_zero = centered(x)
+    has_one_zero = x.zero.dtype == x.tensor.dtype and same(x.zero.spec.size, 1)
+    span = 255 if left is not x.tensor and has_one_zero and x.tensor.dtype.itemsize == 1 else None
     if b.is_constant(weights.zero) and len(np.unique(b.value(weights.zero))) > 1:
-        return b.add(QuantizedProduct(op, left_zero), left, *weights)
+        return b.add(QuantizedProduct(op, left_zero, x_span=span), left, *weights)
     right, right_zero = centered(weights)
-    return b.add(QuantizedProduct(op, left_zero, right_zero), left, right)
+    return b.add(QuantizedProduct(op, left_zero, right_zero, span), left, right)
 
 
 def requantize(b: Builder, total: Tensor, factor: Tensor, out: Encoding | Tensor, rounding: Rescaling) -> Tensor:

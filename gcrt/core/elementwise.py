@@ -21,7 +21,7 @@ Operation = Literal[
     "sqrt", "exp", "expm1", "log", "log1p",
     "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
     "erf", "gelu", "gelu_tanh", "sigmoid", "softplus", "leaky_relu",
-    "rescale", "rescale_once", "exact_quotient", "whole_steps", "refuse_nan",
+    "rescale", "rescale_once", "exact_quotient", "rounded_quotient", "whole_steps", "refuse_nan",
     "less", "less_equal", "equal", "is_nan", "is_inf", "not", "and", "or", "xor", "shift_right", "select",
 ]  # fmt: skip
 
@@ -168,6 +168,7 @@ ELEMENTWISE: dict[Operation, Row] = {
     "rescale": _fixed_point(fixed_point_numpy.rescale, ints="rescale({0}, {1}, {2})"),
     "rescale_once": _fixed_point(fixed_point_numpy.rescale_once, ints="rescale_once({0}, {1}, {2})"),
     "exact_quotient": _fixed_point(np.divide, floats="exact_quotient({0}, {1})"),
+    "rounded_quotient": _fixed_point(fixed_point_numpy.rounded_quotient, floats="rounded_quotient({0}, {1}, {2})"),
     "whole_steps": _fixed_point(fixed_point_numpy.whole_steps, floats="whole_steps({0}, {1})"),
     "refuse_nan": Row(np.asarray, "refuse_nan({0})", fault=NAN_QUANTIZED),
     # Tests and logic

@@ -50,6 +50,13 @@ def whole_steps(x: Formula, rounding: Rounding) -> Formula:
     return x.apply("whole_steps", get_args(Rounding).index(rounding)).cast(I32)
 
 
+def steps_of(x: Formula, scale: Formula | float, rounding: Rounding) -> Formula:
+    """x / scale, rounded to an int32. The quotient is float32's, correctly rounded."""
+    if rounding == "zero":
+        return whole_steps(x.cast(F32).apply("exact_quotient", scale), rounding)
+    return x.cast(F32).apply("rounded_quotient", scale, get_args(Rounding).index(rounding)).cast(I32)
+
+
 def saturate(steps: Formula, zero: Formula | int, dtype: np.dtype, bounds: tuple[int, int] | None = None) -> Formula:
     """int32 `steps` plus the zero point, held within `bounds` or else the range of `dtype`."""
     low, high = bounds or (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -72,9 +79,9 @@ def saturating_cast(x: Formula, dtype: np.dtype) -> Formula:
 
 
 def quantize(x: Formula, scale: Formula | float, zero: Formula | int, dtype: np.dtype, rounding: Rounding) -> Formula:
-    """round(x / scale) + zero, saturated. The quotient is float32's, correctly rounded."""
+    """round(x / scale) + zero, saturated."""
     scale = scale.cast(F32) if isinstance(scale, Formula) else scale
-    return saturate(whole_steps(x.cast(F32).apply("exact_quotient", scale), rounding), zero, dtype)
+    return saturate(steps_of(x, scale, rounding), zero, dtype)
 
 
 def dequantize(q: Formula, scale: Formula | float, zero: Formula | int) -> Formula:
@@ -111,7 +118,7 @@ class Encoding:
         return replace(self, bounds=(int(ends[0]), int(ends[1])))
 
     def quantize(self, x: Formula, rounding: Rounding = "away") -> Formula:
-        return self.saturate(whole_steps(x.cast(F32).apply("exact_quotient", self.scale), rounding))
+        return self.saturate(steps_of(x, self.scale, rounding))
 
     def dequantize(self, q: Formula) -> Formula:
         return dequantize(q, self.scale, self.zero)

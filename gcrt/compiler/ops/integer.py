@@ -1,21 +1,22 @@
 """Operators on quantized tensors. Their sums are int32; a formula that fuses into the store takes it from there."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...core import fixed_point
 from ...core.errors import require
 from ...core.fixed_point import Rounding
-from ...core.fixed_point_numpy import fraction_product, rounding_shift
+from ...core.fixed_point_numpy import fraction_product, rounded_quotient, rounding_shift
 from ...core.formula import Formula
 from ...core.layout import Layout
-from ...core.types import F32, I32, U8, Shape, Spec
+from ...core.types import F32, I16, I32, U8, Shape, Spec
 from ...gl.limits import Device
 from ...kernels.movement.lookup import lookup
 from ...kernels.operand import Operand
 from ...kernels.products.conv import Convolution, matmul
+from ...kernels.reductions.dynamic_quantize import dynamic_quantize
 from ...kernels.reductions.softmax_fixed import MAX_FIXED_SOFTMAX, fixed_softmax
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
@@ -56,6 +57,51 @@ class Quantize(Pointwise):
 
 
 @dataclass(frozen=True)
+class DynamicQuantize(Op):
+    """Quantization to 256 codes that span the input and 0.
+
+    The outputs are the codes less their zero point, and a vector of the scale and that zero point.
+    """
+
+    fusable = False
+    statistic = True
+    sliced_axis = like_input
+
+    def infer(self, x: Spec) -> list[Spec]:
+        require(x.dtype.kind == "f", f"only floats can be quantized, not {x.dtype}")
+        return [Spec(x.shape, I16), Spec((2,), F32)]
+
+    def reference(self, x: np.ndarray) -> list[np.ndarray]:
+        x = x.astype(F32)
+        low = x.min(initial=0)
+        span = x.max(initial=0) - low
+        scale = span / np.float32(255) if span > 0 else np.float32(1)
+        zero = min(rounded_quotient(-low, scale, 0), 255)
+        return [rounded_quotient(x, scale, 0).clip(-zero, 255 - zero), np.array([scale, zero])]
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return dynamic_quantize(device, Operand(inputs[0]), *outputs)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls(), [sample(3, 7)])
+        yield Example(cls(), [sample(2, 53, 13) + 1])
+
+
+@dataclass(frozen=True)
+class Uncenter(Pointwise):
+    """Codes, from `DynamicQuantize`'s steps and zero point. A class of its own, for a product to take the steps."""
+
+    @classmethod
+    def of(cls) -> "Uncenter":
+        return cls((Formula.input(0, I16).cast(I32) + Formula.input(1, U8).cast(I32)).cast(U8))
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls.of(), [sample(3, 7, dtype=I16), np.array(9, U8)])
+
+
+@dataclass(frozen=True)
 class QuantizedProduct(Op):
     """`product` of x and integer weights, each less its zero point. The sums are int32, or floats if x is.
 
@@ -65,6 +111,8 @@ class QuantizedProduct(Op):
     product: Conv | MatMul
     x_zero: int = 0
     weights_zero: int = 0
+    x_span: int | None = None  # of x's values and 0, where that is known to be less than its type allows
+    sums_in_floats: bool = False  # a float32 holds every sum of some of an output's products exactly
 
     def __str__(self) -> str:
         return f"Quantized{self.product}"
@@ -92,12 +140,18 @@ class QuantizedProduct(Op):
         return self.product.between(*self._factors(inputs), output)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        (src, weights), dst = self._factors(inputs), outputs[0]
+        if self.sums_in_floats:
+            src, weights = (factor.after_load(Formula.input(0, I32).cast(F32)) for factor in (src, weights))
+            dst = dst.before_store(Formula.input(0).cast(I32))
         if isinstance(self.product, MatMul):
-            return matmul(device, *self._factors(inputs), outputs[0])
-        return self.convolution(inputs, outputs[0]).kernels(device)
+            return matmul(device, src, weights, dst)
+        return self.product.between(src, weights, dst).kernels(device)
 
     def _factors(self, inputs: Sequence[View]) -> tuple[Operand, Operand]:
         src = Operand.centered(inputs[0], self.x_zero)
+        if self.x_span:
+            src = replace(src, magnitude=self.x_span)
         weights = Operand.centered(inputs[1], self.weights_zero)
         value = Formula.input(0, I32)
         for zeros in inputs[2:]:
@@ -115,6 +169,8 @@ class QuantizedProduct(Op):
         channels_last = Conv.of((3, 3), 1, True, pads=(1, 1, 1, 1))
         yield Example(cls(channels_last, 5), [sample(1, 5, 3, 8, dtype=U8), sample(8, 8, 3, 3, dtype=_I8)], [1])
         yield Example(cls(MatMul()), [sample(3, 21), sample(21, 6, dtype=U8), sample(6, dtype=U8)], [1, 2])
+        in_floats = cls(MatMul(), x_span=255, sums_in_floats=True)
+        yield Example(in_floats, [sample(5, 24, dtype=I16), sample(24, 7, dtype=_I8)], [1])
 
 
 def conv_of(op: Op) -> Conv | None:

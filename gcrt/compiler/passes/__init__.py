@@ -5,6 +5,7 @@ from ...gl.limits import Device
 from ..graph import Graph
 from .attention import fuse_attention
 from .doubles import require_doubles_only_moved
+from .float_sums import sum_bytes_in_floats
 from .folding import fold_constants, remove_unused
 from .fusion import fuse
 from .gelu import shorten_formulas
@@ -14,6 +15,7 @@ from .packed_weights import keep_weights_packed
 from .padding import fold_padding
 from .patterns import recognize_patterns
 from .precision import require_known_nodes
+from .quantized_siblings import merge_quantized_siblings
 from .rotation import fuse_rotations
 from .row_products import merge_into_row_products
 from .separable import merge_separable
@@ -34,6 +36,7 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
     require_doubles_only_moved(graph)
     carry_wide_integers(graph)
     use_stand_in_types(graph)
+    sum_bytes_in_floats(graph, device)
     if config.use_fusion:
         recognize_patterns(graph)
         fuse_rotations(graph, device)
@@ -43,6 +46,7 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         remove_unused(graph)
         fuse(graph, device)
         shorten_formulas(graph)
+        merge_quantized_siblings(graph)
         merge_separable(graph, device)
         merge_into_row_products(graph, device)
         fuse_attention(graph, device)

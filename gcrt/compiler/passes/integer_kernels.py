@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.formula import Formula
 from ...core.sampling import only_copy
 from ...core.sizes import same
 from ...core.types import F32, I32
@@ -16,7 +17,7 @@ from ..graph import Graph
 from ..integer_nodes import Factor, dequantize, product, requantize, sums_fit
 from ..nodes import Node, Tensor, constant
 from ..ops import Concat, Conv, Gather, MatMul, Pad, Pointwise, Pool, Resample
-from ..ops.integer import Dequantize, Quantize, QuantizedProduct
+from ..ops.integer import Dequantize, Quantize, QuantizedProduct, Uncenter
 from ..ops.views import ViewOp
 from .rewriting import rewrite
 
@@ -45,8 +46,9 @@ class _Source(NamedTuple):
 
 def use_integer_kernels(graph: Graph) -> None:
     """Runs before constants are folded, which would turn quantized weights into floats."""
-    if any(isinstance(node.op, Dequantize) for node in graph.nodes()):
-        rewrite(graph, (_multiply_integers, _add_to_sums, _move_integers, _gather_integers, _skip_floats))
+    if any(isinstance(node.op, Dequantize | QuantizedProduct) for node in graph.nodes()):
+        rules = (_multiply_integers, _add_to_sums, _scale_sums, _move_integers, _gather_integers, _skip_floats)
+        rewrite(graph, rules)
 
 
 def _parameters(b: Builder, node: Node) -> tuple[np.ndarray, np.ndarray] | None:
@@ -67,6 +69,19 @@ def _source(b: Builder, x: Tensor) -> _Source | None:
         return None
     parameters = _parameters(b, x.producer)
     return parameters and _Source(x.producer.inputs[0], *parameters)
+
+
+def _dynamic_source(x: Tensor) -> tuple[Factor, Tensor] | None:
+    """The codes and the scale behind a float32 tensor that was quantized to its own range."""
+    if not (x.producer and isinstance(x.producer.op, Dequantize) and x.dtype == F32):
+        return None
+    codes, scale, zero = x.producer.inputs
+    is_dynamic = codes.producer and isinstance(codes.producer.op, Uncenter)
+    return (Factor(codes, zero), scale) if is_dynamic and scale.rank == zero.rank == 0 else None
+
+
+def _scaled(total: Formula, first: Formula, second: Formula) -> Formula:
+    return total.cast(F32) * (first * second)
 
 
 def _moves(node: Node) -> bool:
@@ -133,6 +148,8 @@ def _multiply_integers(b: Builder, node: Node) -> Tensor | None:
     if source and is_8_bit and sums_fit(b, op, source.factor, weights.factor):
         total = product(b, op, source.factor, weights.factor)
         result = dequantize(b, total, constant(source.scale * scale), constant(0, I32))
+    elif (dynamic := _dynamic_source(x)) and sums_fit(b, op, dynamic[0], weights.factor):
+        result = b.map(_scaled, product(b, op, dynamic[0], weights.factor), dynamic[1], constant(scale))
     else:
         result = b.apply("mul", product(b, op, Factor.of(x), weights.factor), constant(scale))
     for bias in biases:
@@ -163,6 +180,22 @@ def _add_to_sums(b: Builder, node: Node) -> Tensor | None:
         return None
     x, bias = node.inputs
     return _add_bias(b, x, bias, bias.shape)
+
+
+def _scale_sums(b: Builder, node: Node) -> Tensor | None:
+    """A product's sums times the product of two scales, as one formula. Fusion leaves the smaller step a dispatch."""
+    if not _is_float_product(node):
+        return None
+    total, scales = node.inputs
+    sums = total.producer and total.producer.inputs[0].producer
+    if not (sums and isinstance(sums.op, QuantizedProduct) and scales.producer and _is_float_product(scales.producer)):
+        return None
+    return None if b.is_constant(scales) else b.map(_scaled, total, *scales.producer.inputs)
+
+
+def _is_float_product(node: Node) -> bool:
+    is_product = isinstance(node.op, Pointwise) and node.op.is_just("mul") and len(node.inputs) == 2
+    return is_product and node.outputs[0].dtype == F32
 
 
 def _move_integers(b: Builder, node: Node) -> Tensor | None:

@@ -6,11 +6,10 @@ from typing import Literal
 import numpy as np
 
 from ...compiler import ops
-from ...compiler.integer_nodes import Factor, dequantize, quantize, requantize
+from ...compiler.integer_nodes import Factor, dequantize, quantize, quantize_dynamically, requantize
 from ...compiler.nodes import Tensor, constant
 from ...core import sampling
 from ...core.errors import UnsupportedError, require
-from ...core.formula import Formula
 from ...core.small_types import SMALL_FLOATS, SMALL_INTEGERS, fills_words, ordinary_type
 from ...core.types import F32, U8, ceil_div, normalize_axis
 from ...layers.casting import convert
@@ -126,14 +125,7 @@ def _from_packed(b: OnnxBuilder, q: Tensor, scale: Tensor, zero: Tensor | None, 
 
 @translates("DynamicQuantizeLinear")
 def dynamic_quantize_linear(b: OnnxBuilder, x: Tensor) -> list[Tensor]:
-    def step(low: Formula, high: Formula) -> Formula:
-        span = high.apply("max", 0) - low.apply("min", 0)
-        return span.apply("exact_quotient", 255).apply("select", 1, Formula.constant(0).apply("less", span))
-
-    low, high = (b.reduce(kind, x, range(x.rank), keep=False) for kind in ("min", "max"))
-    scale = b.map(step, low, high)
-    zero = quantize(b, b.map(lambda low: -low.apply("min", 0), low), scale, constant(0, U8))
-    return [quantize(b, x, scale, zero), scale, zero]
+    return quantize_dynamically(b, x)
 
 
 def _factor(codes: Tensor, zero: Tensor | None) -> Factor:

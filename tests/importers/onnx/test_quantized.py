@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import assert_close, assert_matches_onnxruntime, node, noise, onnx_model, onnxruntime_run
+from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 
@@ -205,3 +206,53 @@ def test_sums_that_pass_32_bits_do_not_wrap(op_type):
     constants = {"w": w, "one": np.float32(1), "zero": np.uint8(0), "scale": np.float32(2**24)}
     data = onnx_model([node(op_type, "x,one,zero,w,one,zero,scale,zero")], {"x": x}, constants, dtype=np.uint8)
     np.testing.assert_array_equal(gcrt.load(data).run({"x": x})["y"], want)
+
+
+def shaders_of(model, inputs):
+    return [kernel.shader for stage in model.stages(inputs) for kernel in stage.kernels]
+
+
+def test_dynamic_quantization_has_onnxruntimes_bits_at_any_size(es31_min):
+    quantizing = helper.make_graph(
+        [node("DynamicQuantizeLinear", "x", "q,scale,zero")],
+        "test",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["rows", "columns"])],
+        [helper.make_empty_tensor_value_info(name) for name in ("q", "scale", "zero")],
+    )
+    data = helper.make_model(quantizing, opset_imports=[helper.make_opsetid("", 17)], ir_version=10).SerializeToString()
+    model = gcrt.load(data, scheduler=es31_min)
+    ties = np.arange(-200, 311, dtype=np.float32)[None] / 2 * np.float32(0.37)
+    for x in (noise(3, 5), ties, -np.abs(noise(7, 9)), noise(301, 77) + 2, noise(40, 3) * np.float32(1e-33)):
+        for got, want in zip(model.run(x).values(), onnxruntime_run(data, {"x": x}), strict=True):
+            np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_dynamically_quantized_siblings_are_one_product(dtype):
+    net = Qdq()
+    net.nodes.append(node("DynamicQuantizeLinear", "x", "q,scale,zero"))
+    heads = []
+    for seed, width in enumerate((8, 12, 8)):
+        total = net.add("MatMulInteger", "q", steps(20, width, dtype=dtype, seed=seed) // 2, "zero", dtype(3 * seed))
+        scale = np.float32(0.01 * (1 + seed)) if seed else np.linspace(0.01, 0.02, width, dtype=np.float32)
+        real = net.add("Mul", net.add("Cast", total, to=1), net.add("Mul", "scale", scale))
+        biased = real if seed == 1 else net.add("Add", noise(width, seed=seed), real)
+        heads.append(net.add("Reshape", biased, np.int64([2, 3, -1, 4])))
+    net.add("Concat", *heads, axis=2)
+    inputs = {"x": noise(2, 3, 20)}
+    data = net.model(inputs["x"])
+    model = gcrt.load(data)
+    assert_close(*model.run(inputs).values(), *onnxruntime_run(data, inputs), 1e-6)
+    shaders = shaders_of(model, inputs)
+    assert shaders.count("dynamic_quantize") == sum(shader.startswith("conv") for shader in shaders) == 1
+    assert len(shaders) <= 5  # with a copy for each part of the concatenation
+
+
+@pytest.mark.parametrize("terms", [518, 523, 1100])
+@pytest.mark.parametrize("signs", [(1, 1), (-1, -1), (1, -1)])
+def test_sums_of_bytes_are_exact_around_the_last_integer_that_floats_hold(terms, signs):
+    weights = np.repeat(np.resize(np.int8(signs) * 127, terms)[:, None], 4, 1)
+    x = np.stack([np.full(terms, 255), np.resize([255, 0], terms), np.resize([0, 255], terms)]).astype(np.uint8)
+    x[:, -2:] = 253, 254
+    data = onnx_model([node("MatMulInteger", "x,w")], {"x": x}, {"w": weights}, dtype=np.int32)
+    np.testing.assert_array_equal(gcrt.load(data).run(x)["y"], x.astype(int) @ weights)

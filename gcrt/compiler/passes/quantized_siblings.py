@@ -1,0 +1,147 @@
+"""Products of one tensor with several 8-bit matrices become one, as siblings.py does for floats.
+
+Each ends in a formula with scales of its own. Where the formulas have one form, the numbers in which they differ become
+vectors along the shared product's columns.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.formula import Formula
+from ...core.sizes import is_live, same
+from ...core.types import F32, I32, computed_type
+from ..graph import Graph
+from ..nodes import Node, Tensor, constant
+from ..ops import Fused, MatMul, Reshape, Slice
+from ..ops.integer import QuantizedProduct
+
+
+class _Layer(NamedTuple):
+    node: Node
+    product: QuantizedProduct
+    zeros: np.ndarray  # of the weights
+    formula: Formula
+    extras: list[Tensor]  # the formula's inputs from 1 on
+
+    @property
+    def width(self) -> int:
+        return self.node.outputs[0].shape[-1]
+
+    def numbers(self, term: Formula) -> np.ndarray | None:
+        """What a term stands for, if it is a constant."""
+        if term.op == "constant":
+            return np.array(term.value, computed_type(term.dtype))
+        value = self.extras[int(term.value) - 1].value if term.op == "input" and term.value else None
+        return None if value is None else np.ravel(value)
+
+
+def merge_quantized_siblings(graph: Graph) -> None:
+    """After fusion. Each layer's result becomes a view of the shared product."""
+    consumers = graph.consumers()
+    families: dict[Hashable, list[_Layer]] = defaultdict(list)
+    for node in graph.nodes():
+        is_split_next = all(isinstance(each.op, Reshape) for each in consumers.get(node.outputs[0], ()))
+        if is_split_next and (layer := _layer(node)):
+            families[_family(layer)].append(layer)
+    earlier = {layers[0].node: [_merge(layers)] for layers in families.values() if len(layers) > 1}
+    graph.set_nodes(each for node in graph.nodes() for each in (*earlier.get(node, ()), node))
+
+
+def _layer(node: Node) -> _Layer | None:
+    op, product = node.op, node.op.core
+    if not (isinstance(op, Fused) and isinstance(product, QuantizedProduct) and isinstance(product.product, MatMul)):
+        return None
+    weights, *zeros = node.inputs[1 : op.arity]
+    extras = node.inputs[op.arity :]
+    if weights.value is None or weights.rank != 2 or weights.shape[1] % 4 or op.is_live:
+        return None
+    is_by_column = all(_is_by_column(tensor) for tensor in zeros)
+    if not is_by_column or not all(_is_by_column(tensor) or same(tensor.spec.size, 1) for tensor in extras):
+        return None
+    all_zeros = product.weights_zero + sum(np.asarray(zero.value, I32).ravel() for zero in zeros)
+    return _with_bias_last(_Layer(node, product, np.asarray(all_zeros, I32), op.formula, extras))
+
+
+def _is_by_column(tensor: Tensor) -> bool:
+    return tensor.value is not None and not is_live(tensor.shape) and all(n == 1 for n in tensor.shape[:-1])
+
+
+def _with_bias_last(layer: _Layer) -> _Layer:
+    """A float formula as something plus a constant, so that a layer with no bias has the form of one with."""
+    formula = layer.formula
+    if formula.dtype != F32:
+        return layer
+    if formula.op == "add":
+        for rest, bias in (formula.args, formula.args[::-1]):
+            if layer.numbers(bias) is not None:
+                return layer._replace(formula=rest + bias)
+    return layer._replace(formula=formula + -0.0)
+
+
+def _family(layer: _Layer) -> Hashable:
+    """Alike for layers that differ only in their constants."""
+    places = {term: place for place, term in enumerate(layer.formula.terms())}
+
+    def form(term: Formula) -> Hashable:
+        if layer.numbers(term) is not None:
+            return term.dtype
+        if term.op == "input":
+            return layer.extras[int(term.value) - 1] if term.value else None
+        return term.op, term.dtype, *(places[arg] for arg in term.args)
+
+    x, weights = layer.node.inputs[:2]
+    return x, weights.dtype, replace(layer.product, weights_zero=0), *map(form, places)
+
+
+def _by_column(layers: list[_Layer], parts: Sequence[np.ndarray | None]) -> np.ndarray:
+    """The layers' numbers side by side, or a single one if they are all the same."""
+    joined = np.concatenate([np.broadcast_to(part, layer.width) for layer, part in zip(layers, parts)])
+    return joined[:1] if joined.tobytes() == joined[:1].tobytes() * len(joined) else joined
+
+
+def _shared_formula(layers: list[_Layer]) -> tuple[Formula, list[Tensor]]:
+    """With its inputs from 1 on."""
+    first = layers[0]
+    extras: list[Tensor] = []
+    shared: dict[Formula, Formula] = {}
+
+    def operand(tensor: Tensor) -> Formula:
+        if tensor not in extras:
+            extras.append(tensor)
+        return Formula.input(1 + extras.index(tensor), tensor.dtype)
+
+    for terms in zip(*(layer.formula.terms() for layer in layers)):
+        term = terms[0]
+        if first.numbers(term) is not None:
+            numbers = _by_column(layers, [layer.numbers(own) for layer, own in zip(layers, terms)])
+            is_single = len(numbers) == 1
+            shared[term] = Formula.constant(numbers.item(), term.dtype) if is_single else operand(constant(numbers))
+        elif term.op == "input" and term.value:
+            shared[term] = operand(first.extras[int(term.value) - 1])
+        else:
+            shared[term] = replace(term, args=tuple(shared[arg] for arg in term.args))
+    return shared[first.formula], extras
+
+
+def _merge(layers: list[_Layer]) -> Node:
+    """The node of the shared product. Each layer's node turns into a slice of it."""
+    first = layers[0].node
+    x = first.inputs[0]
+    weights = np.concatenate([np.asarray(layer.node.inputs[1].value) for layer in layers], 1)
+    zeros = _by_column(layers, [layer.zeros for layer in layers])
+    product = replace(layers[0].product, weights_zero=zeros.item() if len(zeros) == 1 else 0)
+    factors = [x, constant(weights, name=first.inputs[1].name), *([] if len(zeros) == 1 else [constant(zeros)])]
+    formula, extras = _shared_formula(layers)
+
+    result = Tensor(first.name, (*x.shape[:-1], weights.shape[1]), formula.dtype)
+    sources = dict.fromkeys(source for layer in layers for source in layer.node.sources)
+    shared = Node(first.name, Fused(product, len(factors), formula), factors + extras, [result], sources)
+    for layer, end in zip(layers, accumulate(layer.width for layer in layers)):
+        layer.node.op = Slice.along(result.shape, x.rank - 1, range(end - layer.width, end))
+        layer.node.inputs = [result]
+    return shared

@@ -1,0 +1,63 @@
+"""Quantization to the range that a tensor turns out to have: dynamic_quantize.comp."""
+
+from typing import NamedTuple
+
+from ...core.sizes import hint, is_live, larger, smaller
+from ...core.types import F32, I32, ceil_div
+from ...gl.limits import Device
+from ...runtime.kernel import GCKernel
+from ...runtime.storage import View
+from ..glsl.access import Load, Port, Store
+from ..glsl.launch import launch, max_threads
+from ..operand import Operand
+
+_MAX_PASSES = 64  # of one invocation over its blocks
+_MAX_SEEN = 16  # vectors that each invocation may read to spare a dispatch
+_OPERATIONS = 16  # for each element
+
+
+class _Tile(NamedTuple):
+    threads: int
+    items: int  # vectors that an invocation loads at once
+    groups: int
+
+
+def _tile(device: Device, vectors: int) -> _Tile:
+    """Few enough groups to run all at once, as each begins or ends by gathering a range."""
+    threads = max_threads(device) if device.family.shared_memory else 128
+    filling = ceil_div(2 * device.invocations_to_fill, threads)
+    is_large = not is_live(vectors) and vectors > 2 * filling * threads
+    items = min(4, device.family.loads_in_flight) if is_large and device.family.shared_memory else 1
+    blocks = ceil_div(vectors, threads * items)
+    return _Tile(threads, items, larger(smaller(blocks, filling), ceil_div(blocks, _MAX_PASSES)))
+
+
+def dynamic_quantize(device: Device, src: Operand, steps: Operand, encoding: Operand) -> list[GCKernel]:
+    """`steps` are the codes of src, less their zero point. `encoding` is the scale, and that zero point."""
+    # Visit the elements in the order in which src lies in memory.
+    layout = src.view.layout
+    order = sorted(range(len(layout.shape)), key=lambda a: (a != layout.sliced, -abs(hint(layout.strides[a]))))
+    src, steps = src.transpose(order), steps.transpose(order)
+    lanes = layout.size if layout.sliced is None else src.shape[0]
+    shape = (lanes, layout.size // lanes)
+    quads, plane = ceil_div(lanes, 4), shape[1]
+    tile = _tile(device, quads * plane)
+
+    def dispatch(ports: list[Port], **defines: int) -> list[GCKernel]:
+        ports = [Load("src", src, shape, quad_axis=0), *ports]
+        defines |= {"QUADS": quads, "PLANE": plane, "ITEMS": tile.items, "GROUPS": tile.groups}
+        flops = _OPERATIONS * layout.size
+        return launch(device, "dynamic_quantize", defines, ports, tile.groups, tile.threads, flops, shared_bytes=8)
+
+    seen, seen_shape, kernels = src, shape, []
+    passes = _MAX_SEEN if device.family.cost_model == "cycles" else 2
+    if is_live(quads, plane) or quads * plane > passes * tile.threads:
+        seen_shape = (4, tile.groups)
+        seen = Operand(View.scratch(seen_shape, F32, sliced=0))
+        kernels = dispatch([Store("range", seen, F32, seen_shape, quad_axis=0)], SURVEYS=1)
+    ports = [
+        Load("seen", seen, seen_shape, quad_axis=0),
+        Store("steps", steps, I32, shape, quad_axis=0),
+        Store("encoding", encoding, F32, (2,)),
+    ]
+    return kernels + dispatch(ports, SURVEYS=0, SEEN_QUADS=ceil_div(seen_shape[0], 4), SEEN_PLANE=seen_shape[1])
