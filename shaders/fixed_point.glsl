@@ -65,17 +65,12 @@ float whole_steps(float x, float rounding) {
     return x < 0.0 ? -whole : whole;
 }
 
-// Whether `near`, which is GLSL's own a / b, lies too far from a tie for its error to change the nearest whole number.
+// whole_steps() of IEEE's a / b, to the nearest. The exact quotient is dear, and GLSL's own serves unless it lies near a tie.
 // The tests of sizes are on bits, so that NaN fails them.
-bool settles_rounding(float near, float b) {
-    int near_size = floatBitsToInt(near) & 0x7fffffff, b_exponent = (floatBitsToInt(b) >> 23) & 0xff;
-    bool is_ordinary = near_size < floatBitsToInt(262144.0) && abs(b_exponent - 127) < 100;
-    return is_ordinary && abs(near - roundEven(near)) + 1e-6 * abs(near) < 0.5;
-}
-
-// whole_steps() of IEEE's a / b, to the nearest. The exact quotient is dear, and seldom needed.
 float rounded_quotient(float a, float b, float rounding) {
     float near = a / b, whole = roundEven(near);
-    if (!settles_rounding(near, b)) whole = whole_steps(exact_quotient(a, b), rounding);
+    int near_size = floatBitsToInt(near) & 0x7fffffff, b_exponent = (floatBitsToInt(b) >> 23) & 0xff;
+    bool is_ordinary = near_size < floatBitsToInt(262144.0) && abs(b_exponent - 127) < 100;
+    if (!is_ordinary || abs(near - whole) + 1e-6 * abs(near) >= 0.5) whole = whole_steps(exact_quotient(a, b), rounding);
     return whole;
 }

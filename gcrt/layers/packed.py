@@ -8,7 +8,7 @@ from ..compiler.ops.packed import Unpack
 from ..core.errors import require
 from ..core.small_types import fills_words
 from ..core.types import F32, I32, U8, ceil_div
-from ..kernels.products.teams import Levels
+from ..kernels.products.packed_weights import Levels
 
 
 def packed(codes: np.ndarray, bits: int) -> np.ndarray:

@@ -8,7 +8,11 @@
 
 VECTOR load_src(int n, int g, int slice, int pixel);
 // Four outputs of one input, or if WEIGHTS_BY_INPUT four inputs of one output: whichever lie together.
+#ifdef BITS
+#include "packed_weights.glsl"
+#else
 VECTOR load_weights(int g, int o, int tap, int i);
+#endif
 void expect_dst(int n, int g, int slice, int pixel);  // comes before each store
 void store_dst(int n, int g, int slice, int pixel, VECTOR value);
 

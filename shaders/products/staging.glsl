@@ -16,14 +16,29 @@ void fetch(int chunk) {
     for (int load = 0; load < ROW_LOADS; ++load) next_rows[load] = fetch_row(chunk, load);
 }
 
+// A LATE operand travels as its bits, and is converted only as it is published.
+#if LATE_SRC
+VECTOR decode_src(VECTOR bits);
+#else
+#define decode_src(value) (value)
+#endif
+#if LATE_WEIGHTS && !defined(BITS)
+VECTOR decode_weights(VECTOR bits);
+#elif !LATE_WEIGHTS
+#define decode_weights(value) (value)
+#endif
+
+VECTOR arrived_source(Fetched fetched) { return only_if(fetched.is_real, decode_src(fetched.value)); }
+VECTOR arrived_row(Fetched fetched) { return only_if(fetched.is_real, decode_weights(fetched.value)); }
+
 bool has_share(int load, int count) { return (load + 1) * THREADS <= count || load * THREADS + thread_index() < count; }
 
 void publish() {
     for (int load = 0; load < SOURCE_LOADS; ++load) {
-        if (has_share(load, SOURCES)) ours(scratch)[source_place(source_share(load))] = or_zero(next_sources[load]);
+        if (has_share(load, SOURCES)) ours(scratch)[source_place(source_share(load))] = arrived_source(next_sources[load]);
     }
     for (int load = 0; load < ROW_LOADS; ++load) {
-        if (has_share(load, ROWS)) ours(scratch)[row_place(row_share(load))] = or_zero(next_rows[load]);
+        if (has_share(load, ROWS)) ours(scratch)[row_place(row_share(load))] = arrived_row(next_rows[load]);
     }
 }
 

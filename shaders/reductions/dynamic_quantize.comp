@@ -36,14 +36,16 @@ void see(vec4 values) {
 }
 
 // The least and the greatest of 0 and all that the group has seen.
-vec2 group_range() {
+vec2 group_range(bool has_seen) {
     if (thread_index() == 0) {
         ours(group_highest) = 0;
         ours(group_lowest) = MINUS_ZERO;
     }
     sync_shared();
-    atomicMax(ours(group_highest), highest);
-    atomicMax(ours(group_lowest), lowest);
+    if (has_seen) {
+        atomicMax(ours(group_highest), highest);
+        atomicMax(ours(group_lowest), lowest);
+    }
     sync_shared();
     return vec2(uintBitsToFloat(ours(group_lowest)), intBitsToFloat(ours(group_highest)));
 }
@@ -66,18 +68,16 @@ void main() {
         load_items(first);
         for (int k = 0; k < ITEMS; ++k) see(items[k]);
     }
-    vec2 range = group_range();
+    vec2 range = group_range(true);
     if (thread_index() == 0) store_range(0, group_index(), range.xyxy);
 }
 #else
 #define SEEN (SEEN_QUADS * SEEN_PLANE)
 
-// rounded_quotient() for four values, with one branch and one copy of its long way.
-vec4 whole_quotients(vec4 values, float scale) {
-    vec4 near = values / scale, whole = roundEven(near);
-    bool is_settled = true;
-    for (int lane = 0; lane < 4; ++lane) is_settled = is_settled && settles_rounding(near[lane], scale);
-    if (!is_settled) {
+// rounded_quotient() for four values. If the range `is_ordinary`, no quotient passes 256, and GLSL's own is within 5e-5.
+vec4 whole_quotients(vec4 values, float scale, bool is_ordinary) {
+    vec4 near = values / scale, whole = roundEven(near), off = abs(near - whole);
+    if (!is_ordinary || max(max(off.x, off.y), max(off.z, off.w)) > 0.4999) {
         for (int lane = 0; lane < unknown(4); ++lane) {
             whole = vec4(whole.yzw, whole_steps(exact_quotient(values.x, scale), 0.0));
             values = values.yzwx;
@@ -87,22 +87,25 @@ vec4 whole_quotients(vec4 values, float scale) {
 }
 
 void main() {
+    load_items(first_item());  // they travel while the range is found
     for (int pass = 0; pass < rolled(CEIL_DIV(SEEN, THREADS)); ++pass) {
         int i = min(pass * THREADS + thread_index(), SEEN - 1);
         see(load_seen(quotient(i, SEEN_PLANE), remainder(i, SEEN_PLANE)));
     }
-    vec2 range = group_range();
+    vec2 range = group_range(thread_index() < SEEN);
     bool has_nan = isnan(range.x) || isnan(range.y);
     float span = range.y - range.x;
     float scale = !has_nan && span > 0.0 ? exact_quotient(span, 255.0) : 1.0;
     int zero = has_nan ? 0 : int(min(rounded_quotient(-range.x, scale, 0.0), 255.0));
+    bool is_ordinary = !has_nan && span > 1e-25 && span < 1e25;
     if (first_item() < 2) store_encoding(first_item(), first_item() == 0 ? scale : float(zero));
 
     for (int first = first_item(); first < unknown(COUNT); first += GROUPS * BLOCK) {
-        load_items(first);
+        vec4 values[ITEMS] = items;
+        if (LOOPS) load_items(first + GROUPS * BLOCK);
         for (int k = 0; k < ITEMS; ++k) {
             int i = first + k * THREADS;
-            ivec4 steps = clamp(ivec4(whole_quotients(items[k], scale)), -zero, 255 - zero);
+            ivec4 steps = clamp(ivec4(whole_quotients(values[k], scale, is_ordinary)), -zero, 255 - zero);
             if (i < COUNT) store_steps(quotient(i, PLANE), remainder(i, PLANE), steps);
         }
     }

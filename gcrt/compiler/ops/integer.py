@@ -75,8 +75,8 @@ class DynamicQuantize(Op):
         x = x.astype(F32)
         low = x.min(initial=0)
         span = x.max(initial=0) - low
-        scale = span / np.float32(255) if span > 0 else np.float32(1)
-        zero = min(rounded_quotient(-low, scale, 0), 255)
+        scale = np.array(span / np.float32(255) if span > 0 else 1, F32)
+        zero = np.minimum(rounded_quotient(-low, scale, 0), 255)
         return [rounded_quotient(x, scale, 0).clip(-zero, 255 - zero), np.array([scale, zero])]
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:

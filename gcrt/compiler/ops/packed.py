@@ -11,7 +11,7 @@ from ...core.types import F32, I32, U8, Spec
 from ...gl.limits import Device
 from ...kernels.operand import Operand
 from ...kernels.products.packed_product import packed_product, unpacked
-from ...kernels.products.teams import Levels
+from ...kernels.products.packed_weights import Levels
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from .op import Example, Op, noise_bytes, sample, wide
@@ -80,7 +80,7 @@ class PackedMatMul(Op):
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
-        for bits, rows in ((4, [1]), (2, [3]), (4, [2, 3]), (8, [5])):
+        for bits, rows in ((4, [1]), (2, [3]), (4, [2, 3]), (8, [5]), (4, [17])):
             x = sample(*rows, 5 * 2 * 32 // bits)
             yield Example(cls(Unpack.of(bits, F32)), [x, *example_parts(bits, 7, 5, 2)], [1, 2, 3, 4])
         uneven = Unpack.of(4, F32, F32, tuple((code / 8 - 1) ** 3 for code in range(16)))

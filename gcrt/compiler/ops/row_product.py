@@ -11,6 +11,7 @@ from ...core.types import F32, Shape, Spec
 from ...gl.limits import Device
 from ...kernels.operand import Operand
 from ...kernels.products.packed_product import unpacked
+from ...kernels.products.packed_weights import Packed
 from ...kernels.products.teams import FewRows
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
@@ -52,7 +53,7 @@ class RowProduct(Op):
         row = FewRows(Operand.of(self.term, x, *inputs[self.arity :], shape=x.shape), self.epsilon)
         if isinstance(self.product, PackedMatMul):
             unpack = self.product.unpack
-            return row.times_codes(device, unpacked(unpack.formula, weights), unpack.levels, outputs[0])
+            return row.times_codes(device, Packed(unpacked(unpack.formula, weights), unpack.levels), outputs[0])
         return row.times_floats(device, Operand(weights[0]), outputs[0])
 
     @classmethod

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def _family(layer: _Layer) -> Hashable:
     return x, weights.dtype, replace(layer.product, weights_zero=0), *map(form, places)
 
 
-def _by_column(layers: list[_Layer], parts: Sequence[np.ndarray | None]) -> np.ndarray:
+def _by_column(layers: list[_Layer], parts: Sequence[Any]) -> np.ndarray:
     """The layers' numbers side by side, or a single one if they are all the same."""
     joined = np.concatenate([np.broadcast_to(part, layer.width) for layer, part in zip(layers, parts)])
     return joined[:1] if joined.tobytes() == joined[:1].tobytes() * len(joined) else joined

@@ -12,6 +12,7 @@ from ...runtime.storage import View
 from ..glsl.access import Factor, Load
 from ..glsl.indexing import holds_quads
 from ..operand import Operand
+from .packed_weights import Packed
 
 _X = Formula.input()
 
@@ -88,6 +89,7 @@ class Product(NamedTuple):
     sizes: Sizes
     sliding: Sliding
     depthwise: Depthwise | None = None
+    packed: Packed | None = None  # the weights again, for a kernel that takes their words apart itself
 
     @property
     def work(self) -> Work:
@@ -120,7 +122,7 @@ class Product(NamedTuple):
         """Four outputs at a time, unless only four inputs lie together."""
         shape = (self.sizes.groups, self.sizes.outputs, self.sliding.taps, self.sizes.inputs)
         layout = self.weights.view.layout
-        by_input = holds_quads(layout, shape, 3) and not holds_quads(layout, shape, 1)
+        by_input = self.packed or (holds_quads(layout, shape, 3) and not holds_quads(layout, shape, 1))
         return Factor("weights", self.weights, shape, quad_axis=3 if by_input else 1)
 
 

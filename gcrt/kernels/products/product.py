@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ...core.sizes import capacity, guard, hint, is_live
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ..glsl.access import EarlyStore, Finish, Load, Port
+from ..glsl.late import LateFactor
 from ..glsl.launch import MAX_PASSES, launch, value_types
 from ..glsl.window import pointwise_defines, window_defines
 from ..variants import Tiles, Variant
@@ -64,13 +66,15 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
     else:
         source = product.load_src(product.src, size)
         window = window_defines(product.sliding, size, output)
-    ports += [source, weights, EarlyStore("dst", product.dst, dtype, (batch, groups, outputs, area), quad_axis=2)]
+    factors, their_defines = _factor_ports(device, product, tile, source, weights)
+    ports += [*factors, EarlyStore("dst", product.dst, dtype, (batch, groups, outputs, area), quad_axis=2)]
 
     longest = work._replace(in_slices=_longest_sum(work, tile))
     blocks_in_sum = tile.passes(longest) * (product.sliding.window[0] if tile.in_columns else 1)
     defines = {
         **value_types(dtype),
         **window,
+        **their_defines,
         **{name.upper(): value for name, value in tile._asdict().items()},
         "IN_COLUMNS": int(tile.in_columns),
         "BATCH": batch,
@@ -88,6 +92,20 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
     }
     shared = 16 * int(tile.scratch(work)) if tile.split > 1 or tile.depth else 0
     return launch(device, shader, defines, ports, tile.groups(work), tile.threads, flops, shared_bytes=shared)
+
+
+def _factor_ports(
+    device: Device, product: Product, tile: Tile, source: Load, weights: Load
+) -> tuple[list[Load], dict[str, Any]]:
+    """With their defines. A kernel that fetches ahead converts integers LATE, unless a texture's unit does so."""
+    is_late = tile.depth > 0 and device.family.textures_from is None
+    late_source = is_late and not product.depthwise and LateFactor.suits(source)
+    late_weights = is_late and (product.packed is not None or LateFactor.suits(weights))
+    ports = [LateFactor(source) if late_source else source]
+    defines = {"LATE_SRC": int(late_source), "LATE_WEIGHTS": int(late_weights)}
+    if product.packed:
+        return ports + product.packed.ports(), defines | product.packed.defines()
+    return [*ports, LateFactor(weights) if late_weights else weights], defines
 
 
 def _longest_sum(work: Work, tile: Tile) -> int:

@@ -8,14 +8,12 @@ from ...core.sizes import is_live
 from ...core.types import F32, Shape, ceil_div, next_power_of_two
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
-from ...runtime.source import literal
 from ..glsl.access import Factor, Load, Port, Store
 from ..glsl.launch import launch
 from ..operand import Operand
 from ..variants import Tiles, Variant
+from .packed_weights import Packed
 from .problems import Product
-
-Levels = tuple[float, ...]  # the number that each packed code stands for; empty where a code stands for itself
 
 _THREADS = 128
 _STEPS_EACH = 4  # for an invocation, so that adding up a team's parts stays the smaller job
@@ -43,26 +41,12 @@ class FewRows(NamedTuple):
             device, "row_product", {"SUM": "vec4"}, ports, _team(depth // 4, _THREADS), dst, quad_axis=1
         )
 
-    def times_codes(self, device: Device, weights: Operand, levels: Levels, dst: Operand) -> list[GCKernel]:
-        """`weights` are those of `ops.packed.Unpack`."""
-        columns, blocks, block_words, per_word = weights.shape
-        words = blocks * block_words
-        by_word = weights.slice(3, 0, 1)  # the shader takes the codes apart itself
-        by_block = by_word.slice(2, 0, 1)
-        _, scales, zeros = by_block.extras
-        defines = {"SUM": "float", "WORDS": words, "BLOCK_WORDS": block_words, "BITS": 32 // per_word}
-        defines["ZERO"] = "float" if zeros.dtype.kind == "f" else "int"
-        if levels:
-            defines["LEVELS"] = ", ".join(map(literal, levels))
-        ports = [
-            Load("codes", Operand(by_word.view), (columns, words)),
-            Load("scale", Operand(scales), (columns, blocks)),
-            Load("zero", Operand(zeros), (columns, blocks)),
-        ]
+    def times_codes(self, device: Device, matrix: Packed, dst: Operand) -> list[GCKernel]:
+        defines, ports = matrix.defines() | {"SUM": "float"}, matrix.ports()
         if device.family.runs_in_turn:
-            defines |= {"SUM": "vec4", "COLUMNS": columns}
+            defines |= {"SUM": "vec4", "COLUMNS": matrix.columns}
             return self._launch(device, "packed_columns", defines, ports, 1, dst, quad_axis=1)
-        return self._launch(device, "packed_product", defines, ports, _team(words, 32), dst, quad_axis=None)
+        return self._launch(device, "packed_product", defines, ports, _team(matrix.words, 32), dst, quad_axis=None)
 
     def _launch(
         self,

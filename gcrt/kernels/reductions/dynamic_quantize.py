@@ -60,4 +60,6 @@ def dynamic_quantize(device: Device, src: Operand, steps: Operand, encoding: Ope
         Store("steps", steps, I32, shape, quad_axis=0),
         Store("encoding", encoding, F32, (2,)),
     ]
-    return kernels + dispatch(ports, SURVEYS=0, SEEN_QUADS=ceil_div(seen_shape[0], 4), SEEN_PLANE=seen_shape[1])
+    loops = is_live(quads, plane) or quads * plane > tile.groups * tile.threads * tile.items
+    seen_quads = ceil_div(seen_shape[0], 4)
+    return kernels + dispatch(ports, SURVEYS=0, LOOPS=loops, SEEN_QUADS=seen_quads, SEEN_PLANE=seen_shape[1])

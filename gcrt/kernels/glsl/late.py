@@ -1,0 +1,36 @@
+"""A load in two steps, for a kernel that fetches ahead. To convert a value is to wait for it, so that comes last."""
+
+from .access import Factor, Load
+from .blocks import Array
+from .formulas import vector_type
+
+
+class LateFactor(Factor):
+    """`load_NAME` gives the words of four narrow integers as the bits of a vector, and `decode_NAME` their values.
+
+    It reads a storage block, and no buffer texture.
+    """
+
+    def __init__(self, load: Load) -> None:
+        super().__init__(load.name, load.operand, load.shape, load.quad_axis)
+
+    @staticmethod
+    def suits(load: Load) -> bool:
+        array, *extras = load.arrays
+        is_narrow = array.view.dtype.kind in "iu" and array.view.dtype.itemsize < 4
+        return is_narrow and array.quads and not extras and load._sure_lanes == 4
+
+    def _read(self, array: Array) -> str:
+        words = "words.x" if array.view.dtype.itemsize == 1 else "words.xy"
+        return f"unpack_{array.view.dtype.name}({words})"
+
+    def _definition(self, rolls_loops: bool) -> list[str]:
+        (array,) = self.arrays
+        helper, statements, dtype = self._compute(self.arrays, None, rolls_loops)
+        vector = vector_type(dtype)
+        to_vector, to_words = ("uintBitsToFloat", "floatBitsToUint") if dtype.kind == "f" else ("ivec4", "uvec4")
+        padding = ", 0u" * (4 - array.view.dtype.itemsize)
+        loading = f"return {to_vector}(uvec4({array.name}[{self._index(array)}]{padding}));"
+        decoding = [f"uvec4 words = {to_words}(bits);", *statements, "return result;"]
+        decode = [f"{vector} decode_{self.name}({vector} bits) {{", *(f"    {line}" for line in decoding), "}"]
+        return helper + self._function(vector, f"load_{self.name}", [], [loading]) + decode
