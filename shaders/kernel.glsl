@@ -1,5 +1,11 @@
 // What every built-in kernel starts from. The prototypes load_* and store_* that a kernel declares get their bodies
 // from gcrt/kernels/glsl/access.py; those hold the data type, the strides, broadcasting and any fused formula.
+
+// Above 1, each SUBGROUP neighbouring invocations are a subgroup, and may shuffle. across.glsl does, and has a core twin.
+#if SUBGROUP > 1
+#extension GL_KHR_shader_subgroup_shuffle : require
+#endif
+
 #include "math.glsl"
 #include "packing.glsl"
 

@@ -10,6 +10,7 @@ from .limits import Limits
 
 VENDOR, RENDERER, VERSION = 0x1F00, 0x1F01, 0x1F02
 _WORK_GROUP_SIZE = 0x8267
+_SUBGROUP_SIZE, _SUBGROUP_FEATURES, _SHUFFLE = 0x9532, 0x9534, 0x10
 _STORAGE_BUFFER = 0x90D2
 _READ = 0x1
 _WRITE = 0x2
@@ -152,6 +153,10 @@ class Api:
             block_bytes=min(self.integer(0x90DE), 1 << 31),  # shaders index with 32-bit integers
             alignment=self.integer(0x90DF),
         )
+
+    def subgroup_size(self) -> int:
+        """Under KHR_shader_subgroup, which every compute shader then has. 1 if its subgroups cannot shuffle."""
+        return self.integer(_SUBGROUP_SIZE) if self.integer(_SUBGROUP_FEATURES) & _SHUFFLE else 1
 
     def local_size(self, program: int) -> tuple[int, int, int]:
         size = _Triple()

@@ -97,7 +97,9 @@ def _describe(api: Api, es: bool, forced: Family | None) -> Device:
     counted = api.integer(_NVIDIA_MULTIPROCESSORS) if is_nvidias_driver(vendor) else 0  # 0 where it does not tell
     cores = counted or family.cores
     extensions = api.extensions()
-    limits = replace(api.limits(), texels=max_texels(api, es, extensions))
+    shuffles = family.regular_subgroups and "GL_KHR_shader_subgroup" in extensions
+    subgroup_size = api.subgroup_size() if shuffles else 1
+    limits = replace(api.limits(), texels=max_texels(api, es, extensions), subgroup_size=subgroup_size)
     device = Device(name, api.string(VERSION), limits, family, cores, SOFTWARE in (family, chip_of(name)), extensions)
     return device.of_family(forced) if forced and forced is not family else device
 

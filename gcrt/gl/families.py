@@ -34,6 +34,7 @@ class Family:
     cores: int = 2  # in a small member
     core_invocations: int = 512  # that it takes to fill one core
     runs_in_turn: bool = False  # whether a group's invocations take turns, so that more of them finish no sooner
+    regular_subgroups: bool = False  # whether a subgroup is known to be a run of invocations, of the reported size
     is_discrete: bool = False  # whether it has memory of its own, as the faster of a machine's two GPUs does
     loss_is_reset: bool = False  # whether the driver runs every dispatch unless the GPU is reset
     rounds_halves: bool = False  # whether packHalf2x16 is known to round to the nearest, which GLSL leaves open
@@ -52,6 +53,7 @@ NVIDIA = Family(
     shared_memory=True,
     work_budget=1 << 40,
     cores=128,
+    regular_subgroups=True,
     is_discrete=True,
     loss_is_reset=True,
     rounds_halves=True,

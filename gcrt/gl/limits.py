@@ -23,6 +23,7 @@ class Limits:
     block_bytes: int = 128 * MIB
     alignment: int = 256  # of a bound range's offset
     texels: int = 0  # of a buffer texture, which is an extension
+    subgroup_size: int = 1  # neighbouring invocations that can shuffle values, which is an extension too
 
     @property
     def slots(self) -> int:
@@ -36,6 +37,8 @@ class Limits:
             a, b = getattr(self, name), getattr(other, name)
             stricter = max if name == "alignment" else min
             tighter[name] = tuple(map(stricter, a, b)) if isinstance(a, tuple) else stricter(a, b)
+        if self.subgroup_size != other.subgroup_size:  # a smaller size is no looser bound, but another device
+            tighter["subgroup_size"] = 1
         return Limits(**tighter)
 
 

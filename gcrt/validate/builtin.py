@@ -35,6 +35,7 @@ from .launch import Bound
 
 _TILES_DRAWN = 12  # of each variant
 _TEXELS = 1 << 16  # of a buffer texture: the fewest that a device with any has
+_SUBGROUP_SIZE = 32  # the checked run's
 _OTHER_FAMILIES = [FAMILIES[name] for name in ("videocore", "adreno", "intel", "amd")]
 
 
@@ -52,6 +53,14 @@ class Case:
     @property
     def reads_textures(self) -> bool:
         return any(binding.texels for kernel in self.kernels for binding in kernel.bindings)
+
+    @property
+    def shuffles(self) -> bool:
+        return any(f"#define SUBGROUP {_SUBGROUP_SIZE}\n" in kernel.source.text for kernel in self.kernels)
+
+    def can_run_on(self, device: Device) -> bool:
+        lacks_textures = self.reads_textures and not device.limits.texels
+        return not (lacks_textures or (self.shuffles and device.limits.subgroup_size != _SUBGROUP_SIZE))
 
     def initial_memory(self) -> dict[Storage, np.ndarray]:
         """The words of every storage. What is neither an input nor a constant is NaN."""
@@ -138,6 +147,10 @@ def _with_fixed_sizes(graph: Graph, inputs: list[np.ndarray], device: Device) ->
     yield lowered("for a large GPU", replace(device, cores=128))
     yield lowered("f16, for mali", small, GraphConfig(precision="f16"))
 
+    shuffling = lowered("with subgroups", replace(device, limits=replace(device.limits, subgroup_size=_SUBGROUP_SIZE)))
+    if shuffling.shuffles:
+        yield shuffling
+
     software = replace(device, family=SOFTWARE)
     yield from (lowered(f"for {target.family.name}", target) for target in (small, software))
 
@@ -208,7 +221,7 @@ def check_case(case: Case, profile: str, scheduler: GCScheduler | None = None) -
     findings, outputs = case.run()
     for kernel in case.kernels:
         findings += exceeded_limits(kernel.source, profile)
-    if scheduler and not findings and (scheduler.device.limits.texels or not case.reads_textures):
+    if scheduler and not findings and case.can_run_on(scheduler.device):
         findings = _against_driver(case, outputs, scheduler)
     return [replace(finding, message=f"{finding.message} (in {case.name})") for finding in findings]
 

@@ -88,7 +88,7 @@ def without(case, file, pattern):
     ("shader", "file", "pattern", "rules"),
     [
         ("conv_staged", "staging.glsl", r"sync_shared\(\);", {"shared-race"}),
-        ("softmax", "rows.glsl", r"sync_shared\(\);", {"shared-race"}),
+        ("softmax", "across.glsl", r"sync_shared\(\);", {"shared-race"}),
         ("recurrent", "recurrent.comp", r"sync_shared\(\);", {"shared-race"}),
         ("depthwise", "depthwise.comp", r"if \(.*\) return;", {"out-of-range", "buffer-race"}),
         ("gather", "gather.comp", r"if \(.*\) return;", {"out-of-range", "buffer-race"}),

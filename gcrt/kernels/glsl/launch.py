@@ -47,6 +47,11 @@ def value_types(dtype: np.dtype) -> dict[str, Any]:
     return {"SCALAR": scalar_type(dtype), "VECTOR": vector_type(dtype)}
 
 
+def subgroups(device: Device) -> dict[str, Any]:
+    """The define that lets a shader shuffle where the device can (see kernel.glsl)."""
+    return {"SUBGROUP": device.limits.subgroup_size}
+
+
 def launch(
     device: Device,
     shader: str,
@@ -91,7 +96,7 @@ def launch(
         bindings.append(Binding(shared_slot, Storage(size), 0, size, writes=True))
 
     own_defines = {"THREADS": threads, "IN_PARTS": int(parts > 1), "SHARED_SLOT": shared_slot}
-    all_defines = defines | _family_defines(device.family) | own_defines
+    all_defines = {"SUBGROUP": 1} | defines | _family_defines(device.family) | own_defines
     macros = {name: sizes.glsl(value) for name, value in all_defines.items()}
     extension = EXTENSION_LINE if textures else ""
     kernel = BuiltinKernel(
