@@ -1,10 +1,7 @@
 #version 310 es
-// The sum, product, minimum or maximum of each row of LENGTH elements. A long row is cut into PIECES, each with a result
-// of its own, for a second dispatch to finish. An invocation owns every SPLIT-th element of one piece.
+// The sum, product, minimum or maximum of each row. A piece's note is its own result.
 #include "kernel.glsl"
 #include "row_batches.glsl"
-
-void store_dst(int piece, int row, SCALAR value);
 
 const int SUM = 0, PRODUCT = 1, MINIMUM = 2;
 
@@ -15,13 +12,21 @@ SCALAR combine(SCALAR a, SCALAR b, int operation) {
 }
 
 void main() {
-    int piece = quotient(own_row(), ROWS), row = remainder(own_row(), ROWS);
-    SCALAR result = IDENTITY;
-    for (int i = 0; i < rolled(BATCHES); ++i) {
-        int batch = min(piece, PIECES - 1) * BATCHES + i;
-        hold(row, batch);
-        for (int k = 0; k < AT_ONCE; ++k) result = combine(result, in_row(batch, k) ? held[k] : IDENTITY, OPERATION);
+    find_row();
+    VECTOR none = VECTOR(IDENTITY), result = none;
+#if MEASURES
+    for (int batch = 0; batch < rolled(BATCHES); ++batch) {
+        hold(batch);
+        for (int k = 0; k < AT_ONCE; ++k) result = combine(result, mix(none, held[k], in_row(batch, k)), OPERATION);
     }
-    result = across_row(result, OPERATION);
-    if (own_part() == 0 && piece < PIECES) store_dst(piece, row, result);
+    result = across_piece(result, OPERATION);
+#else
+    for (int turn = 0; turn < rolled(TURNS); ++turn) result = combine(result, read_note(0, turn, none), OPERATION);
+    result = across_notes(result, OPERATION);
+#endif
+#if FINISHES
+    store_result(result);
+#else
+    leave_note(0, result);
+#endif
 }

@@ -12,7 +12,8 @@ from ...gl.limits import Device
 from ...kernels.movement.gather import gather, out_of_range, scatter
 from ...kernels.movement.search import search
 from ...kernels.operand import Operand
-from ...kernels.reductions.sort import arg_extreme, top_k
+from ...kernels.reductions.arg_extreme import arg_extreme
+from ...kernels.reductions.sort import top_k
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from .op import Example, Op, require_one_type, sample

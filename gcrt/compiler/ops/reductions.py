@@ -19,6 +19,7 @@ from ...kernels.reductions.problems import PoolKind, ReduceKind
 from ...kernels.reductions.reduce import reduce
 from ...kernels.reductions.scan import scan
 from ...kernels.reductions.softmax import softmax
+from ...kernels.reductions.walks import Walk
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from .linear import ChannelOrder
@@ -190,6 +191,7 @@ class Normalize(Op):
     axes: Shape
     epsilon: float
     centre: bool = True
+    groups: int = 1  # runs of axis 1 that are each on their own; `axes` are then all but the first
 
     statistic = True
     sliced_axis = like_input
@@ -199,18 +201,23 @@ class Normalize(Op):
         return x
 
     def reference(self, x: np.ndarray) -> np.ndarray:
-        x = wide(x)
-        x = x - x.mean(self.axes, keepdims=True) if self.centre else x
-        return x / np.sqrt((x * x).mean(self.axes, keepdims=True) + self.epsilon)
+        y = wide(x)
+        if self.groups > 1:
+            y = y.reshape(len(x) * self.groups, x.shape[1] // self.groups, *x.shape[2:])
+        y = y - y.mean(self.axes, keepdims=True) if self.centre else y
+        return (y / np.sqrt((y * y).mean(self.axes, keepdims=True) + self.epsilon)).reshape(x.shape)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        return normalize(device, inputs[0], outputs[0], self.axes, self.epsilon, self.centre)
+        src = Operand(inputs[0])
+        walk = Walk.of_groups(src, self.groups) if self.groups > 1 else Walk.along(src, self.axes)
+        return normalize(device, walk, src, outputs[0], self.epsilon, self.centre)
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
         yield Example(cls((2,), 1e-5), [sample(2, 3, 37) + 1000])
         yield Example(cls((0, 2), 1e-6, centre=False), [sample(2, 5, 3)])
         yield Example(cls((1, 2), 1e-5), [sample(2, 91, 91)])
+        yield Example(cls((1, 2), 1e-5, groups=2), [sample(2, 8, 5)])
 
 
 @dataclass(frozen=True)

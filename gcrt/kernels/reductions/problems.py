@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from ...core.sliding import Sliding
 from ..operand import Operand
 from .rows import Rows
+from .walks import Walk
 
 ReduceKind = Literal["sum", "mean", "prod", "min", "max"]
 PoolKind = Literal["max", "sum", "mean"]
@@ -13,17 +14,26 @@ PoolKind = Literal["max", "sum", "mean"]
 class Reduction(NamedTuple):
     """One element of dst for each row of src. A mean arrives as a sum, with the division in dst's formula."""
 
-    rows: Rows
+    walk: Walk
     src: Operand
     dst: Operand
     kind: ReduceKind
     checked: bool  # it faults where 32-bit integers would wrap
 
 
+class Ranking(NamedTuple):
+    """For each row of integer keys, the index of the first or the `last` of its highest."""
+
+    walk: Walk
+    keys: Operand
+    dst: Operand
+    last: bool
+
+
 class Softmax(NamedTuple):
     """The softmax of each row."""
 
-    rows: Rows
+    walk: Walk
     src: Operand
     dst: Operand
     log: bool
@@ -42,7 +52,7 @@ class FixedSoftmax(NamedTuple):
 class Normalization(NamedTuple):
     """Each row, less its mean if `centre`, over the root of its mean square plus `epsilon`."""
 
-    rows: Rows
+    walk: Walk
     src: Operand
     dst: Operand
     epsilon: float

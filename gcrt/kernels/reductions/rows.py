@@ -66,15 +66,13 @@ class Rows:
         least_rows = 4 if self.adjacent else 1  # in a group
         return Tiles.in_order([Tile(split, min(max(split * least_rows, 128), widest)) for split in splits])
 
-    def defines(self, tile: Tile, pieces: int = 1) -> dict[str, Any]:
+    def defines(self, tile: Tile) -> dict[str, Any]:
         return {
             "ROWS": self.count,
             "LENGTH": self.length,
-            "USUAL_LENGTH": self.usual_length,
             "ROWS_ADJACENT": self.adjacent,
             "SPLIT": tile.split,
-            "PIECES": pieces,
         }
 
-    def groups(self, tile: Tile, pieces: int = 1) -> int:
-        return ceil_div(self.count * pieces * tile.split, tile.threads)
+    def groups(self, tile: Tile) -> int:
+        return ceil_div(self.count * tile.split, tile.threads)

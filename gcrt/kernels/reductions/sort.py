@@ -1,18 +1,13 @@
-"""Finding the best elements of each row: sort.comp, and pairs of reductions."""
+"""Finding the best elements of each row: sort.comp."""
 
-import numpy as np
-
-from ...core.formula import Formula
-from ...core.sizes import capacity, hint, is_live, smaller
-from ...core.tables import Table
-from ...core.types import F32, I32, ceil_div
+from ...core.sizes import capacity, hint, smaller
+from ...core.types import I32, ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from ..glsl.access import Load, Store
 from ..glsl.launch import launch, value_types
 from ..operand import Operand
-from .reduce import reduce
 from .rows import Rows
 
 _FAN_IN = 32
@@ -60,30 +55,3 @@ def top_k(device: Device, src: Operand, values: Operand, indices: Operand, axis:
             return kernels
         sources = targets
         run = run * _FAN_IN
-
-
-def arg_extreme(device: Device, src: View, dst: Operand, axis: int, largest: bool, last: bool) -> list[GCKernel]:
-    """The index of the first or `last` largest or smallest element along `axis`. NaN beats every number."""
-    length = src.shape[axis]
-    dtype = Operand(src).loaded_type
-    extreme = View.scratch(tuple(1 if i == axis else n for i, n in enumerate(src.shape)), dtype)
-    places = _counting(length)
-    for _ in src.shape[axis + 1 :]:  # so that it broadcasts over the other axes
-        places = places.laid_out(places.layout.unsqueeze(1))
-    x = Formula.input(0, dtype)
-    best = Formula.input(1, dtype)
-    place = Formula.input(2, I32)
-    wins = x.apply("equal", best)
-    if dtype == F32:
-        wins = wins.apply("or", x.apply("is_nan"))
-    candidates = Operand.of(place.apply("select", 0 if last else length, wins), src, extreme, places, shape=src.shape)
-    return [
-        *reduce(device, "max" if largest else "min", Operand(src), Operand(extreme), [axis]),
-        *reduce(device, "max" if last else "min", candidates, dst, [axis]),
-    ]
-
-
-def _counting(length: int) -> View:
-    if is_live(length):
-        return View.of_table(Table.counting(length, I32))
-    return View.constant(np.arange(length, dtype=I32))

@@ -1,0 +1,207 @@
+"""Kernels that walk along rows in vectors (row_batches.glsl): in which order, and who takes which part."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from ...core.layout import Layout
+from ...core.sizes import capacity, hint, is_live, same
+from ...core.types import ceil_div, next_power_of_two
+from ...gl.limits import Device
+from ...runtime.kernel import GCKernel
+from ...runtime.storage import View
+from ..glsl.access import Load, Port, Store
+from ..glsl.indexing import holds_quads
+from ..glsl.launch import launch, max_threads, powers_of_two, subgroups, value_types
+from ..operand import Operand
+from ..variants import Tiles
+
+_MAX_STEPS = 256  # per invocation; a longer chain of float additions would lose digits
+_MAX_HELD = 8  # vectors
+_CPU_LANES = 8  # invocations that a software renderer runs at once
+_WORTH_A_DISPATCH = 14  # steps of the widest group
+
+
+class Tile(NamedTuple):
+    split: int  # invocations along one piece of a row
+    threads: int
+    pieces: int  # of a row; more than one take a second dispatch
+
+
+@dataclass(frozen=True)
+class Walk:
+    """The rows of a tensor, as vectors. row_batches.glsl explains the `lanes`."""
+
+    order: tuple[int, ...]  # transposes an operand so that it reads as `shape`
+    shape: tuple[int, int, int, int]  # the lanes run along its second axis; a row is its last axis, or its last three
+    lanes: Literal["ACROSS", "ALONG", "APART"]
+    adjacent: bool  # neighbouring rows lie closer in memory than neighbouring vectors of a row
+
+    @staticmethod
+    def along(src: Operand, axes: Iterable[int]) -> "Walk":
+        """In the order of src's memory, with the lanes where it holds vectors."""
+        layout = src.view.layout
+        along = sorted(axes, key=lambda axis: (axis != layout.sliced, -abs(hint(layout.strides[axis]))))
+        across = [axis for axis in range(len(src.shape)) if axis not in along]
+
+        def size(group: Sequence[int]) -> int:
+            return math.prod(src.shape[axis] for axis in group)
+
+        order, count, length = (*across, *along), size(across), size(along)
+        shapes: list[tuple[Any, tuple[int, int, int, int]]] = []
+        if layout.sliced in along:
+            shapes.append(("ALONG", (count, size(along[:1]), size(along[1:]), 1)))
+        elif layout.sliced in across:
+            at = across.index(layout.sliced)
+            shapes.append(("ACROSS", (size(across[:at]), src.shape[across[at]], size(across[at + 1 :]), length)))
+        shapes += [("ALONG", (count, length, 1, 1)), ("ACROSS", (1, count, 1, length))]
+        for lanes, shape in shapes:
+            if holds_quads(layout.transpose(order), shape, 1):
+                lane_axis = _lane_axis(layout, along if lanes == "ALONG" else across)
+                return Walk(order, shape, lanes, _step(layout, across, lane_axis) < _step(layout, along, lane_axis))
+        return Walk(order, (count, length, 1, 1), "APART", _step(layout, across) < _step(layout, along))
+
+    @staticmethod
+    def of_groups(src: Operand, groups: int) -> "Walk":
+        """A row for each of `groups` runs of the channels of each image in src (N, C, *size)."""
+        layout, (batch, channels, *size) = src.view.layout, src.shape
+        order, rows, width, area = tuple(range(len(src.shape))), batch * groups, channels // groups, math.prod(size)
+        for shape in (rows, width, area, 1), (rows, width * area, 1, 1):
+            if holds_quads(layout, shape, 1):
+                return Walk(order, shape, "ALONG", adjacent=False)
+        return Walk(order, shape, "APART", adjacent=False)
+
+    @property
+    def length(self) -> int:
+        return self.shape[3] if self.lanes == "ACROSS" else self.shape[1] * self.shape[2]
+
+    @property
+    def rows(self) -> int:
+        """Four that share their vectors count as one."""
+        outer, extent, plane, _ = self.shape
+        return outer * ceil_div(extent, 4) * plane if self.lanes == "ACROSS" else outer
+
+    @property
+    def items(self) -> int:
+        """The vectors of a row."""
+        _, extent, plane, columns = self.shape
+        return columns if self.lanes == "ACROSS" else ceil_div(extent, 4) * plane
+
+    @property
+    def usual_items(self) -> int:
+        """What the tile is chosen for. A short row that varies is expected to grow."""
+        return max(hint(self.items), 8) if is_live(self.items) else max(int(self.items), 1)
+
+    @property
+    def key(self) -> str:
+        return f"{self.rows} {self.items} {self.lanes} {self.adjacent}"
+
+    def tiles(self, device: Device, keeps_rows: bool) -> Tiles:
+        """Enough invocations to fill the device. A kernel that `keeps_rows` reads them once if registers hold them."""
+        family, widest, rows, items = device.family, max_threads(device), hint(self.rows), self.usual_items
+        enough = _CPU_LANES if family.runs_in_turn else device.invocations_to_fill
+        wanted = min(enough / rows, items)
+        if family.shared_memory:
+            side_by_side = 1 if self.adjacent else min(8, items / 2)  # so that neighbours read neighbours
+            wanted = max(wanted, side_by_side, items / _MAX_HELD if keeps_rows else 1)
+        abreast = min(8 if family.shared_memory else 4, next_power_of_two(rows)) if self.adjacent else 1  # in a group
+        largest = widest if items * abreast > 2 * widest else min(widest, 512)
+        best, pieces = min(wanted, largest / abreast), 1
+
+        # A few long rows leave cores idle. Cutting them up must save more than its second dispatch costs.
+        idle = 1 - rows / abreast / device.cores
+        if family.shared_memory and items * abreast * idle > _WORTH_A_DISPATCH * widest:
+            best = min(widest, 256) / abreast
+            most = 256 if keeps_rows else math.ceil(2 * device.invocations_to_fill / (rows * best))
+            pieces = min(math.ceil(items / (best * _MAX_HELD)), most)
+
+        longest = max(capacity(self.items), 1)
+        splits = powers_of_two(min(widest, next_power_of_two(longest)))
+        splits = [split for split in splits if longest <= split * pieces * _MAX_STEPS] or splits[-1:]
+        splits.sort(key=lambda split: abs(math.log(split / best)))
+
+        def tile(split: int) -> Tile:
+            cuts = max(pieces, ceil_div(longest, split * _MAX_STEPS))
+            threads = min(max(split * abreast, 128), widest)
+            if family.runs_in_turn and not is_live(self.rows):  # an invocation without a row takes as long as any
+                threads = min(threads, split * next_power_of_two(rows * cuts))
+            return Tile(split, threads, cuts)
+
+        return Tiles.in_order([tile(split) for split in splits])
+
+    def launch(
+        self,
+        device: Device,
+        shader: str,
+        tile: Tile,
+        src: Operand,
+        dst: Operand,
+        defines: dict[str, Any],
+        *,
+        keeps_rows: bool,
+        notes: int,
+        flops: int,
+        fault: str | None = None,
+    ) -> list[GCKernel]:
+        """If the shader `keeps_rows`, dst has src's shape. Else it has an element for each row, under any shape.
+
+        It leaves that many `notes` on each piece, and takes `flops` for each element.
+        """
+        dtype = src.loaded_type
+        shape, quad_axis = (self.shape[:2], None) if self.lanes == "APART" else (self.shape, 1)
+        load = Load("src", src.transpose(self.order), shape, quad_axis)
+        if keeps_rows:
+            store = Store("dst", dst.transpose(self.order), dtype, shape, quad_axis)
+        elif self.lanes == "ACROSS":
+            store = Store("dst", dst, dtype, (*self.shape[:3], 1), quad_axis=1)
+        else:
+            store = Store("dst", dst, dtype, (self.rows, 1))
+        defines = defines | value_types(dtype) | subgroups(device)
+        defines |= {
+            "LANES": self.lanes,
+            "ROWS": self.rows,
+            "ITEMS": self.items,
+            "USUAL_ITEMS": self.usual_items,
+            "LENGTH": self.length,
+            "EXTENT": self.shape[1],
+            "PLANE": self.shape[2],
+            "IS_FIXED": not is_live(self.items, self.length),
+            "MAX_HELD": min(ceil_div(device.family.loads_in_flight, 2), _MAX_HELD),
+            "KEEPS_ROWS": int(keeps_rows),
+            "PIECES": tile.pieces,
+        }
+
+        def stage(walk: Walk, tile: Tile, ports: list[Port], measures: bool, finishes: bool) -> list[GCKernel]:
+            split, threads, pieces = tile
+            own = {"SPLIT": split, "ROWS_ADJACENT": walk.adjacent, "MEASURES": int(measures), "FINISHES": int(finishes)}
+            groups = ceil_div(self.rows * pieces * split, threads)
+            work = flops * math.prod(self.shape) if load in ports else 0
+            shared = (16 if self.lanes == "ACROSS" else 4) * threads if split > 1 else 0
+            return launch(device, shader, defines | own, ports, groups, threads, work, fault, shared)
+
+        if tile.pieces == 1:
+            return stage(self, tile, [load, store], measures=True, finishes=True)
+        book = Operand(View.scratch((self.rows, notes, tile.pieces, 4), dtype))
+        leave, read = Store("note", book, dtype, book.shape, quad_axis=3), Load("note", book, book.shape, quad_axis=3)
+        kernels = stage(self, tile, [load, leave], measures=True, finishes=False)
+        if keeps_rows:
+            return kernels + stage(self, tile, [load, read, store], measures=False, finishes=True)
+        over_notes = Tile(min(next_power_of_two(tile.pieces), 128), 128, 1)
+        return kernels + stage(replace(self, adjacent=False), over_notes, [read, store], measures=False, finishes=True)
+
+
+def _lane_axis(layout: Layout, axes: Sequence[int]) -> int | None:
+    return layout.sliced if layout.sliced in axes else next(iter(_moving(layout, axes)[::-1]), None)
+
+
+def _moving(layout: Layout, axes: Sequence[int]) -> list[int]:
+    return [axis for axis in axes if not same(layout.shape[axis], 1)]
+
+
+def _step(layout: Layout, axes: Sequence[int], lane_axis: int | None = None) -> float:
+    """How far apart in memory two neighbours along these axes lie. Along `lane_axis`, neighbours are vectors."""
+    moving = [axis for axis in _moving(layout, axes) if axis != lane_axis or hint(layout.shape[axis]) > 4]
+    if not moving:
+        return math.inf
+    return abs(hint(layout.axes()[moving[-1]].at(4 if moving[-1] == lane_axis else 1)))
