@@ -1,15 +1,19 @@
-"""Exporters spell layer norm and softmax out in five to ten nodes. This pass finds them, and puts one node back.
+"""Exporters spell layer norm, group norm and softmax out in many nodes. This pass finds them, and puts one node back.
 
 GELU needs no pattern: its nodes are all element-wise, so fusion makes them one formula.
 """
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...core.formula import Formula
-from ...core.sizes import same
+from ...core.sizes import is_live, same
 from ..graph import Graph
-from ..nodes import Node, Tensor
+from ..nodes import Node, Tensor, constant
 from ..ops import Expand, Normalize, Pointwise, Reduce, Reshape, Softmax
 
 # A pattern is (operation, *operands), a list of alternatives, a number, or the name of a tensor.
@@ -32,6 +36,7 @@ _CENTRED = ("sub", "x", _MEAN)
 _FACTOR = ("mul", ("div", 1, _deviation(_CENTRED)), "scale")
 _SHIFTED = ("sub", "x", ("reduce max", "x"))
 _EXPONENTIAL = [("exp", _SHIFTED), ("exp", "x")]
+_AFFINE_STEPS = 4  # a scale, a shift and their casts
 
 _PATTERNS = [
     (_over(_CENTRED, _deviation(_CENTRED)), lambda found: Normalize(found["axes"], found["epsilon"])),
@@ -58,6 +63,8 @@ def recognize_patterns(graph: Graph) -> None:
     for node in graph.nodes():
         if isinstance(node.op, Pointwise):
             nodes += _replace(node)
+        elif isinstance(node.op, Reshape):
+            nodes += _regroup(node)
         nodes.append(node)
     graph.set_nodes(nodes)
 
@@ -85,6 +92,63 @@ def _replace(node: Node) -> list[Node]:
             node.inputs = [*normalized.outputs, *affine]
             return [normalized]
     return []
+
+
+def _regroup(node: Node) -> list[Node]:
+    """Rewrite `node` if it ends a group norm: a reshape into groups, a norm, any scale and shift, and a reshape back.
+
+    The tensor then keeps its layout, and what follows can be fused. Returns any new node that must come before it.
+    """
+    (result,) = node.outputs
+    steps: list[Node] = []  # from the last to the first
+    norm = node.inputs[0].producer
+    while norm and isinstance(norm.op, Pointwise) and len(steps) < _AFFINE_STEPS:
+        steps.append(norm)
+        norm = norm.inputs[0].producer
+    if not (norm and isinstance(norm.op, Normalize) and (split := norm.inputs[0].producer)):
+        return []
+    x, grouped = split.inputs[0], norm.inputs[0]
+    if not isinstance(split.op, Reshape) or not same(x.shape, result.shape) or min(x.rank, grouped.rank) < 3:
+        return []
+    channels, groups = x.shape[1], grouped.shape[1]
+    if is_live(channels, groups) or not groups or not channels or channels % groups:
+        return []
+    if not same(x.shape[0], grouped.shape[0]) or sorted(norm.op.axes) != list(range(2, grouped.rank)):
+        return []
+
+    formula, operands = Formula.input(0, x.dtype), []
+    for step in reversed(steps):
+        terms = [formula]
+        for tensor in step.inputs[1:]:
+            values = _for_each_channel(tensor, grouped, channels)
+            if values is None:
+                return []
+            if (values == values[0]).all():
+                terms.append(Formula.constant(values[0], tensor.dtype))
+            else:
+                operands.append(constant(values.reshape(-1, *(1,) * (x.rank - 2)), tensor.dtype))
+                terms.append(Formula.input(len(operands), tensor.dtype))
+        assert isinstance(step.op, Pointwise)
+        formula = step.op.formula.substitute(dict(enumerate(terms)))
+
+    axes, runs = (range(2, x.rank), 1) if groups == channels else (range(1, x.rank), groups)
+    op = replace(norm.op, axes=tuple(axes), groups=runs)
+    normalized = Node(norm.name, op, [x], [Tensor(result.name, *x.spec)], {**split.sources, **norm.sources})
+    node.op, node.inputs = Pointwise(formula), [*normalized.outputs, *operands]
+    for step in steps:
+        node.absorb(step)
+    return [normalized]
+
+
+def _for_each_channel(tensor: Tensor, grouped: Tensor, channels: int) -> np.ndarray | None:
+    """Its values, if it is a constant with one for each group of `grouped` or for each channel of those."""
+    if tensor.value is None or tensor.rank > grouped.rank:
+        return None
+    batch, rows, columns, *rest = (1,) * (grouped.rank - tensor.rank) + tensor.shape
+    groups = grouped.shape[1]
+    if batch != 1 or math.prod(rest) != 1 or columns not in (1, channels // groups):
+        return None
+    return np.broadcast_to(np.reshape(tensor.value, (rows, columns)), (groups, channels // groups)).ravel()
 
 
 def _match(pattern: Pattern, value: _Subject, found: Found) -> Iterator[Found]:
