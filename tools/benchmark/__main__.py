@@ -1,12 +1,11 @@
 """Time gcrt beside other GPU runtimes, check every output, and print the tables of docs/performance.md.
 
-Needs torch, torchvision, transformers, onnxruntime, onnxruntime-ep-webgpu, ncnn, pnnx, ai-edge-litert, nvidia-ml-py,
-matplotlib, scikit-image, OpenCV 4 (5 has no HOG) and the Vulkan loader. Exits with 1 if a runtime does not start, or if
-a result of gcrt's is wrong.
+Needs torch, torchvision, timm, transformers, onnxruntime, onnxruntime-ep-webgpu, ncnn, pnnx, ai-edge-litert, nvidia-ml-
+py, matplotlib, scikit-image, OpenCV 4 (5 has no HOG) and the Vulkan loader. Exits with 1 if a runtime does not start,
+or if a result of gcrt's is wrong.
 """
 
 import json
-import multiprocessing
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -14,12 +13,13 @@ from pathlib import Path
 
 import click
 import report
-from measuring import Contestant
+from measuring import Contestant, with_pytorch
 from starting import start_up
 from workloads import STARTED, WORKLOADS, prepare
 
 import gcrt
 
+_LOADED_AT_ONCE = 48  # processes, each of which holds a model
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -34,16 +34,21 @@ def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Pa
     with tempfile.TemporaryDirectory() as scratch:
         folder = exports or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        distinct = {workload.model_file(folder): workload for workload in reversed(workloads)}
-        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        distinct = {}  # of the workloads that share a model, the one with the most peers
+        for workload in sorted(workloads, key=lambda workload: -len(workload.peers)):
+            distinct.setdefault(workload.model_file(folder), workload)
+        with ProcessPoolExecutor(mp_context=with_pytorch()) as pool:
             for job in [pool.submit(prepare, workload, folder, models) for workload in distinct.values()]:
                 job.result()
 
         pairs = [(workload, runtime) for workload in workloads for runtime in ("gcrt", *workload.peers)]
-        contestants = [Contestant(*pair, folder, Path(scratch, f"cache{i}")) for i, pair in enumerate(pairs)]
-        for contestant in contestants:
-            contestant.wait_until_loaded()
-        results = [contestant.finish(seconds) for contestant in contestants]
+        results = []
+        for first in range(0, len(pairs), _LOADED_AT_ONCE):
+            heat = enumerate(pairs[first : first + _LOADED_AT_ONCE], first)
+            contestants = [Contestant(*pair, folder, Path(scratch, f"cache{index}")) for index, pair in heat]
+            for contestant in contestants:
+                contestant.wait_until_loaded()
+            results += [contestant.finish(seconds) for contestant in contestants]
         started = [(workload, runtime) for workload in workloads for runtime in STARTED.get(workload, ())]
         for index, pair in enumerate(started):
             results += start_up(*pair, folder, Path(scratch, f"start{index}"))
@@ -53,10 +58,7 @@ def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Pa
     if out:
         out.mkdir(parents=True, exist_ok=True)
         (out / "results.json").write_text(json.dumps(results, indent=1))
-        networks = [w for w in workloads if w.kind in ("torchvision", "bert", "file") and not w.takes_frames]
-        single = {w.name for w in networks if w.shape[:1] in ((), (1,))}
-        title = f"Batch 1 on {device.name.split('/')[0]}"
-        report.chart([r for r in results if r["workload"] in single], title, out / "performance.svg")
+        report.chart(results, device.name.split("/")[0], out / "performance.svg")
     sys.exit(any("failed" in r or (r["runtime"] in report.OURS and not report.is_right(r)) for r in results))
 
 

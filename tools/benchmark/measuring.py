@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from multiprocessing.connection import Connection
+from multiprocessing.context import BaseContext
 from pathlib import Path
 
 import cv2
 import images
 import numpy as np
+from operators import OPERATOR_RUNTIMES
 from runtimes import KERNEL_RUNTIMES, MODEL_RUNTIMES
 from series import SERIES
 from workload import Workload
@@ -18,11 +20,18 @@ from workload import Workload
 import gcrt
 
 
+def with_pytorch() -> BaseContext:
+    """Its processes start with PyTorch imported, which saves each of them several seconds."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["networks"])
+    return context
+
+
 class Contestant:
     """Loads at once, beside the others; is timed only when asked, alone."""
 
     def __init__(self, workload: Workload, runtime: str, folder: Path, shader_cache: Path) -> None:
-        context = multiprocessing.get_context("spawn")
+        context = with_pytorch() if runtime.startswith("pytorch") else multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs, workload, runtime, folder, shader_cache))
         self._process.start()
@@ -36,7 +45,6 @@ class Contestant:
         if "failed" not in self.result:
             self._pipe.send(seconds)
             self._receive()
-        self._process.join(3)  # a clean exit is what writes the driver's shader cache
         self._process.kill()
         return self.result
 
@@ -53,7 +61,7 @@ def _serve(pipe: Connection, workload: Workload, runtime: str, folder: Path, sha
     if workload.kind == "series":
         _serve_series(pipe, workload, runtime, folder)
         return
-    loaders = {"kernel": _load_kernel, "image": _load_image_function}
+    loaders = {"kernel": _load_kernel, "image": _load_image_function, "operator": _load_operator}
     load = _load_camera if workload.takes_frames else loaders.get(workload.kind, _load_model)
     facts, sample = load(workload, runtime, folder)
     pipe.send(facts)
@@ -89,7 +97,7 @@ def _serve_series(pipe: Connection, workload: Workload, runtime: str, folder: Pa
     results += series
     mean = (time.perf_counter() - start) / (len(results) - 1)
     facts = {"ms": 1000 * mean, "mhz": 0 if runtime == "cpu" else read_clock()}
-    expected = np.load(workload.file(folder, ".int4.outputs.npz" if runtime == "gcrt4" else ".outputs.npz"))
+    expected = np.load(workload.expected_file(folder, runtime))
     pipe.send(facts | {"error": _worst_error(results, expected.values())})
 
 
@@ -97,7 +105,7 @@ def _load_model(workload: Workload, runtime: str, folder: Path) -> tuple[dict, C
     inputs = dict(np.load(workload.file(folder, ".inputs.npz")))
     run = MODEL_RUNTIMES[runtime](workload, folder, inputs)
     outputs = run()
-    error = _worst_error(outputs, np.load(workload.file(folder, ".outputs.npz")).values())
+    error = _worst_error(outputs, np.load(workload.expected_file(folder, runtime)).values())
     return {"error": error}, partial(_seconds, run)
 
 
@@ -129,14 +137,21 @@ def _load_image_function(workload: Workload, runtime: str, folder: Path) -> tupl
     if output and job.agrees:
         want = (job.formula or job.opencv)(images.photo(job.source))
         facts["error"] = float(abs(output.numpy().ravel() - want.ravel().astype(float)).max())
-    count, wait = 128, gcrt.GCScheduler.get().sync
+    return facts, partial(_seconds_in_batch, function.run, gcrt.GCScheduler.get().sync, 128)
 
-    def batch() -> None:
-        for _ in range(count):
-            function.run()
-        wait()
 
-    return facts, lambda: _seconds(batch) / count
+def _load_operator(workload: Workload, runtime: str, folder: Path) -> tuple[dict, Callable[[], float]]:
+    launch, wait, fetch = OPERATOR_RUNTIMES[runtime](workload.source, workload.model_file(folder))
+    error = _worst_error([fetch()], np.load(workload.expected_file(folder, runtime)).values())
+    return {"error": error}, partial(_seconds_in_batch, launch, wait, 10)
+
+
+def _seconds_in_batch(launch: Callable[[], object], wait: Callable[[], None], count: int) -> float:
+    start = time.perf_counter()
+    for _ in range(count):
+        launch()
+    wait()
+    return (time.perf_counter() - start) / count
 
 
 def _seconds(run: Callable[[], object]) -> float:

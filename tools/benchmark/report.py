@@ -1,16 +1,18 @@
 """Results as Markdown tables and as a chart."""
 
 from pathlib import Path
+from statistics import geometric_mean
+
+from workload import ARCHITECTURES, OPERATORS, QUANTIZED
 
 NAMES = {
     "gcrt": "gcrt",
-    "submit": "gcrt, `submit`",
     "gcrt16": "gcrt f16",
     "gcrt4": "gcrt, 4-bit weights",
+    "gcrt8": "gcrt, dynamic int8",
     "pytorch": "PyTorch float32",
     "pytorch16": "PyTorch float16",
-    "ncnn": "ncnn float32",
-    "ncnn16": "ncnn, its defaults",
+    "ncnn": "ncnn",
     "webgpu": "onnxruntime WebGPU",
     "litert": "LiteRT GPU",
     "cpu": "onnxruntime CPU",
@@ -18,9 +20,8 @@ NAMES = {
     "opencv": "OpenCV, all threads",
     "opencv1": "OpenCV, one thread",
 }
-OURS = ("gcrt", "submit", "gcrt16", "gcrt4")
-_EXACT = ("gcrt", "submit", "gcrt4")
-_COLOURS = {"gcrt": "#1f77b4", "ncnn": "#8c8c8c", "webgpu": "#c2a36b", "litert": "#9bb88f", "pytorch": "#d98c7f"}
+OURS = ("gcrt", "gcrt16", *QUANTIZED)
+_EXACT = ("gcrt", "gcrt4")
 
 
 def is_right(result: dict) -> bool:
@@ -46,7 +47,18 @@ def _table(section: str, results: list[dict], top_clock: int) -> str:
         cells = [_cell(row[runtime], ours, top_clock) if runtime in row else "" for runtime in runtimes]
         error = ours.get("error", 0)
         rows.append([workload, *cells, f"{error:.0e}" if 0 < error < 1 else f"{error:.0f}"])
+    if section in (ARCHITECTURES, OPERATORS):
+        ratios = [_ratios(results, runtime) for runtime in runtimes[1:]]
+        means = [f"{geometric_mean(each.values()):.2f}×" if each else "" for each in ratios]
+        rows.append(["**Geometric mean**", "", *means, ""])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _ratios(results: list[dict], runtime: str) -> dict[str, float]:
+    """For each workload on which both are right, the runtime's time over gcrt's."""
+    times = {(result["runtime"], result["workload"]): result["ms"] for result in results if is_right(result)}
+    shared = [name for who, name in times if who == runtime and ("gcrt", name) in times]
+    return {name: times[runtime, name] / times["gcrt", name] for name in shared}
 
 
 def _cell(result: dict, ours: dict, top_clock: int) -> str:
@@ -64,22 +76,17 @@ def _cell(result: dict, ours: dict, top_clock: int) -> str:
 
 
 def chart(results: list[dict], title: str, path: Path) -> None:
+    """A bar for each architecture."""
     from matplotlib import pyplot as plt
 
+    ratios = _ratios([result for result in results if result["section"] == ARCHITECTURES], "pytorch")
+    names = sorted(ratios, key=ratios.get)
     plt.rcParams["svg.fonttype"] = "none"
-    _, axes = plt.subplots(figsize=(8, 0.24 * len(results) + 1.2), layout="constrained")
-    row, ticks = 0.0, {}
-    for workload in dict.fromkeys(r["workload"] for r in results):
-        group = [r for r in results if r["workload"] == workload and "failed" not in r and r["runtime"] not in OURS[1:]]
-        ticks[row + (len(group) - 1) / 2] = workload
-        for r in group:
-            bars = axes.barh(row, r["ms"], 0.9, color=_COLOURS[r["runtime"].removesuffix("16")])
-            axes.bar_label(bars, [f"{r['ms']:.2f}  {NAMES[r['runtime']]}"], padding=4, fontsize=8)
-            row += 1
-        row += 0.7
-    axes.set_yticks(list(ticks), ticks.values())
-    axes.set(xlabel="milliseconds, host to host (shorter is better)", title=title)
-    axes.invert_yaxis()
-    axes.margins(x=0.3, y=0.01)
+    _, axes = plt.subplots(figsize=(8, 0.24 * len(names) + 1.2), layout="constrained")
+    bars = axes.barh(names, [ratios[name] for name in names])
+    axes.bar_label(bars, fmt="%.2f×", padding=4, fontsize=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xlabel="gcrt's speed over PyTorch's CUDA graph, both in float32 (longer is better)", title=title)
+    axes.margins(x=0.1, y=0.01)
     axes.spines[["top", "right"]].set_visible(False)
     plt.savefig(path, metadata={"Date": None})

@@ -1,7 +1,7 @@
 """Each runtime's fastest ordinary way to run a model: a call from host arrays to host arrays."""
 
-from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,37 +12,20 @@ from workload import Workload
 Run = Callable[[], list[np.ndarray]]
 
 
-def _gcrt(workload: Workload, folder: Path, inputs: dict, packed: bool = False, precision: str = "f32") -> Run:
+def _gcrt(workload: Workload, folder: Path, inputs: dict, suffix: str = "", precision: str = "f32") -> Run:
     import gcrt
 
-    path = workload.file(folder, ".int4.onnx") if packed else workload.model_file(folder)
+    path = workload.file(folder, suffix) if suffix else workload.model_file(folder)
     model = gcrt.load(path, precision, state=STATE if workload.keeps_state else None)
     return lambda: list(model.run(inputs).values())
 
 
-def _gcrt_submit(workload: Workload, folder: Path, inputs: dict) -> Run:
-    """Each call starts a run, and returns the result of an earlier one, so that two are always in flight."""
-    import gcrt
-
-    model = gcrt.load(workload.model_file(folder))
-    pending = deque(model.submit(inputs) for _ in range(2))
-
-    def run() -> list[np.ndarray]:
-        pending.append(model.submit(inputs))
-        return list(pending.popleft().result().values())
-
-    return run
-
-
-def _ncnn(workload: Workload, folder: Path, inputs: dict, defaults: bool = False) -> Run:
+def _ncnn(workload: Workload, folder: Path, inputs: dict) -> Run:
+    """With its defaults, which use half precision."""
     import ncnn
 
     net, (x,) = ncnn.Net(), inputs.values()
     net.opt.use_vulkan_compute = True
-    for option in (
-        () if defaults else ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic", "use_bf16_storage")
-    ):
-        setattr(net.opt, option, False)
     net.load_param(str(workload.file(folder, ".ncnn.param")))
     net.load_model(str(workload.file(folder, ".ncnn.bin")))
     if not net.opt.use_vulkan_compute:
@@ -85,24 +68,30 @@ def _pytorch(workload: Workload, folder: Path, inputs: dict, half: bool = False)
 
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     torch.set_grad_enabled(False)
-    form = {"dtype": torch.float16, "memory_format": torch.channels_last} if half else {"dtype": torch.float32}
+    dtype = torch.float16 if half else torch.float32
     network = torch.load(workload.file(folder, ".module"), weights_only=False)  # `prepare` wrote it
-    network = fuse(network).cuda().to(**form)  # batch norms are folded
-    (x,) = inputs.values()
-    source = torch.from_numpy(x).pin_memory()
+    if any(isinstance(module, torch.nn.BatchNorm2d) for module in network.modules()):
+        with suppress(Exception):  # not every network can be traced
+            network = fuse(network)
+    is_channels_last = half and len(workload.shape) == 4
+    form = {"dtype": dtype} | ({"memory_format": torch.channels_last} if is_channels_last else {})
+    network = network.cuda().to(**form)
+    sources = [torch.from_numpy(x).pin_memory() for x in inputs.values()]
 
     def forward() -> torch.Tensor:
-        return network(source.cuda(non_blocking=True).to(**form)).float()
+        uploaded = (source.cuda(non_blocking=True) for source in sources)
+        return network(*(x.to(**form) if x.is_floating_point() else x for x in uploaded)).float().contiguous()
 
     for _ in range(3):
         result = forward().cpu().pin_memory()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         result.copy_(forward(), non_blocking=True)
-    staged, fetched = source.numpy(), result.numpy()
+    staged, fetched = [source.numpy() for source in sources], result.numpy()
 
     def run(network: object = network) -> list[np.ndarray]:  # the graph does not keep the weights alive
-        staged[...] = x
+        for target, x in zip(staged, inputs.values()):
+            target[...] = x
         graph.replay()
         torch.cuda.synchronize()
         return [fetched.copy()]
@@ -129,11 +118,10 @@ def _litert(workload: Workload, folder: Path, inputs: dict) -> Run:
 
 MODEL_RUNTIMES = {
     "gcrt": _gcrt,
-    "submit": _gcrt_submit,
     "gcrt16": partial(_gcrt, precision="f16"),
-    "gcrt4": partial(_gcrt, packed=True),
+    "gcrt4": partial(_gcrt, suffix=".gcrt4.onnx"),
+    "gcrt8": partial(_gcrt, suffix=".gcrt8.onnx"),
     "ncnn": _ncnn,
-    "ncnn16": partial(_ncnn, defaults=True),
     "webgpu": _webgpu,
     "cpu": _cpu,
     "pytorch": _pytorch,

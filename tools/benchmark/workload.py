@@ -1,14 +1,17 @@
 """One thing to measure. A process whose start is timed imports this, so it needs no library."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
-_SECTIONS = {"torchvision": "Classifiers", "series": "Sizes that vary", "kernel": "Kernels"}
+ARCHITECTURES, OPERATORS = "Architectures", "Single operators"
+QUANTIZED = ("gcrt4", "gcrt8")  # the runtimes that have a file of their own
+_SECTIONS = {"network": ARCHITECTURES, "operator": OPERATORS, "series": "Sizes that vary", "kernel": "Kernels"}
 
 
 class Workload(NamedTuple):
     name: str
-    kind: str  # "torchvision", "bert", "file", "series", "kernel" or "image"
+    kind: str  # "network", "file", "series", "operator", "kernel" or "image"
     source: str
     peers: tuple[str, ...]
     shape: tuple[int, ...] = ()
@@ -19,10 +22,14 @@ class Workload(NamedTuple):
     def section(self) -> str:
         if self.kind == "image" or self.takes_frames:
             return "Cameras and images"
-        return _SECTIONS.get(self.kind, "Other models")
+        return _SECTIONS.get(self.kind, "Public models")
 
     def file(self, folder: Path, suffix: str) -> Path:
-        return folder / f"{self.source.split('.')[0]}_{'x'.join(map(str, self.shape))}{suffix}"
+        words = re.findall(r"\w+", self.source.split(".")[0], re.ASCII)
+        return folder / ("_".join([*words, *map(str, self.shape)]) + suffix)
+
+    def expected_file(self, folder: Path, runtime: str) -> Path:
+        return self.file(folder, f".{runtime}.outputs.npz" if runtime in QUANTIZED else ".outputs.npz")
 
     def model_file(self, folder: Path) -> Path:
         return self.file(folder, Path(self.source).suffix or ".onnx")

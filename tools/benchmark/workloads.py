@@ -6,30 +6,58 @@ from pathlib import Path
 
 import numpy as np
 from images import JOBS
+from operators import OPERATORS, exported
 from series import CACHES, SERIES, STATE
-from workload import Workload
+from workload import QUANTIZED, Workload
 
-_IMAGE, _ALL = (1, 3, 224, 224), ("submit", "gcrt16", "ncnn", "ncnn16", "webgpu", "pytorch", "pytorch16")
-RESNET50 = Workload("ResNet-50", "torchvision", "resnet50", _ALL, _IMAGE)
-MINILM = Workload("MiniLM-L6, 128 tokens", "bert", "minilm", ("webgpu",), (1, 128))
-STARTED = {RESNET50: ("gcrt", "ncnn", "webgpu"), MINILM: ("gcrt", "webgpu")}  # with the runtimes whose start is timed
+_IMAGE = (1, 3, 224, 224)
+_PEERS = ("gcrt16", "pytorch", "pytorch16", "webgpu")
+_TOKENS = {"minilm": 30522, "prompt": 49152}  # the networks that read text, with the words that they know
+
+
+def _network(name: str, source: str, shape: tuple[int, ...] = _IMAGE, more_peers: tuple[str, ...] = ()) -> Workload:
+    return Workload(name, "network", source, (*_PEERS, *more_peers), shape)
+
+
+_RESNET50 = _network("ResNet-50", "resnet50", more_peers=("ncnn",))
+_EFFICIENTNET = _network("EfficientNet-B0", "efficientnet_b0")
+_PROMPT = _network("Llama 135M, a prompt of 512", "prompt", (1, 512), ("gcrt4",))
+# With the runtimes whose start is timed.
+STARTED = {_EFFICIENTNET: ("gcrt", "webgpu"), _RESNET50: ("gcrt", "ncnn", "webgpu"), _PROMPT: ("gcrt", "webgpu")}
 WORKLOADS = [
-    Workload("MobileNetV2", "torchvision", "mobilenet_v2", _ALL, _IMAGE),
-    Workload("ResNet-18", "torchvision", "resnet18", _ALL, _IMAGE),
-    RESNET50,
+    _network("MobileNetV2", "mobilenet_v2", more_peers=("ncnn",)),
+    _network("ResNet-18", "resnet18", more_peers=("ncnn",)),
+    _RESNET50,
+    _network("ResNet-50, batch 32", "resnet50", (32, 3, 224, 224)),
+    _EFFICIENTNET,
+    _network("MobileNetV3, batch 16", "mobilenet_v3_large", (16, 3, 224, 224)),
+    _network("DenseNet-121", "densenet121"),
+    _network("ConvNeXt-T", "convnext_tiny"),
+    _network("YOLO's backbone, 640×640", "cs3darknet_m", (1, 3, 640, 640)),
+    _network("DeepLabV3, 512×512", "deeplab", (1, 3, 512, 512)),
+    _network("U-Net, 512×512", "unet", (1, 3, 512, 512)),
+    _network("EDSR upscaler, 320×180", "upscaler", (1, 3, 180, 320)),
+    _network("ViT-S/16", "vit_small_patch16_224"),
+    _network("Swin-T", "swin_tiny_patch4_window7_224"),
+    _network("DINOv2-S, 518×518", "vit_small_patch14_dinov2", (1, 3, 518, 518)),
+    _network("SegFormer-B0, 512×512", "segformer", (1, 3, 512, 512)),
+    _network("Whisper-tiny's encoder", "whisper", (1, 80, 3000)),
+    _network("HiFi-GAN, 200 frames", "vocoder", (1, 200, 80)),
+    _network("MiniLM-L6, 128 tokens", "minilm", (1, 128)),
+    _network("MiniLM-L6, batch 32", "minilm", (32, 128), ("gcrt8",)),
+    _PROMPT,
+    _network("Two-way LSTM, 200 steps", "lstm", (200, 1, 256)),
+    _network("GRU, 100 steps, batch 16", "gru", (100, 16, 128)),
+    *(Workload(name, "operator", name, ("pytorch",)) for name in OPERATORS),
     Workload("blazeface_short", "file", "blazeface_short.tflite", ("litert",)),
     Workload("face_landmark", "file", "face_landmark.tflite", ("litert",)),
     Workload("hand_landmark_lite", "file", "hand_landmark_lite.tflite", ("litert",)),
     Workload("mobilenetv2_int8", "file", "mobilenetv2_int8.tflite", ("litert",)),
-    MINILM,
     Workload("ppocrv4_rec, 48×320", "file", "ppocrv4_rec.onnx", ("webgpu",), (1, 3, 48, 320)),
     Workload("MiniLM-L6, 5 to 60 tokens", "series", "sentences", ("webgpu", "cpu")),
     Workload("Decoder, cache through the host", "series", "decoder", ("webgpu",)),
     Workload("Decoder, cache as state", "series", "decoder", ("gcrt4", "cpu"), keeps_state=True),
-    Workload("ResNet-50, batch 32", "torchvision", "resnet50", ("pytorch", "pytorch16"), (32, 3, 224, 224)),
-    Workload(
-        "1080p NV12 to MobileNetV2", "torchvision", "mobilenet_v2", ("opencv1", "opencv"), _IMAGE, takes_frames=True
-    ),
+    Workload("1080p NV12 to MobileNetV2", "network", "mobilenet_v2", ("opencv1", "opencv"), _IMAGE, takes_frames=True),
     *(Workload(name, "image", name, ("copy", "opencv") if job.is_local else ("opencv",)) for name, job in JOBS.items()),
     Workload("GCGEMM 4096³", "kernel", "gemm", ("pytorch",), (4096, 4096)),
     Workload("Multiply 2²⁶ elements", "kernel", "multiply", ("pytorch",), (1 << 26,)),
@@ -45,14 +73,22 @@ def prepare(workload: Workload, folder: Path, models: Path | None) -> None:
     if workload.kind == "series":
         _prepare_series(workload, folder)
         return
-    if workload.kind == "bert":
-        inputs = [random.integers(0, 30522, workload.shape), np.ones(workload.shape, np.int64)]
+    if workload.kind == "operator":
+        model, result = exported(workload.source)
+        path.write_bytes(model)
+        np.savez(workload.file(folder, ".outputs.npz"), result)
+        return
+    if workload.source in _TOKENS:
+        mask = [np.ones(workload.shape, np.int64)] if workload.source == "minilm" else []
+        inputs = [random.integers(0, _TOKENS[workload.source], workload.shape), *mask]
     else:
         inputs = [random.standard_normal(workload.shape, np.float32)]
     if workload.kind == "file":
         path.write_bytes((models / workload.source).read_bytes())
     else:
         _export(workload, folder, inputs)
+    for runtime, quantized in _quantized_copies(workload, folder).items():
+        np.savez(workload.expected_file(folder, runtime), *_run_onnxruntime(quantized, inputs)[1])
     inputs, outputs = _run_litert(path, random) if path.suffix == ".tflite" else _run_onnxruntime(path, inputs)
     np.savez(workload.file(folder, ".inputs.npz"), **inputs)
     np.savez(workload.file(folder, ".outputs.npz"), *outputs)
@@ -61,8 +97,7 @@ def prepare(workload: Workload, folder: Path, models: Path | None) -> None:
 def _prepare_series(workload: Workload, folder: Path) -> None:
     import torch
     from decoder import Decoder
-
-    from gcrt.quantize import quantize_model
+    from networks import MiniLM
 
     torch.manual_seed(0)
     path = workload.model_file(folder)
@@ -71,46 +106,41 @@ def _prepare_series(workload: Workload, folder: Path) -> None:
         axes = {"tokens": {1: "new"}} | {name: {2: "past"} for name in CACHES}
         arguments = (torch.ones(1, 2, dtype=torch.int64), *torch.ones(len(CACHES), 1, 3, 5, 64))
     else:
-        network, outputs = _minilm(), None
+        network, outputs = MiniLM(), None
         axes = {name: {0: "batch", 1: "length"} for name in ("tokens", "mask")}
         arguments = tuple(torch.ones(2, 2, 7, dtype=torch.int64))
     names = {"input_names": list(axes), "output_names": outputs, "dynamic_axes": axes}
     torch.onnx.export(network.eval(), arguments, path, opset_version=17, dynamo=False, **names)
-    if workload.source == "decoder":
-        packed = workload.file(folder, ".int4.onnx")
-        packed.write_bytes(quantize_model(path, weights="int4"))
-        _record_series(workload, packed, workload.file(folder, ".int4.outputs.npz"))
-    _record_series(workload, path, workload.file(folder, ".outputs.npz"))
+    for runtime, model in (_quantized_copies(workload, folder) | {"gcrt": path}).items():
+        outputs = SERIES[workload.source](partial(_session(model).run, None))
+        np.savez(workload.expected_file(folder, runtime), *outputs)
 
 
-def _record_series(workload: Workload, model: Path, target: Path) -> None:
-    import onnxruntime
+def _quantized_copies(workload: Workload, folder: Path) -> dict[str, Path]:
+    """Write the file of each runtime that has its own."""
+    path = workload.model_file(folder)
+    copies = {runtime: workload.file(folder, f".{runtime}.onnx") for runtime in QUANTIZED if runtime in workload.peers}
+    if "gcrt4" in copies:
+        from gcrt.quantize import quantize_model
 
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")  # float32, and not int8, sums
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    np.savez(target, *SERIES[workload.source](partial(session.run, None)))
+        copies["gcrt4"].write_bytes(quantize_model(path, weights="int4"))
+    if "gcrt8" in copies:
+        from onnxruntime.quantization import quantize_dynamic
+
+        quantize_dynamic(path, copies["gcrt8"])
+    return copies
 
 
 def _export(workload: Workload, folder: Path, inputs: list[np.ndarray]) -> None:
-    """Weights are seeded noise, which runs as fast as trained ones."""
     import torch
+    from networks import build
 
-    torch.manual_seed(0)
+    torch.set_num_threads(2)  # there is a process for each core
     arguments = tuple(map(torch.from_numpy, inputs))
-    if workload.kind == "bert":
-        network = _minilm().eval()
-    else:
-        import torchvision
-
-        network = getattr(torchvision.models, workload.source)()
-        for module in network.modules():
-            if isinstance(module, torch.nn.BatchNorm2d):
-                module.momentum = 1.0  # take the statistics of one batch, so that signals neither vanish nor explode
-        with torch.no_grad():
-            network(torch.randn(4, *workload.shape[1:]))
-        torch.save(network.eval(), workload.file(folder, ".module"))
-    torch.onnx.export(network, arguments, workload.model_file(folder), opset_version=17, dynamo=False)
+    network = build(workload.source, arguments)
+    torch.save(network, workload.file(folder, ".module"))
+    with torch.no_grad():
+        torch.onnx.export(network, arguments, workload.model_file(folder), opset_version=17, dynamo=False)
     if "ncnn" in workload.peers:
         import pnnx
 
@@ -120,27 +150,17 @@ def _export(workload: Workload, folder: Path, inputs: list[np.ndarray]) -> None:
         subprocess.run([pnnx.EXEC_PATH, script.name, shape, "fp16=0"], cwd=folder, check=True, capture_output=True)
 
 
-def _minilm():
-    import torch
-    from transformers import BertConfig, BertModel
+def _session(path: Path):
+    import onnxruntime
 
-    class Encoder(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            sizes = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
-            self.bert = BertModel(BertConfig(**sizes, attn_implementation="eager"), add_pooling_layer=False)
-
-        def forward(self, tokens, mask):
-            x, bias = self.bert.embeddings(tokens), (1 - mask[:, None, None, :].float()) * -1e4
-            return self.bert.encoder(x, attention_mask=bias).last_hidden_state
-
-    return Encoder()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 2
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")  # float32, and not int8, sums
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def _run_onnxruntime(path: Path, arrays: list[np.ndarray]) -> tuple[dict, list]:
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    session = _session(path)
     inputs = {info.name: array for info, array in zip(session.get_inputs(), arrays)}
     return inputs, session.run(None, inputs)
 
