@@ -14,27 +14,28 @@ from ..runtime.storage import ALIGNMENT, Storage, View
 from .copies import copy_calls
 from .feeds import Scattered
 
-_SHADER_COPY_BYTES = 1 << 20  # up to here, a dispatch is quicker than handing over to the GPU's copy engine
+# Up to here, the driver is the quickest to bring inputs, and a dispatch to fetch results. Beyond, the copy engine is.
+_SMALL_BYTES = 1 << 20
 
 
 class Staging:
     """Room on the device for arrays, side by side. It grows as they do. For use inside the context.
 
     Where the driver has persistent mapping, the host reads and writes that room itself if memory is unified. If it is
-    not, results are copied to a host buffer that mirrors it, and the driver brings the inputs: it is quicker at that.
+    not, the host uses a buffer of its own that mirrors the room, and the GPU copies between the two. Only small
+    inputs go through the driver.
     """
 
     def __init__(self, scheduler: GCScheduler, uploads: bool, is_seldom_touched: bool = False) -> None:
         """What kernels seldom touch stays in the host's memory even where that is slow for them."""
         self.buffer: Buffer | None = None
         self.storages: list[Storage] = []
-        self.transfer: list[Call] = []  # to the mirror, before `read`
+        self.transfer: list[Call] = []  # from the mirror after `write`, or to it before `read`
         self._scheduler = scheduler
         self._uploads = uploads
         self._is_shared = is_seldom_touched or scheduler.device.family.unified_memory
         self._specs: Sequence[Spec] = ()
         self._mapped: MappedBuffer | None = None
-        self._carrier: Buffer | None = None  # mapped in the place of `buffer`, which a mapping might move to the host
         self._arrays: list[np.ndarray] = []
 
     def arrange(self, specs: Sequence[Spec]) -> None:
@@ -63,16 +64,11 @@ class Staging:
             self.buffer.write(array, self.storages[index].offset)
 
     def gather(self, index: int, frame: Scattered) -> None:
-        """As `write`. The host copies the frame once, straight into the driver's memory."""
-        assert self.buffer
+        """As `write`, but with no copy in between where the memory is mapped."""
         if self._mapped:
             frame.gather_into(self._arrays[index])
-            return
-        place = self.storages[index]
-        if self._carrier is None or self._carrier.size < place.size:
-            self._carrier = Buffer(self._scheduler.context, self.buffer.size)
-        self._carrier.rewrite(frame.gather_into)
-        self.buffer.copier(place.offset, self._carrier, 0, place.size)()
+        else:
+            self.write(index, np.asarray(frame))
 
     def read(self) -> list[np.ndarray]:
         """New arrays, once the GPU has finished."""
@@ -86,7 +82,8 @@ class Staging:
 
     def _allocate(self, size: int) -> None:
         context = self._scheduler.context
-        is_mapped = context.can_map_for_good and (self._is_shared or not self._uploads)
+        is_small_upload = self._uploads and size <= _SMALL_BYTES
+        is_mapped = context.can_map_for_good and (self._is_shared or not is_small_upload)
         mapped = MappedBuffer(context, size) if is_mapped else None
         self.buffer = mapped if mapped and self._is_shared else Buffer(context, size)
         self._mapped = mapped
@@ -95,7 +92,9 @@ class Staging:
         mirror, buffer = self._mapped, self.buffer
         if mirror is None or buffer is None or mirror is buffer or not size:
             return []
-        if size > _SHADER_COPY_BYTES:
+        if self._uploads:
+            return [buffer.copier(0, mirror, 0, size)]
+        if size > _SMALL_BYTES:
             return [mirror.copier(0, buffer, 0, size)]
         words = Layout.dense([size // I32.itemsize])
         source, target = (View(Storage.at(end, 0, size), words, I32) for end in (buffer, mirror))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import onnx.parser
 import pytest
 from helpers import assert_close, assert_matches_onnxruntime, node, noise, onnx_model, onnxruntime_run
 
@@ -143,6 +144,17 @@ def test_unified_memory_needs_no_staging(as_pi):
     (space,) = model.plan(x).plan._workspaces
     assert not space.outputs.transfer and "staging" not in vars(as_pi.context)
     assert isinstance(space.inputs.buffer, MappedBuffer) == as_pi.context.can_map_for_good
+
+
+def test_inputs_of_any_size_reach_a_gpu_with_its_own_memory(scheduler_of_family):
+    """Small ones go through the driver, and large ones through a mirror. Runs overlap, and each has its own."""
+    text = '<ir_version: 9, opset_import: ["": 17]> g (float[n] x) => (float[n] y) { y = Neg(x) }'
+    model = gcrt.load(onnx.parser.parse_model(text).SerializeToString(), scheduler=scheduler_of_family("nvidia"))
+    inputs = [noise(size, seed=seed) for seed, size in enumerate([9, 300_000, 300_000, 9, 700_000, 300_000])]
+    for x in inputs:
+        np.testing.assert_array_equal(model.run(x)["y"], -x)
+    for x, pending in [(x, model.submit(x)) for x in inputs]:
+        np.testing.assert_array_equal(pending.result()["y"], -x)
 
 
 @pytest.mark.parametrize("is_trusted", [False, True])
