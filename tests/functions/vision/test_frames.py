@@ -54,13 +54,13 @@ def assert_near(got, want, steps):
 
 @pytest.mark.parametrize("format", TO_RGB)
 def test_every_format_at_sizes_that_compile_nothing(format):
-    model, programs, compiled = passing(format=format), gcrt.GCScheduler.get().programs, None
+    model, scheduler, compiled = passing(format=format), gcrt.GCScheduler.get(), None
     for size in ((40, 62), (2, 2), (14, 10), (6, 34), (12, 18)):
         frame = frame_of(format, *size)
         want = cv2.resize(np.float32(rgb_of(frame, format)), (17, 12))
         assert_near(model.run(frame)["y"][0], want, 0.5 + (1 if "y" in format or format[0] in "ni" else 1e-3))
-        compiled = compiled or programs.compiled
-    assert programs.compiled == compiled
+        compiled = compiled or scheduler.programs.compiled
+    assert scheduler.programs.compiled == compiled
 
 
 @pytest.mark.parametrize(
