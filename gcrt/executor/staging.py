@@ -36,6 +36,7 @@ class Staging:
         self._is_shared = is_seldom_touched or scheduler.device.family.unified_memory
         self._specs: Sequence[Spec] = ()
         self._mapped: MappedBuffer | None = None
+        self._carrier: Buffer | None = None  # mapped in the place of `buffer`, which a mapping might move to the host
         self._arrays: list[np.ndarray] = []
 
     def arrange(self, specs: Sequence[Spec]) -> None:
@@ -64,11 +65,16 @@ class Staging:
             self.buffer.write(array, self.storages[index].offset)
 
     def gather(self, index: int, frame: Scattered) -> None:
-        """As `write`, but with no copy in between where the memory is mapped."""
+        """As `write`. The host copies the frame once, straight into the driver's memory."""
+        assert self.buffer
         if self._mapped:
             frame.gather_into(self._arrays[index])
-        else:
-            self.write(index, np.asarray(frame))
+            return
+        place = self.storages[index]
+        if self._carrier is None or self._carrier.size < place.size:
+            self._carrier = Buffer(self._scheduler.context, self.buffer.size)
+        self._carrier.rewrite(frame.gather_into)
+        self.buffer.copier(place.offset, self._carrier, 0, place.size)()
 
     def read(self) -> list[np.ndarray]:
         """New arrays, once the GPU has finished."""

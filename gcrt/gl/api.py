@@ -14,6 +14,7 @@ _SUBGROUP_SIZE, _SUBGROUP_FEATURES, _SHUFFLE = 0x9532, 0x9534, 0x10
 _STORAGE_BUFFER = 0x90D2
 _READ = 0x1
 _WRITE = 0x2
+_INVALIDATE_BUFFER = 0x8
 _PERSISTENT_COHERENT = 0xC0
 _CLIENT_STORAGE = 0x200
 _COMMANDS_COMPLETE = 0x9117
@@ -76,6 +77,7 @@ _SIGNATURES: dict[str, tuple] = {
     "glTexStorage2D": (None, c_uint, c_int, c_uint, c_int, c_int),
     "glTexSubImage2D": (None, c_uint, c_int, c_int, c_int, c_int, c_int, c_uint, c_uint, c_void_p),
     "glUniformBlockBinding": (None, c_uint, c_uint, c_uint),
+    "glUnmapBuffer": (c_uint, c_uint),
     "glUseProgram": (None, c_uint),
 }
 
@@ -122,6 +124,15 @@ class Api:
         self.glBindBuffer(_STORAGE_BUFFER, buffer)
         self.glBufferStorage(_STORAGE_BUFFER, size, None, access | _CLIENT_STORAGE)
         return self.glMapBufferRange(_STORAGE_BUFFER, 0, size, access)
+
+    def map_to_rewrite(self, buffer: int, size: int) -> int:
+        """Returns the address. The driver need not wait for work that reads the old contents."""
+        self.glBindBuffer(_STORAGE_BUFFER, buffer)
+        return self.glMapBufferRange(_STORAGE_BUFFER, 0, size, _WRITE | _INVALIDATE_BUFFER)
+
+    def unmap(self, buffer: int) -> None:
+        self.glBindBuffer(_STORAGE_BUFFER, buffer)
+        self.glUnmapBuffer(_STORAGE_BUFFER)
 
     def fence(self) -> int:
         """A mark behind the commands so far."""

@@ -61,6 +61,16 @@ class Buffer:
             else:
                 self.write(piece, offset)
 
+    def rewrite(self, write: Callable[[np.ndarray], None]) -> None:
+        """Inside the context: drop the contents, and have `write` put new ones into a mapping of the bytes."""
+        context = self.context
+        try:
+            address = context.api.map_to_rewrite(self._gl.glo, self.size)
+            context.check(f"map {self.size:,} bytes")
+            write(_bytes_at(address, self.size))
+        finally:
+            context.api.unmap(self._gl.glo)
+
     def clear(self) -> None:
         """GL does not promise that new memory is zero: it may hold another program's data."""
         zeros = np.zeros(min(self.size, 1 << 24), np.uint8)
