@@ -6,6 +6,8 @@
 #include "kernel.glsl"
 #include "attention.glsl"
 
+float finish_score(int n, int row, int key, float product);
+
 const int PARTS = THREADS / SLICES;
 
 BEGIN_SHARED
@@ -17,16 +19,17 @@ END_SHARED
 // Loads go in batches before any is used, so that they wait for memory together.
 const int AT_ONCE = FRUGAL == 1 ? 1 : 16, KEY_LOADS = min(DEPTH_SLICES, AT_ONCE), VALUE_LOADS = min(SLICES, AT_ONCE);
 vec4 values[VALUE_LOADS];
+Work work;
 
-void fetch_values(int n, int first_key, int slice) {
-    for (int k = 0; k < VALUE_LOADS; ++k) values[k] = load_value(n, min(first_key + k, KEYS - 1), slice);
+void fetch_values(int first_key, int slice) {
+    for (int k = 0; k < VALUE_LOADS; ++k) values[k] = load_value(work.n, min(first_key + k, KEYS - 1), slice);
 }
 
-LANES score(int n, int first_row, int key) {
+LANES score(int key) {
     LANES result = LANES(0.0);
     for (int first = 0; first < rolled(DEPTH_SLICES); first += KEY_LOADS) {
         vec4 parts[KEY_LOADS];
-        for (int k = 0; k < KEY_LOADS; ++k) parts[k] = load_key(n, key, min(first + k, DEPTH_SLICES - 1));
+        for (int k = 0; k < KEY_LOADS; ++k) parts[k] = load_key(work.n, key, min(first + k, DEPTH_SLICES - 1));
         for (int k = 0; k < KEY_LOADS; ++k) {
             if (DEPTH_SLICES % KEY_LOADS != 0 && first + k >= DEPTH_SLICES) break;
             for (int q = 0; q < QUERIES; ++q) {
@@ -34,29 +37,31 @@ LANES score(int n, int first_row, int key) {
             }
         }
     }
-    for (int q = 0; q < QUERIES; ++q) result[q] = finish_score(n, min(first_row + q, ROWS - 1), key, result[q]);
+    for (int q = 0; q < QUERIES; ++q) result[q] = finish_score(work.n, real_row(work, q), key, result[q]);
     return result;
 }
 
 void main() {
     int t = thread_index(), slice = remainder(t, SLICES), first_of_part = t - slice;
-    int n = quotient(group_index(), ROW_GROUPS), first_row = remainder(group_index(), ROW_GROUPS) * QUERIES;
+    work = work_of(group_index());
     for (int i = t; i < QUERIES * DEPTH_SLICES; i += THREADS) {
-        ours(queries)[i] = load_query(n, min(first_row + quotient(i, DEPTH_SLICES), ROWS - 1), remainder(i, DEPTH_SLICES));
+        ours(queries)[i] = load_query(work.n, real_row(work, quotient(i, DEPTH_SLICES)), remainder(i, DEPTH_SLICES));
     }
     sync_shared();
 
-    LANES top = LANES(-INFINITY), total = LANES(0.0);
+    LANES top = LANES(LOWEST), total = LANES(0.0);
 #if HAS_SINKS
-    for (int q = 0; q < QUERIES; ++q) top[q] = load_sink(n, min(first_row + q, ROWS - 1));
-    if (first_of_part == 0) total = relative(top, top);
+    LANES sinks = top;
+    for (int q = 0; q < QUERIES; ++q) sinks[q] = sink_score(work, q);
+    top = max(top, sinks);
+    if (first_of_part == 0) total = relative(sinks, top);
 #endif
     vec4 sums[QUERIES];
     for (int q = 0; q < QUERIES; ++q) sums[q] = vec4(0.0);
-    for (int first = 0; first < rolled(KEYS); first += THREADS) {
-        if (FRUGAL == 0) fetch_values(n, first + first_of_part, slice);
-        LANES own = score(n, first_row, min(first + t, KEYS - 1));
-        if (first + t >= KEYS) own = LANES(-INFINITY);
+    for (int first = work.first_key; first < rolled(work.end_key); first += THREADS) {
+        if (FRUGAL == 0) fetch_values(first + first_of_part, slice);
+        LANES own = score(min(first + t, KEYS - 1));
+        if (first + t >= work.end_key) own = LANES(-INFINITY);
         ours(scores)[t] = own;
         sync_shared();
         LANES earlier_top = top;
@@ -68,20 +73,20 @@ void main() {
         sync_shared();
 
 #if FRUGAL  // one key at a time, so the loop can end at the last one and needs no test
-        int real_keys = min(SLICES, KEYS - first - first_of_part);
+        int real_keys = min(SLICES, work.end_key - first - first_of_part);
         for (int place = first_of_part; place < first_of_part + real_keys; ++place) {
-            vec4 value = load_value(n, first + place, slice);
+            vec4 value = load_value(work.n, first + place, slice);
             LANES weight = ours(weights)[place];
             total += weight;
             for (int q = 0; q < QUERIES; ++q) sums[q] += weight[q] * value;
         }
 #else
         for (int done = 0; done < SLICES; done += VALUE_LOADS) {
-            if (done > 0) fetch_values(n, first + first_of_part + done, slice);
+            if (done > 0) fetch_values(first + first_of_part + done, slice);
             for (int k = 0; k < VALUE_LOADS; ++k) {
                 if (SLICES % VALUE_LOADS != 0 && done + k >= SLICES) break;
                 int place = first_of_part + done + k;
-                vec4 value = only_if(first + place < KEYS, values[k]);
+                vec4 value = only_if(first + place < work.end_key, values[k]);
                 LANES weight = ours(weights)[place];
                 total += weight;
                 for (int q = 0; q < QUERIES; ++q) sums[q] += weight[q] * value;
@@ -102,16 +107,19 @@ void main() {
     for (int q = 0; q < rolled(QUERIES); ++q) {  // the sums queue up for one copy of the store
         ours(partial)[t] = sums[0];
         sync_shared();
-        if (t < SLICES && first_row + q < ROWS) {
+        if (t < SLICES && work.first_row + q < ROWS) {
             vec4 sum = vec4(0.0);
             float divisor = 0.0;
             for (int part = 0; part < rolled(PARTS); ++part) {
                 sum += ours(partial)[part * SLICES + t];
                 divisor += ours(weights)[part * SLICES][q];
             }
-            store_dst(n, first_row + q, t, weighted_mean(sum, divisor));
+            store_row(work, q, t, sum, top[0], divisor);
         }
         sync_shared();
-        for (int later = 1; later < QUERIES; ++later) sums[later - 1] = sums[later];
+        for (int later = 1; later < QUERIES; ++later) {
+            sums[later - 1] = sums[later];
+            top[later - 1] = top[later];
+        }
     }
 }

@@ -1,25 +1,85 @@
-// What the attention kernels have in common. A vector of type LANES has one number for each of QUERIES queries.
+// What the attention kernels have in common. A piece of work is QUERIES queries with one of SPLITS stretches of the keys,
+// in whole chunks of CHUNK. If the keys are split, attention_merge.comp makes the result of the pieces.
+#include "attention_result.glsl"
 
 vec4 load_query(int n, int row, int slice);
 vec4 load_key(int n, int key, int slice);
 vec4 load_value(int n, int key, int slice);
-float finish_score(int n, int row, int key, float product);
 #if HAS_SINKS
 float load_sink(int n, int row);  // one more score, which has no value
 #endif
+#if IS_SPLIT
+void store_sum(int n, int row, int split, int slice, vec4 value);  // one more slice holds (top, total)
+#else
 void store_dst(int n, int row, int slice, vec4 value);
+#endif
 
-const int DEPTH_SLICES = CEIL_DIV(DEPTH, 4), SLICES = CEIL_DIV(WIDTH, 4);
+const int DEPTH_SLICES = CEIL_DIV(DEPTH, 4);
 #define ROW_GROUPS CEIL_DIV(ROWS, QUERIES)
 
-// exp(x - top). While all scores are masked, top counts as 0, as the difference would be NaN.
-LANES relative(LANES x, LANES top) {
-    x -= mix(top, LANES(0.0), equal(top, LANES(-INFINITY)));
-    return mix(exp(x), x, isnan(x));
+struct Work {
+    int n, first_row, split, first_key, end_key;
+};
+
+int real_row(Work work, int row) { return min(work.first_row + row, ROWS - 1); }
+
+#if SURVEYS
+int load_reach(int n, int row, int which);  // the first key that counts, and the end of them
+float load_peak(int n, int survey, int which);  // see attention_survey.comp
+
+// Those outside have no weight, provided that no product exceeds BOUND and that every value is finite.
+ivec2 keys_that_count(Work work) {
+    vec2 peaks = vec2(0.0);
+    for (int i = 0; i < rolled(SURVEYS); ++i) peaks = max(peaks, vec2(load_peak(work.n, i, 0), load_peak(work.n, i, 1)));
+    ivec2 keys = ivec2(KEYS, 0);
+    for (int q = 0; q < rolled(QUERIES); ++q) {
+        keys.x = min(keys.x, load_reach(work.n, real_row(work, q), 0));
+        keys.y = max(keys.y, load_reach(work.n, real_row(work, q), 1));
+    }
+    return peaks.x * peaks.y <= BOUND ? keys : ivec2(0, KEYS);
+}
+#else
+ivec2 keys_that_count(Work work) { return ivec2(0, KEYS); }
+#endif
+
+Work work_of(int index) {
+    Work work;
+    work.split = remainder(index, SPLITS);
+    index = quotient(index, SPLITS);
+#if SURVEYS && LONGEST_FIRST  // under a causal mask, those are the last rows
+    work.n = remainder(index, STACK);
+    work.first_row = backwards(quotient(index, STACK), ROW_GROUPS) * QUERIES;
+#else
+    work.n = quotient(index, ROW_GROUPS);
+    work.first_row = remainder(index, ROW_GROUPS) * QUERIES;
+#endif
+    ivec2 keys = keys_that_count(work);
+#if IS_SPLIT
+    int stretch = quotient(keys.y - keys.x + SPLITS * CHUNK - 1, SPLITS * CHUNK) * CHUNK;
+    keys.x += work.split * stretch;
+    keys.y = min(keys.y, keys.x + stretch);
+#endif
+    work.first_key = keys.x;
+    work.end_key = keys.y;
+    return work;
 }
 
-// A weighted sum of values over the `total` of its weights.
-vec4 weighted_mean(vec4 sum, float total) {
-    bool is_zero = (ZERO_IF_MASKED && total == 0.0) || (ZERO_IF_NAN && (total == 0.0 || isnan(total)));
-    return only_if(!is_zero, total == 0.0 ? vec4(NAN) : sum / total);
+// Only the first stretch counts it.
+float sink_score(Work work, int row) {
+#if HAS_SINKS
+    return mix(-INFINITY, load_sink(work.n, real_row(work, row)), work.split == 0);
+#else
+    return -INFINITY;
+#endif
+}
+
+// The weights in `sum` and `total` are relative to `top`.
+void store_row(Work work, int row, int slice, vec4 sum, float top, float total) {
+    row += work.first_row;
+#if IS_SPLIT
+    store_sum(work.n, row, work.split, slice, sum);
+    if (slice == 0) store_sum(work.n, row, work.split, SLICES, vec4(top, total, 0.0, 0.0));
+#else
+    store_dst(work.n, row, slice, weighted_mean(sum, total));
+#endif
 }

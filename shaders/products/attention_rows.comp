@@ -4,15 +4,15 @@
 #include "kernel.glsl"
 #include "attention.glsl"
 
+float finish_score(int n, int row, int key, float product);
+
 // DEPTH_STEPS and WIDTH_STEPS are STEP(0) STEP(1) ..., one for each slice.
 vec4 queries[DEPTH_SLICES * QUERIES], sums[SLICES * QUERIES];
 LANES scores, fading, weights;
-int n, first_row;
-
-int own_row(int q) { return min(first_row + q, ROWS - 1); }
+Work work;
 
 void hold_queries(int slice) {
-    for (int q = 0; q < QUERIES; ++q) queries[slice * QUERIES + q] = load_query(n, own_row(q), slice);
+    for (int q = 0; q < QUERIES; ++q) queries[slice * QUERIES + q] = load_query(work.n, real_row(work, q), slice);
 }
 
 void clear_sums(int slice) {
@@ -20,26 +20,25 @@ void clear_sums(int slice) {
 }
 
 void add_to_scores(int key, int slice) {
-    vec4 part = load_key(n, key, slice);
+    vec4 part = load_key(work.n, key, slice);
     for (int q = 0; q < QUERIES; ++q) scores[q] += dot(part, queries[slice * QUERIES + q]);
 }
 
 void add_to_sums(int key, int slice) {
-    vec4 value = load_value(n, key, slice);
+    vec4 value = load_value(work.n, key, slice);
     for (int q = 0; q < QUERIES; ++q) sums[slice * QUERIES + q] = fading[q] * sums[slice * QUERIES + q] + weights[q] * value;
 }
 
-// The rows queue up for one copy of each slice's store.
+// The rows queue up for one copy of each slice's store. The keys are never split, so it needs no highest score.
 void store_next(int row, int slice, float total) {
-    store_dst(n, row, slice, weighted_mean(sums[slice * QUERIES], total));
+    store_row(work, row, slice, sums[slice * QUERIES], 0.0, total);
     for (int q = 1; q < QUERIES; ++q) sums[slice * QUERIES + q - 1] = sums[slice * QUERIES + q];
 }
 
 void main() {
     int i = group_index() * THREADS + thread_index();
     if (i >= STACK * ROW_GROUPS) return;
-    n = quotient(i, ROW_GROUPS);
-    first_row = remainder(i, ROW_GROUPS) * QUERIES;
+    work = work_of(i);
 #define STEP(slice) hold_queries(slice);
     DEPTH_STEPS
 #undef STEP
@@ -47,17 +46,19 @@ void main() {
     WIDTH_STEPS
 #undef STEP
 
-    LANES top = LANES(-INFINITY), total = LANES(0.0);
+    LANES top = LANES(LOWEST), total = LANES(0.0);
 #if HAS_SINKS
-    for (int q = 0; q < QUERIES; ++q) top[q] = load_sink(n, own_row(q));
-    total = relative(top, top);
+    LANES sinks = top;
+    for (int q = 0; q < QUERIES; ++q) sinks[q] = sink_score(work, q);
+    top = max(top, sinks);
+    total = relative(sinks, top);
 #endif
-    for (int key = 0; key < unknown(KEYS); ++key) {
+    for (int key = work.first_key; key < unknown(work.end_key); ++key) {
         scores = LANES(0.0);
 #define STEP(slice) add_to_scores(key, slice);
         DEPTH_STEPS
 #undef STEP
-        for (int q = 0; q < QUERIES; ++q) scores[q] = finish_score(n, own_row(q), key, scores[q]);
+        for (int q = 0; q < QUERIES; ++q) scores[q] = finish_score(work.n, real_row(work, q), key, scores[q]);
         LANES earlier_top = top;
         top = max(top, scores);
         fading = relative(earlier_top, top);
@@ -68,7 +69,7 @@ void main() {
 #undef STEP
     }
 
-    for (int row = first_row; row < min(first_row + QUERIES, ROWS); ++row) {
+    for (int row = 0; row < min(QUERIES, ROWS - work.first_row); ++row) {
 #define STEP(slice) store_next(row, slice, total[0]);
         WIDTH_STEPS
 #undef STEP

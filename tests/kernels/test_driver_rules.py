@@ -13,14 +13,16 @@ import gcrt
 from gcrt.compiled.config import GraphConfig
 from gcrt.compiler.examples import example_graphs
 from gcrt.compiler.lowering import lower
+from gcrt.compiler.ops.attention import Attention
 from gcrt.compiler.passes import optimize
 from gcrt.core.frame_planes import Plane
 from gcrt.executor.dmabufs import unpacking_kernel
 from gcrt.gl.families import FAMILIES
 from gcrt.gl.limits import MIB, Device, Limits, profile_limits
 from gcrt.kernels.glsl import launch
+from gcrt.kernels.operand import Operand
 from gcrt.runtime.library import builtin_folder
-from gcrt.runtime.storage import Storage
+from gcrt.runtime.storage import Storage, View
 from gcrt.selftest.network import small_network
 
 MALI = Device(limits=profile_limits("panfrost")).of_family(FAMILIES["mali"])
@@ -47,6 +49,8 @@ def other_families_kernels():
                 yield from kernel.choice.build(tile)
     for graph, _ in example_graphs():
         yield from lower(graph, MALI.of_family(FAMILIES["software"])).kernels
+    few, many = (View.scratch((rows, 8), np.dtype("float32")) for rows in (16, 9000))
+    yield from Attention().lower(MALI.of_family(FAMILIES["nvidia"]), [few, many, many], [Operand(few)])
 
 
 def bit_operations_on_vectors(texts, folder):

@@ -4,6 +4,7 @@ from ...compiled.config import GraphConfig
 from ...gl.limits import Device
 from ..graph import Graph
 from .attention import fuse_attention
+from .attention_masks import skip_hidden_keys
 from .doubles import require_doubles_only_moved
 from .float_sums import sum_bytes_in_floats
 from .folding import fold_constants, remove_unused
@@ -50,6 +51,7 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         merge_separable(graph, device)
         merge_into_row_products(graph, device)
         fuse_attention(graph, device)
+        skip_hidden_keys(graph, device)
         remove_unused(graph)
         store_through_views(graph, device)
     return graph

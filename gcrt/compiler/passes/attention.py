@@ -1,13 +1,15 @@
 """Finds attention: a product, a softmax and another product. As one node, its memory is linear in the length."""
 
 import math
+from itertools import dropwhile
+from typing import NamedTuple
 
 from ...core.formula import Formula
 from ...core.sizes import is_live, same
 from ...core.spans import Span
-from ...core.types import Shape
+from ...core.types import F32, Shape
 from ...gl.limits import Device
-from ...kernels.products.attention import MAX_WIDTH, longest_keys
+from ...kernels.products.attention import MAX_WIDTH, is_quicker_apart, longest_keys
 from ..graph import Graph
 from ..nodes import Node, Tensor
 from ..ops import Concat, Expand, Fused, MatMul, Op, Pointwise, Reshape, Slice, Softmax, Transpose
@@ -18,27 +20,56 @@ from .blocks import blocks_beyond
 _SHORT_FORMULA = 12  # terms, of a mask that is worked out again rather than stored
 
 
+class _Found(NamedTuple):
+    """The nodes of an attention, from the first to the last."""
+
+    product: Node
+    steps: list[Node]  # reshapes of the leading axes, and the element-wise nodes that they kept out of the product
+    softmax: Node
+    last: Node
+    sinks: Tensor | None
+
+
 def fuse_attention(graph: Graph, device: Device) -> None:
     """After fusion has made scale and mask a formula. The nodes that it replaces are left to `remove_unused`."""
     fronts = sole_fronts(graph)
+    nodes: list[Node] = []
+    for node in graph.nodes():
+        graph.work_on(node.name)
+        found = _find(fronts, node) if isinstance(node.op.core, MatMul) else None
+        if found and _suits(device, found):
+            nodes += _replace(device, found)
+        nodes.append(node)
+    graph.set_nodes(nodes)
 
+
+def _find(fronts: dict[Node, Node], last: Node) -> _Found | None:
     def sole_source(node: Node, kind: type[Op]) -> Node | None:
         front = fronts.get(node)
         return front if front and isinstance(front.op.core, kind) else None
 
-    nodes: list[Node] = []
-    for node in graph.nodes():
-        graph.work_on(node.name)
-        if isinstance(node.op.core, MatMul):
-            cut = sole_source(node, Slice)
-            softmax = sole_source(cut or node, Softmax)
-            join = softmax and cut and sole_source(softmax, Concat)
-            product = softmax and sole_source(join or softmax, MatMul)
-            sinks = _sinks(join, cut) if join and cut else None
-            if softmax and product and (sinks or not cut) and _suits(device, product, softmax, node):
-                nodes += _replace(device, product, softmax, node, sinks)
-        nodes.append(node)
-    graph.set_nodes(nodes)
+    def regrouping(node: Node) -> Node | None:
+        front = fronts.get(node)
+        is_reshape = front and isinstance(front.op, Reshape)
+        return front if front and is_reshape and same(front.inputs[0].shape[-2:], node.inputs[0].shape[-2:]) else None
+
+    def mapping(node: Node) -> Node | None:
+        front = sole_source(node, Pointwise)
+        return front if front and same(front.inputs[0].shape, node.inputs[0].shape) else None
+
+    cut = sole_source(last, Slice)
+    softmax = sole_source(cut or regrouping(last) or last, Softmax)
+    if not softmax:
+        return None
+    join = cut and sole_source(softmax, Concat)
+    sinks = _sinks(join, cut) if join and cut else None
+    steps: list[Node] = []
+    first = join or softmax
+    while not cut and (step := regrouping(first) or mapping(first)):
+        steps.insert(0, step)
+        first = step
+    product = sole_source(first, MatMul)
+    return _Found(product, steps, softmax, last, sinks) if product and (sinks or not cut) else None
 
 
 def _sinks(join: Node, cut: Node) -> Tensor | None:
@@ -49,17 +80,23 @@ def _sinks(join: Node, cut: Node) -> Tensor | None:
     return column if adds_column and keeps_scores else None
 
 
-def _suits(device: Device, product: Node, softmax: Node, last: Node) -> bool:
+def _suits(device: Device, found: _Found) -> bool:
+    product, _, softmax, last, _ = found
     op = softmax.op.core
     assert isinstance(op, Softmax)
     scores = product.outputs[0]
     query, key, value = *product.inputs[:2], last.inputs[1]
-    if op.axes != (scores.rank - 1,) or op.log or op.term or not same(scores.shape[:-1], last.outputs[0].shape[:-1]):
+    shares = last.inputs[0]
+    if op.axes != (softmax.inputs[0].rank - 1,) or op.log or not same(shares.shape[:-1], last.outputs[0].shape[:-1]):
+        return False
+    if found.sinks and op.term:
         return False
     if isinstance(softmax.op, Fused) and not _only_clears_nan(softmax.op.formula):
         return False
     depth, width = query.shape[-1], value.shape[-1]
     if any(x.dtype.kind != "f" for x in (query, key, value)) or is_live(depth, width) or max(depth, width) > MAX_WIDTH:
+        return False
+    if is_quicker_apart(device, scores.shape, depth + width):
         return False
     tensors = (*product.inputs, *last.inputs[1:], *last.outputs)
     are_bindable = all(8 * x.spec.size <= device.limits.block_bytes for x in tensors)
@@ -75,8 +112,9 @@ def _only_clears_nan(formula: Formula) -> bool:
     return is_own and condition.op == "is_nan" and zero.op == "constant" and zero.value == 0
 
 
-def _replace(device: Device, product: Node, softmax: Node, last: Node, sinks: Tensor | None) -> list[Node]:
-    """Turn `last` into the attention, if the device has the blocks for that. Returns the views that it needs first."""
+def _replace(device: Device, found: _Found) -> list[Node]:
+    """Turn the last node into the attention, if the device has the blocks for that. Returns the views that it needs."""
+    product, steps, softmax, last, sinks = found
     views: list[Node] = []
 
     def view(op: Op, x: Tensor) -> Tensor:
@@ -85,9 +123,12 @@ def _replace(device: Device, product: Node, softmax: Node, last: Node, sinks: Te
         views.append(Node(last.name, op, [x], [Tensor(x.name, *spec)]))
         return views[-1].outputs[0]
 
-    def stacked(x: Tensor) -> Tensor:
-        shape = (*product.outputs[0].shape[:-2], *x.shape[-2:])
+    def stacked(x: Tensor, like: Tensor) -> Tensor:
+        shape = (*like.shape[:-2], *x.shape[-2:])
         return x if same(shape, x.shape) else view(Expand(shape), x)
+
+    def regrouped(x: Tensor, stack: Shape) -> Tensor:
+        return x if same(x.shape[:-2], stack) else view(Reshape((*stack, *x.shape[-2:])), x)
 
     def transposed(x: Tensor) -> Tensor:
         swap = Transpose((*range(x.rank - 2), x.rank - 1, x.rank - 2))
@@ -95,20 +136,30 @@ def _replace(device: Device, product: Node, softmax: Node, last: Node, sinks: Te
             return x.producer.inputs[0]
         return view(swap, x)
 
-    query, transposed_key, *extras = product.inputs
-    key_term = None
-    if (scaling := transposed_key.producer) and isinstance(scaling.op, Pointwise) and len(scaling.inputs) == 1:
-        key_term = scaling.op.formula
-        (transposed_key,) = scaling.inputs
-    key, value = transposed(transposed_key), last.inputs[1]
-    factors = [stacked(query), _before_repeating(stacked(key)), _before_repeating(stacked(value))]
+    scores = product.outputs[0]
+    query, query_term = _before_term(product.inputs[0])
+    transposed_key, key_term = _before_term(product.inputs[1])
+    if key_term and (factor := _shrinking_factor(key_term)):  # a query is loaded once, and a key many times
+        query_term, key_term = (query_term or Formula.input(0, query.dtype)).cast(F32) * factor, None
+    factors = [
+        regrouped(stacked(query, scores), last.outputs[0].shape[:-2]),
+        _before_repeating(stacked(transposed(transposed_key), scores)),
+        _before_repeating(stacked(last.inputs[1], last.outputs[0])),
+    ]
+
+    # The masks meet under the shape with the most axes, which the others can take as views.
+    scoring, masks = _scoring(found)
+    shape = max((own for _, own in masks), key=len, default=scores.shape)
+    extras = [
+        mask if _fits_both(mask, own, shape) else regrouped(view(Expand(own), mask), shape[:-2]) for mask, own in masks
+    ]
+    stack = None if same(shape[:-1], factors[0].shape[:-1]) else shape[:-2]
 
     # Masks that are worked out inside may need more blocks than those that are stored.
     assert isinstance(softmax.op.core, Softmax)
-    zero_if_nan = isinstance(softmax.op, Fused)
-    scoring = product.op.formula if isinstance(product.op, Fused) else None
-    for formula, operands in (_with_masks_inside(scoring, extras, product.outputs[0].shape), (scoring, extras)):
-        op: Op = Attention(formula, key_term, softmax.op.core.zero_if_masked, zero_if_nan, bool(sinks))
+    zero_if_masked, zero_if_nan = softmax.op.core.zero_if_masked, isinstance(softmax.op, Fused)
+    for formula, operands in (_with_masks_inside(scoring, extras, shape), (scoring, extras)):
+        op: Op = Attention(formula, key_term, zero_if_masked, zero_if_nan, bool(sinks), query_term, stack)
         inputs = factors + operands + ([sinks] if sinks else [])
         if isinstance(last.op, Fused):
             op = Fused(op, len(inputs), last.op.formula)
@@ -116,10 +167,49 @@ def _replace(device: Device, product: Node, softmax: Node, last: Node, sinks: Te
         if not blocks_beyond(device, op, inputs):
             last.op = op
             last.inputs = inputs
-            last.absorb(softmax)
-            last.absorb(product)
+            for earlier in (softmax, *reversed(steps), product):
+                last.absorb(earlier)
             return views
     return []
+
+
+def _before_term(x: Tensor) -> tuple[Tensor, Formula | None]:
+    """The tensor from which `x` follows element by element, and how."""
+    node = x.producer
+    if node and isinstance(node.op, Pointwise) and len(node.inputs) == 1:
+        return node.inputs[0], node.op.formula
+    return x, None
+
+
+def _shrinking_factor(term: Formula) -> float | None:
+    """If the term only multiplies by a number that can make nothing overflow."""
+    if term.op != "mul" or {arg.op for arg in term.args} != {"input", "constant"}:
+        return None
+    (factor,) = (arg.value for arg in term.args if arg.op == "constant")
+    return factor if 1e-3 < factor <= 1 else None
+
+
+def _scoring(found: _Found) -> tuple[Formula | None, list[tuple[Tensor, Shape]]]:
+    """All that happens to a product before the softmax. Each further operand comes with the shape that it meets."""
+    own = Formula.input(0, found.product.inputs[0].dtype)
+    scoring = own
+    masks: list[tuple[Tensor, Shape]] = []
+    for node in (found.product, *found.steps):
+        if isinstance(node.op, Fused | Pointwise):
+            further = node.inputs[2 if node is found.product else 1 :]
+            terms = [Formula.input(1 + len(masks) + index, x.dtype) for index, x in enumerate(further)]
+            scoring = node.op.formula.substitute(dict(enumerate([scoring, *terms])))
+            masks += [(x, node.outputs[0].shape) for x in further]
+    assert isinstance(found.softmax.op.core, Softmax)
+    if term := found.softmax.op.core.term:
+        scoring = term.substitute({0: scoring})
+    return (None if scoring is own else scoring), masks
+
+
+def _fits_both(mask: Tensor, a: Shape, b: Shape) -> bool:
+    """Whether it is broadcast alike to two shapes of the same elements."""
+    axes = len(list(dropwhile(lambda size: same(size, 1), mask.shape)))
+    return mask.rank <= len(b) and (axes == 0 or same(a[-axes:], b[-axes:]))
 
 
 def _before_repeating(x: Tensor) -> Tensor:

@@ -1,20 +1,30 @@
 """Attention, with no score in memory: attention.comp and attention_rows.comp."""
 
 import math
-from typing import Any
 
-from ...core.sizes import hint, is_live
-from ...core.types import F32, ceil_div
+from ...core.sizes import hint, is_live, larger
+from ...core.types import F32, I32, Shape, ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
-from ..glsl.access import Finish, Load, Port, Store
+from ..glsl.access import Finish, Store
 from ..glsl.launch import MAX_PASSES, MAX_TOTAL_PASSES, launch, max_threads
 from ..glsl.unrolling import steps
+from ..operand import Operand
 from ..variants import Tiles, Variant, choose
+from .attention_launch import Sharing, assume_several, lanes, launch_attention
+from .attention_tiled import TILED
 from .problems import Attending
 
 MAX_WIDTH = 512  # of a key, and of a value
+WEIGHTLESS = 104.0  # a score that is further below the highest has a weight of 0 in float32
 
+_WIDEST_TILED = 384  # a key and a value, in floats, of which enough fit into shared memory
+_MANY = 64  # queries, and keys
+_MOST_SURVEYED = 1 << 22  # elements in one head's operands, which keeps the survey's loops short
+_SURVEY_FLOPS = 6000  # what a survey must have a chance to halve, for each invocation that the device runs at once
+_LEAST_SPLIT = 768  # keys
+_MOST_SPLITS = 32
+_EXPECTED_GROWTH = 3  # of a cache, while one plan serves it
 _LEAST_CHUNK = 64  # keys, unless they are known to be few
 _REGISTERS_FOR_FOUR = 60  # with fewer, a group takes two queries rather than four
 _WIDEST_ROW = 256  # a query and its sums, in floats, for an invocation that owns them whole
@@ -24,6 +34,36 @@ def longest_keys(depth: int, width: int) -> int:
     """The most keys for which an invocation's loops stay short, whichever the tile."""
     passes_per_chunk = ceil_div(depth, 4) + 2 * ceil_div(width, 4) + 24
     return MAX_TOTAL_PASSES // passes_per_chunk * _LEAST_CHUNK
+
+
+def is_quicker_apart(device: Device, scores: Shape, head: int) -> bool:
+    """Whether products and a softmax beat one kernel, with scores that take little more memory than their operands."""
+    *_, rows, keys = scores
+    if head <= _WIDEST_TILED or hint(rows) < _MANY or not device.family.shared_memory:
+        return False
+    assume_several(rows, keys)
+    return rows * keys <= 8 * (rows + keys) * head
+
+
+def is_worth_a_survey(device: Device, scores: Shape, head: int) -> bool:
+    """Whether to look for keys that can be left out. That takes a dispatch, which reads every query, key and value."""
+    *_, rows, keys = scores
+    flops = 2 * math.prod(hint(scores)) * head
+    if min(hint(rows), hint(keys)) < _MANY or flops < _SURVEY_FLOPS * device.invocations_to_fill:
+        return False
+    assume_several(rows, keys)
+    return larger(rows, keys) * head <= _MOST_SURVEYED
+
+
+def reach(device: Device, scores: Operand, dst: Operand, bound: float) -> list[GCKernel]:
+    """`dst` gets two numbers for each row of `scores`, as `Attending.reach` has them."""
+    rows, keys = math.prod(scores.shape[:-1]), scores.shape[-1]
+    threads = 64
+    ports = [Finish("score", scores, F32, (rows, keys)), Store("reach", dst, I32, (rows, 2))]
+    defines = {"KEYS": keys, "BOUND": bound, "WEIGHTLESS": WEIGHTLESS}
+    return launch(
+        device, "attention_reach", defines, ports, rows, threads, 8 * rows * keys, shared_bytes=4 * threads + 8
+    )
 
 
 def _queries(device: Device, problem: Attending) -> int:
@@ -38,56 +78,16 @@ def _groups(device: Device, problem: Attending) -> int:
     return math.prod(stack) * ceil_div(rows, _queries(device, problem))
 
 
-def _lanes(queries: int) -> int:
-    return 4 if queries > 2 else 2
-
-
-def _defines(problem: Attending, queries: int) -> dict[str, Any]:
-    *_, rows, keys = problem.scores.shape
-    return {
-        "ROWS": rows,
-        "KEYS": keys,
-        "DEPTH": problem.depth,
-        "WIDTH": problem.width,
-        "QUERIES": queries,
-        "LANES": f"vec{_lanes(queries)}",
-        "ZERO_IF_MASKED": problem.zero_if_masked,
-        "ZERO_IF_NAN": problem.zero_if_nan,
-        "HAS_SINKS": int(problem.sinks is not None),
-    }
-
-
-def _ports(problem: Attending) -> list[Port]:
-    *stack_shape, rows, keys = problem.scores.shape
-    stack = math.prod(stack_shape)
-    depth, width = problem.depth, problem.width
-    ports = [
-        Load("query", problem.query, (stack, rows, depth), quad_axis=2),
-        Load("key", problem.key, (stack, keys, depth), quad_axis=2),
-        Load("value", problem.value, (stack, keys, width), quad_axis=2),
-        Finish("score", problem.scores, F32, (stack, rows, keys)),
-        Store("dst", problem.dst, F32, (stack, rows, width), quad_axis=2),
-    ]
-    if problem.sinks:
-        ports.append(Load("sink", problem.sinks, (stack, rows)))
-    return ports
-
-
-def _flops(problem: Attending) -> int:
-    return 2 * math.prod(problem.scores.shape) * (problem.depth + problem.width)
-
-
 def _build(device: Device, problem: Attending, tile: tuple[int, ...]) -> list[GCKernel]:
-    (parts,) = tile
-    queries, groups = _queries(device, problem), _groups(device, problem)
+    parts, splits = tile
+    queries = _queries(device, problem)
     threads = parts * ceil_div(problem.width, 4)
-    shared = 16 * queries * ceil_div(problem.depth, 4) + threads * (16 + 2 * 4 * _lanes(queries))
-    defines = _defines(problem, queries)
-    return launch(device, "attention", defines, _ports(problem), groups, threads, _flops(problem), shared_bytes=shared)
+    shared = 16 * queries * ceil_div(problem.depth, 4) + threads * (16 + 2 * 4 * lanes(queries))
+    return launch_attention(device, "attention", problem, {}, Sharing(threads, queries, threads, splits), shared)
 
 
 def _tiles(device: Device, problem: Attending) -> Tiles:
-    """The parts of a chunk. It is as long as the keys, unless there are groups enough to fill the device anyway."""
+    """(parts of a chunk, splits). A chunk is as long as the keys, unless the groups fill the device anyway."""
     groups, keys = _groups(device, problem), problem.scores.shape[-1]
     slices = ceil_div(problem.width, 4)
     is_filled = 128 * hint(groups) >= device.invocations_to_fill or device.family.runs_in_turn
@@ -104,7 +104,16 @@ def _tiles(device: Device, problem: Attending) -> Tiles:
     is_short = not is_live(keys) and keys <= 1024
     counts = [parts for parts in counts if is_short or parts * slices >= _LEAST_CHUNK]
     counts.sort(key=lambda parts: abs(math.log(parts * slices / wanted)))
-    return Tiles.in_order([(parts,) for parts in counts])
+    tiles = [(parts, _splits(device, problem, parts * slices)) for parts in counts]
+    return Tiles.in_order(list(dict.fromkeys([*tiles, (counts[0], 1)])))
+
+
+def _splits(device: Device, problem: Attending, chunk: int) -> int:
+    """Where few queries leave most of the device idle, groups share out many keys. That takes one more dispatch."""
+    keys = hint(problem.keys) * (_EXPECTED_GROWTH if is_live(problem.keys) else 1)
+    room = device.invocations_to_fill // max(hint(_groups(device, problem)) * chunk, 1)
+    splits = min(room, ceil_div(keys, chunk), _MOST_SPLITS)
+    return splits if splits >= 4 and keys >= _LEAST_SPLIT and not device.family.runs_in_turn else 1
 
 
 def _rows_refusal(device: Device, problem: Attending) -> str | None:
@@ -123,19 +132,16 @@ def _rows_tiles(device: Device, problem: Attending) -> Tiles:
 
 def _build_rows(device: Device, problem: Attending, tile: tuple[int, ...]) -> list[GCKernel]:
     threads, queries = tile
-    *stack_shape, rows, _ = problem.scores.shape
-    stack = math.prod(stack_shape)
-    defines = _defines(problem, queries) | {
-        "STACK": stack,
+    defines = {
         "DEPTH_STEPS": steps(ceil_div(problem.depth, 4)),
         "WIDTH_STEPS": steps(ceil_div(problem.width, 4)),
     }
-    groups = ceil_div(stack * ceil_div(rows, queries), threads)
-    return launch(device, "attention_rows", defines, _ports(problem), groups, threads, _flops(problem))
+    return launch_attention(device, "attention_rows", problem, defines, Sharing(threads, queries, pieces=threads))
 
 
 ATTENTION_VARIANTS = [
     Variant[Attending]("attention_rows", _rows_tiles, _build_rows, _rows_refusal),
+    TILED,
     Variant[Attending]("attention", _tiles, _build),
 ]
 

@@ -140,6 +140,20 @@ class Attending(NamedTuple):
     zero_if_masked: bool  # a row whose scores are all -inf gives zeros, and not NaN
     zero_if_nan: bool  # so does any other row whose softmax is NaN
     sinks: Operand | None = None  # (stack, rows): one more score of each row, which has no value
+    reach: Operand | None = None  # (stack, rows, 2): the first key that has any weight, and the end of them
+    bound: float = 0.0  # `reach` holds while no product of a query and a key is larger
+
+    @property
+    def stack(self) -> int:
+        return math.prod(self.scores.shape[:-2])
+
+    @property
+    def rows(self) -> int:
+        return self.scores.shape[-2]
+
+    @property
+    def keys(self) -> int:
+        return self.scores.shape[-1]
 
     @property
     def depth(self) -> int:
