@@ -112,7 +112,7 @@ class QuantizedProduct(Op):
     x_zero: int = 0
     weights_zero: int = 0
     x_span: int | None = None  # of x's values and 0, where that is known to be less than its type allows
-    sums_in_floats: bool = False  # a float32 holds every sum of some of an output's products exactly
+    float_run: int = 0  # the input channels at a time whose products float32 is sure to add up exactly
 
     def __str__(self) -> str:
         return f"Quantized{self.product}"
@@ -125,6 +125,10 @@ class QuantizedProduct(Op):
     def reference(self, x: np.ndarray, weights: np.ndarray, zeros: np.ndarray | int = 0) -> np.ndarray:
         # Doubles hold these sums exactly, and multiply far faster than integers.
         return self.product.reference(wide(x) - float(self.x_zero), wide(weights) - zeros - float(self.weights_zero))
+
+    def input_axis(self, rank: int) -> int:
+        """Of weights with that rank."""
+        return 1 if isinstance(self.product, Conv) else rank - 2
 
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
         return self.product.sliced_axis(inputs, sliced, output)
@@ -140,10 +144,33 @@ class QuantizedProduct(Op):
         return self.product.between(*self._factors(inputs), output)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        (src, weights), dst = self._factors(inputs), outputs[0]
-        if self.sums_in_floats:
-            src, weights = (factor.after_load(Formula.input(0, I32).cast(F32)) for factor in (src, weights))
-            dst = dst.before_store(Formula.input(0).cast(I32))
+        src, weights = self._factors(inputs)
+        if not self.float_run:
+            return self._multiply(device, src, weights, outputs[0])
+
+        src, weights = (factor.after_load(Formula.input(0, I32).cast(F32)) for factor in (src, weights))
+        whole = Formula.input(0).cast(I32)
+        weights_axis = self.input_axis(len(weights.shape))
+        depth = weights.shape[weights_axis]
+        if depth <= self.float_run:
+            return self._multiply(device, src, weights, outputs[0].before_store(whole))
+
+        # Each run is a product of its own, which adds the integers of the one before.
+        rank, shape = len(src.shape), outputs[0].shape
+        src_axis = self.product.channel_axis(rank) if isinstance(self.product, Conv) else rank - 1
+        sliced = self.sliced_axis([], [], Spec(shape, I32))
+        kernels: list[GCKernel] = []
+        earlier = None
+        for first in range(0, depth, self.float_run):
+            count = min(self.float_run, depth - first)
+            total = outputs[0] if first + count == depth else Operand(View.scratch(shape, I32, sliced))
+            dst = total.before_store(whole + Formula.input(1, I32), earlier) if earlier else total.before_store(whole)
+            factors = src.slice(src_axis, first, count), weights.slice(weights_axis, first, count)
+            kernels += self._multiply(device, *factors, dst)
+            earlier = total.view
+        return kernels
+
+    def _multiply(self, device: Device, src: Operand, weights: Operand, dst: Operand) -> list[GCKernel]:
         if isinstance(self.product, MatMul):
             return matmul(device, src, weights, dst)
         return self.product.between(src, weights, dst).kernels(device)
@@ -169,7 +196,7 @@ class QuantizedProduct(Op):
         channels_last = Conv.of((3, 3), 1, True, pads=(1, 1, 1, 1))
         yield Example(cls(channels_last, 5), [sample(1, 5, 3, 8, dtype=U8), sample(8, 8, 3, 3, dtype=_I8)], [1])
         yield Example(cls(MatMul()), [sample(3, 21), sample(21, 6, dtype=U8), sample(6, dtype=U8)], [1, 2])
-        in_floats = cls(MatMul(), x_span=255, sums_in_floats=True)
+        in_floats = cls(MatMul(), x_span=255, float_run=16)
         yield Example(in_floats, [sample(5, 24, dtype=I16), sample(24, 7, dtype=_I8)], [1])
 
 

@@ -1,14 +1,15 @@
-"""Bytes are multiplied as floats wherever that is exact, which is faster than integers on the GPUs that unroll.
+"""Bytes are multiplied as floats wherever that is exact, as NVIDIA's integer products are slower.
 
-The strips of the others do so themselves, in runs of terms.
+The strips of other GPUs do so themselves, and a CPU gains nothing.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from ...core.sizes import is_live
-from ...core.types import I32
+from ...core.sizes import hint, is_live
+from ...core.types import I32, ceil_div, round_up
 from ...gl.limits import Device
 from ...kernels.operand import EXACT_IN_FLOATS
 from ..graph import Graph
@@ -16,37 +17,61 @@ from ..nodes import Node, Tensor
 from ..ops import Conv
 from ..ops.integer import QuantizedProduct
 
+_LEAST_RUN = 1 << 21  # products for each core, from which a further dispatch pays
+_MOST_TERMS = 1 << 14  # whose weights an int32 is sure to add up
+
 
 def sum_bytes_in_floats(graph: Graph, device: Device) -> None:
     """After constants are folded and before fusion."""
-    if device.family.spills_if_unrolled:
+    if device.family.cost_model != "cycles":
         return
     for node in graph.nodes():
-        if isinstance(node.op, QuantizedProduct) and _is_exact_in_floats(node.op, node):
-            node.op = replace(node.op, sums_in_floats=True)
+        if isinstance(node.op, QuantizedProduct):
+            node.op = replace(node.op, float_run=_float_run(device, node.op, node))
 
 
-def _is_exact_in_floats(op: QuantizedProduct, node: Node) -> bool:
-    """Whether a float holds every sum of some of an output's products, so that their order does not matter.
+def _float_run(device: Device, op: QuantizedProduct, node: Node) -> int:
+    """The input channels that a float can sum at a time; 0 if that takes too many runs.
 
-    Such a sum is furthest from 0 where the positive weights meet one end of x's span, and the negative ones the other.
+    A sum of some of an output's products is furthest from 0 where its positive weights meet one end of x's span, and
+    its negative ones the other. So the order of the terms does not matter.
     """
-    x, weights, *zeros = node.inputs
+    x, weights = node.inputs[:2]
     if x.dtype.kind == "f" or weights.dtype.itemsize > 1 or is_live(weights.shape):
-        return False
-    room = EXACT_IN_FLOATS // (op.x_span or _span(x, op.x_zero))  # for the sum of an output's weights of one sign
-    axes = tuple(range(1, weights.rank)) if isinstance(op.product, Conv) else (weights.rank - 2,)
-    terms = np.prod([weights.shape[axis] for axis in axes])
-    if not zeros and terms * max(map(abs, _ends(weights, op.weights_zero))) <= room:
-        return True
-    if any(tensor.value is None for tensor in (weights, *zeros)) or terms > 1 << 14:
-        return False
+        return 0
+    inputs = weights.shape[op.input_axis(weights.rank)]
+    terms = math.prod(weights.shape[1:]) if isinstance(op.product, Conv) else inputs
+    room = EXACT_IN_FLOATS // (op.x_span or _span(x, op.x_zero))
+    can_be_cut = not isinstance(op.product, Conv) or op.product.groups == 1
+    most_runs = hint(node.outputs[0].spec.size) * terms // (_LEAST_RUN * device.cores) if can_be_cut else 1
+
+    run, runs = inputs, 1
+    while (heaviest := _heaviest_run(op, node, run, terms // inputs, room)) > room:
+        runs = max(runs + 1, ceil_div(runs * heaviest, max(room, 1)))
+        if runs > min(most_runs, inputs // 16):
+            return 0
+        run = round_up(ceil_div(inputs, runs), 16)
+    return run
+
+
+def _heaviest_run(op: QuantizedProduct, node: Node, run: int, taps: int, room: int) -> int:
+    """A bound on the sum of an output's weights of one sign within a run. Their values count only beyond `room`."""
+    weights, *zeros = node.inputs[1:]
+    by_type = run * taps * (1 << 17 if zeros else max(map(abs, _ends(weights, op.weights_zero))))
+    if by_type <= room or run * taps > _MOST_TERMS or any(tensor.value is None for tensor in (weights, *zeros)):
+        return by_type
+
     steps = np.asarray(weights.value)
     if zeros or op.weights_zero:
         steps = steps.astype(I32) - op.weights_zero - sum(np.asarray(zero.value, I32) for zero in zeros)
-    positive = np.maximum(steps, 0).sum(axes, I32)
-    negative = positive - steps.sum(axes, I32)
-    return bool(max(positive.max(), negative.max()) <= room)
+    axis = op.input_axis(weights.rank)
+    summed = tuple(range(1, weights.rank)) if isinstance(op.product, Conv) else axis
+    heaviest = 0
+    for part in np.split(steps, range(run, steps.shape[axis], run), axis):
+        positive = np.maximum(part, 0).sum(summed, I32)
+        negative = positive - part.sum(summed, I32)
+        heaviest = max(heaviest, int(positive.max()), int(negative.max()))
+    return heaviest
 
 
 def _ends(codes: Tensor, zero: int) -> tuple[int, int]:

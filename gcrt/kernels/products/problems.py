@@ -71,6 +71,7 @@ class Work(NamedTuple):
     slides: bool = False  # whether an output pixel's sources lie elsewhere than at that pixel
     spare: int = 0  # the registers that its loads take beside their results
     plane: Plane | None = None
+    is_packed: bool = False  # whether its weights must be unpacked
 
     def at_hand(self) -> "Work":
         """With hints for the sizes that vary."""
@@ -103,6 +104,7 @@ class Product(NamedTuple):
             depthwise_taps=self.depthwise.sliding.taps if self.depthwise else 0,
             slides=not self.sliding.is_pointwise,
             plane=self._plane(),
+            is_packed=self.packed is not None,
         )
 
     def _plane(self) -> Plane | None:

@@ -12,6 +12,7 @@ from .problems import Work
 from .product_tiles import CORE_REGISTERS, Tile
 
 _CORE_SHARED_BYTES = 48 << 10
+_UNPACKING = 60  # cycles of a scheduler, for a warp's vectors of packed weights
 _RUNS = 500  # over which a software renderer's time to compile a large tile is spread
 _TINY_SECONDS = 5e-5  # a product that takes it less stays with the plainest kernel
 
@@ -81,6 +82,7 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     # The schedulers
     loading = c.shared_load * used + c.stage * (sources + weights)
     step = 16 * blocks * tile.pixels + np.where(staged, loading, c.direct_load * used)
+    step += _UNPACKING * work.is_packed * np.where(staged, weights, rows)
     step += sources * (c.window * (work.taps + taps > 1) + c.depthwise_tap * taps)
     finish = c.store * ceil_div(tile.sums, tile.split) + c.meet * meeting
     issue = ceil_div(groups * warps, 4) * (passes * step + finish) * (1 + c.stall / np.minimum(resident, groups))

@@ -42,11 +42,14 @@ class FewRows(NamedTuple):
         )
 
     def times_codes(self, device: Device, matrix: Packed, dst: Operand) -> list[GCKernel]:
-        defines, ports = matrix.defines() | {"SUM": "float"}, matrix.ports()
+        defines, ports = matrix.defines() | {"SUM": "vec4", "COLUMNS": matrix.columns}, matrix.ports()
         if device.family.runs_in_turn:
-            defines |= {"SUM": "vec4", "COLUMNS": matrix.columns}
             return self._launch(device, "packed_columns", defines, ports, 1, dst, quad_axis=1)
-        return self._launch(device, "packed_product", defines, ports, _team(matrix.words, 32), dst, quad_axis=None)
+        if device.family.spills_if_unrolled:
+            defines |= {"SUM": "float", "LANES": 1}
+            return self._launch(device, "packed_product", defines, ports, _team(matrix.words, 32), dst, quad_axis=None)
+        team = _team(2 * matrix.words, _THREADS)  # a word of four columns is a longer step
+        return self._launch(device, "packed_product", defines | {"LANES": 4}, ports, team, dst, quad_axis=1)
 
     def _launch(
         self,

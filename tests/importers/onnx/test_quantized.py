@@ -1,6 +1,7 @@
 """Quantized ONNX models against onnxruntime: the same integers, few dispatches, and weights that stay 8-bit."""
 
 import numpy as np
+import onnx
 import pytest
 from helpers import assert_close, assert_matches_onnxruntime, node, noise, onnx_model, onnxruntime_run
 from onnx import TensorProto, helper
@@ -8,6 +9,8 @@ from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 
 import gcrt
+from gcrt.compiler.passes import float_sums
+from gcrt.kernels.products import packed_product
 
 
 def steps(*shape, dtype=np.int8, seed=0):
@@ -250,9 +253,30 @@ def test_dynamically_quantized_siblings_are_one_product(dtype):
 
 @pytest.mark.parametrize("terms", [518, 523, 1100])
 @pytest.mark.parametrize("signs", [(1, 1), (-1, -1), (1, -1)])
-def test_sums_of_bytes_are_exact_around_the_last_integer_that_floats_hold(terms, signs):
+def test_sums_of_bytes_are_exact_around_the_limit_of_floats(terms, signs, monkeypatch, scheduler_of_family):
+    if terms > 1000:  # in several runs, as a large product is
+        monkeypatch.setattr(float_sums, "_LEAST_RUN", 1)
     weights = np.repeat(np.resize(np.int8(signs) * 127, terms)[:, None], 4, 1)
     x = np.stack([np.full(terms, 255), np.resize([255, 0], terms), np.resize([0, 255], terms)]).astype(np.uint8)
     x[:, -2:] = 253, 254
     data = onnx_model([node("MatMulInteger", "x,w")], {"x": x}, {"w": weights}, dtype=np.int32)
-    np.testing.assert_array_equal(gcrt.load(data).run(x)["y"], x.astype(int) @ weights)
+    model = gcrt.load(data, scheduler=scheduler_of_family("nvidia"), cache=False)
+    np.testing.assert_array_equal(model.run(x)["y"], x.astype(int) @ weights)
+    if terms > 1000:
+        assert len(shaders_of(model, {"x": x})) > 1
+
+
+@pytest.mark.parametrize("family", ["nvidia", "mali"])
+@pytest.mark.parametrize("rows", [1, 6, 19])
+def test_packed_weights_meet_any_number_of_rows(family, rows, scheduler_of_family, monkeypatch):
+    monkeypatch.setattr(packed_product, "_MAX_UNPACKED", 2048)  # so that the columns are cut
+    codes = steps(14, 3, 8, dtype=np.uint8)
+    scales, zeros = noise(14, 3), np.float32(steps(14, 3, dtype=np.uint8) % 16)
+    product = node("MatMulNBits", "x,w,s,z", domain="com.microsoft", K=48, N=14, bits=4, block_size=16)
+    x = noise(rows, 48)
+    data = onnx.load_from_string(onnx_model([product], {"x": x}, {"w": codes, "s": scales, "z": zeros}))
+    data.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    nibbles = np.stack([codes & 15, codes >> 4], -1).reshape(14, 3, 16)
+    weights = (nibbles - zeros[..., None].astype(float)) * scales[..., None]
+    model = gcrt.load(data.SerializeToString(), scheduler=scheduler_of_family(family), cache=False)
+    assert_close(model.run(x)["y"], np.float32(x @ weights.reshape(14, 48).T))
