@@ -22,6 +22,7 @@ from .graph import Graph
 from .nodes import Node, Tensor
 from .passes.placement import assign_homes, growing_axis, in_place, places_in_output, sliced_axes
 from .passes.precision import declared_halves, half_tensors, overflow_message
+from .waves import side_by_side
 
 _LEAST_CACHE_ROOM = 128  # positions along the axis that grows
 
@@ -94,6 +95,7 @@ class _Lowering:
             with blame(node.label):
                 self.lower_node(node)
         self.copy_outputs(outputs)
+        lowered.kernels = side_by_side(lowered.kernels, self.device)
         return lowered
 
     def copy_outputs(self, outputs: Sequence[View]) -> None:

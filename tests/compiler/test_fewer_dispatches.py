@@ -17,9 +17,11 @@ from gcrt.compiler.nodes import constant
 from gcrt.compiler.ops.rearranged import Rearranged
 from gcrt.compiler.passes import optimize
 from gcrt.compiler.passes.stores import STORES_ANYWHERE
+from gcrt.compiler.waves import in_waves
 from gcrt.core import sampling
 from gcrt.core.layout import Layout
 from gcrt.core.types import F32, Spec
+from gcrt.gl.families import NVIDIA
 from gcrt.gl.limits import Device, Limits
 from gcrt.graph import Graph, GraphConfig
 from gcrt.graph.backends.gc_backend import GCExecutable
@@ -82,6 +84,44 @@ def test_an_upsampling_and_a_reflection_are_one_dispatch():
     net = Net()
     doubled = net.resample(net.source(1, 4, 3, 3), dict.fromkeys((2, 3), sampling.nearest(np.arange(6) // 2, 3)))
     assert net.shaders(net.add(ops.Pad((0, 0, 3, 1), (0, 0, 1, 2), "reflect"), doubled)) == ["resample"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "conv", "border"),
+    [
+        ((1, 3, 8, 9), ops.Conv.of((3, 3), pads=(1, 1, 1, 1)), None),
+        ((2, 5, 7, 3), ops.Conv.of((5, 3), channels_last=True, pads=(2, 0, 3, 1)), None),
+        ((1, 3, 70), ops.Conv.of((7,), pads=(3, 0)), None),
+        ((1, 3, 8, 9), ops.Conv.of((3, 3)), ops.Pad((0, 0, 1, 0), (0, 0, 1, 1), "reflect")),
+    ],
+)
+def test_a_convolution_of_doubled_pixels_has_a_smaller_window(shape, conv, border):
+    net = Net()
+    axes = conv.channels_first(len(shape))[2:]
+    x = net.resample(net.source(*shape), {i: sampling.nearest(np.arange(2 * shape[i]) // 2, shape[i]) for i in axes})
+    y = net.add(conv, net.add(border, x) if border else x, net.weights(8, 3, *conv.sliding.window), net.weights(8))
+    net.shaders(y)
+    cores = [node.op.core for node in optimize(net.graph, ROOMY, GraphConfig()).nodes()]
+    (smaller,) = [op for op in cores if isinstance(op, ops.Conv)]
+    assert smaller.sliding.window == tuple(taps // 2 + 1 for taps in conv.sliding.window)
+
+
+def test_both_halves_of_a_channel_shuffle_are_written_in_place():
+    net = Net()
+    x = net.source(2, 4, 3, 3)
+    joined = net.reshape(net.concat([net.convolved(x, 6), net.convolved(x, 6)], 1), (2, 2, 6, 3, 3))
+    assert net.shaders(net.reshape(net.transpose(joined, (0, 2, 1, 3, 4)), (2, 12, 3, 3))) == ["conv", "conv"]
+
+
+def test_branches_advance_together(es31_min, monkeypatch):
+    device = es31_min.device.of_family(NVIDIA)
+    monkeypatch.setattr(es31_min.context, "device", device)
+    net = Net()
+    x = net.source(1, 4, 4, 4)
+    branches = [net.convolved(net.convolved(net.convolved(x, 4), 4), 4) for _ in range(3)]
+    net.shaders(net.convolved(net.concat(branches, 1), 4), scheduler=es31_min)
+    kernels = optimize_and_lower(net.graph, device, GraphConfig()).kernels
+    assert [len(wave) for wave in in_waves(kernels)] == [3, 3, 3, 1]
 
 
 @pytest.mark.parametrize("channels", [3, 8])
@@ -167,6 +207,19 @@ def test_an_operator_stores_to_split_axes(graph, inputs):
     graph.add_output(b.map(lambda x: x + x, b.reshape(swapped, y.shape)))
     assert isinstance(optimize(graph, ROOMY, GraphConfig()).node(-1).op, Rearranged)
     assert_close(GCExecutable(graph).run(inputs)[0], ReferenceExecutable(graph).run(inputs)[0])
+
+
+@pytest.mark.parametrize("window", [1, 3])
+def test_a_norm_and_an_activation_ride_on_a_load_and_leave_the_padding_zero(window, es31_min, monkeypatch):
+    device = es31_min.device.of_family(NVIDIA)
+    monkeypatch.setattr(es31_min.context, "device", device)
+    net = Net()
+    x = net.convolved(net.source(1, 4, 5, 5), 6)
+    active = net.map(
+        lambda a, x, b: (x * a + b).apply("max", 0), net.weights(6, 1, 1), x, constant(np.ones((6, 1, 1), F32))
+    )
+    y = net.apply("add", net.convolved(active, 6, window), x)
+    assert net.shaders(y, device=device, scheduler=es31_min) == ["conv", "conv"]
 
 
 GELUS = [

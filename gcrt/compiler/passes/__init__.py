@@ -12,6 +12,7 @@ from .fusion import fuse
 from .gelu import shorten_formulas
 from .integer_kernels import use_integer_kernels
 from .joins import simplify_joins
+from .loads import merge_into_loads
 from .packed_weights import keep_weights_packed
 from .padding import fold_padding
 from .patterns import recognize_patterns
@@ -23,6 +24,7 @@ from .separable import merge_separable
 from .siblings import merge_sibling_products
 from .stand_in_types import use_stand_in_types
 from .stores import store_through_views
+from .upsampling import convolve_before_doubling
 from .wide_integers import carry_wide_integers
 
 
@@ -42,8 +44,10 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         recognize_patterns(graph)
         fuse_rotations(graph, device)
         merge_sibling_products(graph, device)
-        simplify_joins(graph)
         fold_padding(graph)
+        remove_unused(graph)
+        convolve_before_doubling(graph)
+        simplify_joins(graph)
         remove_unused(graph)
         fuse(graph, device)
         shorten_formulas(graph)
@@ -53,5 +57,6 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         fuse_attention(graph, device)
         skip_hidden_keys(graph, device)
         remove_unused(graph)
+        merge_into_loads(graph, device)
         store_through_views(graph, device)
     return graph

@@ -26,8 +26,11 @@ def simplify_joins(graph: Graph) -> None:
         if isinstance(node.op, Concat):
             starts.share(node, node.op.axis)
     remove_unused(graph)
+    earlier = {}
     for node, front in sole_fronts(graph).items():
         _compose_tables(front, node)
+        earlier[node] = _stack(front, node)
+    graph.set_nodes(each for node in graph.nodes() for each in (*earlier.get(node, ()), node))
 
 
 class _Starts:
@@ -95,6 +98,25 @@ def _may_resample(node: Node, axis: int) -> bool:
     """Not along the last axis, where copies move whole vectors and a table single elements."""
     result = node.outputs[0]
     return result.dtype == np.float32 and axis < result.rank - 1
+
+
+def _stack(front: Node, node: Node) -> list[Node]:
+    """A concatenation that a reshape takes apart again, as a channel shuffle does, joins along a new axis instead.
+
+    Each part then has a place of its own in whatever follows. Returns the nodes that give the parts that axis.
+    """
+    if not (isinstance(front.op, Concat) and isinstance(node.op, Reshape)) or node.is_live:
+        return []
+    axis, shape = front.op.axis, front.inputs[0].shape
+    stacked = (*shape[:axis], len(front.inputs), *shape[axis:])
+    if not same(node.op.shape, stacked) or any(t.producer is None or not same(t.shape, shape) for t in front.inputs):
+        return []
+    reshape = Reshape((*shape[:axis], 1, *shape[axis:]))
+    parts = [Tensor(t.name, reshape.shape, t.dtype, is_parameter=t.is_parameter) for t in front.inputs]
+    node.op = front.op
+    node.inputs = parts
+    node.sources = front.sources | node.sources
+    return [Node(front.name, reshape, [old], [new]) for old, new in zip(front.inputs, parts)]
 
 
 def _copying_tables(node: Node) -> tuple[dict[int, Taps], float] | None:

@@ -1,0 +1,43 @@
+"""A short formula that no store could take, such as a norm and an activation, joins the convolution that reads it."""
+
+from dataclasses import replace
+
+from ...core.sizes import same
+from ...core.types import F32
+from ...gl.limits import Device
+from ..graph import Graph
+from ..nodes import Node
+from ..ops import Conv, Fused, Op, Pointwise
+from ..ops.prepared import Prepared
+from .absorbing import absorb_fronts
+from .fusion import Merged
+
+_CHEAP = ("add", "sub", "mul", "min", "max", "leaky_relu")
+_MOST_OPERATIONS = 5
+
+
+def merge_into_loads(graph: Graph, device: Device) -> None:
+    """After fusion, which gives each formula that it can to a store."""
+    if device.family.cost_model == "cycles":  # elsewhere the loads are in the inner loop
+        absorb_fronts(graph, device, _merged)
+
+
+def _merged(device: Device, front: Node, node: Node) -> Merged | None:
+    conv = node.op.op if isinstance(node.op, Fused) else node.op
+    source = front.outputs[0]
+    if not (isinstance(front.op, Pointwise) and type(conv) is Conv) or source.is_parameter:
+        return None
+    operations = [term.op for term in front.op.formula.terms() if term.args]
+    if len(operations) > _MOST_OPERATIONS or not set(operations) <= set(_CHEAP) or source.dtype != F32:
+        return None
+    whole = [tensor for tensor in front.inputs if same(tensor.shape, source.shape)]
+    if len(whole) != 1 or whole[0].producer is None or any(tensor.dtype != F32 for tensor in front.inputs):
+        return None
+
+    operands = whole + [tensor for tensor in front.inputs if tensor is not whole[0]]
+    term = front.op.formula.renumbered(lambda index: operands.index(front.inputs[index]))
+    arity = node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
+    op: Op = Prepared(conv, arity, term)
+    if isinstance(node.op, Fused):
+        op = replace(node.op, op=op, arity=arity + len(operands) - 1)
+    return op, [operands[0], *node.inputs[1:arity], *operands[1:], *node.inputs[arity:]]
