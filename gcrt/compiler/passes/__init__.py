@@ -6,6 +6,7 @@ from ..graph import Graph
 from .attention import fuse_attention
 from .attention_masks import skip_hidden_keys
 from .doubles import require_doubles_only_moved
+from .excitation import merge_excitations
 from .float_sums import sum_bytes_in_floats
 from .folding import fold_constants, remove_unused
 from .fusion import fuse
@@ -52,6 +53,7 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         fuse(graph, device)
         shorten_formulas(graph)
         merge_quantized_siblings(graph)
+        merge_excitations(graph, device)
         merge_separable(graph, device)
         merge_into_row_products(graph, device)
         fuse_attention(graph, device)

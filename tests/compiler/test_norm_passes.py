@@ -1,0 +1,56 @@
+"""Group norm and squeeze-and-excite, as exporters write them."""
+
+import numpy as np
+import pytest
+from helpers import assert_close, noise
+
+from gcrt.compiler import ops
+from gcrt.compiler.builder import Builder
+from gcrt.compiler.nodes import constant
+from gcrt.compiler.passes import optimize
+from gcrt.core.types import F32, Spec
+from gcrt.graph import Graph, GraphConfig
+from gcrt.graph.backends.gc_backend import GCExecutable
+from gcrt.graph.backends.reference import ReferenceExecutable
+from gcrt.layers.normalization import group_norm, instance_norm
+
+
+def operators_of(write, shape, scheduler):
+    """After the passes, which must keep the results."""
+    graph = Graph()
+    graph.add_output(write(Builder(graph=graph), graph.add_input("x", Spec(shape, F32))))
+    inputs = [noise(*shape)]
+    assert_close(GCExecutable(graph, scheduler=scheduler).run(inputs)[0], ReferenceExecutable(graph).run(inputs)[0])
+    return [type(node.op.core) for node in optimize(graph, scheduler.device, GraphConfig()).nodes()]
+
+
+def weights(*shape):
+    return constant(noise(*shape, seed=len(shape) + shape[0]))
+
+
+@pytest.mark.parametrize("groups", [1, 3, 4, 12])
+def test_a_group_norm_keeps_its_shape_and_takes_its_activation(groups, scheduler_of_family):
+    def write(b, x):
+        y = instance_norm(b, b.reshape(x, (2, groups, -1)), weights(groups), constant(np.zeros(groups, F32)), 1e-5)
+        y = b.apply("tanh", b.reshape(y, x.shape))
+        return group_norm(b, y, weights(12), weights(12), groups, 1e-5)
+
+    assert operators_of(write, (2, 12, 3, 5), scheduler_of_family("nvidia")) == [ops.Normalize] * 2
+
+
+@pytest.mark.parametrize(("axes", "nodes"), [((2, 3), 1), ((2,), 3)])
+def test_squeeze_and_excite_is_one_node(axes, nodes, scheduler_of_family):
+    def write(b, x):
+        conv = ops.Conv.of((1, 1))
+        hidden = b.apply("tanh", b.add(conv, b.reduce("mean", x, axes), weights(5, 70, 1, 1), weights(5)))
+        return b.apply("sigmoid", b.add(conv, hidden, weights(70, 5, 1, 1)))
+
+    assert len(operators_of(write, (2, 70, 20, 17), scheduler_of_family("nvidia"))) == nodes
+
+
+def test_squeeze_and_excite_with_linear_layers(scheduler_of_family):
+    def write(b, x):
+        means = b.reshape(b.reduce("mean", x, (1, 2)), (3, 8))
+        return b.add(ops.MatMul(), b.apply("tanh", b.add(ops.MatMul(), means, weights(8, 2))), weights(2, 9))
+
+    assert len(operators_of(write, (3, 4, 5, 8), scheduler_of_family("nvidia"))) == 1
