@@ -302,8 +302,7 @@ class Builder:
         axis = normalize_axis(axis, x.rank)
         require(x.rank == indices.rank, f"the indices {indices.shape} must have the rank of {x.shape}")
         x = self.slice(x, {i: slice(n) for i, n in enumerate(indices.shape) if i != axis})
-        rows = self.gather(self.move_axis(x, axis, -1), self.move_axis(indices, axis, -1), -1, x.rank - 1)
-        return self.move_axis(rows, -1, axis)
+        return self.add(ops.GatherElements(axis), x, indices)
 
     def top_k(self, x: Tensor, count: Dim, axis: int = -1, largest: bool = True) -> list[Tensor]:
         """Values and int64 indices."""

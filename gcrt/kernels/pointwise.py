@@ -10,6 +10,7 @@ from ..runtime.storage import View
 from .glsl.access import Load, Store
 from .glsl.launch import MAX_PASSES, launch, max_threads, value_types
 from .operand import Operand
+from .turning import turn
 from .variants import Tiles, Variant, choose
 
 
@@ -39,6 +40,9 @@ def pointwise(device: Device, src: Operand, dst: Operand) -> list[GCKernel]:
     if large := src.oversize(device) or dst.oversize(device):
         axis = large.layout.longest_axis()
         return [k for half in zip(src.halves(axis), dst.halves(axis)) for k in pointwise(device, *half)]
+
+    if kernels := turn(device, src, dst):
+        return kernels
 
     # Visit the elements in the order in which dst lies in memory.
     layout = dst.view.layout

@@ -7,7 +7,11 @@ from ..compiler.builder import Builder
 from ..compiler.nodes import Tensor
 from ..core.elementwise import Operation
 from ..core.errors import require
-from ..core.types import I32
+from ..core.sizes import agree, hint
+from ..core.types import I32, normalize_axis
+
+_FEW_UPDATES = 1024  # that one group sorts
+_MAX_ACCOUNTS = 8_000_000  # of four words each, which any device binds at once
 
 
 def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combination: Operation | None = None) -> Tensor:
@@ -23,11 +27,17 @@ def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combinat
     extents = x.shape[: int(depth)]
     count = math.prod(indices.shape[:-1])
     rows = math.prod(extents)
-    if depth:  # looking each row's number up also checks the range
+    deposits = _suits_ledger(b, x, indices, updates, combination)
+    if deposits and depth == 1:
+        targets = indices
+    elif depth:  # looking each row's number up also checks the range
         numbers = b.reshape(b.iota(rows, I32), extents)
         targets = b.reshape(b.gather_nd(numbers, indices), [count])
     else:
         targets = b.full([count], 0, I32)
+    if deposits:
+        flat = b.reshape(x, (rows, -1)), b.reshape(targets, (count, 1)), b.reshape(updates, (count, -1))
+        return b.reshape(_deposit(b, *flat, 0, combination), x.shape)
     targets, order = b.top_k(targets, count, largest=False)
 
     def scatter(x: Tensor, updates: Tensor) -> Tensor:
@@ -36,6 +46,23 @@ def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combinat
     updates = b.gather(b.reshape(updates, (count, -1)), order)
     result = b.unwrapped(scatter, x, updates) if combination in ("add", "mul") else scatter(x, updates)
     return b.reshape(result, x.shape)
+
+
+def _suits_ledger(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combination: Operation | None) -> bool:
+    """Whether depositing the updates beats sorting them. Constant indices are sorted as the model is compiled."""
+    if combination is None:
+        return not b.is_constant(indices)
+    are_many = hint(indices.spec.size) > _FEW_UPDATES and 16 * hint(updates.spec.size) >= hint(x.spec.size)
+    return combination != "mul" and are_many and x.spec.size <= _MAX_ACCOUNTS
+
+
+def _deposit(
+    b: Builder, x: Tensor, indices: Tensor, updates: Tensor, axis: int, combination: Operation | None
+) -> Tensor:
+    def deposit(x: Tensor, updates: Tensor) -> Tensor:
+        return b.add(ops.Deposit(axis, combination), x, indices, updates)
+
+    return b.unwrapped(deposit, x, updates) if combination == "add" else deposit(x, updates)
 
 
 def scatter_rows(b: Builder, x: Tensor, rows: Tensor, updates: Tensor, combination: Operation | None = None) -> Tensor:
@@ -53,6 +80,10 @@ def scatter_elements(
     require(indices.shape == updates.shape, f"the indices {indices.shape} and the updates {updates.shape} must agree")
     if not updates.spec.size:
         return x
+    axis = normalize_axis(axis, x.rank)
+    covers_x = x.rank == indices.rank and all(i == axis or agree(n, x.shape[i]) for i, n in enumerate(indices.shape))
+    if covers_x and _suits_ledger(b, x, indices, updates, combination):
+        return _deposit(b, x, indices, updates, axis, combination)
     numbers = b.reshape(b.iota(x.spec.size, I32), x.shape)
     targets = b.gather_elements(numbers, indices, axis)
     flat = scatter_nd(b, b.reshape(x, [-1]), b.reshape(targets, (-1, 1)), b.reshape(updates, [-1]), combination)

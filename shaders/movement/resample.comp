@@ -1,28 +1,30 @@
 #version 310 es
 // Resizing and padding by tables. Along each of up to three axes, output i has TAPS entries from FIRST_TAP + i * TAPS:
 // an input index, negative for FILL, and if WEIGHTED a weight. Vectors are (x, y, z); an axis of no taps is absent.
-// An invocation owns one slice of four channels at one pixel.
+// An invocation owns one slice of four channels at one pixel. If FLAT, it owns four neighbours of (BATCH, pixels, CHANNELS).
 #include "kernel.glsl"
 
+#if FLAT
+SCALAR load_element(int n, int pixel, int channel);
+VECTOR load_src(int n, int channel, int pixel) { return VECTOR(load_element(n, pixel, channel)); }
+void store_dst(int quad, VECTOR value);
+#else
 VECTOR load_src(int n, int slice, int pixel);
+void store_dst(int n, int slice, int pixel, VECTOR value);
+#endif
 int load_index(int entry);
 #if WEIGHTED
 SCALAR load_weight(int entry);
 #else
 SCALAR load_weight(int entry) { return SCALAR(1); }
 #endif
-void store_dst(int n, int slice, int pixel, VECTOR value);
 
 #define SLICES (CEIL_DIV(CHANNELS, 4))
 #define OUT_AREA (OUT_SIZE.x * OUT_SIZE.y * OUT_SIZE.z)
 const ivec3 STEPS = max(TAPS, 1);
 
-void main() {
-    int i = group_index() * THREADS + thread_index();
-    if (i >= BATCH * SLICES * OUT_AREA) return;
-    int n = quotient(i, SLICES * OUT_AREA);
-    int slice = remainder(SLICES_ADJACENT ? i : quotient(i, OUT_AREA), SLICES);
-    int pixel = remainder(SLICES_ADJACENT ? quotient(i, SLICES) : i, OUT_AREA), row = quotient(pixel, OUT_SIZE.x);
+VECTOR resampled(int n, int slice, int pixel) {
+    int row = quotient(pixel, OUT_SIZE.x);
     ivec3 first = FIRST_TAP
                 + TAPS * ivec3(remainder(pixel, OUT_SIZE.x), remainder(row, OUT_SIZE.y), quotient(row, OUT_SIZE.y));
 
@@ -38,5 +40,26 @@ void main() {
         value = mix(value, VECTOR(FILL), bvec4(outside));
         result = WEIGHTED == 0 ? value : result + weight * only_if(weight != SCALAR(0), value);
     }
-    store_dst(n, slice, pixel, result);
+    return result;
+}
+
+void main() {
+    int i = group_index() * THREADS + thread_index();
+#if FLAT
+    int size = BATCH * OUT_AREA * CHANNELS;
+    if (i >= CEIL_DIV(size, 4)) return;
+    VECTOR results = VECTOR(0);
+    for (int lane = 0; lane < rolled(4); ++lane) {
+        int element = size % 4 == 0 ? 4 * i + lane : min(4 * i + lane, size - 1), place = quotient(element, CHANNELS);
+        VECTOR result = resampled(quotient(place, OUT_AREA), remainder(element, CHANNELS), remainder(place, OUT_AREA));
+        results = VECTOR(results.yzw, result.x);
+    }
+    store_dst(i, results);
+#else
+    if (i >= BATCH * SLICES * OUT_AREA) return;
+    int n = quotient(i, SLICES * OUT_AREA);
+    int slice = remainder(SLICES_ADJACENT ? i : quotient(i, OUT_AREA), SLICES);
+    int pixel = remainder(SLICES_ADJACENT ? quotient(i, SLICES) : i, OUT_AREA);
+    store_dst(n, slice, pixel, resampled(n, slice, pixel));
+#endif
 }

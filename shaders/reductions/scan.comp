@@ -1,30 +1,109 @@
 #version 310 es
-// Running sums along rows of LENGTH elements. An invocation owns one piece of PIECE elements of one row. With TOTALS it
-// stores only the piece's sum; with STARTS it starts from the sum of the pieces before its own.
+// Running sums along rows of LENGTH elements. A team of SPLIT invocations owns one piece of one row, and goes through it
+// in STEPS steps. In each, an invocation loads ITEMS vectors, at most four, that lie SPLIT vectors apart.
+// With TOTALS, only the piece's sum is stored. Otherwise a piece starts from the sum of those before it, which it finds
+// as STARTS says.
 #include "kernel.glsl"
 
-SCALAR load_src(int row, int column);
-#if STARTS
-SCALAR load_start(int row, int piece);
-#else
+#define FROM_ZERO 0
+#define FROM_TOTALS 1
+#define FROM_SUMS_OF_TOTALS 2
+
+VECTOR load_src(int row, int quad);
+#if STARTS == FROM_ZERO
 SCALAR load_start(int row, int piece) { return SCALAR(0); }
+#else
+SCALAR load_start(int row, int piece);
 #endif
-void store_dst(int row, int column, SCALAR value);
+#if TOTALS
+void store_total(int row, int piece, SCALAR value);
+#else
+void store_dst(int row, int quad, VECTOR value);
+#endif
 
-#define PIECES (CEIL_DIV(LENGTH, PIECE))
+#define QUADS (CEIL_DIV(LENGTH, 4))
 
+#if SPLIT > 1
+BEGIN_SHARED
+SHARED VECTOR sums[2 * THREADS];  // two halves, which take turns
+END_SHARED
+#endif
+
+// Lane by lane, the sum over the team's earlier invocations, and over all of them.
+VECTOR earlier_in_team(VECTOR own, int part, out VECTOR all_parts) {
+#if SPLIT > 1
+    int here = thread_index();
+    sync_shared();
+    ours(sums)[here] = own;
+    sync_shared();
+    for (int reach = 1; reach < SPLIT; reach *= 4) {
+        for (int k = 1; k < 4; ++k) {
+            if (k * reach < SPLIT) own += only_if(k * reach <= part, ours(sums)[here - min(k * reach, part)]);
+        }
+        here ^= THREADS;
+        ours(sums)[here] = own;
+        sync_shared();
+    }
+    all_parts = ours(sums)[here - part + SPLIT - 1];
+    return only_if(part > 0, ours(sums)[here - min(part, 1)]);
+#else
+    all_parts = own;
+    return VECTOR(0);
+#endif
+}
+
+SCALAR total(VECTOR v) { return v.x + v.y + v.z + v.w; }
+
+// Only the sums that are results are checked. The others may wrap and come back.
 float add(float a, float b) { return a + b; }
 int add(int a, int b) { return CHECKED ? checked_add(a, b) : a + b; }
 
+VECTOR running(SCALAR start, VECTOR v) {
+    SCALAR x = add(start, v.x), y = add(x, v.y), z = add(y, v.z);
+    return EXCLUSIVE ? VECTOR(start, x, y, z) : VECTOR(x, y, z, add(z, v.w));
+}
+
 void main() {
-    int i = group_index() * THREADS + thread_index();
-    if (i >= ROWS * PIECES) return;
-    int row = remainder(i, ROWS), piece = quotient(i, ROWS);
-    SCALAR sum = load_start(row, piece);
-    for (int column = piece * PIECE; column < min((piece + 1) * PIECE, LENGTH); ++column) {
-        SCALAR before = sum;
-        sum = add(sum, load_src(row, column));
-        if (!TOTALS) store_dst(row, column, EXCLUSIVE ? before : sum);
+    int i = group_index() * THREADS + thread_index(), team = quotient(i, SPLIT), part = remainder(i, SPLIT);
+    bool is_real = team < ROWS * PIECES;
+    if (SPLIT == 1 && !is_real) return;
+    int row = remainder(team, ROWS), piece = min(quotient(team, ROWS), PIECES - 1);
+
+    VECTOR totals = VECTOR(0);
+#if STARTS == FROM_TOTALS
+    for (int other = part; other < piece; other += 4 * SPLIT) {
+        ivec4 others = other + SPLIT * ivec4(0, 1, 2, 3), safe = min(others, piece);
+        VECTOR found = VECTOR(load_start(row, safe.x), load_start(row, safe.y), load_start(row, safe.z), load_start(row, safe.w));
+        totals += mix(VECTOR(0), found, lessThan(others, ivec4(piece)));
     }
-    if (TOTALS) store_dst(row, piece, sum);
+    earlier_in_team(VECTOR(totals), part, totals);
+    SCALAR sum = total(totals);
+#else
+    SCALAR sum = load_start(row, piece);
+#endif
+
+    for (int done = 0; done < rolled(STEPS); ++done) {
+        int first = (piece * STEPS + done) * ITEMS * SPLIT + part;
+        VECTOR values[ITEMS];
+        VECTOR own = VECTOR(0);
+        for (int k = 0; k < ITEMS; ++k) {
+            int quad = first + k * SPLIT;
+            values[k] = only_if(quad < QUADS, load_src(row, min(quad, QUADS - 1)));
+            own[k] = total(values[k]);
+        }
+#if TOTALS
+        totals += own;
+#else
+        VECTOR earlier = earlier_in_team(own, part, totals);
+        for (int k = 0; k < ITEMS; ++k) {
+            int quad = first + k * SPLIT;
+            if (is_real && quad < QUADS) store_dst(row, quad, running(sum + earlier[k], values[k]));
+            sum += totals[k];
+        }
+#endif
+    }
+#if TOTALS
+    earlier_in_team(VECTOR(totals), part, totals);
+    if (is_real && part == 0) store_total(row, piece, total(totals));
+#endif
 }

@@ -13,6 +13,7 @@ import gcrt
 from gcrt.compiled.config import GraphConfig
 from gcrt.compiler.examples import example_graphs
 from gcrt.compiler.lowering import lower
+from gcrt.compiler.ops import TopK, Transpose
 from gcrt.compiler.ops.attention import Attention
 from gcrt.compiler.passes import optimize
 from gcrt.core.frame_planes import Plane
@@ -51,6 +52,9 @@ def other_families_kernels():
         yield from lower(graph, MALI.of_family(FAMILIES["software"])).kernels
     few, many = (View.scratch((rows, 8), np.dtype("float32")) for rows in (16, 9000))
     yield from Attention().lower(MALI.of_family(FAMILIES["nvidia"]), [few, many, many], [Operand(few)])
+    wide, tall, places = (View.scratch(shape, np.dtype("int32")) for shape in ((99, 9000), (9000, 99), (9000, 99)))
+    yield from Transpose((1, 0)).lower(MALI.of_family(FAMILIES["nvidia"]), [wide], [Operand(tall)])
+    yield from TopK(0, 9000).lower(MALI, [tall], [Operand(View.scratch(tall.shape, tall.dtype)), Operand(places)])
 
 
 def bit_operations_on_vectors(texts, folder):

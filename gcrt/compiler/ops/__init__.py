@@ -1,6 +1,6 @@
 """The operators of a graph."""
 
-from .indexed import ArgExtreme, Gather, Scatter, Search, TopK
+from .indexed import ArgExtreme, Deposit, Gather, GatherElements, Scatter, Search, TopK
 from .linear import Conv, MatMul
 from .linear_attention import LinearAttention
 from .op import Example, Op
@@ -16,10 +16,12 @@ __all__ = [
     "Concat",
     "Conv",
     "CumSum",
+    "Deposit",
     "Example",
     "Expand",
     "Fused",
     "Gather",
+    "GatherElements",
     "GridSample",
     "LinearAttention",
     "MatMul",

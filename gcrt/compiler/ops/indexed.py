@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +10,15 @@ from ...core.elementwise import ELEMENTWISE, Operation
 from ...core.errors import require
 from ...core.types import I32, I64, Spec
 from ...gl.limits import Device
-from ...kernels.movement.gather import gather, out_of_range, scatter
+from ...kernels.movement.deposit import deposit
+from ...kernels.movement.gather import gather, gather_elements, out_of_range, scatter
 from ...kernels.movement.search import search
 from ...kernels.operand import Operand
 from ...kernels.reductions.arg_extreme import arg_extreme
 from ...kernels.reductions.sort import top_k
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from .op import Example, Op, require_one_type, sample
+from .op import Example, Op, require_one_type, sample, wide
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,89 @@ class Gather(Op):
         yield Example(cls(2, 1), [sample(2, 3, 10, 11, 5, dtype=np.int8), sample(2, 4, 2, dtype=np.int32)])
 
 
+def _require_in_range(indices: np.ndarray, extent: int) -> None:
+    wrong = indices[(indices < -extent) | (indices >= extent)]
+    require(not wrong.size, f"{out_of_range((extent,))}: {wrong[:1]}")
+
+
+def _require_indices(indices: Spec, extent: int) -> None:
+    require(indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}")
+    require(extent or not indices.size, out_of_range((extent,)))
+
+
+@dataclass(frozen=True)
+class GatherElements(Op):
+    """As `numpy.take_along_axis`. A negative index counts from the end, and one out of range is an error."""
+
+    axis: int
+
+    coordinates = (1,)
+
+    def infer(self, x: Spec, indices: Spec) -> Spec:
+        _require_indices(indices, x.shape[self.axis])
+        fits = all(axis == self.axis or m == n for axis, (m, n) in enumerate(zip(x.shape, indices.shape)))
+        require(fits, f"the indices {indices.shape} do not fit {x.shape}")
+        return Spec(indices.shape, x.dtype)
+
+    def reference(self, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        _require_in_range(indices.astype(I64), x.shape[self.axis])
+        return np.take_along_axis(x, indices.astype(I64), self.axis)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        x, indices = map(Operand, inputs)
+        return gather_elements(device, x, indices, outputs[0], self.axis)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls(1), [sample(2, 10, 3), sample(2, 7, 3, dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class Deposit(Op):
+    """x with updates at indices along `axis`, as `numpy.put_along_axis`. One index may serve a whole row.
+
+    `combination` is "add", "min" or "max". Without one, the last update of an element replaces it. The updates of one
+    element are added up in fixed point, with more digits than a float has.
+    """
+
+    axis: int
+    combination: Operation | None = None
+
+    coordinates = (1,)
+    statistic = True
+
+    def infer(self, x: Spec, indices: Spec, updates: Spec) -> Spec:
+        _require_indices(indices, x.shape[self.axis])
+        return Spec(x.shape, require_one_type(x, updates))
+
+    def reference(self, x: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
+        _require_in_range(indices.astype(I64), x.shape[self.axis])
+        places: list[np.ndarray] = list(np.indices(updates.shape, sparse=True))
+        places[self.axis] = indices.astype(I64)
+        return _scattered(wide(x), tuple(places), updates, self.combination)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        x, indices, updates = inputs
+        return deposit(device, x, indices, updates, outputs[0], self.axis, self.combination)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(
+            cls(0), [sample(10, 3, dtype=np.uint8), sample(9, 1, dtype=np.int32), sample(9, 3, dtype=np.uint8)]
+        )
+        yield Example(cls(1, "add"), [sample(2, 10), sample(2, 330, dtype=np.int64), sample(2, 330)])
+        yield Example(cls(0, "max"), [sample(11, 3), sample(20, 3, dtype=np.int32), sample(20, 3)])
+
+
+def _scattered(x: np.ndarray, places: Any, updates: np.ndarray, combination: Operation | None) -> np.ndarray:
+    x = x.copy()
+    if combination:
+        ELEMENTWISE[combination].numpy.at(x, places, updates)  # type: ignore[attr-defined]
+    else:
+        x[places] = updates
+    return x
+
+
 @dataclass(frozen=True)
 class Scatter(Op):
     """x (rows, inner) with updates (count, inner) at targets (count,), which are sorted and in range.
@@ -80,12 +165,7 @@ class Scatter(Op):
         return Spec(x.shape, require_one_type(x, updates))
 
     def reference(self, x: np.ndarray, targets: np.ndarray, updates: np.ndarray) -> np.ndarray:
-        x = x.copy()
-        if self.combination:
-            ELEMENTWISE[self.combination].numpy.at(x, targets, updates)  # type: ignore[attr-defined]
-        else:
-            x[targets] = updates
-        return x
+        return _scattered(x, targets, updates, self.combination)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
         x, targets, updates = map(Operand, inputs)
@@ -130,6 +210,7 @@ class TopK(Op):
     def examples(cls) -> Iterator[Example]:
         yield Example(cls(1, 37), [sample(2, 70, 3, dtype=np.int32)])
         yield Example(cls(0, 2, largest=False), [sample(5, 3)])
+        yield Example(cls(0, 301), [sample(1030)])
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,8 @@ class Transpose(ViewOp):
     @classmethod
     def examples(cls) -> Iterator[Example]:
         yield Example(cls((2, 0, 1)), [sample(2, 5, 3, dtype=np.uint8)])
+        yield Example(cls((1, 0)), [sample(20, 12)])
+        yield Example(cls((0, 2, 1)), [sample(2, 70, 37)])
 
 
 @dataclass(frozen=True)

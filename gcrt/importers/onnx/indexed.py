@@ -44,7 +44,7 @@ def scatter_nd(
     *,
     reduction: Reduction = "none",
 ) -> Tensor:
-    """Updates of one element apply in their order."""
+    """An element's last update wins. A sum is the same in every run; its terms may be added in any order."""
     return _reduced(b, partial(scatter.scatter_nd, b), x, indices, updates, reduction)
 
 
@@ -68,7 +68,7 @@ def scatter_elements(
     axis: int = 0,
     reduction: Reduction = "none",
 ) -> Tensor:
-    """Updates of one element apply in their order."""
+    """An element's last update wins. A sum is the same in every run; its terms may be added in any order."""
     return _reduced(b, partial(scatter.scatter_elements, b, axis=axis), x, indices, updates, reduction)
 
 

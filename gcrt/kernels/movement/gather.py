@@ -1,10 +1,10 @@
-"""Reading and writing at computed indices: gather.comp and scatter.comp."""
+"""Reading and writing at computed indices: gather.comp, pick.comp and scatter.comp."""
 
 import math
 
 from ...core.elementwise import Operation
 from ...core.formula import Formula
-from ...core.sizes import is_live
+from ...core.sizes import is_live, is_multiple
 from ...core.types import Shape, ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
@@ -39,6 +39,9 @@ def gather(
     inner = math.prod(src.shape[axis + depth :])
     count = indices.view.layout.size // (batch * depth)
     dtype = src.loaded_type
+    if depth == 1 and not is_multiple(inner, 4) and not src.oversize(device):  # its vectors would not be whole
+        spread = _spread(indices.view, batch_axes, axis - batch_axes, len(src.shape) - axis - 1)
+        return _pick(device, src, Operand(spread.broadcast_to(dst.shape)), dst, axis)
 
     kernels = []
     first = 0
@@ -64,6 +67,43 @@ def gather(
         kernels += launch(device, "gather", defines, ports, groups, _THREADS, fault=out_of_range(extents))
         first += held
     return kernels
+
+
+def _spread(indices: View, batch_axes: int, outer_axes: int, inner_axes: int) -> View:
+    """(*batch, *count, 1), with axes of size 1 for the outer and the inner ones."""
+    layout = indices.layout.squeeze(len(indices.shape) - 1)
+    for _ in range(outer_axes):
+        layout = layout.unsqueeze(batch_axes)
+    for _ in range(inner_axes):
+        layout = layout.unsqueeze(len(layout.shape))
+    return indices.laid_out(layout)
+
+
+def gather_elements(device: Device, src: Operand, indices: Operand, dst: Operand, axis: int) -> list[GCKernel]:
+    """src (*outer, extent, *inner) at indices (*outer, count, *inner), into dst of that shape."""
+    if not src.oversize(device):
+        return _pick(device, src, indices, dst, axis)
+    others = [other for other in range(len(src.shape)) if other != axis]
+    src, indices, dst = (operand.transpose([*others, axis]) for operand in (src, indices, dst))
+    indices = indices.rearranged(lambda layout: layout.unsqueeze(len(layout.shape)))
+    return gather(device, src, indices, dst, len(others), len(others), depth=1)
+
+
+def _pick(device: Device, src: Operand, indices: Operand, dst: Operand, axis: int) -> list[GCKernel]:
+    """The same, where `count` may be any number of axes, and src fits one binding."""
+    size = dst.view.layout.size
+    if not size:
+        return []
+    outer, extent, inner = math.prod(src.shape[:axis]), src.shape[axis], math.prod(src.shape[axis + 1 :])
+    count = math.prod(dst.shape[axis : axis + 1 + len(dst.shape) - len(src.shape)])
+    dtype = src.loaded_type
+    defines = {**value_types(dtype), "OUTER": outer, "EXTENT": extent, "COUNT": count, "INNER": inner}
+    ports = [
+        Load("src", src, (outer, extent, inner)),
+        Load("index", indices, (size,), quad_axis=0),
+        Store("dst", dst, dtype, (size,), quad_axis=0),
+    ]
+    return launch(device, "pick", defines, ports, ceil_div(size, 4 * _THREADS), _THREADS, fault=out_of_range((extent,)))
 
 
 def _bindable_parts(device: Device, table: Operand, axis: int) -> list[Operand]:

@@ -16,7 +16,8 @@ from ...core.types import F32, I32, Spec, ceil_div, convert
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from ..glsl.access import Load, Port, Store
+from ..glsl.access import Load, Store
+from ..glsl.indexing import holds_quads
 from ..glsl.launch import MAX_TOTAL_PASSES, launch, value_types
 from ..glsl.window import xyz
 from ..operand import Operand
@@ -66,6 +67,17 @@ def resample(
     batch = math.prod(src.shape[a] for a in others[:-1])
     channels = src.shape[others[-1]] if others else 1
     size, output = (tuple(operand.shape[axis] for axis in axes) for operand in (src, dst))
+    area, out_area = math.prod(size), math.prod(output)
+    by_channel = dst.transpose([*others, *axes])
+    store = Store("dst", by_channel, dtype, (batch, channels, out_area), quad_axis=1)
+    if is_flat := _suits_flat(dst.view, axes, store, same(channels, 1) and not weighted):
+        batch, channels = math.prod(src.shape[: axes[0]]), math.prod(src.shape[axes[-1] + 1 :])
+        load = Load("element", src, (batch, area, channels))
+        store = Store("dst", dst, dtype, (layout.size,), quad_axis=0)
+        vectors = ceil_div(layout.size, 4)
+    else:
+        load = Load("src", src.transpose([*others, *axes]), (batch, channels, area), quad_axis=1)
+        vectors = batch * ceil_div(channels, 4) * out_area
 
     entries = [taps[axis].outputs * width for axis, width in zip(axes, widths)]
     views = _tables([taps[axis] for axis in axes], sum(entries), [I32, dtype] if weighted else [I32])
@@ -78,17 +90,21 @@ def resample(
         "TAPS": xyz(widths, 0),
         "FIRST_TAP": xyz(tuple(accumulate(entries[:-1], initial=0)), 0),
         "SLICES_ADJACENT": bool(others) and abs(hint(layout.strides[others[-1]])) == 1,
+        "FLAT": int(is_flat),
         "WEIGHTED": int(weighted),
         "FILLS": any(isinstance(table, LiveTaps) or (table.indices < 0).any() for table in taps.values()),
         "FILL": convert(fill, dtype, "the fill value")[()],
     }
-    ports: list[Port] = [
-        Load("src", src.transpose([*others, *axes]), (batch, channels, math.prod(size)), quad_axis=1),
-        *(Load(name, Operand(view), view.shape) for name, view in zip(("index", "weight"), views)),
-        Store("dst", dst.transpose([*others, *axes]), dtype, (batch, channels, math.prod(output)), quad_axis=1),
-    ]
-    groups = ceil_div(batch * ceil_div(channels, 4) * math.prod(output), _THREADS)
-    return launch(device, "resample", defines, ports, groups, _THREADS, 2 * layout.size * math.prod(widths))
+    tables = [Load(name, Operand(view), view.shape) for name, view in zip(("index", "weight"), views)]
+    flops = 2 * layout.size * math.prod(widths)
+    return launch(device, "resample", defines, [load, *tables, store], ceil_div(vectors, _THREADS), _THREADS, flops)
+
+
+def _suits_flat(dst: View, axes: list[int], by_channel: Store, copies_one_channel: bool) -> bool:
+    """Whether to fill dst in its own order: vectors of channels would be nearly empty, or share words with others."""
+    shares_words = dst.dtype.itemsize < 4 and not by_channel.arrays[0].quads
+    are_adjacent = axes[-1] - axes[0] == len(axes) - 1
+    return (shares_words or copies_one_channel) and are_adjacent and holds_quads(dst.layout, (dst.layout.size,), 0)
 
 
 def _tables(taps: list[AnyTaps], entries: int, types: list[np.dtype]) -> list[View]:

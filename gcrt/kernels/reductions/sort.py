@@ -1,57 +1,124 @@
-"""Finding the best elements of each row: sort.comp."""
+"""Finding the best elements of each row: sort.comp and merge.comp."""
 
-from ...core.sizes import capacity, hint, smaller
-from ...core.types import I32, ceil_div
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.sizes import capacity, derive, larger, smaller
+from ...core.types import I32, Shape, ceil_div, next_power_of_two, round_up
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from ..glsl.access import Load, Store
-from ..glsl.launch import launch, value_types
+from ..glsl.access import Load, Port, Store
+from ..glsl.launch import launch, max_threads, powers_of_two, value_types
 from ..operand import Operand
 from .rows import Rows
 
-_FAN_IN = 32
-_THREADS = 128
+_ITEMS = 8  # elements for each invocation
+_MERGE_ITEMS = 8
+_MERGE_THREADS = 128
+
+
+class _Ranked(NamedTuple):
+    """Values (rows, length), and where in its row each came from: by default, where it is."""
+
+    values: Operand
+    indices: Operand | None = None
+
+    @staticmethod
+    def scratch(rows: int, length: int, dtype: np.dtype) -> "_Ranked":
+        """Each row starts with a whole vector."""
+        views = (View.scratch((rows, round_up(length, 4)), each) for each in (dtype, I32))
+        return _Ranked(*(Operand(view).slice(1, 0, length) for view in views))
+
+    def loads(self, shape: Shape) -> list[Port]:
+        return [Load(name, operand, shape) for name, operand in zip(("value", "index"), self) if operand]
+
+    def stores(self, dtype: np.dtype, shape: Shape, quad_axis: int | None = None) -> list[Port]:
+        assert self.indices
+        values = Store("value", self.values, dtype, shape, quad_axis)
+        return [values, Store("index", self.indices, I32, shape, quad_axis)]
 
 
 def top_k(device: Device, src: Operand, values: Operand, indices: Operand, axis: int, largest: bool) -> list[GCKernel]:
-    """As many as `values` has along `axis`, in order. Of equal elements the earlier comes first."""
+    """As many as `values` has along `axis`, in order. Of equal elements the earlier comes first.
+
+    Blocks are sorted first. If few of each are wanted, those are sorted again in blocks, and otherwise they are merged.
+    """
     rows = Rows.along(src, [axis])
-    wanted = values.shape[axis]
+    count, length, wanted = rows.count, rows.length, values.shape[axis]
     dtype = src.loaded_type
-    sources = [src.transpose(rows.order)]
-    run = 1  # the elements of a row that one sorted run stands for
+    source = _Ranked(src.transpose(rows.order))
+    results = _Ranked(values.transpose(rows.order), indices.transpose(rows.order))
+    longest, most_wanted = capacity(length), capacity(wanted)
+    block = _block(device, most_wanted)
     kernels = []
-    while True:
-        last = run * _FAN_IN >= capacity(rows.length)
-        # A run's length before this merge and after it, and then a row's
-        held = smaller(run, wanted)
-        kept = wanted if last else smaller(run * _FAN_IN, wanted)
-        before = ceil_div(rows.length, run) * held
-        after = wanted if last else ceil_div(rows.length, run * _FAN_IN) * kept
-        if last:
-            targets = [values.transpose(rows.order), indices.transpose(rows.order)]
-        else:
-            targets = [Operand(View.scratch((rows.count, after), each)) for each in (dtype, I32)]
-        defines = {
-            **value_types(dtype),
-            "ROWS": rows.count,
-            "LENGTH": rows.length,
-            "LARGEST": largest,
-            "RUN": run,
-            "HELD": held,
-            "KEPT": kept,
-            "FAN_IN": _FAN_IN,
-        }
-        ports = [
-            *(Load(name, source, (rows.count, before)) for name, source in zip(("value", "index"), sources)),
-            Store("value", targets[0], dtype, (rows.count, after)),
-            Store("index", targets[1], I32, (rows.count, after)),
-        ]
-        count = rows.count * before
-        work = 4 * count * _FAN_IN * hint(held).bit_length()
-        kernels += launch(device, "sort", defines, ports, ceil_div(count, _THREADS), _THREADS, work)
-        if last:
-            return kernels
-        sources = targets
-        run = run * _FAN_IN
+    while longest > block >= 4 * most_wanted:
+        survivors = length // block * wanted + smaller(length % block, wanted)
+        target = _Ranked.scratch(count, survivors, dtype)
+        kernels += _sort_blocks(device, source, target, (count, length), block, wanted, largest)
+        source, length, longest = target, survivors, ceil_div(longest, block) * most_wanted
+    if longest <= block:
+        return kernels + _sort_blocks(device, source, results, (count, length), block, wanted, largest)
+
+    runs = _Ranked.scratch(count, length, dtype)
+    kernels += _sort_blocks(device, source, runs, (count, length), block, block, largest)
+    for run in powers_of_two(longest - 1, start=block):
+        merged = results if 2 * run >= longest else _Ranked.scratch(count, length, dtype)
+        kernels += _merge(device, runs, merged, run, wanted, largest)
+        runs = merged
+    return kernels
+
+
+def _block(device: Device, wanted: int) -> int:
+    """Small groups are quicker, but a block that is several times what is wanted saves dispatches."""
+    sizes = powers_of_two(min(max_threads(device), 512 if 128 < wanted <= 1024 else 256))
+    return _ITEMS * max(threads for threads in sizes if _shared_bytes(threads) <= device.limits.shared_bytes)
+
+
+def _shared_bytes(threads: int) -> int:
+    return 8 * threads * (_ITEMS + 1)
+
+
+def _sort_blocks(
+    device: Device, src: _Ranked, dst: _Ranked, shape: Shape, block: int, kept: int, largest: bool
+) -> list[GCKernel]:
+    count, length = shape
+    dtype = src.values.loaded_type
+    widest = block // _ITEMS
+    split = smaller(larger(derive(next_power_of_two, ceil_div(length, _ITEMS)), 1), widest)
+    threads = min(max(next_power_of_two(ceil_div(capacity(length), _ITEMS)), 128), widest)
+    defines = {
+        **value_types(dtype),
+        "ROWS": count,
+        "LENGTH": length,
+        "KEPT": kept,
+        "LARGEST": largest,
+        "HAS_INDICES": int(src.indices is not None),
+        "ITEMS": _ITEMS,
+        "SPLIT": split,
+        "LONGEST": smaller(larger(derive(next_power_of_two, kept), _ITEMS), split * _ITEMS),
+    }
+    ports = src.loads(shape) + dst.stores(dtype, (count, dst.values.shape[-1]))
+    groups = ceil_div(count * ceil_div(length, block) * split, threads)
+    return launch(device, "sort", defines, ports, groups, threads, 256 * count * length, None, _shared_bytes(threads))
+
+
+def _merge(device: Device, src: _Ranked, dst: _Ranked, run: int, kept: int, largest: bool) -> list[GCKernel]:
+    count, length = src.values.shape
+    dtype = src.values.loaded_type
+    stored = dst.values.shape[-1]
+    defines = {
+        **value_types(dtype),
+        "ROWS": count,
+        "LENGTH": length,
+        "STORED": stored,
+        "KEPT": kept,
+        "LARGEST": largest,
+        "ITEMS": _MERGE_ITEMS,
+    }
+    ports = src.loads((count, length)) + dst.stores(dtype, (count, stored), quad_axis=1)
+    groups = ceil_div(count * ceil_div(stored, _MERGE_ITEMS), _MERGE_THREADS)
+    parts = launch(device, "merge", defines, ports, groups, _MERGE_THREADS, 64 * count * stored)
+    return [replace(part, uniforms={**part.uniforms, "run": run}) for part in parts]

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Literal, get_args
 
 from ...core.errors import UnsupportedError
-from ...core.sizes import capacity, is_live, larger, smaller
+from ...core.sizes import capacity, larger
 from ...core.types import I32, ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from ..glsl.access import Load, Store
-from ..glsl.launch import launch
+from ..glsl.launch import launch, max_threads
 from ..operand import Operand
 from ..pointwise import copy
 
@@ -19,7 +19,7 @@ Rule = Literal["overlap above", "overlap from", "distance below"]  # by which a 
 MAX_BOXES = 1 << 17  # in a row
 
 _BLOCK = 128
-_SHARED_BYTES = _BLOCK * (16 + 4 + _BLOCK // 8)  # each box, its state, and a bit for each rival
+_SHARED_BYTES = _BLOCK * (16 + 4 + _BLOCK // 8) + 16  # each box, its state and a bit for each rival; the winners
 
 
 def sweep(device: Device, boxes: View, candidates: View, settings: View, dst: View, rule: Rule) -> list[GCKernel]:
@@ -30,10 +30,11 @@ def sweep(device: Device, boxes: View, candidates: View, settings: View, dst: Vi
             f"{length:,} boxes of one class compete; the limit is {MAX_BOXES:,}. Raise the threshold"
         )
 
-    def dispatches(settles: bool, first: int, groups: int) -> list[GCKernel]:
-        if not (is_live(groups) or groups):
-            return []
-        defines = {"LENGTH": length, "SETTLES": settles, "RULE": get_args(Rule).index(rule)}
+    defines = {"LENGTH": length, "RULE": get_args(Rule).index(rule)}
+    threads = min(4 * _BLOCK, max_threads(device)) if device.family.shared_memory else _BLOCK
+    kernels = copy(device, candidates, dst)
+    for block in range(ceil_div(min(capacity(length), MAX_BOXES), _BLOCK)):
+        groups = rows * larger(ceil_div(length, _BLOCK) - block, 0)  # none, past the end of a row whose length varies
         ports = [
             Load("box", Operand(boxes), boxes.shape, quad_axis=2),
             Load("setting", Operand(settings), settings.shape),
@@ -41,13 +42,6 @@ def sweep(device: Device, boxes: View, candidates: View, settings: View, dst: Vi
             Store("state", Operand(dst), I32, dst.shape),
         ]
         flops = 16 * groups * _BLOCK * _BLOCK
-        parts = launch(device, "sweep", defines, ports, groups, _BLOCK, flops, shared_bytes=_SHARED_BYTES)
-        return [replace(part, uniforms={**part.uniforms, "first": first}) for part in parts]
-
-    kernels = copy(device, candidates, dst)
-    blocks = ceil_div(length, _BLOCK)
-    for block in range(ceil_div(min(capacity(length), MAX_BOXES), _BLOCK)):
-        remaining = larger(blocks - block, 0)  # none, past the end of a row whose length varies
-        kernels += dispatches(settles=True, first=block * _BLOCK, groups=rows * smaller(remaining, 1))
-        kernels += dispatches(settles=False, first=block * _BLOCK, groups=rows * larger(remaining - 1, 0))
+        parts = launch(device, "sweep", defines, ports, groups, threads, flops, shared_bytes=_SHARED_BYTES)
+        kernels += [replace(part, uniforms={**part.uniforms, "first": block * _BLOCK}) for part in parts]
     return kernels

@@ -1,0 +1,109 @@
+"""Scattering many updates in any order, with a result that does not depend on it: deposit.comp and settle.comp."""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from ...core.elementwise import Operation
+from ...core.formula import Formula
+from ...core.sizes import hint, same
+from ...core.types import F32, I32, Shape, ceil_div, round_up
+from ...gl.limits import Device
+from ...runtime.kernel import GCKernel
+from ...runtime.storage import View
+from ..glsl.access import Load, Lowest, Port, Store
+from ..glsl.launch import launch, value_types
+from ..operand import Operand
+from .border import fill
+from .gather import out_of_range
+
+_THREADS = 128
+_MAX_COPIES = 16
+_ENOUGH_ACCOUNTS = 1 << 15  # over all copies
+
+
+class Kind(IntEnum):
+    """What an account holds; see deposit.glsl."""
+
+    LAST = 0
+    LEAST = 1
+    GREATEST = 2
+    WHOLE_SUM = 3
+    REAL_SUM = 4
+
+
+class _Added(Port):
+    """`int add_NAME(int c0, ..., int value)`: an atomic sum of int32, which returns what was there."""
+
+    def __init__(self, name: str, operand: Operand, shape: Shape) -> None:
+        super().__init__(name, operand, shape, None, writes=True)
+
+    def _definition(self, rolls_loops: bool) -> list[str]:
+        (target,) = self.arrays
+        statement = f"return atomicAdd({target.read(self._index(target))}, value);"
+        return self._function("int", f"add_{self.name}", ["int value"], [statement])
+
+
+def deposit(
+    device: Device, src: View, indices: View, updates: View, dst: Operand, axis: int, combination: Operation | None
+) -> list[GCKernel]:
+    """src with `updates` at `indices` along `axis`. On the axes after it, the indices are as wide as src or all 1."""
+    dtype = Operand(src).loaded_type
+    sums = Kind.REAL_SUM if dtype == F32 else Kind.WHOLE_SUM
+    kind = {None: Kind.LAST, "min": Kind.LEAST, "max": Kind.GREATEST, "add": sums}[combination]
+    outer, inner = math.prod(src.shape[:axis]), math.prod(src.shape[axis + 1 :])
+    extent, count, size = src.shape[axis], updates.shape[axis], src.layout.size
+    if kind is not Kind.LAST:
+        indices = indices.broadcast_to(updates.shape)
+    width = math.prod(indices.shape[axis + 1 :])
+    accounts = outer * extent * width
+
+    copies = _count_copies(device, hint(accounts), hint(indices.layout.size))
+    whole = View.scratch((4 if kind is Kind.REAL_SUM else 1, copies, round_up(accounts, 4)), I32)
+    ledger = Operand(whole).slice(2, 0, accounts)
+    defines = {
+        **value_types(dtype),
+        "KIND": int(kind),
+        "OUTER": outer,
+        "EXTENT": extent,
+        "COPIES": copies,
+    }
+    loaded_updates = Operand(updates), (outer, count, inner)
+
+    def enter(adds: bool, is_first: bool = True) -> list[GCKernel]:
+        ports: list[Port] = [Load("index", Operand(indices), (outer, count, width))]
+        ports += [] if kind is Kind.LAST else [Load("update", *loaded_updates)]
+        ports += [] if is_first else [Load("ledger", ledger, ledger.shape)]
+        ports.append((_Added if adds else Lowest)("ledger", ledger, ledger.shape))
+        own = {"COUNT": count, "INNER": width, "ADDS": int(adds)}
+        entries = outer * count * width
+        fault = out_of_range((extent,)) if is_first else None
+        return launch(
+            device, "deposit", defines | own, ports, ceil_div(entries, _THREADS), _THREADS, 64 * entries, fault
+        )
+
+    kernels = fill(device, whole, np.iinfo(I32).max if kind in (Kind.LEAST, Kind.GREATEST) else 0)
+    kernels += enter(adds=kind is Kind.WHOLE_SUM)
+    if kind is Kind.REAL_SUM:
+        kernels += enter(adds=True, is_first=False)
+
+    by_element = ledger.view
+    if not same(width, inner):
+        by_element = by_element.laid_out(by_element.layout.unsqueeze(3)).broadcast_to((*ledger.shape, inner))
+    if kind is Kind.WHOLE_SUM and src.dtype.itemsize < 4:
+        dst = dst.before_store(Formula.input(0, I32).cast(src.dtype))
+    ports = [
+        Load("src", Operand(src), (size,), quad_axis=0),
+        Load("ledger", Operand(by_element), (*ledger.shape[:2], size), quad_axis=2),
+        *([Load("update", *loaded_updates)] if kind is Kind.LAST else []),
+        Store("dst", dst, dtype, (size,), quad_axis=0),
+    ]
+    return kernels + launch(device, "settle", defines | {"INNER": inner}, ports, ceil_div(size, 4 * _THREADS), _THREADS)
+
+
+def _count_copies(device: Device, accounts: int, entries: int) -> int:
+    """Several, where many updates meet in few accounts at the same time."""
+    if device.family.runs_in_turn:
+        return 1
+    return max(min(_ENOUGH_ACCOUNTS // accounts, entries // (16 * accounts), _MAX_COPIES), 1)

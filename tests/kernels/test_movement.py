@@ -1,0 +1,71 @@
+"""Scans, sorts, scatters and transposes at sizes that take several groups and dispatches, against NumPy."""
+
+import numpy as np
+import pytest
+from onnx_nodes import single
+
+import gcrt
+
+FAMILIES = ["nvidia", "mali"]
+
+
+def run(scheduler, op_type, *operands, is_open=False, **options):
+    shapes = {"x0": [f"n{axis}" for axis in range(operands[0].ndim)]} if is_open else None
+    model, feeds = single(op_type, *operands, domain="", shapes=shapes, **options)
+    return list(gcrt.load(model, scheduler=scheduler, cache=False).run(feeds).values())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("shape", "axis"), [((2, 9001), 1), ((4500, 17), 0)])
+def test_long_running_sums_are_exact(shape, axis, family, scheduler_of_family):
+    x = np.random.default_rng(0).integers(-99, 99, shape)
+    (y,) = run(scheduler_of_family(family), "CumSum", x, np.array(axis))
+    assert np.array_equal(y, x.cumsum(axis))
+
+
+def test_only_a_running_sum_that_is_a_result_can_overflow(scheduler_of_family):
+    scheduler = scheduler_of_family("nvidia")
+    x = np.zeros(5000, np.int64)
+    x[[0, 4500, 4501]] = -2_000_000_000, 2_000_000_000, 2_000_000_000
+    assert np.array_equal(run(scheduler, "CumSum", x, np.array(0))[0], x.cumsum())
+    with pytest.raises(gcrt.GCError, match="32"):
+        run(scheduler, "CumSum", abs(x), np.array(0))
+
+
+@pytest.mark.parametrize(("count", "is_open"), [(7, False), (4203, False), (7, True), (1500, True)])
+def test_a_long_sort_is_stable_with_nan_last(count, is_open, scheduler_of_family):
+    values = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, *range(-40, 40)], np.float32)
+    x = np.random.default_rng(count).choice(values, (2, 4203))
+    got = run(scheduler_of_family("nvidia"), "TopK", x, np.array([count]), is_open=is_open, largest=0, results=2)
+    order = x.argsort(1, "stable")[:, :count]
+    assert np.array_equal(got[1], order)
+    assert got[0].tobytes() == np.take_along_axis(x, order, 1).tobytes()
+
+
+@pytest.mark.parametrize(("reduction", "combine"), [("add", np.add), ("min", np.minimum), ("max", np.maximum)])
+def test_colliding_updates_of_any_magnitude(reduction, combine, scheduler_of_family):
+    random = np.random.default_rng(1)
+    targets = random.integers(0, 20, 6000)
+    scales = np.geomspace(1e-30, 1e30, 20)[targets] * 10.0 ** random.integers(-12, 1, 6000)
+    updates = (random.normal(1, 1, 6000) * scales * (-1) ** targets).astype(np.float32)
+    targets[:5], updates[:5] = [0, 1, 2, 2, 3], [np.inf, -np.inf, np.inf, -np.inf, np.nan]
+    x = np.zeros(21, np.float32)
+    scheduler = scheduler_of_family("nvidia")
+    (y,) = run(scheduler, "ScatterElements", x, targets - 21, updates, fed=(0, 1, 2), reduction=reduction)
+    want = x.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        combine.at(want, targets, updates)
+    np.testing.assert_allclose(y, want, rtol=1e-6, atol=1e-37)
+
+
+def test_the_last_of_colliding_rows_wins_and_a_wild_index_is_an_error(scheduler_of_family):
+    scheduler = scheduler_of_family("nvidia")
+    random = np.random.default_rng(2)
+    x, updates = random.random((31, 5), np.float32), random.random((900, 5), np.float32)
+    rows = random.integers(0, 29, (900, 1))
+    (y,) = run(scheduler, "ScatterND", x, rows, updates, fed=(0, 1, 2))
+    with pytest.raises(gcrt.GCError, match="out of range"):
+        run(scheduler, "ScatterND", x, rows + 3, updates, fed=(0, 1, 2))
+    for (row,), update in zip(rows, updates):
+        x[row] = update
+    assert np.array_equal(y, x)
