@@ -65,6 +65,15 @@ class Sliding:
     def reach(self) -> Shape:
         return tuple((k - 1) * d + 1 for k, d in zip(self.window, self.dilation))
 
+    def only_along(self, axes: Sequence[int]) -> "Sliding":
+        """Each of the other axes is left as it is."""
+
+        def kept(field: Shape, otherwise: int) -> Shape:
+            return tuple(value if axis in axes else otherwise for axis, value in enumerate(field))
+
+        window, stride, dilation = (kept(field, 1) for field in (self.window, self.stride, self.dilation))
+        return Sliding(window, stride, dilation, kept(self.before, 0), kept(self.after, 0), self.ceil)
+
     def same(self, size: Shape, lower: bool = False) -> "Sliding":
         """Padded so that the output is `ceil(size / stride)`. An odd unit goes last, or first if `lower`."""
         last_starts = [(ceil_div(n, stride) - 1) * stride for n, stride in zip(size, self.stride)]

@@ -79,6 +79,7 @@ class Pool(ChannelOrder, Op):
             cls("mean", Sliding.of((2, 3), dilation=(2, 1), pads=(1, 2, 0, 1)), channels_last=True),
             [sample(1, 4, 5, 8)],
         )
+        yield Example(cls("mean", Sliding.of((9, 7), pads=(4, 3, 4, 3))), [sample(1, 3, 30, 36)])
         yield Example(cls("max", Sliding.of((2,))), [sample(1, 2, 5, dtype=np.int8)])
         bytes_summed = cls("sum", Sliding.of((3, 2), pads=(1, 0, 1, 1)), term=Formula.input(0, U8).cast(I32))
         yield Example(bytes_summed, [sample(1, 5, 4, 3, dtype=U8) * 25])

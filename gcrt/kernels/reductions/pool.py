@@ -7,6 +7,7 @@ from ...core.sliding import Sliding
 from ...core.types import ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
+from ...runtime.storage import View
 from ..glsl.access import Load, Store
 from ..glsl.launch import MAX_PASSES, launch, max_threads, powers_of_two, value_types
 from ..glsl.window import window_defines, xyz
@@ -14,6 +15,9 @@ from ..operand import Operand
 from ..variants import Tiles, Variant, choose
 from .problems import Pooling, PoolKind
 from .reduce import identity, reduce
+
+# What takes as long as so many loads of a tap; a dispatch for each invocation that the device runs at once
+_LOADS_PER_STORE, _LOADS_PER_DISPATCH = 6, 40
 
 
 def pool(
@@ -98,6 +102,39 @@ def _build(device: Device, problem: Pooling, tile: tuple[int, ...]) -> list[GCKe
     return launch(device, "pool", defines, ports, groups, threads, 4 * vectors * sliding.taps, shared_bytes=shared)
 
 
+def _axis_by_axis(problem: Pooling) -> tuple[Pooling, Pooling]:
+    """Along the last axis, and then along the others. A mean's divisor is the product of those two's."""
+    src, sliding = problem.src, problem.sliding
+    last = len(sliding.window) - 1
+    between = Operand(View.scratch((*src.shape[:-1], problem.dst.shape[-1]), src.loaded_type, src.view.layout.sliced))
+    first = problem._replace(dst=between, sliding=sliding.only_along([last]))
+    return first, problem._replace(src=between, sliding=sliding.only_along(range(last)))
+
+
+def _separable_refusal(device: Device, problem: Pooling) -> str | None:
+    if not 1 < problem.sliding.window[-1] < problem.sliding.taps:
+        return "the window has one axis"
+    between = _axis_by_axis(problem)[0].dst.view
+    if 4 * hint(between.layout.size) * between.dtype.itemsize > device.limits.block_bytes:  # with any padding
+        return "the result between the two passes could exceed the block limit"
+    return None
+
+
+def _separable_tiles(device: Device, problem: Pooling) -> Tiles:
+    """Its cost is relative to that of a single pass."""
+
+    def loads(problem: Pooling) -> int:
+        return hint(_vectors(problem)) * (problem.sliding.taps + _LOADS_PER_STORE)
+
+    in_two = sum(map(loads, _axis_by_axis(problem))) + _LOADS_PER_DISPATCH * device.invocations_to_fill
+    return Tiles([()], [in_two / loads(problem)])
+
+
+def _build_separable(device: Device, problem: Pooling, tile: tuple[int, ...]) -> list[GCKernel]:
+    return [kernel for each in _axis_by_axis(problem) for kernel in pool(device, *each)]
+
+
 POOL_VARIANTS = [
     Variant[Pooling]("pool", _tiles, _build, _refusal),
+    Variant[Pooling]("pool_separable", _separable_tiles, _build_separable, _separable_refusal),
 ]

@@ -20,7 +20,6 @@ from ..variants import Tiles
 _MAX_STEPS = 256  # per invocation; a longer chain of float additions would lose digits
 _MAX_HELD = 8  # vectors
 _CPU_LANES = 8  # invocations that a software renderer runs at once
-_WORTH_A_DISPATCH = 14  # steps of the widest group
 
 
 class Tile(NamedTuple):
@@ -67,10 +66,10 @@ class Walk:
         """A row for each of `groups` runs of the channels of each image in src (N, C, *size)."""
         layout, (batch, channels, *size) = src.view.layout, src.shape
         order, rows, width, area = tuple(range(len(src.shape))), batch * groups, channels // groups, math.prod(size)
-        for shape in (rows, width, area, 1), (rows, width * area, 1, 1):
-            if holds_quads(layout, shape, 1):
-                return Walk(order, shape, "ALONG", adjacent=False)
-        return Walk(order, shape, "APART", adjacent=False)
+        if layout.sliced == 1:  # even where a run cuts through slices, its lanes then lie close together
+            return Walk(order, (rows, width, area, 1), "ALONG", adjacent=False)
+        shape = (rows, width * area, 1, 1)
+        return Walk(order, shape, "ALONG" if holds_quads(layout, shape, 1) else "APART", adjacent=False)
 
     @property
     def length(self) -> int:
@@ -111,7 +110,8 @@ class Walk:
 
         # A few long rows leave cores idle. Cutting them up must save more than its second dispatch costs.
         idle = 1 - rows / abreast / device.cores
-        if family.shared_memory and items * abreast * idle > _WORTH_A_DISPATCH * widest:
+        steps_saved = idle * items * abreast / widest
+        if family.shared_memory and steps_saved > (6 if keeps_rows else 14):
             best = min(widest, 256) / abreast
             most = 256 if keeps_rows else math.ceil(2 * device.invocations_to_fill / (rows * best))
             pieces = min(math.ceil(items / (best * _MAX_HELD)), most)
