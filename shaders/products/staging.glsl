@@ -33,9 +33,18 @@ VECTOR arrived_row(Fetched fetched) { return only_if(fetched.is_real, decode_wei
 
 bool has_share(int load, int count) { return (load + 1) * THREADS <= count || load * THREADS + thread_index() < count; }
 
+#if NORMALIZED
+#include "row_norms.glsl"
+#else
+#define measured(load, value) (value)
+void begin_measuring() {}
+void divide_sums() {}
+#endif
+
 void publish() {
     for (int load = 0; load < SOURCE_LOADS; ++load) {
-        if (has_share(load, SOURCES)) ours(scratch)[source_place(source_share(load))] = arrived_source(next_sources[load]);
+        VECTOR value = measured(load, arrived_source(next_sources[load]));
+        if (has_share(load, SOURCES)) ours(scratch)[source_place(source_share(load))] = value;
     }
     for (int load = 0; load < ROW_LOADS; ++load) {
         if (has_share(load, ROWS)) ours(scratch)[row_place(row_share(load))] = arrived_row(next_rows[load]);
@@ -50,6 +59,7 @@ const int UNROLLED_STEPS = IS_LARGE ? CHUNK_STEPS : 1;
 void main() {
     clear_sums();
     fetch(0);
+    begin_measuring();
     expect_first_store();
     for (int chunk = 0; chunk < (IS_LARGE || CHUNKS == 1 ? CHUNKS : unknown(CHUNKS)); ++chunk) {
         publish();
@@ -61,5 +71,6 @@ void main() {
         after_steps((chunk + 1) * CHUNK_STEPS);
         sync_shared();
     }
+    divide_sums();
     store_sums();
 }

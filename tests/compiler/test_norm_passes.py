@@ -1,4 +1,4 @@
-"""Group norm and squeeze-and-excite, as exporters write them."""
+"""The passes for norms and for squeeze-and-excite."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from gcrt.core.types import F32, Spec
 from gcrt.graph import Graph, GraphConfig
 from gcrt.graph.backends.gc_backend import GCExecutable
 from gcrt.graph.backends.reference import ReferenceExecutable
-from gcrt.layers.normalization import group_norm, instance_norm
+from gcrt.layers.normalization import group_norm, instance_norm, layer_norm
 
 
 def operators_of(write, shape, scheduler):
@@ -54,3 +54,16 @@ def test_squeeze_and_excite_with_linear_layers(scheduler_of_family):
         return b.add(ops.MatMul(), b.apply("tanh", b.add(ops.MatMul(), means, weights(8, 2))), weights(2, 9))
 
     assert len(operators_of(write, (3, 4, 5, 8), scheduler_of_family("nvidia"))) == 1
+
+
+@pytest.mark.parametrize(("centre", "is_kept"), [(True, False), (False, False), (True, True)])
+def test_a_norm_enters_the_products_that_alone_read_it(centre, is_kept, scheduler_of_family):
+    def write(b, x):
+        spike = np.eye(1, 36, dtype=F32) * 300
+        x = b.apply("add", x, constant(spike + 1000))
+        rows = b.reshape(layer_norm(b, x, weights(36), weights(36), -1, 1e-5, centre).result, (10, 36))
+        biased = b.apply("add", b.add(ops.MatMul(), rows, weights(36, 36)), weights(36))
+        y = b.apply("mul", biased, b.add(ops.MatMul(), rows, weights(36, 1)))
+        return b.apply("add", y, rows) if is_kept else y
+
+    assert (ops.Normalize in operators_of(write, (2, 5, 36), scheduler_of_family("nvidia"))) == is_kept

@@ -14,6 +14,7 @@ from .gelu import shorten_formulas
 from .integer_kernels import use_integer_kernels
 from .joins import simplify_joins
 from .loads import merge_into_loads
+from .normed_products import fold_norms
 from .packed_weights import keep_weights_packed
 from .padding import fold_padding
 from .patterns import recognize_patterns
@@ -50,6 +51,9 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         convolve_before_doubling(graph)
         simplify_joins(graph)
         remove_unused(graph)
+        if config.precision != "f16":  # there a norm's result is what lets the product read halves
+            fold_norms(graph, device)
+            remove_unused(graph)
         fuse(graph, device)
         shorten_formulas(graph)
         merge_quantized_siblings(graph)

@@ -13,6 +13,7 @@ from ..nodes import Node, Tensor
 from ..ops import Conv, MatMul, Normalize, Pad, Pointwise, Resample, Reshape, Transpose
 from ..ops.attention import Attention
 from ..ops.integer import QuantizedProduct
+from ..ops.normed_product import NormedMatMul
 from ..ops.packed import PackedMatMul
 from ..ops.rearranged import Rearranged
 from ..ops.separable import Separable
@@ -21,7 +22,9 @@ from .fusion import Merged, as_fused, why_too_large
 from .placement import sliced_axes
 
 # Their kernels reach the output only through ports, so its axes may be split.
-STORES_ANYWHERE = Conv | Separable | MatMul | PackedMatMul | QuantizedProduct | Attention | Normalize | Resample | Pad
+STORES_ANYWHERE = (
+    Conv | Separable | MatMul | NormedMatMul | PackedMatMul | QuantizedProduct | Attention | Normalize | Resample | Pad
+)
 
 
 class _Chain(NamedTuple):

@@ -22,7 +22,7 @@ from .columns import COLUMNS
 from .depthwise import BY_COLUMNS, BY_PIXELS
 from .direct import DIRECT, direct_tiles
 from .frugal import FRUGAL
-from .problems import Depthwise, Product, Sizes, Work
+from .problems import Depthwise, Product, RowNorm, Sizes, Work
 from .staged import STAGED, staged_tiles
 from .strips import STRIPS
 from .teams import TEAMS
@@ -63,7 +63,7 @@ DEPTHWISE_VARIANTS = [
 def product_kernels(device: Device, product: Product) -> list[GCKernel]:
     first = product.depthwise or product  # the convolution that reads from memory
     key = f"conv {hint(product.work)} stride {first.sliding.stride} {first.src.view.dtype} {product.weights.view.dtype}"
-    return choose(device, key, product, PRODUCT_VARIANTS)
+    return choose(device, key, product, [STAGED] if product.norm else PRODUCT_VARIANTS)
 
 
 def depthwise_kernels(device: Device, problem: Depthwise) -> list[GCKernel]:
@@ -189,7 +189,7 @@ def separable(device: Device, depthwise: Convolution, one_by_one: Convolution) -
     return product_kernels(device, one_by_one.as_product()._replace(depthwise=depthwise.as_depthwise()))
 
 
-def matmul(device: Device, a: Operand, b: Operand, dst: Operand) -> list[GCKernel]:
+def matmul(device: Device, a: Operand, b: Operand, dst: Operand, norm: RowNorm | None = None) -> list[GCKernel]:
     """a (..., M, K) times b (..., K, N) into dst (..., M, N). The leading axes broadcast."""
     if not dst.view.layout.size:
         return []
@@ -198,10 +198,10 @@ def matmul(device: Device, a: Operand, b: Operand, dst: Operand) -> list[GCKerne
     depth = a.shape[-1]
     a = a.rearranged(lambda layout: layout.broadcast_to((*stack, rows, depth)))
     if b.oversize(device) and columns > 1:
-        return _by_columns(device, a, b, dst)
+        return _by_columns(device, a, b, dst, norm)
     if (a.oversize(device) or dst.oversize(device)) and rows > 1:
         halves = zip(a.halves(rank - 2), dst.halves(rank - 2))
-        return [kernel for x, y in halves for kernel in matmul(device, x, b, y)]
+        return [kernel for x, y in halves for kernel in matmul(device, x, b, y, norm)]
 
     # As a convolution, the columns of a and of dst are channels, and their rows are pixels.
     if same(math.prod(b.shape[:-2]), 1):  # one matrix serves the whole stack
@@ -215,17 +215,18 @@ def matmul(device: Device, a: Operand, b: Operand, dst: Operand) -> list[GCKerne
         b = b.rearranged(lambda layout: layout.broadcast_to((*stack, depth, columns)))
     weights = b.transpose(_last_two_swapped(len(b.shape)))
     sizes = Sizes(1, groups, depth, columns, (pixels,), (pixels,))
-    return product_kernels(device, Product(a.transpose(order), weights, dst.transpose(order), sizes, Sliding.of((1,))))
+    product = Product(a.transpose(order), weights, dst.transpose(order), sizes, Sliding.of((1,)), norm=norm)
+    return product_kernels(device, product)
 
 
-def _by_columns(device: Device, a: Operand, b: Operand, dst: Operand) -> list[GCKernel]:
+def _by_columns(device: Device, a: Operand, b: Operand, dst: Operand, norm: RowNorm | None) -> list[GCKernel]:
     """For a b beyond the block limit. If its columns interleave, they are first copied apart."""
     last = len(b.shape) - 1
     if b.view.layout.longest_axis() != last and b.view.layout.sliced != last:
         apart = View.scratch(b.shape, b.view.dtype, sliced=last)
-        return copy(device, b.view, apart) + matmul(device, a, replace(b, view=apart), dst)
+        return copy(device, b.view, apart) + matmul(device, a, replace(b, view=apart), dst, norm)
     halves = zip(b.halves(last), dst.halves(len(dst.shape) - 1))
-    return [kernel for w, y in halves for kernel in matmul(device, a, w, y)]
+    return [kernel for w, y in halves for kernel in matmul(device, a, w, y, norm)]
 
 
 def _last_two_swapped(rank: int) -> Shape:

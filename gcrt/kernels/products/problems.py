@@ -78,6 +78,13 @@ class Work(NamedTuple):
         return Work(*hint(self))._replace(plane=self.plane and Plane(*hint(self.plane)))
 
 
+class RowNorm(NamedTuple):
+    """A norm of each row of a matrix product's src. With `centre`, each output's weights must add up to zero."""
+
+    epsilon: float
+    centre: bool
+
+
 class Product(NamedTuple):
     """Read row-major, src and dst are (batch, groups, channels, *size), weights (groups, outputs, taps, inputs).
 
@@ -91,6 +98,7 @@ class Product(NamedTuple):
     sliding: Sliding
     depthwise: Depthwise | None = None
     packed: Packed | None = None  # the weights again, for a kernel that takes their words apart itself
+    norm: RowNorm | None = None
 
     @property
     def work(self) -> Work:

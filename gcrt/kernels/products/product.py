@@ -90,6 +90,9 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
         "SRC_ALONG_SUM": _distance(source, 2, 4) < _distance(source, 3, 1),
         "WEIGHTS_ALONG_SUM": _distance(weights, 3, 1) <= _distance(weights, 1, 4),
     }
+    defines["NORMALIZED"] = int(product.norm is not None)
+    if product.norm:
+        defines |= {"EPSILON": float(product.norm.epsilon), "CENTRE": product.norm.centre}
     shared = 16 * int(tile.scratch(work)) if tile.split > 1 or tile.depth else 0
     return launch(device, shader, defines, ports, tile.groups(work), tile.threads, flops, shared_bytes=shared)
 

@@ -4,6 +4,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from ...core.sizes import is_live
 from ...gl.limits import Device
 from ..variants import Tiles
 from .problems import Product, Work
@@ -16,6 +17,12 @@ _CHOICES = CHOICES._replace(tap_split=(1,), depth=(2, 4, 8))
 
 def _refusal(device: Device, product: Product) -> str | None:
     return "the chunk that it fetches ahead would spill" if device.family.spills_if_unrolled else None
+
+
+def can_normalize(device: Device, depth: int) -> bool:
+    """Whether a matrix product whose rows have that length can have a `norm`."""
+    family = device.family
+    return family.shared_memory and not family.spills_if_unrolled and not is_live(depth) and depth % 4 == 0
 
 
 @cache
