@@ -8,8 +8,9 @@ import numpy as np
 
 from ...core.errors import require
 from ...core.formula import Formula
+from ...core.sizes import hint
 from ...core.sliding import Sliding
-from ...core.types import I32, U8, Shape, Spec
+from ...core.types import I32, U8, Shape, Spec, broadcast_shapes
 from ...gl.limits import Device
 from ...kernels.operand import Operand
 from ...kernels.reductions.lrn import lrn
@@ -24,6 +25,7 @@ from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from .linear import ChannelOrder
 from .op import Example, Op, like_input, sample, wide
+from .pointwise import Pointwise
 
 
 def _extremes(dtype: np.dtype) -> tuple[float, float]:
@@ -127,18 +129,19 @@ class Reduce(Op):
 
     kind: ReduceKind
     axes: Shape
-    term: Formula | None = None  # applied to each element first
+    term: Formula | None = None  # applied first, to the broadcast inputs; without one there is a single input
     checked: bool = False  # an int64 sum or product, which must not wrap at 32 bits
 
     statistic = True
     sliced_axis = like_input
 
-    def infer(self, x: Spec) -> Spec:
+    def infer(self, *inputs: Spec) -> Spec:
+        x = Pointwise(self.term).infer(*inputs) if self.term else inputs[0]
         require(len(set(self.axes)) == len(self.axes), f"the axes {self.axes} repeat")
-        return Spec(tuple(1 if axis in self.axes else n for axis, n in enumerate(x.shape)), (self.term or x).dtype)
+        return Spec(tuple(1 if axis in self.axes else n for axis, n in enumerate(x.shape)), x.dtype)
 
-    def reference(self, x: np.ndarray) -> np.ndarray:
-        x = self.term.evaluate(x) if self.term else x
+    def reference(self, *inputs: np.ndarray) -> np.ndarray:
+        x = Pointwise(self.term).reference(*inputs) if self.term else inputs[0]
         if self.kind == "mean":
             return wide(x).sum(self.axes) / math.prod(x.shape[axis] for axis in self.axes)
         lowest, highest = _extremes(x.dtype)
@@ -149,7 +152,12 @@ class Reduce(Op):
         return wide(x).sum(self.axes) if self.kind == "sum" else wide(x).prod(self.axes)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        return reduce(device, self.kind, Operand(inputs[0], self.term), outputs[0], self.axes, self.checked)
+        src = Operand(inputs[0])
+        if self.term:  # the largest input goes first, as the kernel follows its layout
+            order = sorted(range(len(inputs)), key=lambda index: -hint(inputs[index].layout.size))
+            shape = broadcast_shapes(view.shape for view in inputs)
+            src = Operand.of(self.term.renumbered(order.index), *(inputs[index] for index in order), shape=shape)
+        return reduce(device, self.kind, src, outputs[0], self.axes, self.checked)
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
@@ -157,6 +165,7 @@ class Reduce(Op):
         yield Example(cls("max", (0, 2)), [sample(3, 5, 2)])
         yield Example(cls("min", (0,)), [sample(40, 3, dtype=np.int32)])
         yield Example(cls("prod", (1,), Formula.input().apply("abs")), [sample(2, 3)])
+        yield Example(cls("sum", (2,), Formula.input(0) * Formula.input(1)), [sample(3, 1, 8), sample(1, 5, 8)])
         yield Example(cls("sum", (1,), checked=True), [sample(2, 9, dtype=np.int64)])
 
 

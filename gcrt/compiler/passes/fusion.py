@@ -107,11 +107,11 @@ def splice_operand(producer: Node, consumer: Node) -> Merged | None:
 
 
 def formula_before_reduction(producer: Node, consumer: Node) -> Merged | None:
-    """A formula of one tensor, such as its square, is worked out as a reduction loads it."""
+    """A formula, such as a square or a product, is worked out as a reduction loads it."""
     first, op = producer.op, consumer.op
     if not (isinstance(first, Pointwise) and isinstance(op, Reduce) and op.term is None):
         return None
-    if len(producer.inputs) > 1 or first.formula.faults():
+    if first.formula.faults():
         return None
     return replace(op, term=first.formula), producer.inputs
 

@@ -47,8 +47,9 @@ def _build(device: Device, problem: Reduction, tile: tuple[int, ...]) -> list[GC
     walk, src, dst, kind, checked = problem
     defines = {"OPERATION": _OPERATIONS[kind], "IDENTITY": identity(kind, src), "CHECKED": checked}
     fault = INT64_OVERFLOW if checked else None
+    flops = 1 + (len(src.formula.terms()) // 2 if src.formula else 0)
     return walk.launch(
-        device, "reduce", Tile(*tile), src, dst, defines, keeps_rows=False, notes=1, flops=1, fault=fault
+        device, "reduce", Tile(*tile), src, dst, defines, keeps_rows=False, notes=1, flops=flops, fault=fault
     )
 
 

@@ -57,6 +57,7 @@ def test_one_dispatch(name):
 
 def test_a_formula_rides_on_a_reduction():
     assert run("a = Tanh x; q = Mul a,a; m = ReduceMean q; y = Sqrt m", noise(2, 5, 24)) == ["reduce"]
+    assert run("m = ReduceMean x; d = Sub m,x; q = Mul d,d; y = ReduceMean q", noise(2, 5, 24)) == ["reduce"] * 2
 
 
 def test_a_lookalike_is_left_alone():
