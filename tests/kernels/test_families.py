@@ -74,18 +74,22 @@ def test_example_with_frugal_kernels(graph, inputs, as_pi):
         assert_close(got, want)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_depthwise_columns_of_any_height(seed, scheduler_of_family):
-    random, scheduler = np.random.default_rng(seed), scheduler_of_family("amd")
-    window, stride = (random.integers(3, 6), random.integers(1, 4)), random.integers(1, 3, 2)
-    geometry = {"pads": random.integers(0, 3, 4), "strides": stride, "dilations": [1, random.integers(1, 3)]}
-    nodes = [node("Conv", "x,w", group=6, **{name: list(map(int, each)) for name, each in geometry.items()})]
-    inputs, weights = {"x": noise(2, 6, 17, 9)}, {"w": noise(12, 1, *window)}
-    (kernel,) = assert_matches_onnxruntime(nodes, inputs, weights, scheduler=scheduler).plan(inputs).kernels
-    assert kernel.shader == "depthwise_column"
-    for pick in (pick for pick in kernel.choice.candidates() if pick.tile in ((64, 2), (64, 3))):
-        scheduler.device.tiles[kernel.choice.problem] = pick
-        assert_matches_onnxruntime(nodes, inputs, weights, scheduler=scheduler)
+@pytest.mark.parametrize("seed", range(8))
+def test_depthwise_columns_of_any_shape(seed, scheduler_of_family):
+    random, scheduler = np.random.default_rng(seed), scheduler_of_family(("amd", "nvidia")[seed % 2])
+    rank = 1 if seed % 3 == 2 else 2
+    window, stride = random.integers((3, 1), (9, 4))[:rank], random.integers(1, 3, rank)
+    dilation = [1 if stride[0] > 1 else random.integers(1, 3), random.integers(1, 3)][:rank]
+    geometry = {"pads": random.integers(0, 4, 2 * rank), "strides": stride, "dilations": dilation}
+    nodes = [node("Conv", "x,w,b", group=6, **{name: list(map(int, each)) for name, each in geometry.items()})]
+    inputs, weights = {"x": noise(2, 6, *(23, 9)[:rank])}, {"w": noise(12, 1, *window), "b": noise(12)}
+    inputs["x"][0, 0, 11] = np.inf  # which must reach no output but those of its own windows
+    data = onnx_model(nodes, inputs, weights)
+    (kernel,) = gcrt.load(data, scheduler=scheduler).plan(inputs).kernels
+    picks = [pick for pick in kernel.choice.candidates() if pick.variant == "depthwise_column"]
+    scheduler.device.tiles[kernel.choice.problem] = picks[random.integers(len(picks))]
+    got = gcrt.load(data, scheduler=scheduler).run(inputs)["y"]
+    np.testing.assert_allclose(got, *onnxruntime_run(data, inputs), atol=1e-5)
 
 
 @pytest.mark.parametrize("padding", [{"pads": [1, 3, 2, 0]}, {"auto_pad": "SAME_UPPER"}])

@@ -15,6 +15,8 @@ from ..ops.separable import Separable
 from .absorbing import absorb_fronts
 from .fusion import Merged
 
+_MOST_TAPS = 512  # as the merged kernel goes through them for each slice of its sum
+
 
 def merge_separable(graph: Graph, device: Device) -> None:
     """After fusion, so that each convolution has its formula."""
@@ -28,7 +30,7 @@ def _pays(device: Device, front: Node, node: Node) -> bool:
         return False
     if not is_depthwise(front.inputs[1].shape[1], depthwise.groups, depthwise.sliding):
         return False
-    if not pointwise.sliding.is_pointwise or pointwise.groups > 1:
+    if not pointwise.sliding.is_pointwise or pointwise.groups > 1 or depthwise.sliding.taps > _MOST_TAPS:
         return False
 
     # The kernel has one type of sums. Only a formula narrows an integer as storing it would.

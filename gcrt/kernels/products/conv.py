@@ -80,7 +80,7 @@ def weights_layout(shape: Shape) -> Layout:
 
 def is_depthwise(inputs: int, groups: int, sliding: Sliding) -> bool:
     """Whether a convolution with `inputs` channels in each group suits the depthwise kernels."""
-    return inputs == 1 and groups > 1 and sliding.taps <= MAX_PASSES // 8
+    return inputs == 1 and groups > 1 and sliding.taps <= MAX_PASSES
 
 
 def pays_to_repack(device: Device, src: View, weights: Shape, sliding: Sliding) -> bool:
