@@ -60,7 +60,9 @@ def _products(op: ops.Op, inputs: Sequence[Tensor]) -> int:
     """What one output costs, in products. Each tap of a window costs as much as a whole element."""
     if isinstance(op, ops.MatMul):
         return inputs[0].shape[-1]
-    if isinstance(op, ops.Conv | ops.Recurrent):
+    if isinstance(op, ops.Recurrent):
+        return op.cell.gates * inputs[1].shape[3]
+    if isinstance(op, ops.Conv):
         return inputs[1].spec.size // max(inputs[1].shape[0], 1)
     if isinstance(op, ops.Pool):
         return _PRODUCTS_PER_ELEMENT * op.sliding.taps

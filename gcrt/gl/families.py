@@ -33,6 +33,8 @@ class Family:
     work_budget: int = 1 << 27  # operations and bytes in one job: a quarter of a 500 ms watchdog, at 1 GFLOP/s
     cores: int = 2  # in a small member
     core_invocations: int = 512  # that it takes to fill one core
+    core_registers: int = 0  # that one group can count on, to keep weights in from step to step
+    core_cache: int = 0  # bytes that a core can read again and again without going further
     runs_in_turn: bool = False  # whether a group's invocations take turns, so that more of them finish no sooner
     regular_subgroups: bool = False  # whether a subgroup is known to be a run of invocations, of the reported size
     is_discrete: bool = False  # whether it has memory of its own, as the faster of a machine's two GPUs does
@@ -54,6 +56,8 @@ NVIDIA = Family(
     work_budget=1 << 40,
     cores=128,
     regular_subgroups=True,
+    core_registers=1 << 16,
+    core_cache=160 << 10,
     is_discrete=True,
     loss_is_reset=True,
     rounds_halves=True,

@@ -1,4 +1,4 @@
-"""Recurrent layers: one matrix product for the inputs of all steps, then `ops.Recurrent` in each direction."""
+"""Recurrent layers: a matrix product for the inputs of all steps, then `ops.Recurrent`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from ..compiler.builder import Builder
 from ..compiler.nodes import Tensor
 from ..core.errors import require
 from ..core.sizes import agree
-from ..core.types import I32
+from ..core.types import I32, round_up
 from ..kernels.products.problems import Cell
 
 
@@ -44,52 +44,63 @@ def recurrent(
         )
         full = b.host.is_listed(lengths) and all(agree(length, x.shape[0]) for length in b.ints(lengths))
         lengths = None if full else b.cast(lengths, I32)
-    # All the products come first, so that no barrier parts the directions and they run side by side.
-    shares = [_shares(b, x, direction) for direction in directions]
-    return [_run(b, share, direction, lengths) for share, direction in zip(shares, directions)]
+    first = directions[0]
+    if all(
+        each.cell.defines == first.cell.defines and each.recurrent.shape == first.recurrent.shape for each in directions
+    ):
+        return _side_by_side(b, x, directions, lengths)
+    return [_side_by_side(b, x, [each], lengths)[0] for each in directions]
 
 
-def _by_unit(b: Builder, rows: Tensor, gates: int) -> Tensor:
-    """(gates * H, K) as (K, H, gates)."""
-    return b.transpose(b.reshape(rows, (gates, rows.shape[0] // gates, rows.shape[1])), (2, 1, 0))
-
-
-def _shares(b: Builder, x: Tensor, direction: Direction) -> Tensor:
-    """The inputs' share of each gate, (T, N, H, gates)."""
-    gates = direction.cell.gates
-    rows = direction.weights.shape[0]
-    shares = b.matmul(x, b.reshape(_by_unit(b, direction.weights, gates), (x.shape[2], rows)))
-    if direction.bias:
-        shares = b.apply("add", shares, b.reshape(_by_unit(b, b.reshape(direction.bias, (rows, 1)), gates), [rows]))
-    return b.reshape(shares, (*x.shape[:2], rows // gates, gates))
-
-
-def _run(b: Builder, shares: Tensor, direction: Direction, lengths: Tensor | None) -> list[Tensor]:
-    steps, batch, hidden, gates = shares.shape
-    dtype, cell = shares.dtype, direction.cell
-    own = b.reshape(direction.own or b.full([gates * hidden], 0, dtype), (gates * hidden, 1))
-    weights = _by_unit(b, b.concat([direction.recurrent, own], 1), gates)
-    states = [state or b.full((batch, hidden), 0, dtype) for state in direction.initial[: cell.states]]
-    initial = b.concat([b.reshape(state, (1, batch, hidden)) for state in states], 0)
+def _side_by_side(b: Builder, x: Tensor, directions: Sequence[Direction], lengths: Tensor | None) -> list[list[Tensor]]:
+    """Directions with one kind of cell, in one node."""
+    steps, batch, _ = x.shape
+    cell = directions[0].cell
+    hidden = directions[0].recurrent.shape[1]
     step = b.unsqueeze(b.iota(steps, I32), [1])
 
     def pick(tensor: Tensor, at: Tensor) -> Tensor:
         """tensor[at[t, n], n]"""
         return b.move_axis(b.gather(b.move_axis(tensor, 0, 1), b.move_axis(at, 0, 1), 1, 1), 1, 0)
 
-    def in_order(tensor: Tensor) -> Tensor:
+    def in_order(tensor: Tensor, direction: Direction) -> Tensor:
+        """With `lengths`, sequences are turned round beforehand and afterwards, and the node only runs forwards."""
         if direction.reverse and lengths:
             return pick(tensor, b.map(lambda n, t: (n - t - 1).apply("max", 0), lengths, step))
-        return b.slice(tensor, {0: slice(None, None, -1 if direction.reverse else 1)})
-
-    history = b.add(ops.Recurrent(cell), in_order(shares), weights, initial)
-    parts = [b.squeeze(part, [1]) for part in b.split(history, 1, [1] * cell.states)]
-    if not lengths:
-        return [in_order(parts[0]), *(b.squeeze(b.slice(part, {0: slice(-1, None)}), [0]) for part in parts)]
+        return tensor
 
     def until_end(tensor: Tensor, at: Tensor) -> Tensor:
+        assert lengths
         real = b.unsqueeze(b.apply("less", at, lengths), [-1])
         return b.map(lambda x, real: x.apply("select", 0, real), tensor, real)
 
-    last = b.map(lambda n: (n - 1).apply("max", 0), b.unsqueeze(lengths, [0]))
-    return [until_end(in_order(parts[0]), step), *(b.squeeze(until_end(pick(p, last), last), [0]) for p in parts)]
+    def shares(direction: Direction) -> Tensor:
+        product = b.matmul(in_order(x, direction), b.transpose(direction.weights, (1, 0)))
+        return b.apply("add", product, b.reshape(direction.bias, [cell.gates * hidden])) if direction.bias else product
+
+    def weights(direction: Direction) -> Tensor:
+        own = b.reshape(direction.own or b.full([cell.gates * hidden], 0, x.dtype), (cell.gates * hidden, 1))
+        matrix = b.pad(direction.recurrent, [0, 0], [0, round_up(hidden, 4) - hidden])
+        rows = b.concat([matrix, own], 1)
+        return b.transpose(b.reshape(rows, (1, cell.gates, hidden, rows.shape[1])), (0, 1, 3, 2))
+
+    def initial(direction: Direction) -> Tensor:
+        states = [state or b.full((batch, hidden), 0, x.dtype) for state in direction.initial[: cell.states]]
+        return b.concat([b.reshape(state, (1, batch, 1, hidden)) for state in states], 0)
+
+    def results(history: Tensor, direction: Direction) -> list[Tensor]:
+        parts = [b.squeeze(part, [0, 3]) for part in b.split(history, 0, [1] * cell.states)]
+        if not lengths:
+            end = slice(1) if direction.reverse else slice(-1, None)
+            return [parts[0], *(b.squeeze(b.slice(part, {0: end}), [0]) for part in parts)]
+        last = b.map(lambda n: (n - 1).apply("max", 0), b.unsqueeze(lengths, [0]))
+        finals = [b.squeeze(until_end(pick(part, last), last), [0]) for part in parts]
+        return [until_end(in_order(parts[0], direction), step), *finals]
+
+    history = b.add(
+        ops.Recurrent(cell, tuple(each.reverse and not lengths for each in directions)),
+        b.concat(list(map(shares, directions)), 2),
+        b.concat(list(map(weights, directions)), 0),
+        b.concat(list(map(initial, directions)), 2),
+    )
+    return list(map(results, b.split(history, 3, [1] * len(directions)), directions))

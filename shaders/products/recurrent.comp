@@ -1,42 +1,40 @@
 #version 310 es
-// A plain, GRU or LSTM layer over `steps` steps from `first_step`. The inputs' share of every gate is already in `src`.
-// The lanes of a vector are the gates of one unit: GRU (update, reset, candidate), LSTM (input, output, forget, candidate).
-// A group owns one slab of UNITS units of one sequence, with SPLIT invocations along each unit's sum, and keeps the
-// hidden state in shared memory. Groups cannot wait for each other, so with several slabs a dispatch takes one step.
+// Up to STEPS steps of a narrow recurrent layer. A group owns one sequence in one direction, and keeps its hidden state
+// in shared memory. SPLIT invocations share each unit's sum, and each keeps the weights of HELD slices in registers.
 #include "kernel.glsl"
+#include "recurrent.glsl"
 
-vec4 load_src(int step, int n, int unit, int gates);
-vec4 load_weights(int k, int unit, int gates);  // k == HIDDEN: an LSTM's peepholes, or a GRU's recurrent bias
-float load_state(int step, int part, int n, int unit);  // after `step`, or the initial state; part 1 is an LSTM's cell
-void store_state(int step, int part, int n, int unit, float value);
-
-uniform int first_step;
-uniform int steps;
+float load_state(int part, int time, int n, int direction, int unit);  // in the first dispatch, the initial state
 
 const int UNITS = THREADS / SPLIT;
-const int SLABS = CEIL_DIV(HIDDEN, UNITS);
-const int TERMS = CEIL_DIV(HIDDEN, SPLIT), BATCHES = CEIL_DIV(TERMS, MAX_LOADS), AT_ONCE = CEIL_DIV(TERMS, BATCHES);
-const bool GRU = GATES == 3, LSTM = GATES == 4;
+const int TERMS = HELD + BATCHES * AT_ONCE;  // slices of one invocation
+const int PADDED = 4 * TERMS * SPLIT;
 
 BEGIN_SHARED
-SHARED float hidden[RESET_FIRST ? 2 * HIDDEN : HIDDEN];  // then the same times the reset gate
+SHARED float hidden[RESET_FIRST ? 2 * PADDED : PADDED];  // then the same times the reset gate
 SHARED vec4 partial[SPLIT > 1 ? THREADS : 1];
 END_SHARED
 
-float gate(float x0) { return GATE; }
-float candidate(float x0) { return CANDIDATE; }
-float next_cell(float x0) { return CELL; }
-float squash(float x0) { return SQUASH; }
+int direction, unit, first_term;
+mat4 held[HELD > 0 ? HELD : 1];
 
-// The weights of `unit` times the state from hidden[first]. Only the first UNITS invocations get the whole sum.
-vec4 product(int unit, int first) {
-    int t = thread_index();
+mat4 weights(int term) { return weights_of(direction, first_term + term, unit, TERMS * SPLIT == SLICES); }
+
+vec4 four_from(int k) { return vec4(ours(hidden)[k], ours(hidden)[k + 1], ours(hidden)[k + 2], ours(hidden)[k + 3]); }
+
+// The unit's weights times the state from hidden[first]. Only the first UNITS invocations get the whole sum.
+vec4 product(int first) {
+    int t = thread_index(), mine = first + 4 * first_term;
     vec4 sum = vec4(0.0);
+#define STEP(term) add_products(sum, held[term], four_from(mine + 4 * term));
+    HELD_STEPS
+#undef STEP
     for (int batch = 0; batch < rolled(BATCHES); ++batch) {
         for (int i = 0; i < AT_ONCE; ++i) {  // unrolled and without branches, so that its loads are in flight together
-            int k = (batch * AT_ONCE + i) * SPLIT + quotient(t, UNITS);
-            bool real = BATCHES * AT_ONCE * SPLIT == HIDDEN || k < HIDDEN;
-            sum += only_if(real, load_weights(real ? k : 0, unit, 0) * ours(hidden)[first + (real ? k : 0)]);
+            int term = HELD + batch * AT_ONCE + i;
+            vec4 state = four_from(mine + 4 * term);
+            if (MAX_LOADS == 1) sum += products_in_turn(direction, first_term + term, unit, state);
+            else add_products(sum, weights(term), state);
         }
     }
     if (SPLIT > 1) ours(partial)[t] = sum;
@@ -48,42 +46,41 @@ vec4 product(int unit, int first) {
 }
 
 void main() {
-    int t = thread_index(), n = quotient(group_index(), SLABS);
-    int wanted = remainder(group_index(), SLABS) * UNITS + remainder(t, UNITS), unit = min(wanted, HIDDEN - 1);
-    vec4 own = load_weights(HIDDEN, unit, 0);
-    int before = max(first_step - 1, 0);
-    float state = load_state(before, 0, n, unit), cell = LSTM ? load_state(before, 1, n, unit) : 0.0;
-    for (int k = t; k < HIDDEN; k += THREADS) ours(hidden)[k] = load_state(before, 0, n, k);
+    int t = thread_index(), n = quotient(group_index(), DIRECTIONS);
+    direction = remainder(group_index(), DIRECTIONS);
+    unit = min(remainder(t, UNITS), HIDDEN - 1);
+    first_term = quotient(t, UNITS) * TERMS;
+#define STEP(term) held[term] = weights(term);
+    HELD_STEPS
 
-    for (int step = first_step; step < first_step + steps; ++step) {
+    int first_step = dispatches_before() * STEPS, end = min(first_step + STEPS, LENGTH);
+    int before = time_of(direction, max(first_step - 1, 0));
+    vec4 own = own_of(direction, unit);
+    float state = load_state(0, before, n, direction, unit), cell = LSTM ? load_state(1, before, n, direction, unit) : 0.0;
+    for (int k = t; k < PADDED; k += THREADS) {
+        ours(hidden)[k] = k < HIDDEN ? state : 0.0;
+        if (RESET_FIRST) ours(hidden)[(RESET_FIRST ? PADDED : 0) + k] = 0.0;
+    }
+
+    // Where registers allow, the inputs' share travels a step ahead.
+    vec4 upcoming = inputs_share(time_of(direction, first_step), n, direction, unit);
+    for (int step = first_step; step < end; ++step) {
+        int time = time_of(direction, step);
+        vec4 x = upcoming;
+        upcoming = inputs_share(time_of(direction, min(step + 1, end - 1)), n, direction, unit);
         sync_shared();
-        vec4 x = load_src(step, n, unit, 0), sum = product(unit, 0);
-        if (RESET_FIRST) {
-            // Every unit's candidate needs the reset gates of all the units.
-            for (int slab = 0; slab < rolled(SLABS); ++slab) {
-                int k = slab * UNITS + remainder(t, UNITS), other = min(k, HIDDEN - 1);
-                sync_shared();
-                float reset = load_src(step, n, other, 0).y + (SLABS == 1 ? sum : product(other, 0)).y;
-                if (t < UNITS && k < HIDDEN) ours(hidden)[(RESET_FIRST ? HIDDEN : 0) + k] = gate(reset) * ours(hidden)[k];
-            }
+        vec4 sum = product(0);
+        if (FRUGAL == 1) x = inputs_share(time, n, direction, unit);
+        if (RESET_FIRST) {  // every unit's candidate needs the reset gates of all the units
+            if (t < HIDDEN) ours(hidden)[(RESET_FIRST ? PADDED : 0) + t] = gate(x.y + sum.y) * state;
             sync_shared();
-            sum.z = product(unit, RESET_FIRST ? HIDDEN : 0).z;
+            sum.z = product(RESET_FIRST ? PADDED : 0).z;
         }
-        if (t < UNITS && wanted < HIDDEN) {
-            vec4 total = x + sum;
-            if (LSTM) {
-                float admit = gate(total.x + own.x * cell), keep = COUPLED ? 1.0 - admit : gate(total.z + own.z * cell);
-                cell = next_cell(keep * cell + admit * candidate(total.w));
-                state = gate(total.y + own.y * cell) * squash(cell);
-                store_state(step, 1, n, unit, cell);
-            } else if (GRU) {
-                float update = gate(total.x), reset = RESET_FIRST ? 1.0 : gate(total.y);
-                state = (1.0 - update) * candidate(x.z + reset * (sum.z + own.z)) + update * state;
-            } else {
-                state = candidate(total.x);
-            }
-            store_state(step, 0, n, unit, state);
-            ours(hidden)[unit] = state;
+        if (t < HIDDEN) {
+            advance(state, cell, x, sum, FRUGAL == 1 ? own_of(direction, unit) : own);
+            ours(hidden)[t] = state;
+            store_state(0, time, n, direction, unit, state);
+            if (LSTM) store_state(1, time, n, direction, unit, cell);
         }
     }
 }

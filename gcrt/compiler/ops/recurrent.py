@@ -7,10 +7,10 @@ import numpy as np
 
 from ...core.formula import Formula
 from ...core.layout import Layout
-from ...core.types import Shape, Spec
+from ...core.types import Shape, Spec, round_up
 from ...gl.limits import Device
 from ...kernels.operand import Operand
-from ...kernels.products.problems import Cell
+from ...kernels.products.problems import Cell, Recurrence
 from ...kernels.products.recurrent import recurrent
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
@@ -19,13 +19,15 @@ from .op import Example, Op, require_one_type, sample, wide
 
 @dataclass(frozen=True)
 class Recurrent(Op):
-    """Every state (T, states, N, H) from the inputs' share of each gate (T, N, H, gates), the recurrent weights
-    (H + 1, H, gates) and the initial states (states, N, H).
+    """Every state (states, T, N, directions, H) from the inputs' share of each gate (T, N, directions * gates * H),
+    the recurrent weights (directions, gates, K, H) and the initial states (states, N, directions, H).
 
-    The last row of the weights holds an LSTM's peepholes, or the bias of a GRU's recurrent candidate term.
+    The K rows of the weights are H for the state, zeros up to a multiple of four, and one more. That holds an LSTM's
+    peepholes, or the bias of a GRU's recurrent candidate term.
     """
 
     cell: Cell
+    reverse: tuple[bool, ...] = (False,)  # whether each direction starts from the last time
 
     fusable = False
     statistic = True
@@ -34,16 +36,26 @@ class Recurrent(Op):
         return {1: "RNN", 3: "GRU", 4: "LSTM"}[self.cell.gates]
 
     def infer(self, x: Spec, weights: Spec, initial: Spec) -> Spec:
-        return Spec((x.shape[0], *initial.shape), require_one_type(x, weights, initial))
+        return Spec((initial.shape[0], x.shape[0], *initial.shape[1:]), require_one_type(x, weights, initial))
 
     def reference(self, x: np.ndarray, weights: np.ndarray, initial: np.ndarray) -> np.ndarray:
+        shares = x.reshape(*x.shape[:2], len(self.reverse), self.cell.gates, weights.shape[3])
+        histories = []
+        for direction, reverse in enumerate(self.reverse):
+            order = slice(None, None, -1 if reverse else 1)
+            history = self._history(shares[order, :, direction], weights[direction], initial[:, :, direction])
+            histories.append(history[order].swapaxes(0, 1))
+        return np.stack(histories, 3)
+
+    def _history(self, x: np.ndarray, weights: np.ndarray, initial: np.ndarray) -> np.ndarray:
+        """(T, states, N, H) of one direction, from x (T, N, gates, H)."""
         cell, gate, candidate = self.cell, self.cell.gate.evaluate, self.cell.candidate.evaluate
-        matrices = np.ascontiguousarray(np.moveaxis(wide(weights[:-1]), -1, 0))
-        own = weights[-1].T
+        matrices = wide(weights[:, : weights.shape[2]])
+        own = weights[:, -1]
         h = wide(initial[0])
         c = wide(initial[-1])
         history = []
-        for share in np.moveaxis(x, -1, 1):
+        for share in x.swapaxes(1, 2):
             sums = h @ matrices
             total = share + sums
             if cell.gates == 4:
@@ -61,19 +73,21 @@ class Recurrent(Op):
         return np.array(history)
 
     def constant_layout(self, index: int, shape: Shape) -> Layout:
-        return Layout.dense(shape, sliced=2 if index == 1 and shape[2] > 1 else None)
+        return Layout.dense(shape, sliced=2 if index == 1 else None)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        return recurrent(device, self.cell, inputs[0], inputs[1], inputs[2], outputs[0])
+        return recurrent(device, Recurrence(self.cell, self.reverse, inputs[0], inputs[1], inputs[2], outputs[0]))
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
-        def example(cell: Cell, length: int, hidden: int) -> Example:
-            weights = sample(hidden + 1, hidden, cell.gates) / np.float32(np.sqrt(hidden))
-            return Example(
-                cls(cell), [sample(length, 2, hidden, cell.gates), weights, sample(cell.states, 2, hidden)], [1]
-            )
+        def example(cell: Cell, length: int, hidden: int, *reverse: bool) -> Example:
+            count = len(reverse)
+            shares = sample(length, 2, count * cell.gates * hidden)
+            weights = sample(count, cell.gates, round_up(hidden, 4) + 1, hidden) / np.float32(np.sqrt(hidden))
+            weights[:, :, hidden:-1] = 0
+            return Example(cls(cell, reverse), [shares, weights, sample(cell.states, 2, count, hidden)], [1])
 
-        yield example(Cell(4, limit=Formula.input().clip(-1, 1)), 4, 37)
-        yield example(Cell(3, reset_first=True), 3, 35)
-        yield example(Cell(3), 3, 3)
+        yield example(Cell(4, limit=Formula.input().clip(-1, 1)), 4, 37, False)
+        yield example(Cell(3, reset_first=True), 3, 35, True)
+        yield example(Cell(3), 3, 3, False, True)
+        yield example(Cell(4), 1, 68, False)

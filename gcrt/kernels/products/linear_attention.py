@@ -1,7 +1,9 @@
 """The recurrence of linear attention: linear_attention.comp."""
 
+from dataclasses import replace
+
 from ...core.errors import UnsupportedError
-from ...core.sizes import capacity, hint, smaller
+from ...core.sizes import capacity, hint, larger, smaller
 from ...core.types import F32
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
@@ -9,7 +11,6 @@ from ...runtime.storage import View
 from ..glsl.access import Load, Store
 from ..glsl.launch import MAX_TOTAL_PASSES, launch, max_threads
 from ..operand import Operand
-from .recurrent import from_step
 
 
 def linear_attention(
@@ -38,8 +39,14 @@ def linear_attention(
         ]
         flops = work * smaller(steps, length)
         parts = launch(device, "linear_attention", defines, ports, groups, threads, flops, shared_bytes=16 * threads)
-        return [from_step(part, start, smaller(steps, length - start)) for start in starts for part in parts]
+        return [_from_step(part, start, smaller(steps, length - start)) for start in starts for part in parts]
 
     # Later dispatches go on from the state that the one before has stored.
     later = dispatches(final.view, range(steps, longest, steps)) if steps < longest else []
     return dispatches(initial, range(1)) + later
+
+
+def _from_step(kernel: GCKernel, first: int, steps: int) -> GCKernel:
+    """Past the end of a sequence whose length varies, it has no groups."""
+    groups = kernel.groups[0] * larger(smaller(steps, 1), 0)
+    return replace(kernel, groups=(groups, 1, 1), uniforms={**kernel.uniforms, "first_step": first, "steps": steps})

@@ -10,6 +10,7 @@ from ...core.sliding import Sliding
 from ...core.types import Shape, ceil_div
 from ...runtime.storage import View
 from ..glsl.access import Factor, Load
+from ..glsl.formulas import expression
 from ..glsl.indexing import holds_quads
 from ..operand import Operand
 from .packed_weights import Packed
@@ -191,16 +192,36 @@ class Cell:
     def states(self) -> int:
         return 2 if self.gates == 4 else 1
 
+    @property
+    def defines(self) -> dict[str, int | str]:
+        """Its constants in recurrent.glsl. They are equal for cells that compute the same."""
+        formulas = {"GATE": self.gate, "CANDIDATE": self.candidate, "SQUASH": self.squash, "CELL": self.limit}
+        texts = {name: expression(formula) for name, formula in formulas.items()}
+        return {"GATES": self.gates, "COUPLED": self.coupled, "RESET_FIRST": self.reset_first, **texts}
+
 
 class Recurrence(NamedTuple):
-    """src (T, N, H, gates), weights (H + 1, H, gates) and initial (states, N, H) into dst (T, states, N, H)."""
+    """The shapes are those of `ops.Recurrent`."""
 
     cell: Cell
+    reverse: tuple[bool, ...]  # for each direction
     src: View
     weights: View
     initial: View
     dst: Operand
 
     @property
+    def length(self) -> int:
+        return self.src.shape[0]
+
+    @property
+    def batch(self) -> int:
+        return self.src.shape[1]
+
+    @property
     def hidden(self) -> int:
-        return int(self.src.shape[2])
+        return int(self.weights.shape[3])
+
+    @property
+    def step_flops(self) -> int:
+        return 2 * self.cell.gates * self.batch * len(self.reverse) * self.hidden**2

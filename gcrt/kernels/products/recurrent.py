@@ -1,108 +1,254 @@
-"""Recurrent layers: recurrent.comp."""
+"""Recurrent layers: by whole sequences (recurrent.comp), or step by step (recurrent_step.comp)."""
 
 from dataclasses import replace
+from typing import Any
 
-from ...core.sizes import capacity, hint, larger, smaller
-from ...core.types import F32, ceil_div, next_power_of_two
+from ...core.sizes import capacity, hint, is_live, larger, smaller
+from ...core.types import F32, ceil_div, next_power_of_two, round_up
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from ..glsl.access import Load, Store
-from ..glsl.formulas import expression
-from ..glsl.launch import MAX_TOTAL_PASSES, launch, max_threads, powers_of_two
+from ..glsl.access import Load, Port, Store
+from ..glsl.launch import MAX_PASSES, MAX_TOTAL_PASSES, launch, max_threads, powers_of_two
+from ..glsl.unrolling import steps as unrolled
 from ..operand import Operand
+from ..pointwise import pointwise
 from ..variants import Tiles, Variant, choose
-from .problems import Cell, Recurrence
+from .problems import Recurrence
 
-_ONE_SLAB = 320  # units up to which one core gets through the weights sooner than a further dispatch starts
+# Tiles are priced in the time that one core takes to load a vector of weights from beyond its own cache.
+_DISPATCH = 32000  # with its barrier
+_WAIT = 1500  # for one batch of loads, or for a step's activations
+_CACHED_LOAD = 0.4
+_PRODUCTS = 0.1  # of a vector of weights with a vector of the state
 
-
-def _state_bytes(problem: Recurrence) -> int:
-    """Shared memory holds the state, twice for a GRU that resets first, beside a vector for each invocation."""
-    return 4 * problem.hidden * (2 if problem.cell.reset_first else 1)
-
-
-def _passes(problem: Recurrence, units: int, split: int) -> int:
-    """Loop passes in one step."""
-    products = 2 + ceil_div(problem.hidden, units) if problem.cell.reset_first else 1
-    return products * (ceil_div(problem.hidden, split) + split + 4)
+_BESIDE_WEIGHTS = 36  # registers
 
 
-def _tiles(device: Device, problem: Recurrence) -> Tiles:
-    """(units, split), the fewest slabs first for a small layer."""
-    hidden = problem.hidden
-    room = max((device.limits.shared_bytes - _state_bytes(problem)) // 16, 1)
-    widest = min(max_threads(device), powers_of_two(room)[-1])
-    all_units = next_power_of_two(hidden)
-    longest_split = 1 if device.family.runs_in_turn else min(16, next_power_of_two(ceil_div(hidden, 8)))
-    tiles = [
-        (units, min(widest // units, longest_split))
-        for units in powers_of_two(min(widest, all_units), min(32, all_units))
-    ]
-    tiles = [tile for tile in tiles if _passes(problem, *tile) <= MAX_TOTAL_PASSES]
-    is_one_slab = hidden <= _ONE_SLAB and any(units >= hidden for units, _ in tiles)
-    wants_few_slabs = is_one_slab or problem.cell.reset_first or device.family.runs_in_turn
-    return Tiles.in_order(tiles[::-1] if wants_few_slabs else tiles)
-
-
-def _refusal(device: Device, problem: Recurrence) -> str | None:
-    if _tiles(device, problem).rows:
-        return None
-    return f"a recurrent layer of {problem.hidden} units is too wide for this device"
-
-
-def _build(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> list[GCKernel]:
-    cell, src, weights, initial, dst = problem
-    length, batch = src.shape[:2]
-    hidden, gates = map(int, src.shape[2:])
-    longest = capacity(length)
-    units, split = tile
-    slabs = ceil_div(hidden, units)
-    work = 8 * batch * hidden * hidden  # of one step
-    within_loop_limit = MAX_TOTAL_PASSES // _passes(problem, units, split)
-    within_budget = device.family.work_budget // (device.cores * hint(work))
-    affordable = max(min(within_loop_limit, within_budget), 1)
-    steps = min(affordable, longest) if slabs == 1 else 1  # in one dispatch
-    formulas = {"GATE": cell.gate, "CANDIDATE": cell.candidate, "SQUASH": cell.squash, "CELL": cell.limit}
-    defines = {
-        "HIDDEN": hidden,
-        "GATES": gates,
-        "SPLIT": split,
-        "COUPLED": cell.coupled,
-        "RESET_FIRST": cell.reset_first,
-        **{name: expression(formula) for name, formula in formulas.items()},
+def _defines(problem: Recurrence) -> dict[str, Any]:
+    """Those of recurrent.glsl."""
+    return {
+        **problem.cell.defines,
+        "LENGTH": problem.length,
+        "HIDDEN": problem.hidden,
+        "DIRECTIONS": len(problem.reverse),
+        "REVERSED": sum(reverse << direction for direction, reverse in enumerate(problem.reverse)),
     }
 
-    def dispatches(state: View, starts: range) -> list[GCKernel]:
-        ports = [
-            Load("src", Operand(src), src.shape, quad_axis=3),
-            Load("weights", Operand(weights), weights.shape, quad_axis=2),
-            Load("state", Operand(state), state.shape),
-            Store("state", dst, F32, dst.shape),
-        ]
-        threads = units * split
-        shared = _state_bytes(problem) + 16 * threads
-        parts = launch(device, "recurrent", defines, ports, batch * slabs, threads, work * steps, shared_bytes=shared)
-        return [from_step(part, start, smaller(steps, length - start)) for start in starts for part in parts]
 
-    # Later dispatches share one program, which reads the state that the step before left in dst.
-    earlier = dst.view.laid_out(replace(dst.view.layout, shape=(larger(length - 1, 1), *dst.shape[1:])))
-    later = dispatches(earlier, range(steps, longest, steps)) if steps < longest else []
-    return dispatches(initial.broadcast_to((1, *initial.shape)), range(1)) + later
+def _ports(problem: Recurrence, is_first: bool, state_quads: int | None) -> list[Port]:
+    """The first dispatch reads the initial state at whatever time it asks for. Later ones read what dst holds."""
+    src, weights, initial, dst = problem.src, problem.weights, problem.initial, problem.dst
+    at_any_time = initial.layout.unsqueeze(1).broadcast_to((initial.shape[0], *dst.shape[1:]))
+    state = initial.laid_out(at_any_time) if is_first else dst.view
+    return [
+        Load("src", Operand(src), src.shape),
+        Load("weights", Operand(weights), weights.shape, quad_axis=2),
+        Load("state", Operand(state), state.shape, quad_axis=state_quads),
+        Store("state", dst, F32, dst.shape),
+    ]
 
 
-def from_step(kernel: GCKernel, first: int, steps: int) -> GCKernel:
-    """Past the end of a sequence whose length varies, it has no groups."""
-    groups = kernel.groups[0] * larger(smaller(steps, 1), 0)
-    return replace(kernel, groups=(groups, 1, 1), uniforms={**kernel.uniforms, "first_step": first, "steps": steps})
+def _in_batches(count: int, most: int) -> tuple[int, int]:
+    """The fewest equal batches of at most `most` that cover `count`, and their size."""
+    batches = ceil_div(count, max(most, 1))
+    return batches, ceil_div(count, max(batches, 1))
+
+
+def _likely_length(problem: Recurrence) -> int:
+    """A plan for a length that varies must also suit the longer sequences that come later."""
+    return max(hint(problem.length), 32) if is_live(problem.length) else int(problem.length)
+
+
+def _splits(device: Device, problem: Recurrence, most: int) -> list[int]:
+    """How many invocations may share a sum."""
+    useful = 1 if device.family.runs_in_turn else next_power_of_two(ceil_div(problem.hidden, 4))
+    return powers_of_two(min(most, useful))
+
+
+def _in_turns(parts: list[GCKernel], turns: int) -> list[GCKernel]:
+    """The parts of a launch, `turns` times over. Past a count that varies, they have no groups."""
+    kernels = []
+    for turn in range(capacity(turns)):
+        is_due = larger(smaller(turns - turn, 1), 0)
+        for part in parts:
+            uniforms = {**part.uniforms, "turn": turn}
+            kernels.append(replace(part, groups=(part.groups[0] * is_due, 1, 1), uniforms=uniforms))
+    return kernels
+
+
+# Whole sequences. A tile is (units, split, held).
+
+
+def _terms(device: Device, problem: Recurrence, split: int, held: int) -> tuple[int, int]:
+    """The batches of slices whose weights an invocation loads at each step, and their size."""
+    slices = ceil_div(problem.hidden, 4 * split)
+    return _in_batches(slices - held, device.family.loads_in_flight // problem.cell.gates)
+
+
+def _shared_bytes(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> int:
+    units, split, held = tile
+    batches, at_once = _terms(device, problem, split, held)
+    state_slices = split * (held + batches * at_once) * (1 + problem.cell.reset_first)
+    return 16 * (state_slices + units * split)
+
+
+def _load_cost(device: Device, threads: int, loaded: int) -> float:
+    """Of each of the vectors of weights that a group loads anew at every step."""
+    if device.family.runs_in_turn:  # shared memory is no quicker there, and the state comes from it number by number
+        return 2.5
+    if 16 * loaded <= device.family.core_cache:
+        return _CACHED_LOAD
+    return float(0.7 * (max_threads(device) / threads) ** 0.4)  # a larger group has more loads in flight
+
+
+def _whole_cost(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> float:
+    units, split, held = tile
+    threads = units * split
+    batches, at_once = _terms(device, problem, split, held)
+    kept = threads * problem.cell.gates * held  # vectors
+    loaded = threads * problem.cell.gates * batches * at_once
+    product = _PRODUCTS * (kept + loaded) + _load_cost(device, threads, loaded) * loaded + 2 * threads
+    step = _WAIT + product * (1 + problem.cell.reset_first) + 20 * (held + batches * at_once)
+    waves = ceil_div(hint(problem.batch) * len(problem.reverse), device.cores)
+    return _DISPATCH + waves * (kept + loaded + _likely_length(problem) * step)
+
+
+def _whole_tiles(device: Device, problem: Recurrence) -> Tiles:
+    family = device.family
+    units = min(next_power_of_two(problem.hidden), round_up(problem.hidden, 32))
+    tiles = []
+    for split in _splits(device, problem, min(max_threads(device) // units, 16)):
+        registers = min(family.core_registers // round_up(units * split, 128) // 8 * 8, family.registers)
+        room = max(registers - _BESIDE_WEIGHTS, 0) // (4 * problem.cell.gates)
+        tiles.append((units, split, min(room, ceil_div(problem.hidden, 4 * split))))
+    tiles = [tile for tile in tiles if _shared_bytes(device, problem, tile) <= device.limits.shared_bytes]
+    return Tiles(tiles, [_whole_cost(device, problem, tile) for tile in tiles])
+
+
+def _whole_refusal(device: Device, problem: Recurrence) -> str | None:
+    return None if _whole_tiles(device, problem).rows else "the layer has too many units for one group"
+
+
+def _build_whole(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> list[GCKernel]:
+    units, split, held = tile
+    batches, at_once = _terms(device, problem, split, held)
+    passes = (1 + problem.cell.reset_first) * (batches * (at_once + 1) + split + 4)  # of its loops, in one step
+    within_budget = device.family.work_budget // (device.cores * hint(problem.step_flops))
+    longest = capacity(problem.length)
+    steps = max(min(MAX_TOTAL_PASSES // passes, within_budget), 1)  # in one dispatch
+    defines = _defines(problem) | {
+        "STEPS": steps,
+        "SPLIT": split,
+        "HELD": held,
+        "HELD_STEPS": unrolled(held),
+        "BATCHES": batches,
+        "AT_ONCE": at_once,
+    }
+
+    def parts(is_first: bool) -> list[GCKernel]:
+        ports = _ports(problem, is_first, None)
+        groups = problem.batch * len(problem.reverse)
+        flops = problem.step_flops * min(steps, longest)
+        shared = _shared_bytes(device, problem, tile)
+        own = defines | {"IS_FIRST": int(is_first)}
+        return launch(device, "recurrent", own, ports, groups, units * split, flops, shared_bytes=shared)
+
+    later = _in_turns(parts(is_first=False), ceil_div(problem.length, steps) - 1) if steps < longest else []
+    return parts(is_first=True) + later
+
+
+# A dispatch for each step. A tile is (units, teams, rows, split).
+
+
+def _step_terms(device: Device, problem: Recurrence, rows: int, split: int) -> tuple[int, int]:
+    """The batches of slices that an invocation goes through, and their size."""
+    at_once = 2 * device.family.loads_in_flight // (problem.cell.gates + rows)
+    return _in_batches(ceil_div(problem.hidden, 4 * split), at_once)
+
+
+def _step_groups(problem: Recurrence, tile: tuple[int, ...]) -> int:
+    units, teams, rows, _ = tile
+    return ceil_div(problem.hidden, units) * len(problem.reverse) * ceil_div(problem.batch, teams * rows)
+
+
+def _step_cost(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> float:
+    units, teams, rows, split = tile
+    gates = problem.cell.gates
+    batches, at_once = _step_terms(device, problem, rows, split)
+    slices = batches * at_once * split
+    fetched = slices * (units * gates + teams * rows)
+    owned = slices * units * teams * (_CACHED_LOAD * (gates + rows) + _PRODUCTS * gates * rows)
+    waves = ceil_div(hint(_step_groups(problem, tile)), device.cores)
+    at_one_time = min(waves, max(device.family.core_invocations // (units * teams * split), 1))
+    waits = (
+        0
+        if device.family.runs_in_turn
+        else ceil_div(waves, at_one_time) * (_WAIT * (batches + 1) + 20 * split + 30 * at_once * gates * rows)
+    )
+    step = _DISPATCH + waves * (fetched + owned) + waits
+    return _likely_length(problem) * step * (1 + problem.cell.reset_first)
+
+
+def _step_tiles(device: Device, problem: Recurrence) -> Tiles:
+    batch = next_power_of_two(hint(problem.batch))
+    widest = min(max_threads(device), 512)
+    most_rows = max((device.family.registers - _BESIDE_WEIGHTS) // 8, 1)
+    tiles = [
+        (units, teams, rows, split)
+        for units in (8, 16, 32, 64)
+        for rows in powers_of_two(min(batch, most_rows, 4))
+        for teams in powers_of_two(min(batch // rows, 4))
+        for split in _splits(device, problem, widest // (units * teams))
+        if units * teams * split >= device.family.smallest_group
+        and (split == 1 or (split >= rows and 16 * units * teams * split * rows <= device.limits.shared_bytes))
+        and ceil_div(problem.hidden, 4 * split) <= MAX_PASSES
+    ]
+    return Tiles(tiles, [_step_cost(device, problem, tile) for tile in tiles])
+
+
+def _step_refusal(device: Device, problem: Recurrence) -> str | None:
+    longest_split = _splits(device, problem, min(max_threads(device), 512) // 8)[-1]
+    is_too_wide = ceil_div(problem.hidden, 4 * longest_split) > MAX_PASSES
+    return f"a recurrent layer of {problem.hidden} units is too wide for this device" if is_too_wide else None
+
+
+def _build_steps(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> list[GCKernel]:
+    units, teams, rows, split = tile
+    dst = problem.dst
+    if problem.cell.reset_first:
+        problem = problem._replace(dst=Operand(View.scratch((3, *dst.shape[1:]), F32)))
+    batches, at_once = _step_terms(device, problem, rows, split)
+    defines = _defines(problem) | {
+        "BATCH": problem.batch,
+        "UNITS": units,
+        "TEAMS": teams,
+        "ROWS": rows,
+        "BATCHES": batches,
+        "AT_ONCE": at_once,
+    }
+
+    def parts(is_first: bool) -> list[GCKernel]:
+        ports = _ports(problem, is_first, 4)
+        groups = _step_groups(problem, tile)
+        threads = units * teams * split
+        shared = 16 * threads * rows if split > 1 else 0
+        own = defines | {"IS_FIRST": int(is_first)}
+        return launch(device, "recurrent_step", own, ports, groups, threads, problem.step_flops, shared_bytes=shared)
+
+    turns = problem.length * (1 + problem.cell.reset_first)
+    kernels = parts(is_first=True) + _in_turns(parts(is_first=False), turns - 1)
+    if problem.cell.reset_first:
+        kernels += pointwise(device, problem.dst.slice(0, 0, 1), dst)
+    return kernels
 
 
 RECURRENT_VARIANTS = [
-    Variant[Recurrence]("recurrent", _tiles, _build, _refusal),
+    Variant[Recurrence]("recurrent", _whole_tiles, _build_whole, _whole_refusal),
+    Variant[Recurrence]("recurrent_step", _step_tiles, _build_steps, _step_refusal),
 ]
 
 
-def recurrent(device: Device, cell: Cell, src: View, weights: View, initial: View, dst: Operand) -> list[GCKernel]:
-    _, batch, hidden, gates = src.shape
-    problem = Recurrence(cell, src, weights, initial, dst)
-    return choose(device, f"recurrent {batch} {hidden} {gates}", problem, RECURRENT_VARIANTS)
+def recurrent(device: Device, problem: Recurrence) -> list[GCKernel]:
+    key = f"recurrent {hint(problem.batch)} {len(problem.reverse)} {problem.hidden} {problem.cell.gates}"
+    return choose(device, key, problem, RECURRENT_VARIANTS)

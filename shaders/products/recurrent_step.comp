@@ -1,0 +1,102 @@
+#version 310 es
+// One step of a wide recurrent layer, spread over many groups. An invocation owns one unit of ROWS sequences, which share
+// each load of its weights. A group has UNITS units of TEAMS * ROWS sequences, with SPLIT invocations along each sum.
+//
+// A GRU that resets first takes two dispatches for a step, as each candidate needs all the reset gates. The first leaves
+// three parts for the second: the state times the update gate, the state times the reset gate, and the update gate.
+#include "kernel.glsl"
+#include "recurrent.glsl"
+
+vec4 load_state(int part, int time, int n, int direction, int slice);  // in the first dispatch, the initial state
+
+const int OWNERS = UNITS * TEAMS, SPLIT = THREADS / OWNERS;
+const int SLABS = CEIL_DIV(HIDDEN, UNITS);
+const bool EXACT = BATCHES * AT_ONCE * SPLIT == SLICES;
+
+BEGIN_SHARED
+SHARED vec4 partial[SPLIT > 1 ? THREADS * ROWS : 1];
+END_SHARED
+
+int direction, unit, time;
+int source_time;  // of the state that this dispatch reads
+bool is_second;
+
+// What the step of one unit of one sequence needs beside its sum.
+struct Given {
+    vec4 x, own;
+    float state, other;  // an LSTM's cell, or the update gate from a first dispatch
+};
+
+float state_of(int part, int n) {
+    vec4 four = load_state(part, source_time, n, direction, quotient(unit, 4));
+    vec2 two = (unit & 2) == 0 ? four.xy : four.zw;
+    return (unit & 1) == 0 ? two.x : two.y;
+}
+
+Given given_to(int n) {
+    float other = LSTM ? state_of(1, n) : RESET_FIRST ? state_of(is_second ? 2 : 0, n) : 0.0;
+    return Given(inputs_share(time, n, direction, unit), own_of(direction, unit), state_of(0, n), other);
+}
+
+void finish(int n, Given given, vec4 sum) {
+    if (!RESET_FIRST) {
+        advance(given.state, given.other, given.x, sum, given.own);
+        if (LSTM) store_state(1, time, n, direction, unit, given.other);
+    } else if (is_second) {
+        given.state += (1.0 - given.other) * candidate(given.x.z + (sum.z + given.own.z));
+    } else {
+        float update = gate(given.x.x + sum.x);
+        store_state(1, time, n, direction, unit, gate(given.x.y + sum.y) * given.state);
+        store_state(2, time, n, direction, unit, update);
+        given.state *= update;
+    }
+    store_state(0, time, n, direction, unit, given.state);
+}
+
+void main() {
+    int t = thread_index(), owner = remainder(t, OWNERS), share = quotient(t, OWNERS);
+    int wanted = remainder(group_index(), SLABS) * UNITS + remainder(t, UNITS), block = quotient(group_index(), SLABS);
+    int first_row = (quotient(block, DIRECTIONS) * TEAMS + quotient(owner, UNITS)) * ROWS;
+    int step = quotient(dispatches_before(), RESET_FIRST ? 2 : 1);
+    direction = remainder(block, DIRECTIONS);
+    unit = min(wanted, HIDDEN - 1);
+    is_second = RESET_FIRST && remainder(dispatches_before(), 2) == 1;
+    time = time_of(direction, step);
+    source_time = is_second ? time : time_of(direction, max(step - 1, 0));
+
+    // With a split, which is at least ROWS, each row is finished by an invocation of its own.
+    // Where registers allow, what that needs travels while the sums are worked out.
+    Given given;
+    if (SPLIT > 1 && FRUGAL == 0) given = given_to(min(first_row + remainder(share, ROWS), BATCH - 1));
+
+    vec4 sums[ROWS];
+    for (int row = 0; row < ROWS; ++row) sums[row] = vec4(0.0);
+    for (int batch = 0; batch < rolled(BATCHES); ++batch) {
+        for (int i = 0; i < AT_ONCE; ++i) {  // unrolled and without branches, so that its loads are in flight together
+            int slice = (batch * AT_ONCE + i) * SPLIT + share;
+            bool real = EXACT || slice < SLICES;
+            mat4 weights = weights_of(direction, slice, unit, EXACT);
+            for (int row = 0; row < ROWS; ++row) {
+                int n = min(first_row + row, BATCH - 1);
+                vec4 state = only_if(real, load_state(int(is_second), source_time, n, direction, real ? slice : 0));
+                if (MAX_LOADS == 1) sums[row] += products_in_turn(direction, slice, unit, state);
+                else add_products(sums[row], weights, state);
+            }
+        }
+    }
+
+    if (SPLIT > 1) {
+        for (int row = 0; row < ROWS; ++row) ours(partial)[(share * ROWS + row) * OWNERS + owner] = sums[row];
+        sync_shared();
+        if (share >= ROWS || wanted >= HIDDEN || first_row + share >= BATCH) return;
+        vec4 sum = vec4(0.0);
+        for (int other = 0; other < rolled(SPLIT); ++other) sum += ours(partial)[counter(other) * ROWS * OWNERS + t];
+        if (FRUGAL == 1) given = given_to(first_row + share);
+        finish(first_row + share, given, sum);
+    } else if (wanted < HIDDEN) {
+        for (int n = first_row; n < min(first_row + ROWS, BATCH); ++n) {  // the sums queue up for one copy of the code
+            finish(n, given_to(n), sums[0]);
+            for (int later = 1; later < ROWS; ++later) sums[later - 1] = sums[later];
+        }
+    }
+}
