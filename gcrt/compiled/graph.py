@@ -68,6 +68,7 @@ class Dispatch(NamedTuple):
     label: str
     flops: Number
     traffic: Number
+    rounds: Number
 
 
 class CompiledGraph(NamedTuple):

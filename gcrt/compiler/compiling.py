@@ -74,6 +74,7 @@ def freeze(lowered: Lowered, config: GraphConfig) -> CompiledGraph:
             kernel.label,
             frozen(kernel.flops),
             frozen(kernel.traffic),
+            frozen(kernel.rounds),
         )
 
     return CompiledGraph(

@@ -37,6 +37,7 @@ def make_kernels(compiled: CompiledGraph, storages: Sequence[Storage], symbols: 
             label=dispatch.label,
             flops=thawed(dispatch.flops, symbols),
             traffic=thawed(dispatch.traffic, symbols),
+            rounds=thawed(dispatch.rounds, symbols),
         )
 
     return list(map(kernel, compiled.dispatches))

@@ -15,6 +15,7 @@ from .storage import Storage
 from .texture import GCTexture
 
 ARGUMENT_BLOCK = "shader_params"
+ROUND_UNIFORM = "this_round"
 
 
 class Binding(NamedTuple):
@@ -82,6 +83,9 @@ class GCKernel:
     images: dict[str, GCTexture] = field(default_factory=dict)
     textures: dict[str, GCTexture] = field(default_factory=dict)
     arguments: dict[int, bytes] = field(default_factory=dict)  # the words of the uniform block ARGUMENT_BLOCK
+    # If its uniforms hold ROUND_UNIFORM, it is dispatched this many times with barriers between, and that uniform
+    # counts them from 0. Its flops and traffic are those of all the rounds.
+    rounds: int = 1
 
     def __repr__(self) -> str:
         return f"GCKernel({self.shader!r}, groups={self.groups}, label={self.label!r})"
@@ -160,7 +164,14 @@ class GCKernel:
         uniforms = {name: now(value) for name, value in {**self.sizes, **self.uniforms}.items()}
         figures = {"groups": now(self.groups), "flops": now(self.flops), "traffic": now(self.traffic)}
         bindings = [binding._replace(size=now(binding.size)) for binding in self.bindings]
-        return replace(self, uniforms=uniforms, sizes={}, bindings=bindings, **figures)
+        return replace(self, uniforms=uniforms, sizes={}, bindings=bindings, rounds=now(self.rounds), **figures)
+
+    def each_round(self) -> list["GCKernel"]:
+        """A kernel for each of its dispatches in the present run."""
+        kernel = self.now
+        if ROUND_UNIFORM not in kernel.uniforms:
+            return [kernel]
+        return [replace(kernel, uniforms={**kernel.uniforms, ROUND_UNIFORM: n}, rounds=1) for n in range(kernel.rounds)]
 
 
 def storages(kernels: Iterable[GCKernel], writes: bool | None = None) -> list[Storage]:

@@ -8,9 +8,12 @@ from functools import partial
 from ..core.sizes import identity, now
 from ..gl.program import Program
 from ..gl.receipts import Receipts
+from .kernel import ROUND_UNIFORM
 from .storage import Storage
 
 Call = Callable[[], object]
+
+_ROUNDS_IN_A_JOB = 32  # at most, as drivers hold work back until a job ends
 
 
 class LateCall(ABC):
@@ -54,6 +57,40 @@ class LateDispatch(LateCall):
     def __call__(self) -> None:
         self.frozen()()
         self._program.context.receipts.expect(self.receipts())
+
+
+class LateRounds(LateDispatch):
+    """All the dispatches of a kernel with `rounds`, which together do that much `work`."""
+
+    def __init__(self, program: Program, groups: int, rounds: int, work: int) -> None:
+        super().__init__(program, groups)
+        self.key = (program, identity((groups, rounds, work)))
+        self._rounds = rounds
+        self._work = work
+
+    def frozen(self) -> Call:
+        context = self._program.context
+        rounds = now(self._rounds)
+        affordable = context.device.family.work_budget * rounds // max(now(self._work), 1)
+        in_a_job = min(max(affordable, 1), _ROUNDS_IN_A_JOB)
+        dispatch = super().frozen()
+        barrier = context.barrier(context.quirks.hazard_bits)
+        count = self._program.writer(ROUND_UNIFORM)
+        pack = struct.Struct("i").pack
+
+        def play() -> None:
+            for number in range(rounds):
+                if number:
+                    barrier()
+                    if number % in_a_job == 0:
+                        context.jobs.end()
+                count(pack(number))
+                dispatch()
+
+        return play
+
+    def receipts(self) -> int:
+        return super().receipts() * int(now(self._rounds))
 
 
 class LateBind(LateCall):

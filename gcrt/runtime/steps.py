@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..core.errors import InvalidArgumentError, require
-from ..core.sizes import Size, identity, is_live, now, settled
+from ..core.sizes import Size, identity, is_live, now, same, settled
 from ..gl import loop_cap
 from ..gl.buffer import Buffer
 from ..gl.program import Program
 from .block_checks import casts_bits, require_fit
-from .kernel import Binding, Fault, GCKernel
-from .late_calls import Call, LateBind, LateDispatch, LateUniform
+from .kernel import ROUND_UNIFORM, Binding, Fault, GCKernel
+from .late_calls import Call, LateBind, LateDispatch, LateRounds, LateUniform
 from .resources import resource_calls
 from .storage import Storage
 
@@ -81,7 +81,11 @@ def make_step(kernel: GCKernel, program: Program, fault_word: Storage, fault_cod
     groups = settled(kernel.groups)
     dispatch = program.launcher(now(groups))
     receipts = int(program.leaves_receipt and 0 not in now(groups))
-    if isinstance(groups[0], Size):
+    if ROUND_UNIFORM in uniforms and not same(kernel.rounds, 1):
+        dispatch = LateRounds(program, groups[0], kernel.rounds, kernel.work)
+        setters = tuple(setter for setter in setters if setter[0] != ROUND_UNIFORM)
+        receipts = 0
+    elif isinstance(groups[0], Size):
         dispatch = LateDispatch(program, groups[0])
         receipts = 0
     program.require_complete([slot for slot, _, _ in binds], uniforms)

@@ -81,7 +81,7 @@ class Case:
         """The checked run's findings, and the outputs that it computes."""
         memory = self.initial_memory()
         findings = []
-        for kernel in (kernel.now for kernel in self.kernels):
+        for kernel in chain.from_iterable(kernel.each_round() for kernel in self.kernels):
             bound = {b.slot: Bound(memory[b.storage], b.offset // 4, b.size // 4) for b in kernel.bindings}
             if kernel.fault:
                 bound[kernel.fault.slot] = Bound(np.zeros(4, np.uint32), 0, 4)

@@ -9,8 +9,8 @@ void store_state(int part, int time, int n, int direction, int unit, float value
 #if IS_FIRST
 int dispatches_before() { return 0; }
 #else
-uniform int turn;
-int dispatches_before() { return 1 + turn; }
+uniform int this_round;
+int dispatches_before() { return 1 + this_round; }
 #endif
 
 const int SLICES = CEIL_DIV(HIDDEN, 4);

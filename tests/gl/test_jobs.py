@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from helpers import node, noise, onnx_model
+from helpers import assert_close, node, noise, onnx_model, onnxruntime_run
 from onnx import TensorProto, helper, numpy_helper
 
 import gcrt
@@ -91,6 +91,17 @@ def test_jobs_are_cut_anew_as_sizes_grow(scheduler_of_family, monkeypatch):
         jobs = log.jobs("fence")
         assert model.plan(x).plan is plan
         assert max(jobs) * plan.steps[0].kernel.now.work <= scheduler.device.family.work_budget
+
+
+@pytest.mark.parametrize(("hidden", "steps_in_a_job"), [(300, 5), (300, 0.9), (40, 5)])
+def test_a_recurrent_layer_is_cut_between_and_within_steps(scheduler_of_family, monkeypatch, hidden, steps_in_a_job):
+    scheduler = scheduler_of_family("adreno")
+    log = Log(scheduler, monkeypatch)
+    log.set_budget(int(steps_in_a_job * 8 * hidden**2 * 8))
+    x, weights = noise(20, 8, 2), {"w": noise(1, 4 * hidden, 2), "r": noise(1, 4 * hidden, hidden) / hidden}
+    data = onnx_model([node("LSTM", "x,w,r", hidden_size=hidden)], {"x": x}, weights)
+    assert_close(gcrt.load(data, scheduler=scheduler).run(x)["y"], *onnxruntime_run(data, {"x": x}))
+    assert max(log.jobs("fence")) <= 5 < log.events.count("glDispatchCompute")
 
 
 def test_runs_in_flight_add_up(scheduler_of_family, monkeypatch):

@@ -37,3 +37,4 @@ def test_a_wide_layer_at_any_length_and_batch(cell):
     for length, batch in (3, 5), (1, 2), (4, 3):
         inputs = {"x": noise(length, batch, 3), "h": noise(1, batch, 330)}
         assert_close(model.run(inputs)["y"], *onnxruntime_run(data, inputs))
+    assert len(model.plan(inputs).kernels) < 10  # however long the sequences

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from ...core.sizes import capacity, hint, is_live, larger, smaller
+from ...core.sizes import capacity, hint, is_live, larger, same, smaller
 from ...core.types import F32, ceil_div, next_power_of_two, round_up
 from ...gl.limits import Device
-from ...runtime.kernel import GCKernel
+from ...runtime.kernel import ROUND_UNIFORM, GCKernel
 from ...runtime.storage import View
 from ..glsl.access import Load, Port, Store
 from ..glsl.launch import MAX_PASSES, MAX_TOTAL_PASSES, launch, max_threads, powers_of_two
@@ -66,13 +66,18 @@ def _splits(device: Device, problem: Recurrence, most: int) -> list[int]:
     return powers_of_two(min(most, useful))
 
 
-def _in_turns(parts: list[GCKernel], turns: int) -> list[GCKernel]:
-    """The parts of a launch, `turns` times over. Past a count that varies, they have no groups."""
+def _in_rounds(parts: list[GCKernel], rounds: int) -> list[GCKernel]:
+    """The parts of a launch, `rounds` times over."""
+    if len(parts) == 1:
+        (kernel,) = parts
+        return [replace(kernel, uniforms={ROUND_UNIFORM: 0}, rounds=rounds, flops=kernel.flops * rounds)]
+
+    # The parts take turns, so each round is listed. Past a count that varies, they have no groups.
     kernels = []
-    for turn in range(capacity(turns)):
-        is_due = larger(smaller(turns - turn, 1), 0)
+    for number in range(capacity(rounds)):
+        is_due = larger(smaller(rounds - number, 1), 0)
         for part in parts:
-            uniforms = {**part.uniforms, "turn": turn}
+            uniforms = {**part.uniforms, ROUND_UNIFORM: number}
             kernels.append(replace(part, groups=(part.groups[0] * is_due, 1, 1), uniforms=uniforms))
     return kernels
 
@@ -154,7 +159,7 @@ def _build_whole(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> 
         own = defines | {"IS_FIRST": int(is_first)}
         return launch(device, "recurrent", own, ports, groups, units * split, flops, shared_bytes=shared)
 
-    later = _in_turns(parts(is_first=False), ceil_div(problem.length, steps) - 1) if steps < longest else []
+    later = _in_rounds(parts(is_first=False), ceil_div(problem.length, steps) - 1) if steps < longest else []
     return parts(is_first=True) + later
 
 
@@ -236,8 +241,8 @@ def _build_steps(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> 
         own = defines | {"IS_FIRST": int(is_first)}
         return launch(device, "recurrent_step", own, ports, groups, threads, problem.step_flops, shared_bytes=shared)
 
-    turns = problem.length * (1 + problem.cell.reset_first)
-    kernels = parts(is_first=True) + _in_turns(parts(is_first=False), turns - 1)
+    later = problem.length * (1 + problem.cell.reset_first) - 1
+    kernels = parts(is_first=True) + ([] if same(later, 0) else _in_rounds(parts(is_first=False), later))
     if problem.cell.reset_first:
         kernels += pointwise(device, problem.dst.slice(0, 0, 1), dst)
     return kernels

@@ -68,7 +68,7 @@ def test_dynamic_lstm(direction, count, per_channel, tmp_path):
     lstm = node("LSTM", "x,w,r,b", "y,h,c", hidden_size=8, direction=direction)
     source = dynamic(model_of([lstm], samples[0], weights, "y,h,c"), tmp_path, per_channel)
     model = check(source, ["DynamicQuantizeLSTM"], samples, 0.02)  # onnxruntime also rounds the inputs and the state
-    assert operators_of(model, samples[0]).count("QuantizedMatMul") == 1  # for both directions
+    assert operators_of(model, samples[0]).count("QuantizedMatMul") == count  # the weights stay packed
 
     stored = {each.name: onnx.numpy_helper.to_array(each) for each in source.graph.initializer}
     for name in "wr":
