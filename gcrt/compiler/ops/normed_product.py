@@ -11,7 +11,6 @@ from ...gl.limits import Device
 from ...kernels.operand import Operand
 from ...kernels.products.conv import matmul
 from ...kernels.products.problems import RowNorm
-from ...kernels.products.staged import can_normalize
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from .linear import MatMul
@@ -26,14 +25,11 @@ class NormedMatMul(Op):
     epsilon: float
     centre: bool
 
-    def _norm(self, rank: int) -> Normalize:
-        return Normalize((rank - 1,), self.epsilon, self.centre)
-
     def infer(self, x: Spec, weights: Spec) -> Spec:
         return MatMul().infer(x, weights)
 
     def reference(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return MatMul().reference(self._norm(x.ndim).reference(x), weights)
+        return MatMul().reference(Normalize((x.ndim - 1,), self.epsilon, self.centre).reference(x), weights)
 
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
         return MatMul().sliced_axis(inputs, sliced, output)
@@ -42,15 +38,12 @@ class NormedMatMul(Op):
         return MatMul().constant_layout(index, shape)
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        x, weights = inputs
-        if can_normalize(device, x.shape[-1]):
-            return matmul(device, Operand(x), Operand(weights), outputs[0], RowNorm(self.epsilon, self.centre))
-        rows = View.scratch(x.shape, x.dtype, len(x.shape) - 1)
-        kernels = self._norm(len(x.shape)).lower(device, [x], [Operand(rows)])
-        return kernels + MatMul().lower(device, [rows, weights], outputs)
+        x, weights = map(Operand, inputs)
+        return matmul(device, x, weights, outputs[0], RowNorm(self.epsilon, self.centre))
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
         weights = sample(44, 10)
         yield Example(cls(1e-5, True), [sample(2, 9, 44) + 100, weights - weights.mean(0)], [1])
         yield Example(cls(1e-5, False), [sample(5, 44), weights], [1])
+        yield Example(cls(1e-5, False), [sample(2, 4), sample(4, 1)], [1])  # too short to be staged

@@ -17,13 +17,15 @@ from ..glsl.indexing import holds_quads
 from ..glsl.launch import MAX_PASSES
 from ..operand import Operand
 from ..pointwise import copy, pointwise
+from ..reductions.normalize import normalize
+from ..reductions.walks import Walk
 from ..variants import Tiles, Variant, choose
 from .columns import COLUMNS
 from .depthwise import BY_COLUMNS, BY_PIXELS
 from .direct import DIRECT, direct_tiles
 from .frugal import FRUGAL
 from .problems import Depthwise, Product, RowNorm, Sizes, Work
-from .staged import STAGED, staged_tiles
+from .staged import STAGED, can_normalize, staged_tiles
 from .strips import STRIPS
 from .teams import TEAMS
 
@@ -45,6 +47,17 @@ def _build_apart(device: Device, product: Product, tile: tuple[int, ...]) -> lis
 # A separable pair as two kernels. It costs the most, as `worth_merging` has already decided against it.
 _APART = Variant[Product]("apart", lambda device, product: Tiles([()], [math.inf]), _build_apart, _apart_refusal)
 
+
+def _build_norm_apart(device: Device, product: Product, tile: tuple[int, ...]) -> list[GCKernel]:
+    assert product.norm
+    rows = Operand(View.scratch(product.src.shape, product.src.loaded_type, sliced=0))
+    kernels = normalize(device, Walk.along(product.src, [0]), product.src, rows, *product.norm)
+    return kernels + product_kernels(device, product._replace(src=rows, norm=None))
+
+
+# A norm and its matrix product as two kernels, for where no staged tile applies.
+_NORM_APART = Variant[Product]("norm_apart", lambda device, product: Tiles([()], [math.inf]), _build_norm_apart)
+
 PRODUCT_VARIANTS = [
     TEAMS,
     DIRECT,
@@ -63,7 +76,10 @@ DEPTHWISE_VARIANTS = [
 def product_kernels(device: Device, product: Product) -> list[GCKernel]:
     first = product.depthwise or product  # the convolution that reads from memory
     key = f"conv {hint(product.work)} stride {first.sliding.stride} {first.src.view.dtype} {product.weights.view.dtype}"
-    return choose(device, key, product, [STAGED] if product.norm else PRODUCT_VARIANTS)
+    if product.norm:
+        merged = [STAGED] if can_normalize(device, product.sizes.inputs) else []
+        return choose(device, f"normalized {key}", product, [*merged, _NORM_APART])
+    return choose(device, key, product, PRODUCT_VARIANTS)
 
 
 def depthwise_kernels(device: Device, problem: Depthwise) -> list[GCKernel]:
