@@ -20,6 +20,7 @@ from .acl.layer_info import (
     ActivationFunction,
     ActivationLayerInfo,
     ConvertPolicy,
+    ConvolutionMethod,
     DimensionRoundingType,
     FullyConnectedLayerInfo,
     GEMMInfo,

@@ -40,6 +40,20 @@ class ConvertPolicy(Enum):
     SATURATE = 1
 
 
+class ConvolutionMethod(Enum):
+    """By default gcrt takes Winograd's method where it pays. GEMM and DIRECT both mean plain sums of products."""
+
+    DEFAULT = auto()
+    GEMM = auto()
+    DIRECT = auto()
+    WINOGRAD = auto()
+
+    @property
+    def winograd(self) -> bool | None:
+        """As `ops.Conv` takes it."""
+        return None if self is ConvolutionMethod.DEFAULT else self is ConvolutionMethod.WINOGRAD
+
+
 class DimensionRoundingType(Enum):
     FLOOR = 0
     CEIL = 1

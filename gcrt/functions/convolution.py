@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from ..acl.layer_info import ActivationLayerInfo, PadStrideInfo, WeightsInfo
+from ..acl.layer_info import ActivationLayerInfo, ConvolutionMethod, PadStrideInfo, WeightsInfo
 from ..compiler.nodes import Tensor
 from ..compiler.ops import Conv
 from ..core.errors import require
@@ -70,11 +70,13 @@ class _Convolution:
         act_info: ActivationLayerInfo | None,
         dilation: tuple[int, int] = (1, 1),
         groups: int = 1,
+        method: ConvolutionMethod = ConvolutionMethod.DIRECT,
     ) -> None:
         b, maps = self.b, self.maps
         outputs, _, height, width = filters.shape
         sliding = require_kind(conv_info, PadStrideInfo, "conv_info").sliding((width, height), dilation)
-        op = Conv(_with_an_output(sliding, maps.size), groups, maps.channels_last)
+        winograd = require_kind(method, ConvolutionMethod, "method").winograd
+        op = Conv(_with_an_output(sliding, maps.size), groups, maps.channels_last, winograd)
         bias = b.read_biases(biases, self._weights_tensor, outputs) or self._own_biases
         result = maps.result_info(output, QuantizationInfo())
         x = maps.with_four_axes(b, self.x)
@@ -105,6 +107,7 @@ class GCConvolutionLayer(IGCSimpleFunction):
         dilation: tuple[int, int] = (1, 1),
         act_info: ActivationLayerInfo | None = None,
         num_groups: int = 1,
+        method: ConvolutionMethod = ConvolutionMethod.DEFAULT,
     ) -> None:
         described = require_kind(weights_info or WeightsInfo(), WeightsInfo, "weights_info")
         groups = require_whole(num_groups, "num_groups", 1)
@@ -120,12 +123,12 @@ class GCConvolutionLayer(IGCSimpleFunction):
                 all(n in (0, actual) for n, actual in zip(stated, (outputs, width, height))),
                 f"{described} does not describe weights of shape {weights.shape}; correct it, or leave it out",
             )
-        convolution.write(filters, biases, output, conv_info, act_info, dilation, groups)
+        convolution.write(filters, biases, output, conv_info, act_info, dilation, groups, method)
         self._configure(convolution.b)
 
 
 class GCDirectConvolutionLayer(IGCSimpleFunction):
-    """`GCConvolutionLayer` with no dilation and no groups."""
+    """`GCConvolutionLayer` with no dilation and no groups, and never by Winograd's method."""
 
     def configure(
         self,

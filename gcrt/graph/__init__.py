@@ -1,5 +1,6 @@
 """Graphs of operators: building, optimising and running them."""
 
+from ..acl.layer_info import ConvolutionMethod
 from ..compiled.config import GraphConfig
 from ..compiler.graph import Edge, Graph
 from ..compiler.nodes import Node, Tensor
@@ -30,7 +31,7 @@ from .layers import (
     SoftmaxLayer,
     TensorDescriptor,
 )
-from .stream import ConvolutionMethod, DepthwiseConvolutionMethod, FastMathHint, ILayer, Stream, SubStream
+from .stream import DepthwiseConvolutionMethod, FastMathHint, ILayer, Stream, SubStream
 
 __all__ = [
     "ActivationLayer",

@@ -6,7 +6,13 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ..acl.encodings import after_activation, after_softmax
-from ..acl.layer_info import ActivationLayerInfo, NormalizationLayerInfo, PadStrideInfo, PoolingLayerInfo
+from ..acl.layer_info import (
+    ActivationLayerInfo,
+    ConvolutionMethod,
+    NormalizationLayerInfo,
+    PadStrideInfo,
+    PoolingLayerInfo,
+)
 from ..compiler import ops
 from ..core.errors import require
 from ..core.types import Spec, require_finite, require_kind, require_whole
@@ -136,6 +142,8 @@ class ConvolutionLayer(ILayer):
         tail = stream.tail()
         outputs = require_whole(self.ofm, "ofm", 1)
         conv = _convolution(self, tail, require_whole(self.num_groups, "num_groups", 1))
+        method = require_kind(stream.hints().convolution_method_hint, ConvolutionMethod, "convolution_method_hint")
+        conv = replace(conv, winograd=method.winograd)
         require(
             tail.channels % conv.groups == outputs % conv.groups == 0,
             f"{conv.groups} groups do not divide {tail.channels} input and {outputs} output channels",

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..acl.layer_info import ConvolutionMethod
 from ..compiled.config import GraphConfig
 from ..compiler.graph import Graph
 from ..compiler.nodes import Node, Tensor
@@ -22,14 +23,13 @@ from .tail import LayerBuilder, Tail
 Layer = TypeVar("Layer", bound="ILayer")
 AnyStream = TypeVar("AnyStream", bound="IStream")
 
-ConvolutionMethod = Enum("ConvolutionMethod", "DEFAULT GEMM DIRECT WINOGRAD")
 DepthwiseConvolutionMethod = Enum("DepthwiseConvolutionMethod", "DEFAULT GEMV OPTIMIZED_3x3")
 FastMathHint = Enum("FastMathHint", "ENABLED DISABLED")
 
 
 @dataclass
 class StreamHints:
-    """The target is `finalize`'s default. The others change no result: gcrt picks each kernel by its shapes."""
+    """The target is `finalize`'s default. The last two change nothing: gcrt picks those kernels by their shapes."""
 
     target_hint: Target = Target.UNSPECIFIED
     convolution_method_hint: ConvolutionMethod = ConvolutionMethod.DEFAULT

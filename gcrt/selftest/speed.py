@@ -103,7 +103,8 @@ def _inside_network(b: Builder, side: int, dtype: np.dtype, layer: Callable[[Ten
 
 
 def _convolution(window: int, groups: int, b: Builder, side: int) -> Tensor:
-    op = ops.Conv.of((window, window), groups, pads=(window // 2,) * 4)
+    sliding = Sliding.of((window, window), pads=(window // 2,) * 4)
+    op = ops.Conv(sliding, groups, winograd=False)  # so that its rate can be set against the peak
     weights = constant(sample(_CHANNELS, _CHANNELS // groups, window, window) / _CHANNELS)
     return _inside_network(b, side, F32, lambda x: b.add(op, x, weights, constant(sample(_CHANNELS))))
 

@@ -2,7 +2,7 @@
 // 2-D convolution (see product.glsl) through shared memory (see staging.glsl). A group stages the patch of the source that
 // lies under all its windows, so it fetches no pixel twice. An invocation's pixels form a column, and a step is one column
 // of the window for one input slice, so each source that it reads serves several taps.
-// A chunk has DEPTH input slices for each of INPUT_SPLIT parts. TAP_SPLIT is 1, or the window's width.
+// A chunk has DEPTH input slices for each of INPUT_SPLIT parts. TAP_SPLIT divides the window's width.
 #include "product.glsl"
 
 const ivec2 PATCH = (ivec2(PIXEL_THREADS, PIXELS) - 1) * STRIDE.xy + WINDOW.xy;
@@ -48,7 +48,7 @@ Fetched fetch_row(int chunk, int load) {
 
 void multiply(int own_step) {
     int depth = quotient(own_step, OWN_COLUMNS) * INPUT_SPLIT + quotient(own_part(), TAP_SPLIT);
-    int tap_x = remainder(own_step, OWN_COLUMNS) + remainder(own_part(), TAP_SPLIT);
+    int tap_x = remainder(own_step, OWN_COLUMNS) * TAP_SPLIT + remainder(own_part(), TAP_SPLIT);
     int top = source_place(ivec3(tap_x, 0, depth)) + own_pixel();
     VECTOR column[PATCH.y];
     for (int y = 0; y < PATCH.y; ++y) column[y] = ours(scratch)[top + y * LINE];

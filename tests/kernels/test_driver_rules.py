@@ -50,6 +50,8 @@ def other_families_kernels():
                 yield from kernel.choice.build(tile)
     for graph, _ in example_graphs():
         yield from lower(graph, MALI.of_family(FAMILIES["software"])).kernels
+        if getattr(graph.nodes()[0].op, "winograd", False):
+            yield from lower(graph, MALI.of_family(FAMILIES["nvidia"])).kernels
     few, many = (View.scratch((rows, 8), np.dtype("float32")) for rows in (16, 9000))
     yield from Attention().lower(MALI.of_family(FAMILIES["nvidia"]), [few, many, many], [Operand(few)])
     wide, tall, places = (View.scratch(shape, np.dtype("int32")) for shape in ((99, 9000), (9000, 99), (9000, 99)))

@@ -6,6 +6,7 @@ The argument is a list of jobs in JSON. A line that starts with `@kernel` follow
 import json
 import sys
 from ctypes import CDLL
+from dataclasses import replace
 from pathlib import Path
 
 from compiler import Compiler
@@ -13,6 +14,7 @@ from workloads import model_graph
 
 from gcrt.compiled.config import GraphConfig
 from gcrt.compiler.lowering import lower
+from gcrt.compiler.ops import Conv
 from gcrt.compiler.passes import optimize
 
 
@@ -21,7 +23,11 @@ def main() -> None:
     device = compiler.context.device
     for job in json.loads(sys.argv[1]):
         config = GraphConfig(precision="f16" if job["type"] == "f16" else "f32")
-        plan = lower(optimize(model_graph(Path(job["path"])), device, config), device, config)
+        graph = model_graph(Path(job["path"]))
+        for node in graph.nodes():
+            if job["is_layer"] and isinstance(node.op, Conv):  # a layer is there to show the loop of plain sums
+                node.op = replace(node.op, winograd=False)
+        plan = lower(optimize(graph, device, config), device, config)
         kernels = [kernel for kernel in plan.kernels if kernel.flops]
         if job["is_layer"]:
             kernels = [max(kernels, key=lambda kernel: kernel.flops)]

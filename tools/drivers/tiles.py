@@ -31,7 +31,7 @@ def main() -> None:
         weights = np.zeros((_SHAPE[1], _SHAPE[1], window, window), F32)
         (packed,) = View.constants([(weights, weights_layout(weights.shape))])
         sliding = Sliding.of((window, window), pads=(window // 2,) * 4)
-        product = Convolution(src, Operand(packed), dst, sliding).as_product()
+        product = Convolution(src, Operand(packed), dst, sliding, winograd=False).as_product()
         (kernel,) = product_kernels(unlimited, product)
         choice = kernel.choice
         eligible = set(choice.candidates())

@@ -52,6 +52,7 @@ class Conv(ChannelOrder, Op):
     sliding: Sliding
     groups: int = 1
     channels_last: bool = False
+    winograd: bool | None = None  # whether to take that method where it applies; None leaves it to the costs
 
     @classmethod
     def of(cls, window: Shape, groups: int = 1, channels_last: bool = False, **geometry: Any) -> "Conv":
@@ -101,7 +102,8 @@ class Conv(ChannelOrder, Op):
     def between(self, src: Operand, weights: Operand, dst: Operand) -> Convolution:
         """The convolution as the kernels take it."""
         order = self.channels_first(len(src.shape))
-        return Convolution(src.transpose(order), weights, dst.transpose(order), self.sliding, self.groups)
+        src, dst = src.transpose(order), dst.transpose(order)
+        return Convolution(src, weights, dst, self.sliding, self.groups, self.winograd)
 
     def convolution(self, inputs: Sequence[View], output: Operand) -> Convolution:
         x, weights, *bias = inputs
@@ -132,6 +134,8 @@ class Conv(ChannelOrder, Op):
         yield Example(cls.of((3, 3), groups=8, pads=(1, 1, 1, 1)), [sample(1, 8, 7, 4), sample(8, 1, 3, 3)], [1])
         yield Example(cls.of((2, 3), 3, True, stride=(2, 2)), [sample(1, 11, 5, 3), sample(6, 1, 2, 3)], [1])
         yield Example(cls.of((3, 2), 1, True, pads=(1, 1, 2, 0)), [sample(2, 4, 3, 8), sample(9, 8, 3, 2)], [1])
+        winograd = cls(Sliding.of((3, 3), dilation=(1, 2), pads=(1, 2, 0, 1)), winograd=True)
+        yield Example(winograd, [sample(2, 6, 6, 5), sample(5, 6, 3, 3), sample(5)], [1, 2])
         yield Example(cls.of((3,), pads=(0, 2)), [sample(1, 1, 9), sample(1, 1, 3)], [1])
         yield Example(cls.of((2, 1, 2), pads=(1, 0, 0, 0, 0, 1)), [sample(1, 2, 3, 2, 3), sample(4, 2, 2, 1, 2)], [1])
 

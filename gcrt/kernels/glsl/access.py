@@ -236,6 +236,26 @@ class EarlyStore(Store):
         return variables + self._function("void", f"expect_{self.name}", [], loads) + super()._definition(rolls_loops)
 
 
+class BatchedStore(EarlyStore):
+    """Up to `count` stores are expected at once. Both functions take a constant `int slot` first, which pairs them."""
+
+    def __init__(self, name: str, operand: Operand, dtype: np.dtype, shape: Shape, quad_axis: int, count: int) -> None:
+        super().__init__(name, operand, dtype, shape, quad_axis)
+        self._count = count
+
+    def _read(self, array: Array) -> str:
+        return f"{super()._read(array)}[slot]"
+
+    def _function(self, result: str, name: str, extra: list[str], statements: list[str]) -> list[str]:
+        first, *body = super()._function(result, name, extra, statements)
+        return [first.replace("(", "(int slot, ", 1), *body]
+
+    def _definition(self, rolls_loops: bool) -> list[str]:
+        lines = super()._definition(rolls_loops)
+        variables = len(self.arrays) - 1
+        return [line.replace("[slot]", f"[{self._count}]") for line in lines[:variables]] + lines[variables:]
+
+
 class Lowest(Port):
     """`int lower_NAME(int c0, ..., int value)`: an atomic minimum of int32, which returns what was there."""
 

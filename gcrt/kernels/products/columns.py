@@ -14,7 +14,7 @@ from .product import tiled_variant
 from .product_costs import priced
 from .product_tiles import CORE_REGISTERS, Demand, Tile, combinations
 
-_LARGEST_WINDOW = 5
+_LARGEST_WINDOW = 11
 _LARGEST_STRIDE = 2
 _SUMS_AT_ONCE = 8  # that the parts add up between two barriers
 
@@ -101,10 +101,10 @@ def _tiles(device: Device, work: Work) -> Tiles:
     choices = Tile(
         pixels=(2, 4, 5, 7),
         slices=(1, 2),
-        pixel_threads=(4, 8, 16),
+        pixel_threads=(4, 8, 16, 32) if work.out_slices <= 2 else (4, 8, 16),
         slice_threads=(1, 2, 4, 8, 16),
         input_split=(1, 2, 4, 8, 16),
-        tap_split=tuple({1, window_x}),
+        tap_split=tuple(parts for parts in range(1, window_x + 1) if window_x % parts == 0),
         depth=(1, 2, 4),
     )
     table = combinations(device, choices)

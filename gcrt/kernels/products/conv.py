@@ -28,6 +28,8 @@ from .problems import Depthwise, Product, RowNorm, Sizes, Work
 from .staged import STAGED, can_normalize, staged_tiles
 from .strips import STRIPS
 from .teams import TEAMS
+from .winograd_fused import FUSED
+from .winograd_steps import in_steps
 
 _REUSE_TO_REPACK = 64  # products per input element, from which a copy in slices of four channels pays
 _WORK_TO_REPACK = 1 << 22  # products in all; below this the extra dispatch costs more
@@ -65,6 +67,8 @@ PRODUCT_VARIANTS = [
     STRIPS,
     STAGED,
     COLUMNS,
+    in_steps([DIRECT, FRUGAL, STRIPS, STAGED]),
+    FUSED,
     _APART,
 ]
 DEPTHWISE_VARIANTS = [
@@ -122,6 +126,7 @@ class Convolution(NamedTuple):
     dst: Operand
     sliding: Sliding
     groups: int = 1
+    winograd: bool | None = None
 
     def kernels(self, device: Device) -> list[GCKernel]:
         if not self.dst.view.layout.size:
@@ -148,7 +153,7 @@ class Convolution(NamedTuple):
             self.src.shape[0], self.groups, inputs, outputs // self.groups, self.src.shape[2:], self.dst.shape[2:]
         )
         inputs_last = self.weights.transpose((0, *range(2, len(self.weights.shape)), 1))
-        return Product(self.src, inputs_last, self.dst, sizes, self.sliding)
+        return Product(self.src, inputs_last, self.dst, sizes, self.sliding, winograd=self.winograd)
 
     def _in_bands(self, device: Device) -> list[GCKernel]:
         """One image beyond the block limit, a band of rows at a time through scratch memory; nothing if none fits."""

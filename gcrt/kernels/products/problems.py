@@ -100,6 +100,7 @@ class Product(NamedTuple):
     depthwise: Depthwise | None = None
     packed: Packed | None = None  # the weights again, for a kernel that takes their words apart itself
     norm: RowNorm | None = None
+    winograd: bool | None = None  # whether to take that method where it applies; None leaves it to the costs
 
     @property
     def work(self) -> Work:

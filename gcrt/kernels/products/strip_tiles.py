@@ -151,6 +151,7 @@ def _registers(device: Device, layer: Layer, tile: Strip) -> int:
     has_plain_taps = layer.is_pointwise or (tile.copies and not device.family.branches_freely)
     window = 0 if has_plain_taps else 2 * max(edges - 2, 0) + (tile.rows == 1 or spacing < layer.stride) * 5
     offsets = (0 if layer.is_fixed else layer.loads(tile)) + (tile.parts > 1 and tile.rows == 1)
+    offsets += layer.is_pointwise and layer.groups > 1
     return sums * tile.sums + sources + 4 * tile.slices + window + offsets + 16
 
 

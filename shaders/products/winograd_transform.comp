@@ -1,0 +1,88 @@
+#version 310 es
+// One of the three transforms of winograd.glsl, as a kernel of its own. An *item* is a patch, a window or a patch's sums,
+// for one slice. An invocation works out one row of an item's result, which takes few registers.
+#define PATCH_STAGE 0
+#define WINDOW_STAGE 1
+#define SUM_STAGE 2
+#define STORES_RESULTS (STAGE == SUM_STAGE)
+#include "winograd.glsl"
+
+// An item is (number, slice, group). A window's number is its input's.
+// Patches go in bands, and count from the band's first.
+#if STAGE != WINDOW_STAGE
+uniform int band_start;
+#endif
+
+#if STAGE == PATCH_STAGE
+vec4 load_src(int n, int g, int slice, int pixel);
+void store_points(int point, int g, int slice, int number, vec4 value);
+const ivec2 GIVEN = ivec2(SPAN), MADE = ivec2(SPAN);
+
+void transform(inout vec4 line[SPAN], int axis) { transform_source(line); }
+
+vec4 given(ivec3 item, int x, int y) {
+    ivec4 origin = block_origin(band_start + item.x);
+    ivec3 at = moved(origin.xyz - PAD, x, y);
+    bool is_real = is_within(at, IN_SIZE);
+    return only_if(is_real, load_src(origin.w, item.z, item.y, is_real ? input_pixel(at) : 0));
+}
+
+#elif STAGE == WINDOW_STAGE
+vec4 load_weights(int g, int slice, int tap, int i);
+void store_points(int point, int g, int slice, int i, vec4 value);
+const ivec2 GIVEN = WINDOW.xy, MADE = ivec2(SPAN);
+
+void transform(inout vec4 line[SPAN], int axis) { transform_weights(line, axis == 0 ? GIVEN.x : GIVEN.y); }
+vec4 given(ivec3 item, int x, int y) { return load_weights(item.z, item.y, y * GIVEN.x + x, item.x); }
+
+#else
+vec4 load_points(int point, int g, int slice, int number);
+void store_dst(int n, int g, int slice, int pixel, vec4 value);
+const ivec2 GIVEN = ivec2(SPAN), MADE = BLOCK;
+
+void transform(inout vec4 line[SPAN], int axis) { transform_sums(line, axis == 0 ? MADE.x : MADE.y); }
+vec4 given(ivec3 item, int x, int y) { return load_points(y * SPAN + x, item.z, item.y, item.x); }
+#endif
+
+// The results queue up, so that their long store stays in a loop.
+void store_row(ivec3 item, int y, vec4 line[SPAN]) {
+#if STORES_RESULTS
+    if (band_start + item.x >= ALL_PATCHES) return;
+    ivec4 origin = block_origin(band_start + item.x);
+    for (int x = 0; x < unknown(MADE.x); ++x) {
+        ivec3 at = moved(origin.xyz, x, y);
+        if (!is_within(at, OUT_SIZE)) break;
+        store_dst(origin.w, item.z, item.y, output_pixel(at), repaired(origin.w, item.z, item.y, at, line[0]));
+        for (int later = 1; later < MADE.x; ++later) line[later - 1] = line[later];
+    }
+#else
+    for (int x = 0; x < SPAN; ++x) store_points(y * SPAN + x, item.z, item.y, item.x, line[x]);
+#endif
+}
+
+// What four of the given rows, from `first` on, count for in a row of the result.
+vec4 shares_in(int row, int first) {
+    vec4 line[SPAN];
+    for (int y = 0; y < SPAN; ++y) line[y] = vec4(equal(ivec4(y - first), ivec4(0, 1, 2, 3)));
+    transform(line, 1);
+    vec4 shares = line[0];
+    for (int y = 1; y < MADE.y; ++y) shares = mix(shares, line[y], bvec4(y == row));
+    return shares;
+}
+
+void main() {
+    int index = quotient(group_index(), MADE.y) * THREADS + thread_index(), row = remainder(group_index(), MADE.y);
+    if (index >= ITEMS.x * ITEMS.y * ITEMS.z) return;
+    ivec3 item = unflatten(index, ITEMS);
+
+    // Of six given rows, the first counts only in the first row of the result, and the last only in the last.
+    int first = int(GIVEN.y == SPAN && row > 0), end = GIVEN.y - int(GIVEN.y == SPAN && row < MADE.y - 1);
+    vec4 shares = shares_in(row, 0), later_shares = shares_in(row, 4), line[SPAN];
+    for (int x = 0; x < SPAN; ++x) line[x] = vec4(0.0);
+    for (int y = first; y < unknown(end); ++y) {
+        float share = y < 4 ? lane_of(shares, y) : lane_of(later_shares, y & 1);
+        for (int x = 0; x < GIVEN.x; ++x) line[x] += share * given(item, x, y);
+    }
+    transform(line, 0);
+    store_row(item, row, line);
+}
