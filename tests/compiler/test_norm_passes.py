@@ -67,3 +67,13 @@ def test_a_norm_enters_the_products_that_alone_read_it(centre, is_kept, schedule
         return b.apply("add", y, rows) if is_kept else y
 
     assert (ops.Normalize in operators_of(write, (2, 5, 36), scheduler_of_family("nvidia"))) == is_kept
+
+
+def test_shared_weights_are_not_copied_for_each_norm(scheduler_of_family):
+    def write(b, x):
+        shared = weights(8, 8)
+        for _ in range(2):
+            x = b.add(ops.MatMul(), b.normalize(x, [1], 1e-5), shared)
+        return x
+
+    assert operators_of(write, (3, 8), scheduler_of_family("nvidia")).count(ops.Normalize) == 2

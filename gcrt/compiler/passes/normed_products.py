@@ -48,7 +48,8 @@ def fold_norms(graph: Graph, device: Device) -> None:
         affine = _Affine([norm], np.ones(depth, F32), np.zeros(depth, F32))
         while len(after := readers(affine.nodes[-1])) == 1 and (longer := _extended(affine, after[0])):
             affine = longer
-        if after and _pays(device, affine.nodes[-1].outputs[0], after):
+        shares_weights = any(len(consumers[node.inputs[-1]]) > 1 for node in after)  # each would need its own copy
+        if after and not shares_weights and _pays(device, affine.nodes[-1].outputs[0], after):
             folded |= {product: _fold(affine, product, readers(product)) for product in after}
     graph.set_nodes([new for node in graph.nodes() for new in folded.get(node, [node])])
 
