@@ -62,6 +62,10 @@ class Operand:
         """This source, followed by `formula`."""
         return replace(self._composed(formula, extras, new_first=False), magnitude=_ANY_INTEGER)
 
+    def as_floats(self) -> "Operand":
+        """This source of integers, converted."""
+        return self.after_load(Formula.input(0, I32).cast(F32))
+
     def before_store(self, formula: Formula, *extras: View) -> "Operand":
         """This destination, preceded by `formula`."""
         return self._composed(formula, extras, new_first=True)

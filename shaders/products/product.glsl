@@ -14,7 +14,7 @@ VECTOR load_src(int n, int g, int slice, int pixel);
 VECTOR load_weights(int g, int o, int tap, int i);
 #endif
 void expect_dst(int n, int g, int slice, int pixel);  // comes before each store
-void store_dst(int n, int g, int slice, int pixel, VECTOR value);
+void store_dst(int n, int g, int slice, int pixel, TOTAL value);  // floats that stand for integers meet as integers
 
 // If SEPARABLE, the window belongs to a depthwise convolution in front, and the product itself is 1x1.
 const int SUM_TAPS = SEPARABLE == 1 ? 1 : TAPS;
@@ -174,7 +174,7 @@ void expect_first_store() {
     if (at.exists) expect_dst(at.n, own_group(), at.slice, at.pixel);
 }
 
-void store(int k, int owner, VECTOR value, bool is_first) {
+void store(int k, int owner, TOTAL value, bool is_first) {
     Place at = place_of(k, owner);
     if (!at.exists) return;
     if (!(EXPECTS_EARLY && is_first)) expect_dst(at.n, own_group(), at.slice, at.pixel);
@@ -185,7 +185,7 @@ void store(int k, int owner, VECTOR value, bool is_first) {
 // with sums[k] here, all the sums would live in memory from the start.
 void store_own_sums() {
     for (int k = 0; k < rolled(SUMS); ++k) {
-        store(k, thread_index(), sums[0], k == 0);
+        store(k, thread_index(), TOTAL(sums[0]), k == 0);
         for (int later = 1; later < SUMS; ++later) sums[later - 1] = sums[later];
     }
 }
@@ -209,9 +209,9 @@ void store_sums() {
         for (int pass = 0; pass < rolled(CEIL_DIV(AT_ONCE, SPLIT)); ++pass) {
             int k = pass * SPLIT + own_part();
             if ((AT_ONCE % SPLIT == 0 || k < AT_ONCE) && (SUMS % AT_ONCE == 0 || first + k < SUMS)) {
-                VECTOR sum = ours(scratch)[k * THREADS + owner];
+                TOTAL sum = TOTAL(ours(scratch)[k * THREADS + owner]);
                 for (int part = 1; part < rolled(SPLIT); ++part) {
-                    sum += ours(scratch)[k * THREADS + part * PART_THREADS + owner];
+                    sum += TOTAL(ours(scratch)[k * THREADS + part * PART_THREADS + owner]);
                 }
                 store(first + k, owner, sum, first + pass == 0);
             }

@@ -148,7 +148,7 @@ class QuantizedProduct(Op):
         if not self.float_run:
             return self._multiply(device, src, weights, outputs[0])
 
-        src, weights = (factor.after_load(Formula.input(0, I32).cast(F32)) for factor in (src, weights))
+        src, weights = src.as_floats(), weights.as_floats()
         whole = Formula.input(0).cast(I32)
         weights_axis = self.input_axis(len(weights.shape))
         depth = weights.shape[weights_axis]
@@ -184,7 +184,7 @@ class QuantizedProduct(Op):
         for zeros in inputs[2:]:
             weights = weights.after_load(value - Formula.input(1, I32), zeros)
         if src.loaded_type == F32:
-            weights = weights.after_load(value.cast(F32))
+            weights = weights.as_floats()
         return src, weights
 
     @classmethod

@@ -11,9 +11,11 @@ from ...core.sizes import capacity, guard, hint, is_live
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ..glsl.access import EarlyStore, Finish, Load, Port
+from ..glsl.formulas import vector_type
 from ..glsl.late import LateFactor
 from ..glsl.launch import MAX_PASSES, launch, value_types
 from ..glsl.window import pointwise_defines, window_defines
+from ..operand import exact_terms
 from ..variants import Tiles, Variant
 from .problems import Product, Work
 from .product_tiles import Tile
@@ -44,6 +46,11 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
     batch, groups, inputs, outputs, size, output = product.sizes
     area = math.prod(output)
     dtype = product.src.loaded_type
+    longest = work._replace(in_slices=_longest_sum(work, tile))
+    blocks_in_sum = tile.passes(longest) * (product.sliding.window[0] if tile.in_columns else 1)
+    is_exact_in_floats = 4 * blocks_in_sum <= exact_terms(product.src, product.weights)  # an invocation's part
+    if is_exact_in_floats and device.family.cost_model == "cycles" and not product.depthwise:
+        product = product._replace(src=product.src.as_floats(), weights=product.weights.as_floats())
     weights = product.load_weights()
     flops = 2 * batch * area * math.prod(weights.shape)
 
@@ -69,10 +76,9 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
     factors, their_defines = _factor_ports(device, product, tile, source, weights)
     ports += [*factors, EarlyStore("dst", product.dst, dtype, (batch, groups, outputs, area), quad_axis=2)]
 
-    longest = work._replace(in_slices=_longest_sum(work, tile))
-    blocks_in_sum = tile.passes(longest) * (product.sliding.window[0] if tile.in_columns else 1)
     defines = {
-        **value_types(dtype),
+        **value_types(product.src.loaded_type),
+        "TOTAL": vector_type(dtype),
         **window,
         **their_defines,
         **{name.upper(): value for name, value in tile._asdict().items()},

@@ -251,10 +251,10 @@ def test_dynamically_quantized_siblings_are_one_product(dtype):
     assert len(shaders) <= 5  # with a copy for each part of the concatenation
 
 
-@pytest.mark.parametrize("terms", [518, 523, 1100])
+@pytest.mark.parametrize("terms", [518, 1100, 2100])
 @pytest.mark.parametrize("signs", [(1, 1), (-1, -1), (1, -1)])
 def test_sums_of_bytes_are_exact_around_the_limit_of_floats(terms, signs, monkeypatch, scheduler_of_family):
-    if terms > 1000:  # in several runs, as a large product is
+    if terms == 1100:  # in several runs, as a large product is
         monkeypatch.setattr(float_sums, "_LEAST_RUN", 1)
     weights = np.repeat(np.resize(np.int8(signs) * 127, terms)[:, None], 4, 1)
     x = np.stack([np.full(terms, 255), np.resize([255, 0], terms), np.resize([0, 255], terms)]).astype(np.uint8)
@@ -262,7 +262,7 @@ def test_sums_of_bytes_are_exact_around_the_limit_of_floats(terms, signs, monkey
     data = onnx_model([node("MatMulInteger", "x,w")], {"x": x}, {"w": weights}, dtype=np.int32)
     model = gcrt.load(data, scheduler=scheduler_of_family("nvidia"), cache=False)
     np.testing.assert_array_equal(model.run(x)["y"], x.astype(int) @ weights)
-    if terms > 1000:
+    if terms == 1100:
         assert len(shaders_of(model, {"x": x})) > 1
 
 
