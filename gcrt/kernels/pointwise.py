@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..core.layout import Layout
 from ..core.sizes import hint, is_live
 from ..core.types import ceil_div
 from ..gl.limits import Device
@@ -27,6 +28,14 @@ class Elements(NamedTuple):
     dst: Operand
     shape: tuple[int, int]
 
+    @staticmethod
+    def in_order_of(layout: Layout, src: Operand, dst: Operand) -> "Elements":
+        """Visits the elements in the order in which they lie in `layout`."""
+        order = sorted(range(len(layout.shape)), key=lambda a: (a != layout.sliced, -abs(hint(layout.strides[a]))))
+        src, dst = src.transpose(order), dst.transpose(order)
+        quad_extent = layout.size if layout.sliced is None else dst.shape[0]
+        return Elements(src, dst, (quad_extent, layout.size // quad_extent))
+
     @property
     def vectors(self) -> int:
         return ceil_div(self.shape[0], 4) * self.shape[1]
@@ -44,12 +53,7 @@ def pointwise(device: Device, src: Operand, dst: Operand) -> list[GCKernel]:
     if kernels := turn(device, src, dst):
         return kernels
 
-    # Visit the elements in the order in which dst lies in memory.
-    layout = dst.view.layout
-    order = sorted(range(len(layout.shape)), key=lambda a: (a != layout.sliced, -abs(hint(layout.strides[a]))))
-    src, dst = src.transpose(order), dst.transpose(order)
-    quad_extent = size if layout.sliced is None else dst.shape[0]
-    problem = Elements(src, dst, (quad_extent, size // quad_extent))
+    problem = Elements.in_order_of(dst.view.layout, src, dst)
     return choose(device, f"pointwise {problem.vectors} {len(src.views) + len(dst.views)}", problem, POINTWISE_VARIANTS)
 
 

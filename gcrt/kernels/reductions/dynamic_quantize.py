@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...core.sizes import hint, is_live, larger, smaller
+from ...core.sizes import is_live, larger, smaller
 from ...core.types import F32, I32, ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
@@ -10,6 +10,7 @@ from ...runtime.storage import View
 from ..glsl.access import Load, Port, Store
 from ..glsl.launch import launch, max_threads
 from ..operand import Operand
+from ..pointwise import Elements
 
 _MAX_PASSES = 64  # of one invocation over its blocks
 _MAX_SEEN = 16  # vectors that each invocation may read to spare a dispatch
@@ -34,19 +35,14 @@ def _tile(device: Device, vectors: int) -> _Tile:
 
 def dynamic_quantize(device: Device, src: Operand, steps: Operand, encoding: Operand) -> list[GCKernel]:
     """`steps` are the codes of src, less their zero point. `encoding` is the scale, and that zero point."""
-    # Visit the elements in the order in which src lies in memory.
-    layout = src.view.layout
-    order = sorted(range(len(layout.shape)), key=lambda a: (a != layout.sliced, -abs(hint(layout.strides[a]))))
-    src, steps = src.transpose(order), steps.transpose(order)
-    lanes = layout.size if layout.sliced is None else src.shape[0]
-    shape = (lanes, layout.size // lanes)
-    quads, plane = ceil_div(lanes, 4), shape[1]
+    src, steps, shape = Elements.in_order_of(src.view.layout, src, steps)
+    quads, plane = ceil_div(shape[0], 4), shape[1]
     tile = _tile(device, quads * plane)
 
     def dispatch(ports: list[Port], **defines: int) -> list[GCKernel]:
         ports = [Load("src", src, shape, quad_axis=0), *ports]
         defines |= {"QUADS": quads, "PLANE": plane, "ITEMS": tile.items, "GROUPS": tile.groups}
-        flops = _OPERATIONS * layout.size
+        flops = _OPERATIONS * src.view.layout.size
         return launch(device, "dynamic_quantize", defines, ports, tile.groups, tile.threads, flops, shared_bytes=8)
 
     seen, seen_shape, kernels = src, shape, []
