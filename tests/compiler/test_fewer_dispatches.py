@@ -131,6 +131,51 @@ def test_a_convolution_stores_through_depth_to_space_and_the_formula_after_it(ch
     assert net.shaders(net.map(lambda y, z: (y + z).apply("tanh"), y, net.source(channels, 1, 10))) == ["conv"]
 
 
+def test_a_pixel_shuffle_gives_slices_of_channels():
+    net = Net()
+    y = net.apply("leaky_relu", net.convolved(net.source(2, 4, 3, 5), 32), net.weights(32, 1, 1))
+    y = net.convolved(depth_to_space(net, y, (2, 2), groups=8), 4)
+    assert net.shaders(y) == ["conv", "conv"]
+    assert optimize(net.graph, ROOMY, GraphConfig()).node(0).op.sliced == 1
+
+
+@pytest.mark.parametrize("beside", [0, 2])
+def test_a_projection_goes_before_the_resizing(beside):
+    net = Net()
+    taps = dict.fromkeys((2, 3), sampling.linear(np.linspace(0, 7, 32), 8))
+    parts = [net.source(1, 3, 32, 32) for _ in range(beside)]
+    parts.insert(1, net.resample(net.source(1, 40, 8, 8), taps))
+    x = net.concat(parts, 1)
+    net.shaders(net.apply("tanh", net.add(ops.Conv.of((1, 1)), x, net.weights(32, x.shape[1], 1, 1), net.weights(32))))
+    (resizing,) = [n for n in optimize(net.graph, ROOMY, GraphConfig()).nodes() if isinstance(n.op.core, ops.Resample)]
+    assert resizing.inputs[0].shape == (1, 32, 8, 8)
+
+
+@pytest.mark.parametrize("kept", [slice(1), slice(8, None), slice(6, 0, -3)])
+def test_only_the_tokens_that_a_slice_keeps_pass_through_the_last_layer(kept):
+    net = Net()
+    x = net.source(2, 9, 8)
+
+    def heads(order):
+        return net.transpose(net.reshape(net.add(ops.MatMul(), x, net.weights(8, 8)), (2, 9, 2, 4)), order)
+
+    scores = net.apply("add", net.add(ops.MatMul(), heads((0, 2, 1, 3)), heads((0, 2, 3, 1))), net.weights(9, 9))
+    mixed = net.add(ops.MatMul(), net.add(ops.Softmax((3,)), scores), heads((0, 2, 1, 3)))
+    y = net.apply("add", net.reshape(net.transpose(mixed, (0, 2, 1, 3)), x.shape), x)
+    y = net.apply("add", net.add(ops.MatMul(), net.add(ops.Normalize((2,), 1e-5), y), net.weights(8, 8)), y)
+    net.shaders(net.slice(y, {1: kept}))
+    layers = [node for node in optimize(net.graph, ROOMY, GraphConfig()).nodes() if node.op.fusable]
+    assert [node.outputs[0].spec.size for node in layers] == [2 * 9 * 24] + [2 * len(range(9)[kept]) * 8] * 3
+
+
+@pytest.mark.parametrize(("operand", "copies"), [((4, 1, 1), []), ((9,), ["pointwise"])])
+def test_a_formula_goes_before_a_slice_that_trims(operand, copies):
+    net = Net()
+    trimmed = net.slice(net.convolved(net.source(1, 4, 2, 10), 4), {3: slice(1, None)})
+    y = net.map(lambda x, shift: (x + shift).apply("tanh"), trimmed, net.weights(*operand))
+    assert net.shaders(net.convolved(y, 4)) == ["conv", *copies, "conv"]
+
+
 def test_a_result_with_another_reader_is_stored_as_it_is():
     net = Net()
     y = net.convolved(net.source(1, 4, 3, 5), 8)

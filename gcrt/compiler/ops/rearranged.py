@@ -28,6 +28,7 @@ class Rearranged(Fused):
 
     moves: Rearrangement
     first_late: int
+    sliced: int | None = None  # the axis on which the output is best sliced
 
     def __str__(self) -> str:
         return f"{super().__str__()}+moves"
@@ -40,9 +41,7 @@ class Rearranged(Fused):
         return self.moves.of_array(super().reference(*inputs[: self.first_late], *late))
 
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
-        axis = super().sliced_axis(inputs, sliced, Spec(self.moves.before, output.dtype))
-        layout = self.moves.of_layout(Layout.dense(self.moves.before, axis))
-        return layout.sliced if layout else None
+        return self.sliced
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
         (output,) = outputs

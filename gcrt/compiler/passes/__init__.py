@@ -14,11 +14,13 @@ from .gelu import shorten_formulas
 from .integer_kernels import use_integer_kernels
 from .joins import simplify_joins
 from .loads import merge_into_loads
+from .narrowing import skip_dropped_rows
 from .normed_products import fold_norms
 from .packed_weights import keep_weights_packed
 from .padding import fold_padding
 from .patterns import recognize_patterns
 from .precision import require_known_nodes
+from .projections import project_before_resizing
 from .quantized_siblings import merge_quantized_siblings
 from .rotation import fuse_rotations
 from .row_products import merge_into_row_products
@@ -49,6 +51,8 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         fold_padding(graph)
         remove_unused(graph)
         convolve_before_doubling(graph)
+        project_before_resizing(graph, device)
+        remove_unused(graph)
         simplify_joins(graph)
         remove_unused(graph)
         if config.precision != "f16":  # there a norm's result is what lets the product read halves
@@ -59,8 +63,10 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         merge_quantized_siblings(graph)
         merge_excitations(graph, device)
         merge_separable(graph, device)
-        merge_into_row_products(graph, device)
         fuse_attention(graph, device)
+        remove_unused(graph)
+        skip_dropped_rows(graph)
+        merge_into_row_products(graph, device)
         skip_hidden_keys(graph, device)
         remove_unused(graph)
         merge_into_loads(graph, device)

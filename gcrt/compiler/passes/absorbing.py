@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from ...gl.limits import Device
 from ..graph import Graph
-from ..nodes import Node
+from ..nodes import Node, Tensor
+from ..ops import Op
 from .blocks import blocks_beyond
 from .fusion import Merged
 
@@ -37,3 +38,12 @@ def absorb_fronts(graph: Graph, device: Device, merge: Callable[[Device, Node, N
 def drop_absorbed(graph: Graph, absorbed: set[Node]) -> None:
     graph.set_nodes(node for node in graph.nodes() if node not in absorbed)
     graph.declined = {pair: reason for pair, reason in graph.declined.items() if absorbed.isdisjoint(pair)}
+
+
+def add_before(node: Node, earlier: list[Node], op: Op, *inputs: Tensor) -> Tensor:
+    """The result of a new node in `earlier`, which takes over a part of `node`'s work."""
+    spec = op.infer(*(tensor.spec for tensor in inputs))
+    assert not isinstance(spec, list)
+    result = Tensor(node.outputs[0].name, *spec, is_parameter=node.outputs[0].is_parameter)
+    earlier.append(Node(node.name, op, list(inputs), [result], dict(node.sources)))
+    return result

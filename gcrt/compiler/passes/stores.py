@@ -1,23 +1,28 @@
 """Reshapes and transpositions that need a copy, or that stand before a formula, join the store in front of them."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ...core.formula import Formula
-from ...core.layout import Layout
+from ...core.layout import Axis, Layout
 from ...core.rearrangement import Move, Rearrangement
-from ...core.sizes import same
+from ...core.sizes import hint, is_live, same
+from ...core.spans import Span
 from ...gl.limits import Device
 from ..graph import Graph
-from ..nodes import Node, Tensor
-from ..ops import Conv, MatMul, Normalize, Pad, Pointwise, Resample, Reshape, Transpose
+from ..nodes import Node, Tensor, constant
+from ..ops import Conv, MatMul, Normalize, Pad, Pointwise, Resample, Reshape, Slice, Transpose
 from ..ops.attention import Attention
 from ..ops.integer import QuantizedProduct
 from ..ops.normed_product import NormedMatMul
 from ..ops.packed import PackedMatMul
 from ..ops.rearranged import Rearranged
 from ..ops.separable import Separable
-from .absorbing import drop_absorbed
+from .absorbing import drop_absorbed, sole_fronts
 from .fusion import Merged, as_fused, why_too_large
 from .placement import sliced_axes
 
@@ -36,7 +41,7 @@ class _Chain(NamedTuple):
 
     @property
     def result(self) -> Tensor:
-        return self.views[-1].outputs[0]
+        return (self.front, *self.views)[-1].outputs[0]
 
     @property
     def moves(self) -> Rearrangement:
@@ -46,11 +51,19 @@ class _Chain(NamedTuple):
 
 def store_through_views(graph: Graph, device: Device) -> None:
     """The last pass: no other knows its result."""
+    hoisted = _crop_after_formulas(graph)
     sliced = sliced_axes(graph)
     absorbed: set[Node] = set()
     for chain in reversed(_chains(graph)):  # of two chains into one formula, the later gets it
-        for *earlier, last in _worth_merging(chain, sliced[chain.front.outputs[0]]):
-            merged = _with_formula(chain, last)
+        if not chain.views and chain.reader not in hoisted:
+            continue
+        written = Layout.dense(chain.moves.before, sliced[chain.front.outputs[0]])
+        moved = chain.moves.of_layout(written)
+        if moved is None and written.is_live:
+            continue
+        best = moved.sliced if moved else None
+        for *earlier, last in _worth_merging(chain, written, best, sliced[chain.result]):
+            merged = _in_order_of_memory(*_with_formula(chain, last, best))
             if not why_too_large(device, *merged):
                 last.op, last.inputs = merged
                 for node in reversed(earlier):
@@ -77,24 +90,57 @@ def _chains(graph: Graph) -> list[_Chain]:
                 views.append(reader)
                 reader = only_reader(reader)
             chains.append(_Chain(front, views, reader))
-    return [chain for chain in chains if chain.views]
+    return chains
 
 
-def _worth_merging(chain: _Chain, sliced: int | None) -> Iterator[list[Node]]:
-    """The nodes that would save a dispatch as one: with the reader, and failing that without it."""
+def _crop_after_formulas(graph: Graph) -> set[Node]:
+    """A slice that trims a chain's result, as a transposed convolution's does, lets the formula after it go first.
+
+    Returns the nodes that those formulas now are.
+    """
+    hoisted = set()
+    followers = {front: node for node, front in sole_fronts(graph).items()}
+    for chain in _chains(graph):
+        crop = chain.reader
+        if crop is None or not isinstance(crop.op, Slice) or crop not in followers:
+            continue
+        node, whole, part = followers[crop], chain.result, crop.outputs[0]
+        if 4 * hint(part.spec.size) > 3 * hint(whole.spec.size) and _applies_to_whole(node, crop.op, whole):
+            constants = node.inputs[1:]
+            result = Tensor(part.name, whole.shape, node.outputs[0].dtype)
+            result.producer = crop
+            crop.op, node.op = node.op, crop.op
+            crop.sources, node.sources = node.sources, crop.sources
+            crop.inputs, crop.outputs, node.inputs = [whole, *constants], [result], [result]
+            hoisted.add(crop)
+    return hoisted
+
+
+def _applies_to_whole(node: Node, crop: Slice, whole: Tensor) -> bool:
+    """Whether it is a formula of the cropped tensor, and of constants that do not vary along the axes that are cut."""
+    part, *others = node.inputs
+    if not isinstance(node.op, Pointwise) or node.op.formula.faults() or not same(node.outputs[0].shape, part.shape):
+        return False
+    cut = [axis - whole.rank for axis, span in enumerate(crop.spans) if not same(span, Span(0, whole.shape[axis]))]
+    return all(t.value is not None and all(t.shape[axis] == 1 for axis in cut if -axis <= t.rank) for t in others)
+
+
+def _worth_merging(chain: _Chain, written: Layout, best: int | None, present: int | None) -> Iterator[list[Node]]:
+    """The nodes that would save a dispatch as one: with the reader, and failing that without it.
+
+    The result is sliced on the axis `best` if they merge, and else on `present`.
+    """
     moves, reader = chain.moves, chain.reader
-    written = Layout.dense(moves.before, sliced)
-    moved = moves.of_layout(written)
-    read = Layout.dense(moves.after, moved.sliced if moved else None)
-    if (moved is None and written.is_live) or moves.inverse.of_layout(read) is None:
+    if moves.inverse.of_layout(Layout.dense(moves.after, best)) is None:
         return
     if reader and isinstance(reader.op, Pointwise) and same(reader.outputs[0].shape, moves.after):
         yield [chain.front, *chain.views, reader]
-    if not (moves.of_layout(written, Layout.reshape) or moves.inverse.of_layout(read, Layout.reshape)):
+    home = moves.inverse.of_layout(Layout.dense(moves.after, present), Layout.reshape)
+    if not (home or moves.of_layout(written, Layout.reshape)):
         yield [chain.front, *chain.views]
 
 
-def _with_formula(chain: _Chain, last: Node) -> Merged:
+def _with_formula(chain: _Chain, last: Node, sliced: int | None) -> tuple[Rearranged, list[Tensor]]:
     """The chain as one operator, with the formula of the `last` node if it has one."""
     fused, early = as_fused(chain.front), chain.front.inputs
     formula = fused.formula
@@ -107,4 +153,42 @@ def _with_formula(chain: _Chain, last: Node) -> Merged:
             for index, t in enumerate(last.inputs)
         }
         formula = last.op.formula.substitute(terms)
-    return Rearranged(fused.op, fused.arity, formula, chain.moves, len(early)), early + late
+    return Rearranged(fused.op, fused.arity, formula, chain.moves, len(early), sliced), early + late
+
+
+def _in_order_of_memory(op: Rearranged, inputs: list[Tensor]) -> Merged:
+    """A convolution whose channels become pixels computes them in the order in which they will lie in memory.
+
+    It then stores whole vectors, and an invocation's neighbours store the vectors beside them.
+    """
+    conv, (before, moves, after) = op.op, op.moves
+    if not isinstance(conv, Conv) or conv.groups > 1 or is_live(before) or len(after) != len(before):
+        return op, inputs
+    axis = conv.channel_axis(len(before))
+    layout = op.moves.inverse.of_layout(Layout.dense(after, axis))
+    if layout is None or not layout.axes()[axis].parts or after[axis] % 4:
+        return op, inputs
+
+    # The inputs that have the channels, and on which axis
+    channel_axes = dict.fromkeys(range(1, op.arity), 0)
+    for index in range(op.arity, op.first_late):
+        own_axis = axis - len(before) + inputs[index].rank
+        if own_axis >= 0 and inputs[index].shape[own_axis] > 1:
+            channel_axes[index] = own_axis
+    if any(inputs[index].value is None for index in channel_axes):
+        return op, inputs
+
+    digits = []  # of a channel's number
+    for part in layout.axes()[axis].parts:
+        digits += [Axis(part.extent // 4, part.stride), Axis(4, 1)] if part.sliced else [part]
+    order = sorted(range(len(digits)), key=lambda digit: -digits[digit].stride)
+    channels = np.arange(before[axis]).reshape([digit.extent for digit in digits]).transpose(order)
+    inputs = list(inputs)
+    for index, own_axis in channel_axes.items():
+        inputs[index] = constant(
+            np.take(np.asarray(inputs[index].value), channels.ravel(), own_axis), name=inputs[index].name
+        )
+
+    shape = (math.prod(before[:axis]), *channels.shape, math.prod(before[axis + 1 :]))
+    undo = Move(shape, (0, *(1 + np.argsort(order)).tolist(), len(shape) - 1))
+    return replace(op, moves=op.moves._replace(moves=(undo, *moves)), sliced=axis), inputs

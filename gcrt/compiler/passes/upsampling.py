@@ -4,6 +4,7 @@ Taps that fall on copies of one pixel add their weights, so a 3x3 window becomes
 axis, its two *phases*, pair the taps differently. Each phase is computed as further channels.
 """
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -14,9 +15,9 @@ from ...core.sliding import Sliding
 from ...core.spans import Span
 from ...core.types import F32, ceil_div
 from ..graph import Graph
-from ..nodes import Node, Tensor, constant
-from ..ops import Conv, Op, Pad, Resample, Reshape, Slice, Transpose
-from .absorbing import sole_fronts
+from ..nodes import Node, constant
+from ..ops import Conv, Pad, Resample, Reshape, Slice, Transpose
+from .absorbing import add_before, sole_fronts
 
 _FEWEST_PIXELS = 64  # before the doubling. With fewer, reading the larger weights costs more than the products saved
 
@@ -102,14 +103,8 @@ def _in_phases(node: Node, conv: Conv, doubling: Node, border: Pad | None) -> li
         before.append(ceil_div(padding, 2))
         after.append(positions[-1] + taps - 1 - x.shape[axis] - before[-1])
 
-    nodes = []
-
-    def add(op: Op, *inputs: Tensor) -> Tensor:
-        spec = op.infer(*(tensor.spec for tensor in inputs))
-        assert not isinstance(spec, list)
-        nodes.append(Node(node.name, op, list(inputs), [Tensor(result.name, *spec)], dict(node.sources)))
-        return nodes[-1].outputs[0]
-
+    nodes: list[Node] = []
+    add = partial(add_before, node, nodes)
     if border:
         x = add(Pad(conv.join_shape(0, 0, tuple(before)), conv.join_shape(0, 0, tuple(after)), "edge"), x)
     smaller = Conv(Sliding.of(window, pads=None if border else before + after), 1, conv.channels_last)
