@@ -101,10 +101,12 @@ class Walk:
         family, widest, rows, items = device.family, max_threads(device), hint(self.rows), self.usual_items
         enough = _CPU_LANES if family.runs_in_turn else device.invocations_to_fill
         wanted = min(enough / rows, items)
+        line = min(32, widest // 16) if self.lanes == "APART" else 8  # invocations whose loads fill a line of the cache
         if family.shared_memory:
-            side_by_side = 1 if self.adjacent else min(8, items / 2)  # so that neighbours read neighbours
+            side_by_side = 1 if self.adjacent else min(line, items / 2)  # so that neighbours read neighbours
             wanted = max(wanted, side_by_side, items / _MAX_HELD if keeps_rows else 1)
-        abreast = min(8 if family.shared_memory else 4, next_power_of_two(rows)) if self.adjacent else 1  # in a group
+        most_abreast = 4 if not family.shared_memory else line if rows >= line * device.cores else 8
+        abreast = min(most_abreast, next_power_of_two(rows)) if self.adjacent else 1  # rows in a group
         largest = widest if items * abreast > 2 * widest else min(widest, 512)
         best, pieces = min(wanted, largest / abreast), 1
 
@@ -113,8 +115,9 @@ class Walk:
         steps_saved = idle * items * abreast / widest
         if family.shared_memory and steps_saved > (6 if keeps_rows else 14):
             best = min(widest, 256) / abreast
-            most = 256 if keeps_rows else math.ceil(2 * device.invocations_to_fill / (rows * best))
-            pieces = min(math.ceil(items / (best * _MAX_HELD)), most)
+            # Where rows are kept, every piece's team reads the notes of all the others.
+            most = min(4 * best, 256) if keeps_rows else 2 * device.invocations_to_fill / (rows * best)
+            pieces = math.ceil(min(items / (best * _MAX_HELD), most))
 
         longest = max(capacity(self.items), 1)
         splits = powers_of_two(min(widest, next_power_of_two(longest)))
