@@ -76,8 +76,7 @@ def test_packed_weights_take_no_more_dispatches_than_floats(as_gpu, rows):
     packed = quantize_model(network, weights="int4")
     model = gcrt.load(packed, scheduler=as_gpu)
     assert_close(model.run(inputs)["y"], onnxruntime_run(packed, inputs)[0])
-    norms = int(rows > 1)  # a norm of several rows enters only float weights
-    assert rows > 4 or len(shaders(model, inputs)) == len(shaders(gcrt.load(network, scheduler=as_gpu), inputs)) + norms
+    assert rows > 4 or len(shaders(model, inputs)) == len(shaders(gcrt.load(network, scheduler=as_gpu), inputs))
 
 
 def test_a_normalised_row_beyond_halves_stays_float32(as_gpu):

@@ -76,4 +76,4 @@ def test_shared_weights_are_not_copied_for_each_norm(scheduler_of_family):
             x = b.add(ops.MatMul(), b.normalize(x, [1], 1e-5), shared)
         return x
 
-    assert operators_of(write, (3, 8), scheduler_of_family("nvidia")).count(ops.Normalize) == 2
+    assert operators_of(write, (10, 8), scheduler_of_family("nvidia")).count(ops.Normalize) == 2

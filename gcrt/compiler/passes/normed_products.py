@@ -4,6 +4,7 @@ Its scale and shift go into their weights and biases. Each group of a product th
 pays only where the product is so small that a dispatch costs more.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,13 @@ from ...core.sizes import hint, is_live, same
 from ...core.types import F32
 from ...gl.limits import Device
 from ...kernels.products.staged import can_normalize
-from ...kernels.products.teams import suits_teams
 from ..graph import Graph
 from ..nodes import Node, Tensor, constant
 from ..ops import MatMul, Normalize, Pointwise, Reshape
 from ..ops.normed_product import NormedMatMul
 
 _MOST_PRODUCTS = 1 << 24  # for each core
+_FEW_ROWS = 8  # for which a staged product need not be the fastest
 _LARGEST_FOLDED = 1e18
 
 
@@ -86,7 +87,9 @@ def _pays(device: Device, rows: Tensor, products: list[Node]) -> bool:
     if not all(isinstance(node.op, MatMul) and node.inputs[1].value is not None for node in products):
         return False
     matrices = [node.inputs[1] for node in products]
-    if any(matrix.rank != 2 or is_live(matrix.shape) for matrix in matrices) or suits_teams(device, rows.shape):
+    if any(matrix.rank != 2 or is_live(matrix.shape) for matrix in matrices):
+        return False
+    if hint(math.prod(rows.shape[:-1])) <= _FEW_ROWS:
         return False
     return hint(rows.spec.size) * sum(matrix.shape[1] for matrix in matrices) <= _MOST_PRODUCTS * device.cores
 
