@@ -29,13 +29,25 @@ float load_peak(int n, int survey, int which);  // see attention_survey.comp
 
 // Those outside have no weight, provided that no product exceeds BOUND and that every value is finite.
 ivec2 keys_that_count(Work work) {
+    const int SCOUTS = min(SUBGROUP, THREADS & -THREADS);  // neighbours that share out the loads
+    int scout = remainder(thread_index(), SCOUTS);
     vec2 peaks = vec2(0.0);
-    for (int i = 0; i < rolled(SURVEYS); ++i) peaks = max(peaks, vec2(load_peak(work.n, i, 0), load_peak(work.n, i, 1)));
-    ivec2 keys = ivec2(KEYS, 0);
-    for (int q = 0; q < rolled(QUERIES); ++q) {
-        keys.x = min(keys.x, load_reach(work.n, real_row(work, q), 0));
-        keys.y = max(keys.y, load_reach(work.n, real_row(work, q), 1));
+    for (int first = 0; first < rolled(SURVEYS); first += SCOUTS) {
+        int survey = min(first + scout, SURVEYS - 1);
+        peaks = max(peaks, vec2(load_peak(work.n, survey, 0), load_peak(work.n, survey, 1)));
     }
+    ivec2 keys = ivec2(KEYS, 0);
+    for (int first = 0; first < rolled(QUERIES); first += SCOUTS) {
+        int row = real_row(work, min(first + scout, QUERIES - 1));
+        keys = ivec2(min(keys.x, load_reach(work.n, row, 0)), max(keys.y, load_reach(work.n, row, 1)));
+    }
+#if SUBGROUP > 1
+    for (uint apart = 1u; apart < uint(SCOUTS); apart *= 2u) {
+        peaks = max(peaks, subgroupShuffleXor(peaks, apart));
+        ivec2 others = subgroupShuffleXor(keys, apart);
+        keys = ivec2(min(keys.x, others.x), max(keys.y, others.y));
+    }
+#endif
     return peaks.x * peaks.y <= BOUND ? keys : ivec2(0, KEYS);
 }
 #else

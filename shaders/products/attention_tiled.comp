@@ -13,6 +13,13 @@
 #include "attention.glsl"
 
 vec4 finish_score(int n, int quad, int key, vec4 products);
+#if LOADS_LATE  // to convert a narrow element is to wait for it
+vec4 decode_key(vec4 bits);
+vec4 decode_value(vec4 bits);
+#else
+#define decode_key(value) (value)
+#define decode_value(value) (value)
+#endif
 
 const int QUADS = QUERIES / 4, PARTS = THREADS / (QUADS * TEAM);
 const int OWN_DEPTH = CEIL_DIV(DEPTH_SLICES, TEAM), OWN_SLICES = CEIL_DIV(SLICES, TEAM);
@@ -35,23 +42,25 @@ int own_team() { return quotient(thread_index(), SPREAD * TEAM) * SPREAD + remai
 int own_quad() { return remainder(own_team(), QUADS); }
 int own_part() { return PARTS == 1 ? 0 : quotient(own_team(), QUADS); }
 
-// How members trade. Each may `offer` a vector, and then reads those `of_member`s. A share that one `passes` to another
-// arrives either at once, or among those that are `received`.
+// How members trade: by shuffles, or else through shared memory. After each has made an `offer`, `of_member` reads another's.
+// A share that is `passed` to a member joins its sum at once, or when the shares are `received`.
 #if SUBGROUP > 1
 void offer(int slot, vec4 own) {}
 vec4 of_member(int slot, vec4 own, int difference) { return subgroupShuffleXor(own, uint(difference * SPREAD)); }
 vec4 passed(vec4 sum, vec4 share, int difference) { return sum + of_member(0, share, difference); }
 vec4 received(vec4 sum) { return sum; }
 #else
+int other(int difference) { return thread_index() ^ (difference * SPREAD); }
+
 void offer(int slot, vec4 own) {
     ours(traded)[slot * THREADS + thread_index()] = own;
     sync_shared();
 }
 
-vec4 of_member(int slot, vec4 own, int difference) { return ours(traded)[slot * THREADS + (thread_index() ^ (difference * SPREAD))]; }
+vec4 of_member(int slot, vec4 own, int difference) { return ours(traded)[slot * THREADS + other(difference)]; }
 
 vec4 passed(vec4 sum, vec4 share, int difference) {
-    ours(traded)[(difference + 1) * THREADS + (thread_index() ^ (difference * SPREAD))] = share;
+    ours(traded)[(difference + 1) * THREADS + other(difference)] = share;
     return sum;
 }
 
@@ -104,11 +113,11 @@ void publish_share(int start, int count, int load, vec4 value) {
 void publish(int first) {
     for (int load = 0; load < KEY_LOADS; ++load) {
         bool is_real = KEY_PITCH == DEPTH_SLICES || share(load, KEY_PITCH).y < DEPTH_SLICES;
-        publish_share(0, CHUNK * KEY_PITCH, load, only_if(is_real, next_keys[load]));
+        publish_share(0, CHUNK * KEY_PITCH, load, only_if(is_real, decode_key(next_keys[load])));
     }
     for (int load = 0; load < VALUE_LOADS; ++load) {
         bool is_real = first + share(load, VALUE_PITCH).x < work.end_key;
-        publish_share(VALUES_AT, CHUNK * VALUE_PITCH, load, only_if(is_real, next_values[load]));
+        publish_share(VALUES_AT, CHUNK * VALUE_PITCH, load, only_if(is_real, decode_value(next_values[load])));
     }
 }
 
@@ -124,11 +133,17 @@ void hold_queries() {
     }
 }
 
+// Where the member's slices start, of the k-th key that it takes from `place`. The first form is the cheaper.
+int first_slice(int place, int k, int pitch) {
+    int own = (place + member()) * pitch + member();
+    return (pitch & (pitch - 1)) == 0 ? own ^ (k * pitch) : (place + (k ^ member())) * pitch + member();
+}
+
 // The products with the member's own key, of the TEAM that start at `place` in the chunk.
 vec4 own_products(int place) {
     vec4 sum = vec4(0.0);
     for (int k = 0; k < KEYS_OF_STEP; ++k) {
-        int start = place * KEY_PITCH + (k ^ member()) * KEY_PITCH + member();
+        int start = first_slice(place, k, KEY_PITCH);
         vec4 share = vec4(0.0);
         for (int s = 0; s < OWN_DEPTH; ++s) {
             vec4 key = ours(scratch)[start + s * TEAM];
@@ -154,7 +169,9 @@ void take_step(int first, int place) {
     scores = mix(vec4(-INFINITY), scores, bvec4(key < work.end_key));
 
 #if SUBGROUP > 1
-    if (subgroupAny(any(greaterThan(scores - top, vec4(SLACK))))) raise_top(highest_of_team(scores));
+    // Behind an `if`, NVIDIA's compiler would issue this rare work in every step.
+    int raises = subgroupAny(any(greaterThan(scores - top, vec4(SLACK)))) ? unknown(1) : 0;
+    for (int i = 0; i < raises; ++i) raise_top(highest_of_team(scores));
 #else
     vec4 highest = highest_of_team(scores);
     if (any(greaterThan(highest - top, vec4(SLACK)))) raise_top(highest);
@@ -165,7 +182,7 @@ void take_step(int first, int place) {
     offer(1, own_weights);
     for (int k = 0; k < KEYS_OF_STEP; ++k) {
         vec4 weights = k == 0 ? own_weights : of_member(1, own_weights, k);
-        int start = VALUES_AT + place * VALUE_PITCH + (k ^ member()) * VALUE_PITCH + member();
+        int start = VALUES_AT + first_slice(place, k, VALUE_PITCH);
         for (int s = 0; s < OWN_SLICES; ++s) {
             vec4 value = ours(scratch)[start + s * TEAM];
             for (int q = 0; q < 4; ++q) sums[q * OWN_SLICES + s] += weights[q] * value;
@@ -174,7 +191,8 @@ void take_step(int first, int place) {
 }
 
 // At the end the parts meet in `scratch`: first each team's maxima and totals, and then the sums of ROWS_AT_ONCE of its rows.
-const int TEAMS = QUADS * PARTS, TOTALS_AT = TEAMS, SUMS_AT = 2 * TEAMS, SUM_PITCH = VALUE_PITCH | 1;
+const int TEAMS = QUADS * PARTS, TOTALS_AT = TEAMS, SUM_PITCH = VALUE_PITCH | 1;
+int sum_place(int row, int team, int slice) { return 2 * TEAMS + (row * TEAMS + team) * SUM_PITCH + slice; }
 
 void agree_on_top() {
     offer(0, total);
@@ -191,22 +209,28 @@ void agree_on_top() {
     if (member() == 0) ours(scratch)[TOTALS_AT + own_team()] = total;
 }
 
+// An index that varies would compile to branches.
+float lane_of(vec4 v, int lane) {
+    vec2 pair = mix(v.xy, v.zw, bvec2(lane >= 2));
+    return mix(pair.x, pair.y, (lane & 1) == 1);
+}
+
 void store_rows(int first_lane) {
     for (int i = 0; i < ROWS_AT_ONCE * OWN_SLICES; ++i) {
-        ours(scratch)[SUMS_AT + (i / OWN_SLICES * TEAMS + own_team()) * SUM_PITCH + i % OWN_SLICES * TEAM + member()] = sums[i];
+        ours(scratch)[sum_place(i / OWN_SLICES, own_team(), i % OWN_SLICES * TEAM + member())] = sums[i];
     }
     for (int i = ROWS_AT_ONCE * OWN_SLICES; i < 4 * OWN_SLICES; ++i) sums[i - ROWS_AT_ONCE * OWN_SLICES] = sums[i];
     sync_shared();
     for (int i = thread_index(); i < ROWS_AT_ONCE * QUADS * SLICES; i += THREADS) {
         int slice = remainder(i, SLICES), quad = remainder(quotient(i, SLICES), QUADS), q = quotient(i, SLICES * QUADS);
         int lane = first_lane + q, row = 4 * quad + lane;
-        vec4 sum = vec4(0.0);
-        float divisor = 0.0;
+        vec4 sum = vec4(0.0), totals = vec4(0.0);
         for (int part = 0; part < rolled(PARTS); ++part) {
-            sum += ours(scratch)[SUMS_AT + (q * TEAMS + part * QUADS + quad) * SUM_PITCH + slice];
-            divisor += ours(scratch)[TOTALS_AT + part * QUADS + quad][lane];
+            sum += ours(scratch)[sum_place(q, part * QUADS + quad, slice)];
+            totals += ours(scratch)[TOTALS_AT + part * QUADS + quad];
         }
-        if (work.first_row + row < ROWS) store_row(work, row, slice, sum, ours(scratch)[quad][lane], divisor);
+        float own_top = lane_of(ours(scratch)[quad], lane);
+        if (work.first_row + row < ROWS) store_row(work, row, slice, sum, own_top, lane_of(totals, lane));
     }
 }
 

@@ -110,6 +110,14 @@ def test_groups_share_out_the_keys_of_one_query(is_open, scheduler_of_family):
         assert shaders(model, feeds) == ["attention", "attention_merge"]
 
 
+def test_heads_that_share_keys_share_a_group(scheduler_of_family):
+    feeds = operands(1, 400) | {"q": noise(1, 6, 1, 12), "mask": noise(1, 6, 1, 400)}
+    data = onnx_model([node("Attention", "q,k,v,mask")], feeds, opset=23)
+    model = gcrt.load(data, scheduler=scheduler_of_family("adreno"))
+    assert_close(model.run(feeds)["y"], *onnxruntime_run(data, feeds))
+    assert "#define ROWS 3\n" in model.plan(feeds).steps[-1].kernel.source.text
+
+
 @pytest.mark.parametrize("softmax_is_regrouped", [False, True])
 def test_scales_and_regrouped_windows_join_the_one_dispatch(softmax_is_regrouped):
     ending = [node("Softmax", "masked", "grouped_shares"), node("Reshape", "grouped_shares,flat", "shares")]

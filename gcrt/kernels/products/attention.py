@@ -2,7 +2,7 @@
 
 import math
 
-from ...core.sizes import hint, is_live, larger
+from ...core.sizes import hint, is_live, larger, same
 from ...core.types import F32, I32, Shape, ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
@@ -21,7 +21,7 @@ WEIGHTLESS = 104.0  # a score that is further below the highest has a weight of 
 _WIDEST_TILED = 384  # a key and a value, in floats, of which enough fit into shared memory
 _MANY = 64  # queries, and keys
 _MOST_SURVEYED = 1 << 22  # elements in one head's operands, which keeps the survey's loops short
-_SURVEY_FLOPS = 6000  # what a survey must have a chance to halve, for each invocation that the device runs at once
+_SURVEY_FLOPS = 14000  # what a survey must have a chance to halve, for each invocation that the device runs at once
 _LEAST_SPLIT = 768  # keys
 _MOST_SPLITS = 32
 _EXPECTED_GROWTH = 3  # of a cache, while one plan serves it
@@ -68,14 +68,13 @@ def reach(device: Device, scores: Operand, dst: Operand, bound: float) -> list[G
 
 def _queries(device: Device, problem: Attending) -> int:
     """Of one group."""
-    rows = problem.scores.shape[-2]
+    rows = problem.rows
     most = 4 if device.family.registers >= _REGISTERS_FOR_FOUR else 2
     return most if is_live(rows) else min(rows, most)
 
 
 def _groups(device: Device, problem: Attending) -> int:
-    *stack, rows, _ = problem.scores.shape
-    return math.prod(stack) * ceil_div(rows, _queries(device, problem))
+    return problem.stack * ceil_div(problem.rows, _queries(device, problem))
 
 
 def _build(device: Device, problem: Attending, tile: tuple[int, ...]) -> list[GCKernel]:
@@ -88,7 +87,7 @@ def _build(device: Device, problem: Attending, tile: tuple[int, ...]) -> list[GC
 
 def _tiles(device: Device, problem: Attending) -> Tiles:
     """(parts of a chunk, splits). A chunk is as long as the keys, unless the groups fill the device anyway."""
-    groups, keys = _groups(device, problem), problem.scores.shape[-1]
+    groups, keys = _groups(device, problem), problem.keys
     slices = ceil_div(problem.width, 4)
     is_filled = 128 * hint(groups) >= device.invocations_to_fill or device.family.runs_in_turn
     wanted = 64 if is_filled else 256
@@ -121,7 +120,7 @@ def _rows_refusal(device: Device, problem: Attending) -> str | None:
         return "it has too few invocations for a device that runs them side by side"
     if problem.depth + problem.width > _WIDEST_ROW:
         return "a query and its sums are too many to hold"
-    return "an invocation's loop over the keys would be too long" if problem.scores.shape[-1] > MAX_PASSES else None
+    return "an invocation's loop over the keys would be too long" if problem.keys > MAX_PASSES else None
 
 
 def _rows_tiles(device: Device, problem: Attending) -> Tiles:
@@ -146,6 +145,21 @@ ATTENTION_VARIANTS = [
 ]
 
 
+def _with_heads_as_rows(device: Device, problem: Attending) -> Attending:
+    """Single queries whose heads share keys and values can share each load too. That pays if they fill the device."""
+    shared = problem.key, problem.value
+    if not same(problem.rows, 1) or min(len(x.shape) for x in shared) < 3 or device.family.runs_in_turn:
+        return problem
+    heads = problem.key.shape[-3]
+    is_repeated = all(same((x.shape[-3], x.view.layout.strides[-3]), (heads, 0)) for x in shared)
+    if is_live(heads) or not is_repeated or any(x.view.layout.parts for x in shared):
+        return problem
+    if hint(problem.stack * problem.keys) < 2 * device.invocations_to_fill:
+        return problem
+    key, value = (x.slice(len(x.shape) - 3, 0, 1) for x in shared)
+    return problem._replace(key=key, value=value, heads=heads)
+
+
 def attention(device: Device, problem: Attending) -> list[GCKernel]:
     key = f"attention {problem.scores.shape} {problem.depth} {problem.width}"
-    return choose(device, key, problem, ATTENTION_VARIANTS)
+    return choose(device, key, _with_heads_as_rows(device, problem), ATTENTION_VARIANTS)

@@ -8,6 +8,7 @@ from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from ..glsl.access import Finish, Load, Port, Store
+from ..glsl.late import LateFactor
 from ..glsl.launch import launch, max_threads
 from ..operand import Operand
 from .problems import Attending
@@ -21,7 +22,7 @@ class Sharing(NamedTuple):
     chunk: int = 1  # the keys that it takes at a time
     splits: int = 1  # the stretches
     pieces: int = 1  # of a group
-    in_quads: bool = False  # whether it finishes the scores of four queries at once
+    is_tiled: bool = False  # whether it fetches keys and values ahead, and finishes four queries' scores at once
 
 
 def lanes(queries: int) -> int:
@@ -39,8 +40,10 @@ def launch_attention(
 ) -> list[GCKernel]:
     stack, rows, keys, splits = problem.stack, problem.rows, problem.keys, sharing.splits
     is_split = not same(splits, 1)
-    scoring = Finish("score", problem.scores, F32, (stack, rows, keys), quad_axis=1 if sharing.in_quads else None)
-    ports = [*_operand_ports(problem), scoring]
+    scoring = Finish("score", problem.scores, F32, (stack, rows, keys), quad_axis=1 if sharing.is_tiled else None)
+    query, *fetched = _operand_ports(problem)
+    loads_late = sharing.is_tiled and all(map(LateFactor.suits, fetched))
+    ports: list[Port] = [query, *(map(LateFactor, fetched) if loads_late else fetched), scoring]
     if problem.sinks:
         ports.append(Load("sink", problem.sinks, (stack, rows)))
 
@@ -66,6 +69,7 @@ def launch_attention(
         "CHUNK": sharing.chunk,
         "IS_SPLIT": int(is_split),
         "HAS_SINKS": int(problem.sinks is not None),
+        "LOADS_LATE": int(loads_late),
         "SURVEYS": surveys,
         "BOUND": 0.99 * problem.bound,  # products and lengths are rounded
         "LONGEST_FIRST": int(sharing.pieces == 1),
@@ -76,7 +80,7 @@ def launch_attention(
     return before + own + after
 
 
-def _operand_ports(problem: Attending) -> list[Port]:
+def _operand_ports(problem: Attending) -> list[Load]:
     stack, rows, keys, depth = problem.stack, problem.rows, problem.keys, problem.depth
     return [
         Load("query", problem.query, (stack, rows, depth), quad_axis=2),

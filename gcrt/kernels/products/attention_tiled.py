@@ -15,7 +15,9 @@ from .attention_launch import Sharing, assume_several, launch_attention
 from .problems import Attending
 
 _LEAST_ROWS = 8
-_CORE_REGISTERS = 1 << 16
+_EASY_REGISTERS = 204  # with more, the compiler has no room to load ahead
+_SCHEDULERS = 4  # of a core
+_LANE_REGISTERS = 512  # of a scheduler, which its warps share
 _CORE_SHARED_BYTES = 64 << 10
 
 
@@ -63,62 +65,72 @@ class Tile(NamedTuple):
         return ceil_div(self.staged(problem), self.threads)
 
     def registers(self, problem: Attending) -> Any:
-        return 16 * self.held(problem) + 4 * self.fetched(problem) + 52
+        return 16 * self.held(problem) + 4 * self.fetched(problem) + 4 * len(problem.scores.extras) + 52
 
-    def group_registers(self, problem: Attending) -> Any:
-        """With those in which a compiler loads ahead."""
-        unit: Any = np.where(self.threads > 256, 128, 32)  # each of a core's four schedulers has its own registers
-        return np.minimum(self.registers(problem) + 36, 256) * unit * ceil_div(self.threads, unit)
+    def groups_by_registers(self, problem: Attending) -> Any:
+        """That a core has room for, with the registers in which a compiler loads ahead."""
+        warps = _SCHEDULERS * (_LANE_REGISTERS // np.minimum(self.registers(problem) + 36, 256))
+        return warps // ceil_div(self.threads, 32)
 
 
 class Cycles(NamedTuple):
     """What things cost, fitted to times on an NVIDIA GPU."""
 
     # Instructions of one warp
-    trade: float = 2.53
-    softmax: float = 39.5
-    fetch: float = 18.1
+    trade: float = 8.26
+    softmax: float = 22.3
+    fetch: float = 20.9
     # Of the path to shared memory, for one warp
-    read: float = 1.9
-    shuffle: float = 18.3
-    stage: float = 2.69
+    read: float = 1.48
+    shuffle: float = 15.4
+    stage: float = 2.29
     # Waits
-    alone: float = 0.968  # in the time of one more warp on each scheduler
-    chunk: float = 55.7
-    start: float = 495.0
-    finish: float = 125.0  # for each slice held
-    cold_instruction: float = 7.64
-    merge: float = 9830.0
-    merged_vector: float = 3.53
+    alone: float = 0.938  # in the time of one more warp on each scheduler
+    chunk: float = 62.2
+    start: float = 795.0
+    finish: float = 144.0  # for each slice held
+    cold_instruction: float = 5.98
+    longest: float = 0.839  # of a round over all the keys, where a mask hides some from most groups
+    crowded: float = 0.000983  # the share that is lost for each register too many
+    merge: float = 11200.0
+    merged_vector: float = 2.1
+
+
+def _one_round(c: Cycles, problem: Attending, tile: Tile, keys: Any, groups: Any) -> np.ndarray:
+    """Of that many groups, side by side on one core: a soft maximum of two bounds, and the waits."""
+    held, warps = tile.held(problem), groups * ceil_div(tile.threads, 32)
+    chunks = ceil_div(keys, tile.chunk * tile.splits)
+    steps = np.minimum(chunks * tile.steps, ceil_div(keys, tile.team * tile.parts))
+    fetches = chunks * tile.fetched(problem)
+    issuing = (steps * _step(c, problem, tile) + fetches * c.fetch) * (ceil_div(warps, _SCHEDULERS) + c.alone)
+    sharing = (steps * (tile.team * held * c.read + (tile.team - 1) * c.shuffle) + fetches * c.stage) * warps
+    waiting = chunks * c.chunk + c.start + c.finish * held * warps
+    return np.where(groups > 0, np.cbrt(issuing**3 + sharing**3) + waiting, 0)
+
+
+def _step(c: Cycles, problem: Attending, tile: Tile) -> Any:
+    """Its instructions."""
+    return tile.team * (17 * tile.held(problem) + c.trade) + c.softmax
 
 
 def cycles(c: Cycles, device: Device, problem: Attending, tile: Tile) -> np.ndarray:
     """Of the busiest core, which takes its groups in rounds."""
     stack, rows, keys = hint((problem.stack, problem.rows, problem.keys))
-    held, warps = tile.held(problem), ceil_div(tile.threads, 32)
-    groups = ceil_div(stack * ceil_div(rows, 4 * tile.quads) * tile.splits, device.cores)
-    by_registers = _CORE_REGISTERS // tile.group_registers(problem)
+    all_groups = stack * ceil_div(rows, 4 * tile.quads) * tile.splits
+    groups = ceil_div(all_groups, device.cores)
     by_memory = _CORE_SHARED_BYTES // (tile.shared_bytes(device, problem) + 1024)
-    resident = np.clip(np.minimum(by_registers, by_memory), 1, groups)
+    resident = np.clip(np.minimum(tile.groups_by_registers(problem), by_memory), 1, groups)
 
-    chunks = ceil_div(keys, tile.chunk * tile.splits)
-    steps = np.minimum(chunks * tile.steps, ceil_div(keys, tile.team * tile.parts))
-    step = tile.team * held * 17 + (tile.team - 1) * c.trade + c.softmax
-    instructions = steps * step + chunks * tile.fetched(problem) * c.fetch
-    sharing = (
-        steps * (tile.team * held * c.read + (tile.team - 1) * c.shuffle) + chunks * tile.fetched(problem) * c.stage
-    )
-
-    def one_round(count: np.ndarray) -> np.ndarray:
-        issuing = instructions * (ceil_div(count * warps, 4) + c.alone)
-        busy = np.cbrt(issuing**3 + (count * warps * sharing) ** 3) + c.finish * held * count * warps
-        return np.where(count > 0, busy + chunks * c.chunk + c.start, 0)
-
-    running = groups // resident * one_round(resident) + one_round(groups % resident)
+    full_round = _one_round(c, problem, tile, keys, resident)
     if problem.reach:  # the groups' lengths are taken to vary as under a causal mask
-        running = np.maximum(0.55 * running, one_round(np.ones_like(resident)) * (1 + 0.3 * (resident > 1)))
+        usual_round = _one_round(c, problem, tile, keys // 2 + 2 * tile.quads, resident)
+        evenly = usual_round * all_groups / (device.cores * resident)
+        running = np.cbrt(evenly**3 + (c.longest * full_round) ** 3)
+    else:
+        running = groups // resident * full_round + _one_round(c, problem, tile, keys, groups % resident)
+    running *= 1 + c.crowded * np.maximum(tile.registers(problem) - _EASY_REGISTERS, 0)
     merging = c.merge + c.merged_vector * tile.splits * stack * rows * problem.width / 4 / device.cores
-    return running + c.cold_instruction * step + (tile.splits > 1) * merging
+    return running + c.cold_instruction * _step(c, problem, tile) + (tile.splits > 1) * merging
 
 
 @functools.cache
@@ -134,7 +146,7 @@ def _table() -> np.ndarray:
 def _fitting(device: Device, problem: Attending) -> Tile:
     tile = Tile(*_table())
     fits = (tile.threads <= max_threads(device)) & (tile.registers(problem) <= device.family.registers)
-    fits &= tile.group_registers(problem) <= _CORE_REGISTERS
+    fits &= tile.groups_by_registers(problem) > 0
     fits &= tile.shared_bytes(device, problem) <= device.limits.shared_bytes
     if device.limits.subgroup_size == 1:  # a large team would trade more through shared memory than it saves
         fits &= (tile.team <= 2) | (tile.held(problem) > 2)
@@ -166,7 +178,7 @@ def _build(device: Device, problem: Attending, numbers: tuple[int, ...]) -> list
         "SCRATCH": scratch,
         "ROWS_AT_ONCE": max(rows for rows in (1, 2, 4) if tile.meeting(problem, rows) <= scratch),
     }
-    sharing = Sharing(tile.threads, 4 * tile.quads, tile.chunk, tile.splits, in_quads=True)
+    sharing = Sharing(tile.threads, 4 * tile.quads, tile.chunk, tile.splits, is_tiled=True)
     return launch_attention(device, "attention_tiled", problem, defines, sharing)
 
 

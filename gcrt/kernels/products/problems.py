@@ -154,14 +154,15 @@ class Attending(NamedTuple):
     sinks: Operand | None = None  # (stack, rows): one more score of each row, which has no value
     reach: Operand | None = None  # (stack, rows, 2): the first key that has any weight, and the end of them
     bound: float = 0.0  # `reach` holds while no product of a query and a key is larger
+    heads: int = 1  # neighbouring matrices of `scores` that count as one, as they have the same keys and values
 
     @property
     def stack(self) -> int:
-        return math.prod(self.scores.shape[:-2])
+        return math.prod(self.scores.shape[:-2]) // self.heads
 
     @property
     def rows(self) -> int:
-        return self.scores.shape[-2]
+        return self.scores.shape[-2] * self.heads
 
     @property
     def keys(self) -> int:
