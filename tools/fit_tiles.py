@@ -20,7 +20,7 @@ import numpy as np
 import gcrt
 from gcrt.compiler import ops
 from gcrt.core.sliding import Sliding
-from gcrt.core.types import F32, round_up
+from gcrt.core.types import F16, F32, round_up
 from gcrt.gl.buffer import Buffer
 from gcrt.gl.limits import Device, Pick
 from gcrt.graph.profile import time_steps
@@ -29,6 +29,7 @@ from gcrt.kernels.products.columns import COLUMNS, ColumnTile
 from gcrt.kernels.products.conv import Convolution, product_kernels
 from gcrt.kernels.products.direct import DIRECT
 from gcrt.kernels.products.problems import Plane, Product, Work
+from gcrt.kernels.products.product import work_on
 from gcrt.kernels.products.product_costs import Cycles, gpu_cycles
 from gcrt.kernels.products.product_tiles import Tile
 from gcrt.kernels.products.staged import STAGED
@@ -53,6 +54,7 @@ class Layer(NamedTuple):
     window: int
     stride: int
     is_separable: bool  # the window is that of a depthwise convolution, and a 1x1 follows
+    in_halves: bool
 
     @property
     def products(self) -> int:
@@ -63,7 +65,7 @@ class Layer(NamedTuple):
     @property
     def is_plausible(self) -> bool:
         elements = self.size**2 * max(self.inputs, self.outputs / self.stride**2)
-        if self.window > self.size or elements >= 1e6:
+        if self.window > self.size or elements >= 3e6:
             return False
         if self.inputs == 3:  # a network's first layer
             return self.size > 100 and self.window > 1 and not self.is_separable
@@ -77,7 +79,7 @@ def layers(count: int) -> list[Layer]:
     found: list[Layer] = []
     while len(found) < count:
         batch = int(random.choice(_BATCHES))
-        most_products = 10 ** random.uniform(5.5 if batch == 1 else 7, 8.6)
+        most_products = 10 ** random.uniform(5.5 if batch == 1 else 7, 9.4 if batch == 1 else 8.6)
         for _ in range(1000):
             layer = draw_layer(random, batch)
             if layer.is_plausible and most_products / 3 < layer.products < most_products:
@@ -93,22 +95,23 @@ def draw_layer(random: np.random.Generator, batch: int) -> Layer:
     outputs = int(random.choice(_CHANNELS[1:]))
     window, is_separable = _WINDOWS[random.choice(len(_WINDOWS))]
     stride = 2 if window > 1 and random.random() < 0.3 else 1
-    return Layer(batch, size, inputs, outputs, window, stride, is_separable)
+    return Layer(batch, size, inputs, outputs, window, stride, is_separable, random.random() < 0.2)
 
 
 @cache
 def product_of(layer: Layer) -> Product:
-    batch, size, inputs, outputs, window, stride, separable = layer
+    batch, size, inputs, outputs, window, stride, separable, in_halves = layer
+    dtype = F16 if in_halves else F32
 
     def convolution(src: Operand, channels: int, window: int, stride: int, groups: int = 1) -> Convolution:
         """With a bias, and in the layouts that it has within a network."""
         op = ops.Conv(Sliding.of([window] * 2, [stride] * 2, pads=[window // 2] * 4), groups)
-        arrays = [np.zeros((channels, src.shape[1] // groups, window, window), F32), np.zeros(channels, F32)]
+        arrays = [np.zeros((channels, src.shape[1] // groups, window, window), dtype), np.zeros(channels, F32)]
         constants = View.constants([(x, op.constant_layout(index, x.shape)) for index, x in enumerate(arrays, 1)])
-        shape = op.infer(src.view.spec, *(view.spec for view in constants)).shape
-        return op.convolution([src.view, *constants], Operand(View.scratch(shape, F32, sliced=1)))
+        shape = op.join_shape(batch, channels, op.sliding.output(src.shape[2:]))
+        return op.convolution([src.view, *constants], Operand(View.scratch(shape, dtype, sliced=1)))
 
-    x = Operand(View.scratch((batch, inputs, size, size), F32, sliced=1))
+    x = Operand(View.scratch((batch, inputs, size, size), dtype, sliced=1))
     if not separable:
         return convolution(x, outputs, window, stride).as_product()
     depthwise = convolution(x, inputs, window, stride, groups=inputs)
@@ -118,13 +121,13 @@ def product_of(layer: Layer) -> Product:
 def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
     """A worker's side of `time_jobs`."""
     scheduler = gcrt.GCScheduler.get()
-    noise = np.random.default_rng(0).standard_normal(1 << 25, F32)
+    noise = np.random.default_rng(0).standard_normal(1 << 26, F32).astype(F16).view(F32)  # ordinary as either type
     sources, weights, results = (Buffer(scheduler.context, noise.nbytes, noise) for _ in range(3))
+    device = replace(scheduler.device, tiles={}, halves_allowed=True)
     offset = 0  # of the next weights: each kernel has its own, until the buffer is used up
 
     def step_of(index: int, pick: Pick) -> Step:
         nonlocal offset
-        device = replace(scheduler.device, tiles={})
         (kernel,) = product_kernels(device, product_of(shapes[index]))[0].choice.build(pick)
         for _, storage, _, _, writes, *_ in kernel.bindings:
             if storage.contents is None:
@@ -136,7 +139,7 @@ def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
                 offset += round_up(storage.size, 256)
         return scheduler.resolve(kernel)
 
-    pipe.send(scheduler.device)
+    pipe.send(device)
     for jobs, deadline in iter(pipe.recv, None):
         steps = [step_of(*job) for job in jobs if time.time() < deadline]
         pipe.send(None)
@@ -236,7 +239,7 @@ def propose(costs: Cycles, device: Device, shapes: list[Layer], samples: list[Sa
             table = variant.tiles(device, product).rows.T.astype(np.int64)
             is_quick_to_compile = (Tile(*table).depth > 0) | (Tile(*table).sums <= 4)
             table = table[:, is_quick_to_compile]
-            score = np.log(gpu_cycles(costs, device.cores, product.work, kind(*table)))
+            score = np.log(gpu_cycles(costs, device.cores, work_on(device, product), kind(*table)))
             near = np.argsort(score - random.gumbel(0, 0.05, score.size))[:100]
             tiles = table.T[[score.argmin(), *near]].tolist()
             jobs = dict.fromkeys((index, Pick(variant.name, tuple(tile))) for tile in tiles)
@@ -254,7 +257,7 @@ def main(log: Path, rounds: int, seconds: float, count: int, megahertz: float) -
     shapes = layers(count)
     pipes = [start_worker(shapes, megahertz) for _ in range(max(os.cpu_count() - 1, 1))]
     device, *_ = [pipe.recv() for pipe in pipes]
-    works = [product_of(layer).work for layer in shapes]
+    works = [work_on(device, product_of(layer)) for layer in shapes]
     costs, samples = Cycles(), []
     for _ in range(rounds):
         samples += time_jobs(pipes, propose(costs, device, shapes, samples), seconds)

@@ -52,6 +52,7 @@ NVIDIA = Family(
     spare_sums=8,
     largest_group=1024,
     cost_model="cycles",
+    pairs_halves=True,
     shared_memory=True,
     work_budget=1 << 40,
     cores=128,
@@ -123,6 +124,7 @@ _AMD_INTEGRATED = (
     r"|Radeon\S* (\d{3}M|\d{4}S)\b|Radeon\(TM\) (Vega \d+ )?Graphics"  # where a name tells no chip
 )
 _INTEL_DISCRETE = r"\((DG\d|SG1|ATS-M|PVC|BMG)|Intel.*(Data Center GPU|Xe MAX|Arc\S* (Pro )?(A\d\d|B[5-9]\d))"
+_NVIDIA_SLOW_HALVES = r"\b(GTX? |MX|GeForce )(\d{3}|10\d\d)(?!\d)|\b(Quadro|Tesla) [KMP]\d|TITAN X"  # before Volta
 _TEGRA = r"\bTegra|NVIDIA.*/integrated"
 
 # The first row that matches counts, so a special case stands before its general one.
@@ -169,7 +171,10 @@ def family_of(renderer: str, vendor: str | None = None) -> Family:
         family = _matches(vendor)[0]
     if family.name.startswith(NVIDIA.name) and not is_nvidias_driver(vendor):
         budget = min(family.work_budget, _AMD.work_budget)
-        return replace(family, work_budget=budget, loss_is_reset=False, rounds_halves=False, caches_programs=False)
+        family = replace(family, work_budget=budget, pairs_halves=False)
+        return replace(family, loss_is_reset=False, rounds_halves=False, caches_programs=False)
+    if re.search(_NVIDIA_SLOW_HALVES, renderer):
+        return replace(family, pairs_halves=False)
     return family
 
 

@@ -172,7 +172,7 @@ def _with_fixed_sizes(graph: Graph, inputs: list[np.ndarray], device: Device) ->
                 how = f"for {target.family.name}, with {pick.variant} {pick.tile}"
                 yield lowered(how, replace(target, tiles={choice.problem: pick}))
 
-    # Only one variant, on one family, multiplies halves.
+    # Only the strips multiply halves in products as small as the examples.
     pairing = device.of_family(FAMILIES["amd"])
     halves = GraphConfig(precision="f16")
     for choice in (kernel.choice for kernel in lower(graph, pairing, halves).kernels if kernel.choice):

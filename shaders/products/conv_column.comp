@@ -8,7 +8,7 @@
 const ivec2 PATCH = (ivec2(PIXEL_THREADS, PIXELS) - 1) * STRIDE.xy + WINDOW.xy;
 const int OWN_COLUMNS = WINDOW.x / TAP_SPLIT;
 const int CHUNK_STEPS = DEPTH * OWN_COLUMNS, CHUNK = DEPTH * INPUT_SPLIT;
-#define CHUNKS (CEIL_DIV(IN_SLICES, CHUNK))
+#define CHUNKS (CEIL_DIV(IN_SLICES, ZIPPED * CHUNK))
 const int SOURCES = CHUNK * PATCH.y * PATCH.x, ROWS = 4 * CHUNK * TAPS * TILE_SLICES;
 
 // Where (x, y, depth) and (row, tap, slice) lie in `scratch`. Pixels that are a stride apart lie side by side, and the odd
@@ -29,7 +29,7 @@ int share(int load, int count) {
 ivec3 source_share(int load) { return unflatten(share(load, SOURCES), ivec3(PATCH, CHUNK)); }
 ivec3 row_share(int load) { return unflatten(share(load, ROWS), ivec3(4 * CHUNK, TAPS, TILE_SLICES)); }
 
-bool exists(int in_slice) { return IN_SLICES % CHUNK == 0 || in_slice < IN_SLICES; }
+bool exists(int in_slice) { return IN_SLICES % (ZIPPED * CHUNK) == 0 || in_slice < IN_SLICES; }
 
 // A patch may reach past the source even where no window does.
 Fetched fetch_source(int chunk, int load) {
@@ -50,10 +50,10 @@ void multiply(int own_step) {
     int depth = quotient(own_step, OWN_COLUMNS) * INPUT_SPLIT + quotient(own_part(), TAP_SPLIT);
     int tap_x = remainder(own_step, OWN_COLUMNS) * TAP_SPLIT + remainder(own_part(), TAP_SPLIT);
     int top = source_place(ivec3(tap_x, 0, depth)) + own_pixel();
-    VECTOR column[PATCH.y];
+    ENTRY column[PATCH.y];
     for (int y = 0; y < PATCH.y; ++y) column[y] = ours(scratch)[top + y * LINE];
     for (int tap_y = 0; tap_y < WINDOW.y; ++tap_y) {
-        VECTOR x[PIXELS], rows[4];
+        ENTRY x[PIXELS], rows[4];
         for (int p = 0; p < PIXELS; ++p) x[p] = column[p * STRIDE.y + tap_y];
         for (int s = 0; s < SLICES; ++s) {
             int first = row_place(ivec3(4 * depth, tap_y * WINDOW.x + tap_x, s * SLICE_THREADS + own_slice()));

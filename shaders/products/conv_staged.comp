@@ -5,12 +5,13 @@
 
 #define STEPS (SUM_TAPS * IN_SLICES)
 const int CHUNK_STEPS = DEPTH, CHUNK = DEPTH * SPLIT;
-#define CHUNKS (CEIL_DIV(STEPS, CHUNK))
+#define CHUNKS (CEIL_DIV(STEPS, ZIPPED * CHUNK))
+#define IS_EVEN (STEPS % (ZIPPED * CHUNK) == 0)
 const int SOURCES = CHUNK * TILE_PIXELS, ROWS = 4 * CHUNK * TILE_SLICES;
 
 // Where (pixel, depth) and (slice, row) lie in `scratch`. The odd pitches keep neighbouring invocations in different banks.
-int source_place(ivec2 at) { return at.y * (TILE_PIXELS + 1) + at.x; }
-int row_place(ivec2 at) { return CHUNK * (TILE_PIXELS + 1) + at.x * (4 * CHUNK + 1) + at.y; }
+int source_place(ivec2 at) { return at.y * (TILE_PIXELS | 1) + at.x; }
+int row_place(ivec2 at) { return CHUNK * (TILE_PIXELS | 1) + at.x * (4 * CHUNK + 1) + at.y; }
 
 // The (column, line) of a table that an invocation fetches. In the first form its loads are a constant apart.
 ivec2 share(int load, int columns, int lines) {
@@ -28,12 +29,12 @@ ivec2 row_share(int load) {
     return WEIGHTS_ALONG_SUM ? share(load, 4 * CHUNK, TILE_SLICES).yx : share(load, TILE_SLICES, 4 * CHUNK);
 }
 
-bool exists(int chunk, int depth) { return STEPS % CHUNK == 0 || chunk * CHUNK + depth < STEPS; }
+bool exists(int chunk, int depth) { return IS_EVEN || chunk * CHUNK + depth < STEPS; }
 
 // The tap and the input slice. Where no chunk straddles two taps, the whole group agrees on the tap.
 ivec2 step_at(int chunk, int depth) {
     int number = exists(chunk, depth) ? chunk * CHUNK + depth : STEPS - 1;
-    int tap = SUM_TAPS == 1 ? 0 : quotient(IN_SLICES % CHUNK == 0 ? chunk * CHUNK : number, IN_SLICES);
+    int tap = SUM_TAPS == 1 ? 0 : quotient(IS_EVEN && IN_SLICES % CHUNK == 0 ? chunk * CHUNK : number, IN_SLICES);
     return ivec2(tap, number - tap * IN_SLICES);
 }
 
@@ -50,7 +51,7 @@ Fetched fetch_row(int chunk, int load) {
 // Pixel by pixel: of the orders tried, NVIDIA's compiler makes the quickest code of this one.
 void multiply(int own_step) {
     int depth = own_step * SPLIT + own_part();
-    VECTOR weights[4 * SLICES], rows[4];
+    ENTRY weights[4 * SLICES], rows[4];
     for (int s = 0; s < SLICES; ++s) {
         for (int k = 0; k < 4; ++k) {
             rows[k] = ours(scratch)[row_place(ivec2(s * SLICE_THREADS + own_slice(), 4 * depth + k))];
@@ -58,9 +59,9 @@ void multiply(int own_step) {
         for (int k = 0; k < 4; ++k) weights[4 * s + k] = of_input(rows, k);
     }
     for (int p = 0; p < PIXELS; ++p) {
-        VECTOR x = ours(scratch)[source_place(ivec2(p * PIXEL_THREADS + own_pixel(), depth))];
+        ENTRY x = ours(scratch)[source_place(ivec2(p * PIXEL_THREADS + own_pixel(), depth))];
         for (int k = 0; k < INPUT_LANES; ++k) {
-            for (int s = 0; s < SLICES; ++s) sums[s * PIXELS + p] += weights[4 * s + k] * x[k];
+            for (int s = 0; s < SLICES; ++s) add_products(s * PIXELS + p, weights[4 * s + k], x[k]);
         }
     }
 }

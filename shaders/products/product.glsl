@@ -34,8 +34,23 @@ const int PART_THREADS = PIXEL_THREADS * SLICE_THREADS;
 const int SPLIT = TAP_SPLIT * INPUT_SPLIT;
 const int SUMS = SLICES * PIXELS;
 
+// What shared memory holds of the operands: vectors, or with HALVES four pairs of halves (see halves.glsl).
+#if HALVES
+#define ENTRY uvec4
+#define entry_of_sum floatBitsToUint
+#define sum_of_entry uintBitsToFloat
+#else
+#define ENTRY VECTOR
+#define entry_of_sum(sum) (sum)
+#define sum_of_entry(entry) (entry)
+#endif
+const int ZIPPED = 1 + HALVES;  // the chunks that it holds at a time
+
 BEGIN_SHARED
-SHARED VECTOR scratch[SCRATCH];
+SHARED ENTRY scratch[SCRATCH];
+#if HALVES
+SHARED uint verdict;
+#endif
 END_SHARED
 
 // NVIDIA's shared memory is twice as fast where invocation t reads what t ^ 1 or t ^ 2 does. If PAIRED, the first shares
@@ -121,15 +136,21 @@ void after_steps(int count) {
     }
 }
 
+#if HALVES
+#include "halves.glsl"
+#else
+void add_products(int k, VECTOR weights, SCALAR x) { sums[k] += weights * x; }
+#endif
+
 // The four outputs' weights for input k of a block.
-VECTOR of_input(VECTOR rows[4], int k) {
-    return WEIGHTS_BY_INPUT ? VECTOR(rows[0][k], rows[1][k], rows[2][k], rows[3][k]) : rows[k];
+ENTRY of_input(ENTRY rows[4], int k) {
+    return WEIGHTS_BY_INPUT ? ENTRY(rows[0][k], rows[1][k], rows[2][k], rows[3][k]) : rows[k];
 }
 
-void accumulate(int s, VECTOR rows[4], VECTOR x[PIXELS]) {
+void accumulate(int s, ENTRY rows[4], ENTRY x[PIXELS]) {
     for (int k = 0; k < INPUT_LANES; ++k) {
-        VECTOR weights = of_input(rows, k);
-        for (int p = 0; p < PIXELS; ++p) sums[s * PIXELS + p] += weights * x[p][k];
+        ENTRY weights = of_input(rows, k);
+        for (int p = 0; p < PIXELS; ++p) add_products(s * PIXELS + p, weights, x[p][k]);
     }
 }
 
@@ -203,15 +224,15 @@ void store_sums() {
     }
     for (int first = 0; first < SUMS; first += AT_ONCE) {
         if (first > 0) sync_shared();
-        for (int k = 0; k < AT_ONCE; ++k) ours(scratch)[k * THREADS + t] = sums[k];
+        for (int k = 0; k < AT_ONCE; ++k) ours(scratch)[k * THREADS + t] = entry_of_sum(sums[k]);
         for (int later = AT_ONCE; later < SUMS; ++later) sums[later - AT_ONCE] = sums[later];
         sync_shared();
         for (int pass = 0; pass < rolled(CEIL_DIV(AT_ONCE, SPLIT)); ++pass) {
             int k = pass * SPLIT + own_part();
             if ((AT_ONCE % SPLIT == 0 || k < AT_ONCE) && (SUMS % AT_ONCE == 0 || first + k < SUMS)) {
-                TOTAL sum = TOTAL(ours(scratch)[k * THREADS + owner]);
+                TOTAL sum = TOTAL(sum_of_entry(ours(scratch)[k * THREADS + owner]));
                 for (int part = 1; part < rolled(SPLIT); ++part) {
-                    sum += TOTAL(ours(scratch)[k * THREADS + part * PART_THREADS + owner]);
+                    sum += TOTAL(sum_of_entry(ours(scratch)[k * THREADS + part * PART_THREADS + owner]));
                 }
                 store(first + k, owner, sum, first + pass == 0);
             }

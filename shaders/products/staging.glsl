@@ -1,6 +1,7 @@
 // The loop of the convolution kernels that load each operand once for the whole group, into shared memory. The sum runs
 // in CHUNKS. While one is being multiplied, in CHUNK_STEPS steps, the next is on its way from memory into registers.
 // A chunk has SOURCES vectors of the source and ROWS of the weights, and each invocation fetches its share of them.
+// With HALVES, two of the chunks that are fetched are ZIPPED into one that is multiplied (see halves.glsl).
 // The kernel defines those four counts and these functions, and includes this file last:
 //   source_share(load), row_share(load)                 which vector of a chunk is the invocation's
 //   fetch_source(chunk, load), fetch_row(chunk, load)   that vector, from memory
@@ -9,11 +10,14 @@
 
 const int SOURCE_LOADS = CEIL_DIV(SOURCES, THREADS), ROW_LOADS = CEIL_DIV(ROWS, THREADS);
 
-Fetched next_sources[SOURCE_LOADS], next_rows[ROW_LOADS];
+Fetched next_sources[ZIPPED * SOURCE_LOADS], next_rows[ZIPPED * ROW_LOADS];
 
 void fetch(int chunk) {
-    for (int load = 0; load < SOURCE_LOADS; ++load) next_sources[load] = fetch_source(chunk, load);
-    for (int load = 0; load < ROW_LOADS; ++load) next_rows[load] = fetch_row(chunk, load);
+    for (int z = 0; z < ZIPPED; ++z) {
+        int own = ZIPPED * chunk + z;
+        for (int load = 0; load < SOURCE_LOADS; ++load) next_sources[ZIPPED * load + z] = fetch_source(own, load);
+        for (int load = 0; load < ROW_LOADS; ++load) next_rows[ZIPPED * load + z] = fetch_row(own, load);
+    }
 }
 
 // A LATE operand travels as its bits, and is converted only as it is published.
@@ -28,8 +32,15 @@ VECTOR decode_weights(VECTOR bits);
 #define decode_weights(value) (value)
 #endif
 
-VECTOR arrived_source(Fetched fetched) { return only_if(fetched.is_real, decode_src(fetched.value)); }
-VECTOR arrived_row(Fetched fetched) { return only_if(fetched.is_real, decode_weights(fetched.value)); }
+#if HALVES
+ENTRY arrived_source(int load) { return zip(or_zero(next_sources[2 * load]), or_zero(next_sources[2 * load + 1])); }
+ENTRY arrived_row(int load) { return zip(or_zero(next_rows[2 * load]), or_zero(next_rows[2 * load + 1])); }
+#else
+ENTRY arrived_source(int load) { return only_if(next_sources[load].is_real, decode_src(next_sources[load].value)); }
+ENTRY arrived_row(int load) { return only_if(next_rows[load].is_real, decode_weights(next_rows[load].value)); }
+void begin_chunk() {}
+void end_chunk() {}
+#endif
 
 bool has_share(int load, int count) { return (load + 1) * THREADS <= count || load * THREADS + thread_index() < count; }
 
@@ -43,34 +54,63 @@ void divide_sums() {}
 
 void publish() {
     for (int load = 0; load < SOURCE_LOADS; ++load) {
-        VECTOR value = measured(load, arrived_source(next_sources[load]));
+        ENTRY value = measured(load, arrived_source(load));
         if (has_share(load, SOURCES)) ours(scratch)[source_place(source_share(load))] = value;
     }
     for (int load = 0; load < ROW_LOADS; ++load) {
-        if (has_share(load, ROWS)) ours(scratch)[row_place(row_share(load))] = arrived_row(next_rows[load]);
+        if (has_share(load, ROWS)) ours(scratch)[row_place(row_share(load))] = arrived_row(load);
     }
 }
 
-// A short kernel spends much of its time waiting for its own code, so only the largest tile is unrolled. Even then the
-// steps are a loop, of one pass: else NVIDIA's compiler moves the fetch behind them, to just before it is needed.
-const bool IS_LARGE = SUMS > 8 && IN_COLUMNS == 0;
-const int UNROLLED_STEPS = IS_LARGE ? CHUNK_STEPS : 1;
+void multiply_step_by_step() {
+    for (int step = 0; step < (CHUNK_STEPS == 1 ? 1 : unknown(CHUNK_STEPS)); ++step) multiply(step);
+}
 
-void main() {
+// A short kernel spends much of its time waiting for its own code, so only some tiles are UNROLLED. Even then the steps
+// are a loop, of one pass: else NVIDIA's compiler moves the fetch behind them, to just before it is needed.
+void multiply_chunk(bool is_again) {
+#if HALVES
+    if (is_again) {
+        in_floats = true;
+        multiply_step_by_step();
+        return;
+    }
+    in_floats = false;
+#endif
+    if (!UNROLLED) multiply_step_by_step();
+    for (int once = 0; UNROLLED && once < unknown(1); ++once) {
+        begin_chunk();
+        for (int step = 0; step < CHUNK_STEPS; ++step) multiply(step);
+        end_chunk();
+    }
+}
+
+// Sums for which halves lacked the range are added up again, in floats.
+void add_up(bool is_again) {
     clear_sums();
     fetch(0);
     begin_measuring();
     expect_first_store();
-    for (int chunk = 0; chunk < (IS_LARGE || CHUNKS == 1 ? CHUNKS : unknown(CHUNKS)); ++chunk) {
+    for (int chunk = 0; chunk < (CHUNKS == 1 ? CHUNKS : unknown(CHUNKS)); ++chunk) {
         publish();
         sync_shared();
         if (chunk + 1 < CHUNKS) fetch(chunk + 1);
-        for (int first = 0; first < (CHUNK_STEPS == 1 ? 1 : unknown(CHUNK_STEPS / UNROLLED_STEPS)); ++first) {
-            for (int k = 0; k < UNROLLED_STEPS; ++k) multiply(IS_LARGE ? k : first);
-        }
+        multiply_chunk(is_again);
         after_steps((chunk + 1) * CHUNK_STEPS);
         sync_shared();
     }
+}
+
+void main() {
+#if HALVES
+    if (thread_index() == 0) ours(verdict) = ZERO;
+    for (int attempt = 0; attempt < unknown(2); ++attempt) {
+        add_up(attempt == 1);
+        if (attempt == 1 || halves_had_range()) break;
+    }
+#else
+    add_up(false);
+#endif
     divide_sums();
     store_sums();
 }

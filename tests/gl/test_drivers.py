@@ -59,6 +59,13 @@ def test_families_by_name():
     assert family_of("X2-90", "Qualcomm").name == "adreno"
 
 
+def test_nvidias_chips_multiply_halves_from_volta_on():
+    slow = ("GeForce GTX 1080 Ti", "GeForce GT 730", "GeForce MX250", "GeForce 940MX", "Quadro P2000", "TITAN Xp")
+    quick = ("GeForce GTX 1650", "GeForce RTX 4090", "Quadro RTX 4000", "Tesla V100", "H200")
+    names = [name for name in slow + quick if family_of(f"NVIDIA {name}/PCIe/SSE2", "NVIDIA Corporation").pairs_halves]
+    assert names == list(quick)
+
+
 def test_only_nvidias_own_driver_is_trusted_as_such():
     assert family_of("Tesla T4/PCIe/SSE2", "NVIDIA Corporation") is NVIDIA
     for name in ("NVIDIA GeForce RTX 3060", "NVIDIA Tegra X1", "MTT S80/PCIe/SSE2"):

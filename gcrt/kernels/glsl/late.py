@@ -6,7 +6,7 @@ from .formulas import vector_type
 
 
 class LateFactor(Factor):
-    """`load_NAME` gives the words of four narrow integers as the bits of a vector, and `decode_NAME` their values.
+    """`load_NAME` gives the words of four narrow elements as the bits of a vector, and `decode_NAME` their values.
 
     It reads a storage block, and no buffer texture.
     """
@@ -17,7 +17,7 @@ class LateFactor(Factor):
     @staticmethod
     def suits(load: Load) -> bool:
         array, *extras = load.arrays
-        is_narrow = array.view.dtype.kind in "iu" and array.view.dtype.itemsize < 4
+        is_narrow = array.view.dtype.kind in "iuf" and array.view.dtype.itemsize < 4
         return is_narrow and array.quads and not extras and load._sure_lanes == 4
 
     def _read(self, array: Array) -> str:

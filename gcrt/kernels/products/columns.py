@@ -10,9 +10,9 @@ from ...gl.limits import Device
 from ..glsl.launch import MAX_PASSES
 from ..variants import Tiles
 from .problems import Plane, Product, Work
-from .product import tiled_variant
+from .product import tiled_variant, work_on
 from .product_costs import priced
-from .product_tiles import CORE_REGISTERS, Demand, Tile, combinations
+from .product_tiles import Demand, Tile, combinations, has_room
 
 _LARGEST_WINDOW = 11
 _LARGEST_STRIDE = 2
@@ -26,6 +26,9 @@ class ColumnTile(Tile):
     def in_columns(self) -> bool:
         return True
 
+    def is_unrolled(self, work: Work) -> Any:
+        return self.in_halves(work)
+
     def staged(self, work: Work) -> Any:
         plane = _plane(work)
         rows, columns = self._patch(plane)
@@ -34,7 +37,7 @@ class ColumnTile(Tile):
 
     def registers(self, work: Work) -> Any:
         rows, _ = self._patch(_plane(work))
-        return 4 * self.sums + 4 * rows + 5 * ceil_div(self.staged(work), self.threads) + 24
+        return 4 * self.sums * (1 + work.halves) + 4 * rows + 5 * ceil_div(self.staged(work), self.threads) + 24
 
     def scratch(self, work: Work) -> Any:
         rounds = ceil_div(self.sums, _SUMS_AT_ONCE)
@@ -47,7 +50,7 @@ class ColumnTile(Tile):
         return work.groups * patches * ceil_div(work.out_slices, self.height)
 
     def passes(self, work: Work) -> Any:
-        return ceil_div(work.in_slices, self._chunk) * self._steps_per_chunk(_plane(work))
+        return ceil_div(work.in_slices, self._chunk * (1 + work.halves)) * self._steps_per_chunk(_plane(work))
 
     def demand(self, work: Work) -> Demand:
         plane = _plane(work)
@@ -109,8 +112,7 @@ def _tiles(device: Device, work: Work) -> Tiles:
     )
     table = combinations(device, choices)
     tile = ColumnTile(*table)
-    fits = 16 * tile.scratch(work) <= device.limits.shared_bytes
-    fits &= tile.registers(work) * tile.threads <= CORE_REGISTERS
+    fits = has_room(device, tile, work)
     stages_well = (tile.threads % 32 == 0) & (tile.staged(work) <= 9 * tile.threads)
     mostly_busy = (
         (tile.pixels < 2 * height)
@@ -123,5 +125,5 @@ def _tiles(device: Device, work: Work) -> Tiles:
 
 
 COLUMNS = tiled_variant(
-    "conv_column", lambda device, product: _tiles(device, product.work.at_hand()), _refusal, ColumnTile
+    "conv_column", lambda device, product: _tiles(device, work_on(device, product).at_hand()), _refusal, ColumnTile
 )

@@ -17,7 +17,8 @@ def _refusal(device: Device, product: Product) -> str | None:
 @lru_cache(maxsize=256)
 def direct_tiles(device: Device, work: Work) -> Tiles:
     table = fitting(device, CHOICES)
-    return priced(device, work, table[:, suits(Tile(*table), work)])
+    tile = Tile(*table)
+    return priced(device, work, table[:, suits(tile, work) & (tile.sums <= 8)])
 
 
 DIRECT = tiled_variant("conv", lambda device, product: direct_tiles(device, product.work.at_hand()), _refusal)

@@ -71,8 +71,9 @@ class Work(NamedTuple):
     depthwise_taps: int = 0  # of a depthwise convolution that is computed on the way in
     slides: bool = False  # whether an output pixel's sources lie elsewhere than at that pixel
     spare: int = 0  # the registers that its loads take beside their results
-    plane: Plane | None = None
+    halves: bool = False  # whether a kernel that stages its operands multiplies them as halves
     is_packed: bool = False  # whether its weights must be unpacked
+    plane: Plane | None = None
 
     def at_hand(self) -> "Work":
         """With hints for the sizes that vary."""

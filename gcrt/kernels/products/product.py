@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.layout import Axis
 from ...core.sizes import capacity, guard, hint, is_live
+from ...core.types import F16
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ..glsl.access import EarlyStore, Finish, Load, Port
@@ -19,6 +20,9 @@ from ..operand import exact_terms
 from ..variants import Tiles, Variant
 from .problems import Product, Work
 from .product_tiles import Tile
+
+_BLOCKS_FOR_HALVES = 1 << 14  # 4x4 products for each core; fewer gain too little to pay for a longer shader
+_STEPS_FOR_HALVES = 8
 
 
 def tiled_variant(
@@ -41,8 +45,28 @@ def tiled_variant(
     )
 
 
-def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GCKernel]:
+def work_on(device: Device, product: Product) -> Work:
+    """The product's work, which tells whether that device may multiply it in halves."""
     work = product.work
+    if (
+        not (device.halves_allowed and device.family.pairs_halves)
+        or product.depthwise
+        or product.packed
+        or product.norm
+    ):
+        return work
+    loads = (product.load_src(product.src, product.sizes.size), product.load_weights())
+    are_halves = all(
+        load.operand.view.dtype == F16 and not load.operand.formula and LateFactor.suits(load) for load in loads
+    )
+    steps = hint(work.taps * work.in_slices)
+    blocks = steps * hint(work.groups * work.pixels * work.out_slices)
+    is_large = steps >= _STEPS_FOR_HALVES and blocks >= _BLOCKS_FOR_HALVES * device.cores
+    return work._replace(halves=are_halves and is_large)
+
+
+def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GCKernel]:
+    work = work_on(device, product)
     batch, groups, inputs, outputs, size, output = product.sizes
     area = math.prod(output)
     dtype = product.src.loaded_type
@@ -89,9 +113,11 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
         "INPUT_LANES": 4 if is_live(inputs) else min(inputs, 4),
         "OUTPUTS": outputs,
         "SCRATCH": tile.scratch(work),
+        "HALVES": int(tile.in_halves(work)),
+        "UNROLLED": bool(tile.is_unrolled(work.at_hand())),
         "PAIRED": tile.is_paired,
         "SEPARABLE": int(product.depthwise is not None),
-        "IN_BLOCKS": bool(blocks_in_sum > 256 and tile.sums <= device.family.spare_sums),
+        "IN_BLOCKS": bool(blocks_in_sum > 256 and not tile.in_halves(work) and tile.sums <= device.family.spare_sums),
         "WEIGHTS_BY_INPUT": weights.quad_axis == 3,
         "SRC_ALONG_SUM": _distance(source, 2, 4) < _distance(source, 3, 1),
         "WEIGHTS_ALONG_SUM": _distance(weights, 3, 1) <= _distance(weights, 1, 4),
@@ -106,7 +132,7 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
 def _factor_ports(
     device: Device, product: Product, tile: Tile, source: Load, weights: Load
 ) -> tuple[list[Load], dict[str, Any]]:
-    """With their defines. A kernel that fetches ahead converts integers LATE, unless a texture's unit does so."""
+    """With their defines. A kernel that fetches ahead converts narrow types LATE, unless a texture's unit does so."""
     is_late = tile.depth > 0 and device.family.textures_from is None
     late_source = is_late and not product.depthwise and LateFactor.suits(source)
     late_weights = is_late and (product.packed is not None or LateFactor.suits(weights))

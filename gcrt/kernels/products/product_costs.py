@@ -11,8 +11,8 @@ from ..variants import Tiles
 from .problems import Work
 from .product_tiles import CORE_REGISTERS, Tile
 
-_CORE_SHARED_BYTES = 48 << 10
 _UNPACKING = 60  # cycles of a scheduler, for a warp's vectors of packed weights
+_CORE_SHARED_BYTES = 64 << 10  # all that OpenGL gets, of which each group takes a KiB more than it declares
 _RUNS = 500  # over which a software renderer's time to compile a large tile is spread
 _TINY_SECONDS = 5e-5  # a product that takes it less stays with the plainest kernel
 
@@ -21,34 +21,38 @@ class Cycles(NamedTuple):
     """What things cost on an NVIDIA GPU. tools/fit_tiles.py fits these to measured times."""
 
     dispatch: float = 10300
-    cold_weight: float = 0.0261  # per 4x4 block
-    cold_instruction: float = 5.21
+    cold_weight: float = 0.0176  # per 4x4 block
+    cold_instruction: float = 5.5
     # Of a core's four schedulers, per warp
-    shared_load: float = 1.79
-    direct_load: float = 3.49
-    stage: float = 31.6
-    window: float = 19.1
-    depthwise_tap: float = 18.3
-    store: float = 79
-    meet: float = 28.5
-    stall: float = 0.167  # the share of time lost at barriers, with no other group on the core to fill it
+    shared_load: float = 1.99
+    direct_load: float = 3.87
+    stage: float = 7.8
+    window: float = 15.7
+    depthwise_tap: float = 8.85
+    store: float = 146
+    meet: float = 25.6
+    stall: float = 0.187  # the share of time lost at barriers, with no other group on the core to fill it
     # Of a core's one path to its cache and shared memory, per warp
-    read_source: float = 5.71
-    read_paired: float = 3.38
-    read_weights: float = 2.24
-    scattered: float = 16.1
-    staging: float = 1.56
-    read_tap: float = 16
+    read_source: float = 5.13
+    read_paired: float = 3.66
+    read_weights: float = 2.26
+    scattered: float = 16.2
+    staging: float = 8.72
+    read_tap: float = 17.1
     # Of the path between a core and memory, per vector
-    memory: float = 0.146
+    memory: float = 0.406
     # Of one group's chain of waits
-    start: float = 1720
-    staged_trip: float = 693
-    direct_trip: float = 1090
+    start: float = 1760
+    staged_trip: float = 433
+    direct_trip: float = 1030
     depthwise_trip: float = 1510
-    instruction: float = 0.478
-    part: float = 48
-    column: float = 1.05  # a factor on all that varies, for the kernel that works in columns
+    first_fetch: float = 324  # per load of a chunk
+    instruction: float = 0.548
+    part: float = 33.3
+    rolled: float = 1.11  # a factor on the schedulers' time, where the steps are a loop
+    unzip: float = 17.5  # per sum and chunk, to move pairs of halves to their totals
+    zip: float = 19
+    column: float = 1.04  # a factor on all that varies, for the kernel that works in columns
 
 
 def priced(device: Device, work: Work, table: np.ndarray, kind: type[Tile] = Tile) -> Tiles:
@@ -71,8 +75,9 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     blocks, pixels, sources, weights, distinct, depth = tile.demand(work)
     taps = work.depthwise_taps
     groups = ceil_div(tile.groups(work), cores)  # of the busiest core
-    by_registers = CORE_REGISTERS // (tile.registers(work) * warps * 32)
-    room = np.minimum(by_registers, _CORE_SHARED_BYTES // (16 * tile.scratch(work)))
+    registers = round_up(tile.registers(work), 8)
+    by_registers = 4 * (CORE_REGISTERS // (4 * 32 * registers)) // warps  # each scheduler has its own
+    room = np.minimum(by_registers, _CORE_SHARED_BYTES // (16 * tile.scratch(work) + 1024))
     resident = np.clip(room, 1, np.minimum(64 // warps, 16))  # groups on one core at a time
 
     rows = 4 * blocks  # vectors of weights in one step
@@ -84,8 +89,11 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     step = 16 * blocks * tile.pixels + np.where(staged, loading, c.direct_load * used)
     step += _UNPACKING * work.is_packed * np.where(staged, weights, rows)
     step += sources * (c.window * (work.taps + taps > 1) + c.depthwise_tap * taps)
+    step += tile.in_halves(work) * (c.unzip * tile.sums / depth + c.zip * (sources + weights))
     finish = c.store * ceil_div(tile.sums, tile.split) + c.meet * meeting
-    issue = ceil_div(groups * warps, 4) * (passes * step + finish) * (1 + c.stall / np.minimum(resident, groups))
+    is_unrolled = tile.is_unrolled(work)
+    summing = passes * step * np.where(is_unrolled, 1, c.rolled)
+    issue = ceil_div(groups * warps, 4) * (summing + finish) * (1 + c.stall / np.minimum(resident, groups))
 
     # The path to the cache and to shared memory
     read_source = np.where(tile.is_paired, c.read_paired, c.read_source)
@@ -98,9 +106,10 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
 
     # The chain of waits, for one round of resident groups after another
     trips = np.where(staged, c.staged_trip / depth, c.direct_trip) + c.depthwise_trip * sources * ceil_div(taps, 9)
-    waits = ceil_div(groups, resident) * (c.start + passes * (trips + c.instruction * step) + c.part * tile.split)
+    start = c.start + c.first_fetch * staged * (sources + weights) * depth
+    waits = ceil_div(groups, resident) * (start + passes * (trips + c.instruction * step) + c.part * tile.split)
 
-    code = step * np.where(staged, depth, np.minimum(passes, 4)) + finish
+    code = step * np.where(staged, np.where(is_unrolled, depth, 1), np.minimum(passes, 4)) + finish
     fixed = c.dispatch + c.cold_weight * work.groups * work.out_slices * work.in_slices * work.taps
     bound = np.cbrt(issue**3 + cache**3 + memory**3 + waits**3)
     return fixed + c.cold_instruction * code + bound * np.where(tile.in_columns, c.column, 1)

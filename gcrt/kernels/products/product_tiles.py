@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.types import ceil_div
+from ...core.types import ceil_div, round_up
 from ...gl.limits import Device
 from ..glsl.launch import MAX_PASSES, max_threads
 from .problems import Work
 
 CORE_REGISTERS = 1 << 16
+_STEPS_TO_UNROLL = 32
+_HALVES_IN_A_ROW = 24  # products, whose error is then about twice that of rounding the tensors to halves
 ANY_WORK = Work(1, 1, 1, 1, 1)  # a plain tile's memory and registers do not depend on the work
 
 
@@ -70,20 +72,31 @@ class Tile(NamedTuple):
         """Whether neighbouring invocations take turns in two slices."""
         return (self.depth > 0) & (self.pixel_threads % 2 == 0) & (self.slice_threads % 2 == 0)
 
+    def in_halves(self, work: Work) -> Any:
+        """Then a step holds two input slices."""
+        return (self.depth > 0) & work.halves
+
+    def is_unrolled(self, work: Work) -> Any:
+        """Whether the steps of a chunk are written out. It takes time to fetch that code, so the sum must be long."""
+        is_long = work.taps * work.in_slices >= _STEPS_TO_UNROLL * self.split
+        return self.in_halves(work) | (self.depth > 0) & (self.sums > 8) & is_long
+
     def staged(self, work: Work) -> Any:
         """The vectors of one chunk in shared memory, with their padding."""
         chunk = self.depth * self.split
-        sources = chunk * (self.width + 1)
+        sources = chunk * (self.width | 1)
         weights = self.height * (4 * chunk + (chunk > 0))
         return sources + weights
 
     def registers(self, work: Work) -> Any:
-        """An estimate, per invocation."""
-        return 4 * self.sums + 4 * self.pixels + 4 * (self.staged(work) // self.threads) + 32
+        """An estimate of what the compiler takes if it may, per invocation."""
+        sums = 4 * self.sums * (1 + self.in_halves(work))
+        return sums + 4 * self.pixels + 10 * self.slices + 13 * (self.staged(work) // self.threads) // 2 + 24
 
     def scratch(self, work: Work) -> Any:
         """The vectors of shared memory: for staging, and then for adding up the parts."""
-        return np.maximum(np.where(self.split > 1, self.sums * self.threads, 1), self.staged(work))
+        at_once = np.where(self.sums > 8, 4, self.sums)
+        return np.maximum(np.where(self.split > 1, at_once * self.threads, 1), self.staged(work))
 
     def groups(self, work: Work) -> Any:
         return work.groups * ceil_div(work.pixels, self.width) * ceil_div(work.out_slices, self.height)
@@ -92,7 +105,7 @@ class Tile(NamedTuple):
         """The steps of one invocation."""
         depth = np.maximum(self.depth, 1)
         direct = ceil_div(work.taps, self.tap_split) * ceil_div(work.in_slices, self.input_split)
-        staged = ceil_div(work.taps * work.in_slices, depth * self.split) * depth  # in whole chunks
+        staged = ceil_div(work.taps * work.in_slices, depth * self.split * (1 + work.halves)) * depth  # whole chunks
         return np.where(self.depth, staged, direct)
 
     def demand(self, work: Work) -> Demand:
@@ -127,11 +140,19 @@ def combinations(device: Device, choices: Tile) -> np.ndarray:
 def fitting(device: Device, choices: Tile) -> np.ndarray:
     """The table of the tiles whose groups fit a core."""
     table = combinations(device, choices)
-    tile = Tile(*table)
-    fits = 16 * tile.scratch(ANY_WORK) <= device.limits.shared_bytes
-    fits &= tile.registers(ANY_WORK) * tile.threads <= CORE_REGISTERS
-    few_sums = (tile.sums <= 8) | (tile.slices == 2)  # 8x2 is the one larger tile that is reliably fast
-    return table[:, fits & few_sums]
+    return table[:, has_room(device, Tile(*table), ANY_WORK)]
+
+
+def has_room(device: Device, tile: Tile, work: Work) -> np.ndarray:
+    """Which tiles fit a core, and add up few enough halves in a row."""
+    registers = tile.registers(work) * 9 // 10  # with which the compiler can make do
+    fits = 16 * (tile.scratch(work) + work.halves) <= device.limits.shared_bytes
+    fits &= (registers * round_up(tile.threads, 128) <= CORE_REGISTERS) & (registers <= device.family.registers)
+    if work.halves:
+        fits &= tile.sums <= 12  # with their pairs, more take so many registers that they are no faster
+        demand = tile.demand(work)
+        fits &= 4 * demand.per_chunk * demand.blocks <= _HALVES_IN_A_ROW * tile.slices
+    return fits
 
 
 def suits(tile: Tile, work: Work) -> np.ndarray:

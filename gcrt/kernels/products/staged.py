@@ -8,11 +8,22 @@ from ...core.sizes import is_live
 from ...gl.limits import Device
 from ..variants import Tiles
 from .problems import Product, Work
-from .product import tiled_variant
+from .product import tiled_variant, work_on
 from .product_costs import priced
-from .product_tiles import ANY_WORK, CHOICES, Tile, fitting, suits
+from .product_tiles import ANY_WORK, CHOICES, Tile, fitting, has_room, suits
 
-_CHOICES = CHOICES._replace(tap_split=(1,), depth=(2, 4, 8))
+_SMALL_CHOICES = CHOICES._replace(tap_split=(1,), depth=(2, 4, 8))
+# These cut a middling product into just as many groups as there are cores.
+_LARGE_CHOICES = Tile(
+    pixels=(4, 5, 6, 7, 8, 10, 12),
+    slices=(1, 2, 3),
+    pixel_threads=(2, 4, 8, 16),
+    slice_threads=(2, 4, 6, 8, 12, 16),
+    input_split=(1, 2, 3, 4, 6, 8, 12, 16, 24, 32),
+    tap_split=(1,),
+    depth=(2, 4),
+)
+_LARGE_GROUPS = (128, 192, 256, 384, 512)
 
 
 def _refusal(device: Device, product: Product) -> str | None:
@@ -27,15 +38,34 @@ def can_normalize(device: Device, depth: int) -> bool:
 
 @cache
 def _staging_well(device: Device) -> np.ndarray:
-    table = fitting(device, _CHOICES)
+    table = np.hstack([_small_tiles(device), _large_tiles(device)])
+    table = table[:, np.unique(np.ravel_multi_index(table, table.max(1) + 1), return_index=True)[1]]  # each once
     tile = Tile(*table)
-    return table[:, (tile.threads % 32 == 0) & (tile.staged(ANY_WORK) <= 12 * tile.threads)]
+    return table[:, (tile.threads % 32 == 0) & (tile.staged(ANY_WORK) <= 13 * tile.threads)]
+
+
+def _small_tiles(device: Device) -> np.ndarray:
+    table = fitting(device, _SMALL_CHOICES)
+    tile = Tile(*table)
+    return table[:, (tile.sums <= 4) | (tile.sums == 8) & (tile.depth <= 4)]
+
+
+def _large_tiles(device: Device) -> np.ndarray:
+    table = fitting(device, _LARGE_CHOICES)
+    tile = Tile(*table)
+    is_compact = (tile.sums <= 24) & (tile.pixels <= 8 * tile.slices)
+    # NVIDIA's compiler squeezes these into few registers, so that more groups fit, and then some run at half speed.
+    is_squeezed = (tile.threads == 128) & (tile.sums > 8) & (tile.split > 1)
+    return table[:, np.isin(tile.threads, _LARGE_GROUPS) & is_compact & ~is_squeezed]
 
 
 @lru_cache(maxsize=256)
 def staged_tiles(device: Device, work: Work) -> Tiles:
     table = _staging_well(device)
-    return priced(device, work, table[:, suits(Tile(*table), work)])
+    tile = Tile(*table)
+    return priced(device, work, table[:, suits(tile, work) & has_room(device, tile, work)])
 
 
-STAGED = tiled_variant("conv_staged", lambda device, product: staged_tiles(device, product.work.at_hand()), _refusal)
+STAGED = tiled_variant(
+    "conv_staged", lambda device, product: staged_tiles(device, work_on(device, product).at_hand()), _refusal
+)
