@@ -267,6 +267,15 @@ def test_a_norm_and_an_activation_ride_on_a_load_and_leave_the_padding_zero(wind
     assert net.shaders(y, device=device, scheduler=es31_min) == ["conv", "conv"]
 
 
+@pytest.mark.parametrize(("precision", "size", "nodes"), [("f32", 256, 2), ("f16", 8, 2), ("f16", 256, 3)])
+def test_a_large_product_of_halves_loads_them_as_they_are(precision, size, nodes):
+    net = Net()
+    x = net.convolved(net.source(1, 4, size, size), 64)
+    net.graph.add_output(net.apply("add", net.convolved(net.map(lambda x: x.apply("max", 0), x), 64, 3), x))
+    device = ROOMY.of_family(replace(NVIDIA, pairs_halves=True))
+    assert len(optimize(net.graph, device, GraphConfig(precision=precision)).nodes()) == nodes
+
+
 GELUS = [
     ("gelu", lambda x: x * ((x / math.sqrt(2)).apply("erf") + 1) * 0.5),
     ("gelu", lambda x: (x * 0.5) * ((x * math.sqrt(0.5)).apply("erf") + 1)),

@@ -69,6 +69,6 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         merge_into_row_products(graph, device)
         skip_hidden_keys(graph, device)
         remove_unused(graph)
-        merge_into_loads(graph, device)
+        merge_into_loads(graph, device, config)
         store_through_views(graph, device)
     return graph

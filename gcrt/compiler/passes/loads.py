@@ -1,8 +1,11 @@
 """A short formula that no store could take, such as a norm and an activation, joins the convolution that reads it."""
 
+import math
 from dataclasses import replace
+from functools import partial
 
-from ...core.sizes import same
+from ...compiled.config import GraphConfig
+from ...core.sizes import hint, same
 from ...core.types import F32
 from ...gl.limits import Device
 from ..graph import Graph
@@ -14,18 +17,22 @@ from .fusion import Merged
 
 _CHEAP = ("add", "sub", "mul", "min", "max", "leaky_relu")
 _MOST_OPERATIONS = 5
+_PRODUCTS_FOR_HALVES = 1 << 21  # for each core. A formula rules out paired halves, which then save more than a dispatch
 
 
-def merge_into_loads(graph: Graph, device: Device) -> None:
+def merge_into_loads(graph: Graph, device: Device, config: GraphConfig) -> None:
     """After fusion, which gives each formula that it can to a store."""
     if device.family.cost_model == "cycles":  # elsewhere the loads are in the inner loop
-        absorb_fronts(graph, device, _merged)
+        absorb_fronts(graph, device, partial(_merged, config.precision == "f16"))
 
 
-def _merged(device: Device, front: Node, node: Node) -> Merged | None:
+def _merged(in_halves: bool, device: Device, front: Node, node: Node) -> Merged | None:
     conv = node.op.op if isinstance(node.op, Fused) else node.op
     source = front.outputs[0]
     if not (isinstance(front.op, Pointwise) and type(conv) is Conv) or source.is_parameter:
+        return None
+    products = hint(node.outputs[0].spec.size * math.prod(node.inputs[1].shape[1:]))
+    if in_halves and device.family.pairs_halves and products > _PRODUCTS_FOR_HALVES * device.cores:
         return None
     operations = [term.op for term in front.op.formula.terms() if term.args]
     if len(operations) > _MOST_OPERATIONS or not set(operations) <= set(_CHEAP) or source.dtype != F32:
