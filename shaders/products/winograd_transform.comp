@@ -8,6 +8,7 @@
 #include "winograd.glsl"
 
 // An item is (number, slice, group). A window's number is its input's.
+// In a volume, the inputs come once for each plane of the window.
 // Patches go in bands, and count from the band's first.
 #if STAGE != WINDOW_STAGE
 uniform int band_start;
@@ -22,9 +23,10 @@ void transform(inout vec4 line[SPAN], int axis) { transform_source(line); }
 
 vec4 given(ivec3 item, int x, int y) {
     ivec4 origin = block_origin(band_start + item.x);
-    ivec3 at = moved(origin.xyz - PAD, x, y);
-    bool is_real = is_within(at, IN_SIZE);
-    return only_if(is_real, load_src(origin.w, item.z, item.y, is_real ? input_pixel(at) : 0));
+    int plane = WINDOW.z == 1 ? 0 : quotient(item.y, IN_SLICES);
+    ivec3 at = origin.xyz * STRIDE - PAD + ivec3(x, y, plane) * DILATION;
+    bool is_real = is_within(at, IN_SIZE) && (OVERHANG.z == 0 || uint(at.z) < uint(IN_SIZE.z));
+    return only_if(is_real, load_src(origin.w, item.z, item.y - plane * IN_SLICES, is_real ? input_pixel(at) : 0));
 }
 
 #elif STAGE == WINDOW_STAGE
@@ -33,7 +35,12 @@ void store_points(int point, int g, int slice, int i, vec4 value);
 const ivec2 GIVEN = WINDOW.xy, MADE = ivec2(SPAN);
 
 void transform(inout vec4 line[SPAN], int axis) { transform_weights(line, axis == 0 ? GIVEN.x : GIVEN.y); }
-vec4 given(ivec3 item, int x, int y) { return load_weights(item.z, item.y, y * GIVEN.x + x, item.x); }
+
+vec4 given(ivec3 item, int x, int y) {
+    int plane = WINDOW.z == 1 ? 0 : quotient(item.x, 4 * IN_SLICES), i = item.x - plane * 4 * IN_SLICES;
+    bool is_real = INPUTS % 4 == 0 || i < INPUTS;
+    return only_if(is_real, load_weights(item.z, item.y, (plane * GIVEN.y + y) * GIVEN.x + x, is_real ? i : 0));
+}
 
 #else
 vec4 load_points(int point, int g, int slice, int number);
@@ -76,10 +83,12 @@ void main() {
     ivec3 item = unflatten(index, ITEMS);
 
     // Of six given rows, the first counts only in the first row of the result, and the last only in the last.
-    int first = int(GIVEN.y == SPAN && row > 0), end = GIVEN.y - int(GIVEN.y == SPAN && row < MADE.y - 1);
+    // Where the loop is unrolled, it is quicker to load them all at once.
+    const bool SKIPS = FRUGAL == 1 && GIVEN.y == SPAN;
+    int first = SKIPS && row > 0 ? 1 : 0, end = SKIPS && row < MADE.y - 1 ? SPAN - 1 : GIVEN.y;
     vec4 shares = shares_in(row, 0), later_shares = shares_in(row, 4), line[SPAN];
     for (int x = 0; x < SPAN; ++x) line[x] = vec4(0.0);
-    for (int y = first; y < unknown(end); ++y) {
+    for (int y = first; y < rolled(end); ++y) {
         float share = y < 4 ? lane_of(shares, y) : lane_of(later_shares, y & 1);
         for (int x = 0; x < GIVEN.x; ++x) line[x] += share * given(item, x, y);
     }

@@ -34,9 +34,8 @@ def load_with(variant, scheduler, network, x):
 @pytest.mark.parametrize(
     ("shape", "weights", "attributes"),
     [
-        ((2, 10, 9, 14), (13, 10, 3, 3), {"pads": [1, 0, 2, 1]}),
-        ((1, 16, 13, 11), (16, 8, 5, 2), {"pads": [2, 1, 0, 0], "group": 2, "dilations": [2, 3]}),
-        ((1, 8, 7, 9), (8, 8, 2, 4), {}),
+        ((2, 10, 9, 14), (13, 10, 2, 3), {"pads": [1, 0, 2, 1]}),
+        ((1, 16, 13, 11), (16, 8, 5, 4), {"pads": [2, 1, 0, 0], "group": 2, "dilations": [2, 3]}),
     ],
 )
 def test_windows_with_a_bias_and_a_residual(as_gpu, variant, shape, weights, attributes):
@@ -48,11 +47,12 @@ def test_windows_with_a_bias_and_a_residual(as_gpu, variant, shape, weights, att
     assert_close(load_with(variant, as_gpu, network, feeds).run(feeds)["y"], np.maximum(plain + feeds["r"], 0))
 
 
-def test_a_volume(as_gpu):
-    x = noise(2, 8, 5, 6, 7)
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_volume(as_gpu, variant):
+    x = noise(2, 9, 5, 6, 7)
     conv = node("Conv", "x,w", pads=[1] * 6, strides=[2, 1, 1])
-    network = onnx_model([conv], {"x": x}, {"w": noise(8, 8, 3, 3, 3)})
-    assert_close(load_with("conv_winograd", as_gpu, network, x).run(x)["y"], onnxruntime_run(network, {"x": x})[0])
+    network = onnx_model([conv], {"x": x}, {"w": noise(8, 9, 3, 3, 3)})
+    assert_close(load_with(variant, as_gpu, network, x).run(x)["y"], onnxruntime_run(network, {"x": x})[0])
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

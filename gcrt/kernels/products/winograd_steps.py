@@ -35,6 +35,7 @@ _PATCH_STAGE, _WINDOW_STAGE, _SUM_STAGE = range(3)
 _THREADS = 64
 _ITEM_FLOPS = 1500  # of one transform, for one slice
 _BAND_BYTES = 16 * MIB  # of transformed patches and their sums, on a GPU that shares the host's memory
+_CPU_BAND_BYTES = 4 * MIB  # so that they stay in its cache
 _FEWEST_IN_BAND = 64  # patches, as each band reads all the weights
 
 
@@ -57,23 +58,29 @@ def _prices(device: Device) -> _Prices:
     return _Prices(540, 370, 400, 200 * device.invocations_to_fill, margin=1.25)
 
 
+def _depth(product: Product) -> int:
+    """Of the sums at each point: the inputs in whole slices, for each plane of the window."""
+    return math.prod(product.sliding.window[:-2]) * round_up(product.sizes.inputs, 4)
+
+
 def _bytes_per_patch(product: Product) -> int:
     """Of scratch memory, for its transform and its sums."""
     sizes = product.sizes
-    return 4 * POINTS * sizes.groups * (round_up(sizes.inputs, 4) + round_up(sizes.outputs, 4))
+    return 4 * POINTS * sizes.groups * (_depth(product) + round_up(sizes.outputs, 4))
 
 
 def _count_bands(device: Device, product: Product) -> int:
     patch_bytes = hint(_bytes_per_patch(product))
     room = device.limits.block_bytes
     if not device.family.is_discrete:
-        room = min(max(_BAND_BYTES, _FEWEST_IN_BAND * patch_bytes), room)
+        wanted = _CPU_BAND_BYTES if device.family.runs_in_turn else _BAND_BYTES
+        room = min(max(wanted, _FEWEST_IN_BAND * patch_bytes), room)
     return int(ceil_div(hint(count_patches(product)), max(room // patch_bytes, 1)))
 
 
 def _at_points(product: Product, bands: int) -> Product:
     """The product for one band of patches, which has a group for each point."""
-    _, groups, inputs, outputs, _, _ = product.sizes
+    groups, inputs, outputs = product.sizes.groups, _depth(product), product.sizes.outputs
     count = ceil_div(count_patches(product), bands)
     src = View.scratch((POINTS, groups, inputs, count), F32, sliced=2)
     weights = View.scratch((POINTS, groups, outputs, inputs), F32, sliced=2)
@@ -93,8 +100,6 @@ def _refusal(device: Device, product: Product) -> str | None:
         return reason
     if not device.family.lean_registers:
         return "the device's compiler spills the transforms"
-    if len(product.sliding.window) > 2:
-        return "it takes images, and no volumes"
     operands = (product.src, product.weights, product.dst)
     storages = {view.storage for operand in operands for view in operand.views}
     can_fault = any(operand.overflow or (operand.formula and operand.formula.faults()) for operand in operands)
