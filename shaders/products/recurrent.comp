@@ -22,8 +22,8 @@ mat4 weights(int term) { return weights_of(direction, first_term + term, unit, T
 
 vec4 four_from(int k) { return vec4(ours(hidden)[k], ours(hidden)[k + 1], ours(hidden)[k + 2], ours(hidden)[k + 3]); }
 
-// The unit's weights times the state from hidden[first]. Only the first UNITS invocations get the whole sum.
-vec4 product(int first) {
+// The unit's weights of these gates times the state from hidden[first]. Only the first UNITS invocations get the whole sum.
+vec4 product(int first, bvec4 gates) {
     int t = thread_index(), mine = first + 4 * first_term;
     vec4 sum = vec4(0.0);
 #define STEP(term) add_products(sum, held[term], four_from(mine + 4 * term));
@@ -37,6 +37,7 @@ vec4 product(int first) {
             else add_products(sum, weights(term), state);
         }
     }
+    sum = mix(vec4(0.0), sum, gates);  // so that the compiler drops the other gates' loads
     if (SPLIT > 1) ours(partial)[t] = sum;
     sync_shared();
     if (t < UNITS) {
@@ -69,12 +70,12 @@ void main() {
         vec4 x = upcoming;
         upcoming = inputs_share(time_of(direction, min(step + 1, end - 1)), n, direction, unit);
         sync_shared();
-        vec4 sum = product(0);
+        vec4 sum = product(0, bvec4(true, true, !RESET_FIRST, true));
         if (FRUGAL == 1) x = inputs_share(time, n, direction, unit);
         if (RESET_FIRST) {  // every unit's candidate needs the reset gates of all the units
             if (t < HIDDEN) ours(hidden)[(RESET_FIRST ? PADDED : 0) + t] = gate(x.y + sum.y) * state;
             sync_shared();
-            sum.z = product(RESET_FIRST ? PADDED : 0).z;
+            sum.z = product(RESET_FIRST ? PADDED : 0, bvec4(false, false, true, false)).z;
         }
         if (t < HIDDEN) {
             advance(state, cell, x, sum, FRUGAL == 1 ? own_of(direction, unit) : own);

@@ -10,11 +10,12 @@
 vec4 load_state(int part, int time, int n, int direction, int slice);  // in the first dispatch, the initial state
 
 const int OWNERS = UNITS * TEAMS, SPLIT = THREADS / OWNERS;
+const int NEAR = clamp(SUBGROUP / OWNERS, 1, SPLIT);  // the shares in one subgroup, which add up by shuffles
 const int SLABS = CEIL_DIV(HIDDEN, UNITS);
 const bool EXACT = BATCHES * AT_ONCE * SPLIT == SLICES;
 
 BEGIN_SHARED
-SHARED vec4 partial[SPLIT > 1 ? THREADS * ROWS : 1];
+SHARED vec4 partial[SPLIT > 1 ? THREADS / NEAR * ROWS : 1];
 END_SHARED
 
 int direction, unit, time;
@@ -54,9 +55,9 @@ void finish(int n, Given given, vec4 sum) {
 }
 
 void main() {
-    int t = thread_index(), owner = remainder(t, OWNERS), share = quotient(t, OWNERS);
+    int t = thread_index(), owner = remainder(t, OWNERS), team = quotient(owner, UNITS), share = quotient(t, OWNERS);
     int wanted = remainder(group_index(), SLABS) * UNITS + remainder(t, UNITS), block = quotient(group_index(), SLABS);
-    int first_row = (quotient(block, DIRECTIONS) * TEAMS + quotient(owner, UNITS)) * ROWS;
+    int first_row = (quotient(block, DIRECTIONS) * TEAMS + team) * ROWS;
     int step = quotient(dispatches_before(), RESET_FIRST ? 2 : 1);
     direction = remainder(block, DIRECTIONS);
     unit = min(wanted, HIDDEN - 1);
@@ -86,11 +87,16 @@ void main() {
     }
 
     if (SPLIT > 1) {
-        for (int row = 0; row < ROWS; ++row) ours(partial)[(share * ROWS + row) * OWNERS + owner] = sums[row];
+        for (int row = 0; row < ROWS; ++row) {
+#if SUBGROUP > 1
+            for (int apart = OWNERS; apart < NEAR * OWNERS; apart *= 2) sums[row] += subgroupShuffleXor(sums[row], uint(apart));
+#endif
+            if (remainder(share, NEAR) == 0) ours(partial)[(quotient(share, NEAR) * ROWS + row) * OWNERS + owner] = sums[row];
+        }
         sync_shared();
         if (share >= ROWS || wanted >= HIDDEN || first_row + share >= BATCH) return;
         vec4 sum = vec4(0.0);
-        for (int other = 0; other < rolled(SPLIT); ++other) sum += ours(partial)[counter(other) * ROWS * OWNERS + t];
+        for (int other = 0; other < rolled(SPLIT / NEAR); ++other) sum += ours(partial)[counter(other) * ROWS * OWNERS + t];
         if (FRUGAL == 1) given = given_to(first_row + share);
         finish(first_row + share, given, sum);
     } else if (wanted < HIDDEN) {

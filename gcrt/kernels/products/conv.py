@@ -197,8 +197,8 @@ def worth_merging(device: Device, work: Work) -> bool:
     def cycles(work: Work) -> float:
         return min(tiles(device, work).costs.min(initial=math.inf) for tiles in (direct_tiles, staged_tiles))
 
-    taps = work.pixels * work.in_slices * work.depthwise_taps
-    depthwise_alone = 12000 + 0.25 * taps / device.cores
+    loads = work.pixels * work.in_slices * math.sqrt(work.depthwise_taps)  # alone, a column of pixels shares them
+    depthwise_alone = 11000 + 0.7 * loads / device.cores
     return bool(cycles(work) < cycles(work._replace(depthwise_taps=0)) + depthwise_alone)
 
 

@@ -19,7 +19,7 @@ from .problems import Depthwise
 
 _SAVED_BY_BYTES = 8  # registers, as four bytes wait in one until they are used
 _FOR_A_PIECE = 2  # the loads that it is worth to find a piece of a column, and to test each of its rows
-_MOST_PARTIAL_BYTES = 16 << 10
+_MOST_PARTIAL_BYTES = 16 << 10  # so that several groups fit one core
 
 
 def _loads(problem: Depthwise) -> list[Factor]:
@@ -62,10 +62,8 @@ def _build_pixels(device: Device, problem: Depthwise, tile: tuple[int, ...]) -> 
 def _upright(problem: Depthwise) -> tuple[Sliding, Shape, Shape]:
     """The window, the input's size and the output's, in two axes. A single row is taken for a single column."""
     sliding, size, output = problem.sliding, problem.size, problem.dst.shape[2:]
-    is_row = len(size) == 1 or (
-        same(size[0], 1) and same(output[0], 1) and sliding.reach[0] == 1 and same(sliding.before[0], 0)
-    )
-    if not is_row:
+    is_one_high = same((size[0], output[0], sliding.window[0], sliding.before[0]), (1, 1, 1, 0))
+    if len(size) == 2 and not is_one_high:
         return sliding, size, output
     window, stride, dilation = ((field[-1], 1) for field in (sliding.window, sliding.stride, sliding.dilation))
     turned = Sliding(window, stride, dilation, (sliding.before[-1], 0), (sliding.after[-1], 0))
@@ -95,9 +93,8 @@ def _build_columns(device: Device, problem: Depthwise, tile: tuple[int, ...]) ->
         "HEIGHT_VARIES": is_live(output[0], size[0], sliding.before[0]),
     }
     per_plane = _tops(sliding, output[0], rows) * output[1] * split
-    return _launch(
-        device, problem, "depthwise_column", defines, per_plane, threads, _partial_bytes(threads, rows, split)
-    )
+    shared_bytes = _partial_bytes(threads, rows, split)
+    return _launch(device, problem, "depthwise_column", defines, per_plane, threads, shared_bytes)
 
 
 def _sums_floats(device: Device, problem: Depthwise) -> bool:

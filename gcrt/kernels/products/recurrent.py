@@ -9,7 +9,7 @@ from ...gl.limits import Device
 from ...runtime.kernel import ROUND_UNIFORM, GCKernel
 from ...runtime.storage import View
 from ..glsl.access import Load, Port, Store
-from ..glsl.launch import MAX_PASSES, MAX_TOTAL_PASSES, launch, max_threads, powers_of_two
+from ..glsl.launch import MAX_PASSES, MAX_TOTAL_PASSES, launch, max_threads, powers_of_two, subgroups
 from ..glsl.unrolling import steps as unrolled
 from ..operand import Operand
 from ..pointwise import pointwise
@@ -23,6 +23,8 @@ _CACHED_LOAD = 0.4
 _PRODUCTS = 0.1  # of a vector of weights with a vector of the state
 
 _BESIDE_WEIGHTS = 36  # registers
+_WIDEST_STEP = 512  # invocations in a group
+_SLABS = (8, 16, 32, 64)  # the units that a group may take of a step
 
 
 def _defines(problem: Recurrence) -> dict[str, Any]:
@@ -50,8 +52,10 @@ def _ports(problem: Recurrence, is_first: bool, state_quads: int | None) -> list
 
 
 def _in_batches(count: int, most: int) -> tuple[int, int]:
-    """The fewest equal batches of at most `most` that cover `count`, and their size."""
-    batches = ceil_div(count, max(most, 1))
+    """Equal batches of at most `most` that cover `count`, and their size. Few, and with little left over."""
+    sizes = range(max(most, 1), most // 2, -1)
+    size = min(sizes, key=lambda size: ceil_div(count, size) * (size + 0.25))
+    batches = ceil_div(count, size)
     return batches, ceil_div(count, max(batches, 1))
 
 
@@ -101,10 +105,10 @@ def _shared_bytes(device: Device, problem: Recurrence, tile: tuple[int, ...]) ->
 def _load_cost(device: Device, threads: int, loaded: int) -> float:
     """Of each of the vectors of weights that a group loads anew at every step."""
     if device.family.runs_in_turn:  # shared memory is no quicker there, and the state comes from it number by number
-        return 2.5
+        return 4.5
     if 16 * loaded <= device.family.core_cache:
         return _CACHED_LOAD
-    return float(0.7 * (max_threads(device) / threads) ** 0.4)  # a larger group has more loads in flight
+    return float(0.62 * (max_threads(device) / threads) ** 0.6)  # a larger group has more loads in flight
 
 
 def _whole_cost(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> float:
@@ -114,7 +118,7 @@ def _whole_cost(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> f
     kept = threads * problem.cell.gates * held  # vectors
     loaded = threads * problem.cell.gates * batches * at_once
     product = _PRODUCTS * (kept + loaded) + _load_cost(device, threads, loaded) * loaded + 2 * threads
-    step = _WAIT + product * (1 + problem.cell.reset_first) + 20 * (held + batches * at_once)
+    step = _WAIT * (1 + problem.cell.reset_first) + product + 20 * (held + batches * at_once)
     waves = ceil_div(hint(problem.batch) * len(problem.reverse), device.cores)
     return _DISPATCH + waves * (kept + loaded + _likely_length(problem) * step)
 
@@ -185,23 +189,21 @@ def _step_cost(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> fl
     fetched = slices * (units * gates + teams * rows)
     owned = slices * units * teams * (_CACHED_LOAD * (gates + rows) + _PRODUCTS * gates * rows)
     waves = ceil_div(hint(_step_groups(problem, tile)), device.cores)
-    at_one_time = min(waves, max(device.family.core_invocations // (units * teams * split), 1))
-    waits = (
-        0
-        if device.family.runs_in_turn
-        else ceil_div(waves, at_one_time) * (_WAIT * (batches + 1) + 20 * split + 30 * at_once * gates * rows)
-    )
-    step = _DISPATCH + waves * (fetched + owned) + waits
+    step = _DISPATCH + waves * (fetched + owned)
+    if not device.family.runs_in_turn:
+        at_one_time = max(device.family.core_invocations // (units * teams * split), 1)  # groups on one core
+        chain = _WAIT * (batches + 1) + 60 * split + 180 * at_once * (gates + rows)  # of one invocation's waits
+        step += ceil_div(waves, at_one_time) * chain
     return _likely_length(problem) * step * (1 + problem.cell.reset_first)
 
 
 def _step_tiles(device: Device, problem: Recurrence) -> Tiles:
     batch = next_power_of_two(hint(problem.batch))
-    widest = min(max_threads(device), 512)
+    widest = min(max_threads(device), _WIDEST_STEP)
     most_rows = max((device.family.registers - _BESIDE_WEIGHTS) // 8, 1)
     tiles = [
         (units, teams, rows, split)
-        for units in (8, 16, 32, 64)
+        for units in _SLABS
         for rows in powers_of_two(min(batch, most_rows, 4))
         for teams in powers_of_two(min(batch // rows, 4))
         for split in _splits(device, problem, widest // (units * teams))
@@ -213,7 +215,7 @@ def _step_tiles(device: Device, problem: Recurrence) -> Tiles:
 
 
 def _step_refusal(device: Device, problem: Recurrence) -> str | None:
-    longest_split = _splits(device, problem, min(max_threads(device), 512) // 8)[-1]
+    longest_split = _splits(device, problem, min(max_threads(device), _WIDEST_STEP) // _SLABS[0])[-1]
     is_too_wide = ceil_div(problem.hidden, 4 * longest_split) > MAX_PASSES
     return f"a recurrent layer of {problem.hidden} units is too wide for this device" if is_too_wide else None
 
@@ -225,6 +227,7 @@ def _build_steps(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> 
         problem = problem._replace(dst=Operand(View.scratch((3, *dst.shape[1:]), F32)))
     batches, at_once = _step_terms(device, problem, rows, split)
     defines = _defines(problem) | {
+        **(subgroups(device) if rows <= 2 else {"SUBGROUP": 1}),  # more rows take longer to shuffle than to share
         "BATCH": problem.batch,
         "UNITS": units,
         "TEAMS": teams,
