@@ -68,17 +68,17 @@ void main() {
     for (int step = first_step; step < end; ++step) {
         int time = time_of(direction, step);
         vec4 x = upcoming;
+        if (FRUGAL == 1) x = inputs_share(time, n, direction, unit);
         upcoming = inputs_share(time_of(direction, min(step + 1, end - 1)), n, direction, unit);
         sync_shared();
         vec4 sum = product(0, bvec4(true, true, !RESET_FIRST, true));
-        if (FRUGAL == 1) x = inputs_share(time, n, direction, unit);
         if (RESET_FIRST) {  // every unit's candidate needs the reset gates of all the units
             if (t < HIDDEN) ours(hidden)[(RESET_FIRST ? PADDED : 0) + t] = gate(x.y + sum.y) * state;
             sync_shared();
             sum.z = product(RESET_FIRST ? PADDED : 0, bvec4(false, false, true, false)).z;
         }
         if (t < HIDDEN) {
-            advance(state, cell, x, sum, FRUGAL == 1 ? own_of(direction, unit) : own);
+            advance(state, cell, x, sum, own);
             ours(hidden)[t] = state;
             store_state(0, time, n, direction, unit, state);
             if (LSTM) store_state(1, time, n, direction, unit, cell);

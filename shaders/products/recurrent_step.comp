@@ -68,7 +68,8 @@ void main() {
     // With a split, which is at least ROWS, each row is finished by an invocation of its own.
     // Where registers allow, what that needs travels while the sums are worked out.
     Given given;
-    if (SPLIT > 1 && FRUGAL == 0) given = given_to(min(first_row + remainder(share, ROWS), BATCH - 1));
+    int own_row = min(first_row + remainder(share, ROWS), BATCH - 1);
+    if (SPLIT > 1 && FRUGAL == 0) given = given_to(own_row);
 
     vec4 sums[ROWS];
     for (int row = 0; row < ROWS; ++row) sums[row] = vec4(0.0);
@@ -94,11 +95,11 @@ void main() {
             if (remainder(share, NEAR) == 0) ours(partial)[(quotient(share, NEAR) * ROWS + row) * OWNERS + owner] = sums[row];
         }
         sync_shared();
+        if (FRUGAL == 1) given = given_to(own_row);
         if (share >= ROWS || wanted >= HIDDEN || first_row + share >= BATCH) return;
         vec4 sum = vec4(0.0);
         for (int other = 0; other < rolled(SPLIT / NEAR); ++other) sum += ours(partial)[counter(other) * ROWS * OWNERS + t];
-        if (FRUGAL == 1) given = given_to(first_row + share);
-        finish(first_row + share, given, sum);
+        finish(own_row, given, sum);
     } else if (wanted < HIDDEN) {
         for (int n = first_row; n < min(first_row + ROWS, BATCH); ++n) {  // the sums queue up for one copy of the code
             finish(n, given_to(n), sums[0]);
