@@ -9,45 +9,36 @@ int load_src(int index);
 
 int sample_at(ivec2 at) { return bordered(load_src(element_at(at, 0)), at); }
 
-ivec2 on_circle(int k) {
-    int step = k & 3;
-    ivec2 offset = ivec2(step, max(step - 4, -3));  // in the first quarter
-    offset = (k & 4) == 0 ? offset : ivec2(-offset.y, offset.x);
-    return k < 8 ? offset : -offset;
+// The circle's 16 numbers. Number k is lane k / 4 of vector k % 4, so a swizzle turns the ring by four.
+struct Ring {
+    ivec4 a, b, c, d;
+};
+
+// The least of the nine numbers from each of `first` on, where the other three follow it in the ring.
+ivec4 least_of_nine(ivec4 first, ivec4 second, ivec4 third, ivec4 fourth) {
+    ivec4 of_four = min(min(first, second), min(third, fourth));
+    return min(min(of_four, of_four.yzwx), first.zwxy);
 }
 
-uint turned(uint word, uint next) { return (word >> 8) | (next << 24); }
-uvec4 turned(uvec4 w) { return uvec4(turned(w.x, w.y), turned(w.y, w.z), turned(w.z, w.w), turned(w.w, w.x)); }
-
-// Whether nine neighbouring bits of a ring of 16 are set.
-bool has_arc(uint ring) {
-    uint runs = ring | (ring << 16);
-    runs &= runs >> 1;
-    runs &= runs >> 2;
-    runs &= runs >> 4;
-    return (runs & (runs >> 1)) != 0u;
+// The largest number that all of some arc of nine reaches.
+int best_arc(Ring r) {
+    ivec4 best = least_of_nine(r.a, r.b, r.c, r.d);
+    best = max(best, least_of_nine(r.b, r.c, r.d, r.a.yzwx));
+    best = max(best, least_of_nine(r.c, r.d, r.a.yzwx, r.b.yzwx));
+    best = max(best, least_of_nine(r.d, r.a.yzwx, r.b.yzwx, r.c.yzwx));
+    return max(max(best.x, best.y), max(best.z, best.w));
 }
 
 int element(int index) {
     ivec2 at = position_of(index, SIZE.x);
     int centre = sample_at(at);
-    uvec4 circle = uvec4(0);  // 16 bytes, which turn past the lowest
-    for (int k = 0; k < rolled(16); ++k) {
-        circle = turned(circle);
-        circle.w |= uint(sample_at(at + on_circle(k))) << 24;
+    Ring r = Ring(ivec4(0), ivec4(0), ivec4(0), ivec4(0));  // of differences from the centre
+    for (int step = 0; step < rolled(4); ++step) {
+        ivec2 offset = ivec2(step, max(step - 4, -3));  // in the first quarter
+        ivec2 turned = ivec2(-offset.y, offset.x);
+        ivec4 four = ivec4(sample_at(at + offset), sample_at(at + turned), sample_at(at - offset), sample_at(at - turned));
+        r = Ring(r.b, r.c, r.d, four - centre);
     }
-
-    int least_difference = 0;  // that all of some arc has, found bit by bit
-    for (int bit = opaque(7, 1); bit >= 0; --bit) {
-        int trial = least_difference | (1 << bit);
-        uint brighter = 0u, darker = 0u;
-        for (int k = 0; k < rolled(16); ++k) {
-            int difference = int(circle.x & 255u) - centre;
-            brighter = 2u * brighter + uint(difference >= trial);
-            darker = 2u * darker + uint(difference <= -trial);
-            circle = turned(circle);
-        }
-        if (has_arc(brighter) || has_arc(darker)) least_difference = trial;
-    }
-    return least_difference - 1;
+    int brighter = best_arc(r), darker = best_arc(Ring(-r.a, -r.b, -r.c, -r.d));
+    return max(max(brighter, darker), 0) - 1;
 }

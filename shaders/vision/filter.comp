@@ -1,74 +1,19 @@
 #version 310 es
-// Each element of an image from the WINDOW around it, whose weights also serve as a mask. An invocation owns four
-// neighbouring elements, and away from the edges it loads their neighbours in fours too, whatever the image's width.
+// Each element of an image from the WINDOW around it, whose weights also serve as a mask. Away from the edges, an
+// invocation owns a quad of four neighbouring elements.
+// Near an edge each element has an invocation of its own. Those are slow, so they have the first EDGE_GROUPS groups.
 #include "kernel.glsl"
 #include "image.glsl"
 
-VECTOR load_src(int quad);
 SCALAR load_weight(int tap);  // after the last comes the divisor
 void store_dst(int quad, VECTOR value);
+void store_edge(int index, SCALAR value);
 
 const int SUM = 0, QUOTIENT = 1, MINIMUM = 2, MAXIMUM = 3, MEDIAN = 4, MEDIAN_OF_NINE = 5, PEAK = 6;
 const ivec2 RADIUS = WINDOW / 2;
 const int TAPS = WINDOW.x * WINDOW.y;
 #define PITCH (SIZE.x * CHANNELS)
 #define COUNT (SIZE.y * PITCH)
-
-VECTOR inner_neighbours(int quad, ivec2 offset) {
-    int distance = offset.y * PITCH + offset.x * CHANNELS, first = quad + (distance >> 2), shift = distance & 3;
-    VECTOR a = load_src(first), b = load_src(first + min(shift, 1));
-    return shift == 0 ? a : shift == 1 ? VECTOR(a.yzw, b.x) : shift == 2 ? VECTOR(a.zw, b.xy) : VECTOR(a.w, b.xyz);
-}
-
-VECTOR edge_neighbours(int quad, ivec2 offset) {
-    VECTOR values = VECTOR(0);
-    for (int lane = 0; lane < rolled(4); ++lane) {
-        int own = min(4 * quad + lane, COUNT - 1);
-        ivec2 at = position_of(quotient(own, CHANNELS), SIZE.x) + offset;
-        int index = element_at(at, remainder(own, CHANNELS));
-        VECTOR four = load_src(index >> 2);
-        VECTOR pair = (index & 2) == 0 ? four.xyxy : four.zwzw;
-        values = VECTOR(values.yzw, bordered((index & 1) == 0 ? pair.x : pair.y, at));
-    }
-    return values;
-}
-
-VECTOR neighbours(bool is_inner, int quad, int x, int y) {
-    if (is_inner) return inner_neighbours(quad, ivec2(x, y) - RADIUS);
-    return edge_neighbours(quad, ivec2(x, y) - RADIUS);
-}
-
-vec4 divided(vec4 sum, float divisor) { return sum / divisor; }
-ivec4 divided(ivec4 sum, int divisor) { return sign(sum) * ivec4(uvec4(abs(sum)) / uint(max(divisor, 1))); }
-
-VECTOR folded(bool is_inner, int quad) {
-    VECTOR result = VECTOR(IDENTITY);
-    for (int y = 0; y < rolled(WINDOW.y); ++y) {
-        for (int x = 0; x < rolled(WINDOW.x); ++x) {
-            SCALAR weight = load_weight(y * WINDOW.x + x);
-            VECTOR value = neighbours(is_inner, quad, x, y);
-            VECTOR next = KIND == MINIMUM ? min(result, value)
-                        : KIND == MAXIMUM ? max(result, value)
-                        : result + weight * value;
-            result = (KIND <= QUOTIENT && !IS_FLOAT) || weight != SCALAR(0) ? next : result;
-        }
-    }
-    return KIND == QUOTIENT ? divided(result, load_weight(KIND == QUOTIENT ? TAPS : 0)) : result;
-}
-
-// An insertion sort that keeps the five smallest.
-VECTOR median_of_nine(bool is_inner, int quad) {
-    VECTOR a = VECTOR(IDENTITY), b = a, c = a, d = a, e = a;
-    for (int tap = 0; tap < rolled(9); ++tap) {
-        VECTOR value = neighbours(is_inner, quad, remainder(tap, 3), quotient(tap, 3));
-        e = max(d, min(e, value));
-        d = max(c, min(d, value));
-        c = max(b, min(c, value));
-        b = max(a, min(b, value));
-        a = min(a, value);
-    }
-    return e;
-}
 
 // Unsigned numbers of KEY_BITS bits in the order of the values, and back.
 uint key_of(float value) { return floatBitsToUint(value) ^ (uint(floatBitsToInt(value) >> 31) | 0x80000000u); }
@@ -80,51 +25,126 @@ void from_key(uvec4 key, out vec4 value) {
     value = vec4(float_of(key.x), float_of(key.y), float_of(key.z), float_of(key.w));
 }
 
+vec4 divided(vec4 sum, float divisor) { return sum / divisor; }
+ivec4 divided(ivec4 sum, int divisor) { return sign(sum) * ivec4(uvec4(abs(sum)) / uint(max(divisor, 1))); }
+
+VECTOR result;
+VECTOR least, second, third, fourth;  // for MEDIAN_OF_NINE: the smallest so far, with `result` as the fifth
+VECTOR centre;  // for a PEAK
+uvec4 trial;  // for a MEDIAN: a key, and the cells below it less the others
+ivec4 balance;
+
+void visit(int tap, VECTOR value) {
+    if (KIND == PEAK) {  // it is at least each neighbour before it, and more than each after it
+        result = mix(VECTOR(0), result, tap <= TAPS / 2 ? greaterThanEqual(centre, value) : greaterThan(centre, value));
+    } else if (KIND == MEDIAN_OF_NINE) {
+        result = max(fourth, min(result, value));
+        fourth = max(third, min(fourth, value));
+        third = max(second, min(third, value));
+        second = max(least, min(second, value));
+        least = min(least, value);
+    } else if (KIND == MEDIAN) {
+        ivec4 counts = ivec4(load_weight(tap) != SCALAR(0));
+        balance += mix(-counts, counts, lessThan(key_of(value), trial));
+    } else {
+        SCALAR weight = load_weight(tap);
+        VECTOR next = KIND == MINIMUM ? min(result, value) : KIND == MAXIMUM ? max(result, value) : result + weight * value;
+        result = (KIND <= QUOTIENT && !IS_FLOAT) || weight != SCALAR(0) ? next : result;
+    }
+}
+
+// four_from() gives the elements from `index` on. next_four() gives the same, and may reuse those of the tap before.
+// In a grey image each tap brings one new element. In colour, two whole quads are cheaper than the new ones alone.
+#if CHANNELS == 1
+SCALAR load_src(int index);
+
+SCALAR element(int index) { return load_src(index); }
+VECTOR four_from(int index) { return VECTOR(element(index), element(index + 1), element(index + 2), element(index + 3)); }
+VECTOR next_four(int index, VECTOR earlier) { return VECTOR(earlier.yzw, element(index + 3)); }
+VECTOR before_row(int index) { return VECTOR(0, element(index), element(index + 1), element(index + 2)); }
+#else
+VECTOR load_src(int quad);
+
+SCALAR element(int index) {
+    VECTOR four = load_src(index >> 2), pair = (index & 2) == 0 ? four.xyxy : four.zwzw;
+    return (index & 1) == 0 ? pair.x : pair.y;
+}
+
+VECTOR four_from(int index) {
+    int shift = index & 3;
+    VECTOR a = load_src(index >> 2), b = load_src((index + 3) >> 2);
+    return shift == 0 ? a : shift == 1 ? VECTOR(a.yzw, b.x) : shift == 2 ? VECTOR(a.zw, b.xy) : VECTOR(a.w, b.xyz);
+}
+
+VECTOR next_four(int index, VECTOR earlier) { return four_from(index); }
+VECTOR before_row(int index) { return VECTOR(0); }
+#endif
+
+// `own` is the first element of a quad if `is_inner`. Otherwise it is the only one, and all four lanes are alike.
+void visit_window(bool is_inner, int own) {
+    ivec2 corner = position_of(quotient(own, CHANNELS), SIZE.x) - RADIUS;
+    for (int y = 0; y < rolled(WINDOW.y); ++y) {
+        int start = own + (y - RADIUS.y) * PITCH - RADIUS.x * CHANNELS;
+        VECTOR values = is_inner ? before_row(start) : VECTOR(0);
+        for (int x = 0; x < rolled(WINDOW.x); ++x) {
+            ivec2 at = corner + ivec2(x, y);
+            if (is_inner) values = next_four(start + x * CHANNELS, values);
+            else values = VECTOR(bordered(element(element_at(at, remainder(own, CHANNELS))), at));
+            visit(y * WINDOW.x + x, values);
+        }
+    }
+}
+
 // Bit by bit: the largest key below which lie at most half of the cells.
-VECTOR median(bool is_inner, int quad) {
+VECTOR median(bool is_inner, int own) {
     uvec4 found = uvec4(0);
     for (int bit = opaque(KEY_BITS - 1, 1); bit >= 0; --bit) {
-        uvec4 trial = found + (1u << bit);
-        ivec4 below = ivec4(0);
-        int cells = 0;
-        for (int tap = 0; tap < rolled(TAPS); ++tap) {
-            int counts = int(load_weight(tap) != SCALAR(0));
-            uvec4 key = key_of(neighbours(is_inner, quad, remainder(tap, WINDOW.x), quotient(tap, WINDOW.x)));
-            below += counts * ivec4(lessThan(key, trial));
-            cells += counts;
-        }
-        found = mix(found, trial, lessThanEqual(below, ivec4(cells >> 1)));
+        trial = found + (1u << bit);
+        balance = ivec4(0);
+        visit_window(is_inner, own);
+        found = mix(found, trial, lessThanEqual(balance, ivec4(0)));
     }
-    VECTOR result;
     from_key(found, result);
     return result;
 }
 
-// The value if it is at least each neighbour before it, and more than each after it; else 0.
-VECTOR peak(bool is_inner, int quad) {
-    VECTOR own = neighbours(is_inner, quad, RADIUS.x, RADIUS.y), result = own;
-    for (int tap = 0; tap < rolled(TAPS); ++tap) {
-        VECTOR other = neighbours(is_inner, quad, remainder(tap, WINDOW.x), quotient(tap, WINDOW.x));
-        result = mix(VECTOR(0), result, tap <= TAPS / 2 ? greaterThanEqual(own, other) : greaterThan(own, other));
-    }
-    return result;
+VECTOR filtered(bool is_inner, int own) {
+    if (KIND == MEDIAN) return median(is_inner, own);
+    result = least = second = third = fourth = VECTOR(IDENTITY);
+    if (KIND == PEAK) result = centre = is_inner ? four_from(own) : VECTOR(element(own));
+    visit_window(is_inner, own);
+    return KIND == QUOTIENT ? divided(result, load_weight(KIND == QUOTIENT ? TAPS : 0)) : result;
 }
 
-VECTOR filtered(bool is_inner, int quad) {
-    if (KIND == MEDIAN_OF_NINE) return median_of_nine(is_inner, quad);
-    if (KIND == MEDIAN) return median(is_inner, quad);
-    if (KIND == PEAK) return peak(is_inner, quad);
-    return folded(is_inner, quad);
+// Whether the windows of all four elements lie inside the image.
+bool is_inner_quad(int quad) {
+    ivec2 first = position_of(4 * quad, PITCH), margin = RADIUS * ivec2(CHANNELS, 1);
+    return all(greaterThanEqual(first, margin)) && all(lessThan(first + margin + ivec2(3, 0), ivec2(PITCH, SIZE.y)));
+}
+
+// The quads that may be near an edge are counted row by row, each in the row where it starts. The rows at the top and the
+// bottom have ROW_QUADS numbers each. The others have SIDE_QUADS from their start, and as many from their end.
+int edge_quad(int number) {
+    int in_whole_rows = 2 * RADIUS.y * ROW_QUADS;
+    bool is_whole_row = number < in_whole_rows;
+    ivec2 at = is_whole_row ? position_of(number, ROW_QUADS) : position_of(number - in_whole_rows, 2 * SIDE_QUADS);
+    bool is_at_top = is_whole_row && at.y < RADIUS.y;
+    int row = is_at_top ? at.y : is_whole_row ? SIZE.y - 2 * RADIUS.y + at.y : RADIUS.y + at.y;
+    bool row_exists = is_whole_row ? row < SIZE.y && (is_at_top || row >= RADIUS.y) : row < SIZE.y - RADIUS.y;
+
+    int first = (row * PITCH + 3) >> 2, end = (row * PITCH + PITCH + 3) >> 2;
+    bool is_from_start = is_whole_row || at.x < SIDE_QUADS;
+    int quad = is_from_start ? first + at.x : end - 2 * SIDE_QUADS + at.x;
+    return row_exists && quad < end && (is_from_start || quad >= first + SIDE_QUADS) ? quad : -1;
 }
 
 void main() {
-    int quad = group_index() * THREADS + thread_index();
-    if (4 * quad >= COUNT) return;
-    ivec2 first = position_of(4 * quad, PITCH), margin = RADIUS * ivec2(CHANNELS, 1);
-    bool is_inner = all(greaterThanEqual(first, margin))
-                 && all(lessThan(first + margin + ivec2(3, 0), ivec2(PITCH, SIZE.y)));
-    VECTOR result;
-    if (is_inner) result = filtered(true, quad);
-    else result = filtered(false, quad);
-    store_dst(quad, result);
+    int number = group_index() * THREADS + thread_index();
+    if (group_index() < EDGE_GROUPS) {
+        int quad = edge_quad(number >> 2), index = 4 * quad + (number & 3);
+        if (quad >= 0 && index < COUNT && !is_inner_quad(quad)) store_edge(index, filtered(false, index).x);
+    } else {
+        int quad = number - EDGE_GROUPS * THREADS;
+        if (is_inner_quad(quad)) store_dst(quad, filtered(true, 4 * quad));
+    }
 }

@@ -63,9 +63,17 @@ def filter_image(
     dtype = source.loaded_type
     count = src.layout.size
     key_bits = 32 if dtype == F32 else 8 * src.dtype.itemsize
+    height, width, channels = src.shape
+    row_quads = ceil_div(width * channels, 4)
+    side_quads = ceil_div(window[1] // 2 * channels + 3, 4)
+    edge_quads = window[0] // 2 * 2 * row_quads + height * 2 * side_quads
+    edge_groups = ceil_div(4 * edge_quads, THREADS)
     defines = {
         **value_types(dtype),
         **image_defines(src.shape, fill),
+        "ROW_QUADS": row_quads,
+        "SIDE_QUADS": side_quads,
+        "EDGE_GROUPS": edge_groups,
         "KIND": get_args(FilterKind).index(kind),
         "WINDOW": window[::-1],
         "IDENTITY": 0 if kind in ("sum", "quotient") else identity("max" if kind == "max" else "min", source),
@@ -74,12 +82,13 @@ def filter_image(
         "LOWEST": 0 if dtype == F32 else identity("max", source),
     }
     ports = [
-        flat_load("src", src, quad_axis=0),
+        flat_load("src", src, quad_axis=0 if channels > 1 else None),
         flat_load("weight", weights),
         Store("dst", dst, dtype, (count,), quad_axis=0),
+        Store("edge", dst, dtype, (count,)),
     ]
     work = 4 * count * math.prod(window) * (key_bits if kind == "median" else 1)
-    return launch(device, "filter", defines, ports, ceil_div(count, 4 * THREADS), THREADS, work)
+    return launch(device, "filter", defines, ports, edge_groups + ceil_div(count, 4 * THREADS), THREADS, work)
 
 
 def warp(
