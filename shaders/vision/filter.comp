@@ -53,16 +53,14 @@ void visit(int tap, VECTOR value) {
     }
 }
 
-// four_from() gives the elements from `index` on. next_four() gives the same, and may reuse those of the tap before.
-// In a grey image each tap brings one new element. In colour, two whole quads are cheaper than the new ones alone.
-#if CHANNELS == 1
+// The four elements that lie `distance` after those from `own` on. The next_four() of a row may reuse the `earlier` four.
+#if IS_GREY  // each tap brings one new element
 SCALAR load_src(int index);
-
 SCALAR element(int index) { return load_src(index); }
-VECTOR four_from(int index) { return VECTOR(element(index), element(index + 1), element(index + 2), element(index + 3)); }
-VECTOR next_four(int index, VECTOR earlier) { return VECTOR(earlier.yzw, element(index + 3)); }
-VECTOR before_row(int index) { return VECTOR(0, element(index), element(index + 1), element(index + 2)); }
-#else
+
+VECTOR before_row(int first) { return VECTOR(0, element(first), element(first + 1), element(first + 2)); }
+VECTOR next_four(int own, int distance, VECTOR earlier) { return VECTOR(earlier.yzw, element(own + distance + 3)); }
+#else  // two whole quads are cheaper than the new elements alone
 VECTOR load_src(int quad);
 
 SCALAR element(int index) {
@@ -70,25 +68,24 @@ SCALAR element(int index) {
     return (index & 1) == 0 ? pair.x : pair.y;
 }
 
-VECTOR four_from(int index) {
-    int shift = index & 3;
-    VECTOR a = load_src(index >> 2), b = load_src((index + 3) >> 2);
+VECTOR before_row(int first) { return VECTOR(0); }
+
+VECTOR next_four(int own, int distance, VECTOR earlier) {
+    int first = (own >> 2) + (distance >> 2), shift = distance & 3;
+    VECTOR a = load_src(first), b = load_src(first + min(shift, 1));
     return shift == 0 ? a : shift == 1 ? VECTOR(a.yzw, b.x) : shift == 2 ? VECTOR(a.zw, b.xy) : VECTOR(a.w, b.xyz);
 }
-
-VECTOR next_four(int index, VECTOR earlier) { return four_from(index); }
-VECTOR before_row(int index) { return VECTOR(0); }
 #endif
 
 // `own` is the first element of a quad if `is_inner`. Otherwise it is the only one, and all four lanes are alike.
 void visit_window(bool is_inner, int own) {
     ivec2 corner = position_of(quotient(own, CHANNELS), SIZE.x) - RADIUS;
     for (int y = 0; y < rolled(WINDOW.y); ++y) {
-        int start = own + (y - RADIUS.y) * PITCH - RADIUS.x * CHANNELS;
-        VECTOR values = is_inner ? before_row(start) : VECTOR(0);
+        int start = (y - RADIUS.y) * PITCH - RADIUS.x * CHANNELS;
+        VECTOR values = is_inner ? before_row(own + start) : VECTOR(0);
         for (int x = 0; x < rolled(WINDOW.x); ++x) {
             ivec2 at = corner + ivec2(x, y);
-            if (is_inner) values = next_four(start + x * CHANNELS, values);
+            if (is_inner) values = next_four(own, start + x * CHANNELS, values);
             else values = VECTOR(bordered(element(element_at(at, remainder(own, CHANNELS))), at));
             visit(y * WINDOW.x + x, values);
         }
@@ -111,7 +108,7 @@ VECTOR median(bool is_inner, int own) {
 VECTOR filtered(bool is_inner, int own) {
     if (KIND == MEDIAN) return median(is_inner, own);
     result = least = second = third = fourth = VECTOR(IDENTITY);
-    if (KIND == PEAK) result = centre = is_inner ? four_from(own) : VECTOR(element(own));
+    if (KIND == PEAK) result = centre = is_inner ? next_four(own, 0, before_row(own)) : VECTOR(element(own));
     visit_window(is_inner, own);
     return KIND == QUOTIENT ? divided(result, load_weight(KIND == QUOTIENT ? TAPS : 0)) : result;
 }

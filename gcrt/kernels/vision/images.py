@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from ...core.pictures import Fill
+from ...core.sizes import same
 from ...core.types import F32, I32, Shape, ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
@@ -64,6 +65,7 @@ def filter_image(
     count = src.layout.size
     key_bits = 32 if dtype == F32 else 8 * src.dtype.itemsize
     height, width, channels = src.shape
+    is_grey = same(channels, 1)
     row_quads = ceil_div(width * channels, 4)
     side_quads = ceil_div(window[1] // 2 * channels + 3, 4)
     edge_quads = window[0] // 2 * 2 * row_quads + height * 2 * side_quads
@@ -72,6 +74,7 @@ def filter_image(
         **value_types(dtype),
         **image_defines(src.shape, fill),
         "ROW_QUADS": row_quads,
+        "IS_GREY": int(is_grey),
         "SIDE_QUADS": side_quads,
         "EDGE_GROUPS": edge_groups,
         "KIND": get_args(FilterKind).index(kind),
@@ -82,7 +85,7 @@ def filter_image(
         "LOWEST": 0 if dtype == F32 else identity("max", source),
     }
     ports = [
-        flat_load("src", src, quad_axis=0 if channels > 1 else None),
+        flat_load("src", src, quad_axis=None if is_grey else 0),
         flat_load("weight", weights),
         Store("dst", dst, dtype, (count,), quad_axis=0),
         Store("edge", dst, dtype, (count,)),
