@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 
 from ..core.errors import require
 from ..gl.context import leaves_contexts
+from ..runtime.commands import record
 from ..runtime.kernel import GCKernel, storages
 from ..runtime.memory import MemoryGroup
-from ..runtime.scheduler import GCScheduler
+from ..runtime.scheduler import GCScheduler, Recording
 from ..runtime.steps import Step
 from ..runtime.storage import Storage
 from .arenas import Scratch
@@ -43,7 +44,7 @@ class BorrowedPlan:
         self._written = [storage for storage in storages(kernels, writes=True) if storage in borrowed]
         self._parameters = [storage for storage in storages(setup) if storage in borrowed]
         self._packed = storages(setup, writes=True)
-        self._steps: list[Step] = []
+        self._work: Sequence[Step | Recording] = []
         self._setup_steps: list[Step] = []
         self._bound_to: object = None  # the places and settings that the steps were made for
         self._packed_from: list[int] | None = None  # the versions of the parameters
@@ -65,7 +66,9 @@ class BorrowedPlan:
                     "configured, and allocate() only after its last reader is",
                 )
                 self._setup_steps = [scheduler.resolve(kernel) for kernel in self._setup]
-                self._steps = [scheduler.resolve(kernel) for kernel in self.kernels]
+                steps = [scheduler.resolve(kernel) for kernel in self.kernels]
+                # A lone step is recorded with its neighbours in the queue, which may then need no barrier.
+                self._work = [Recording(steps, record(scheduler.context, steps))] if len(steps) > 1 else steps
                 self._bound_to = (places, settings)
 
     def pack(self) -> None:
@@ -81,7 +84,7 @@ class BorrowedPlan:
         if self._parameters:
             self.pack()
         self._scheduler.note_access(self._read, self._written)
-        self._scheduler.enqueue(self._steps, self._can_fault)
+        self._scheduler.enqueue(self._work, self._can_fault)
 
     def _shares_a_blob(self) -> bool:
         places = [(s.buffer, s.offset) for s in self._storages if s not in self._scratch.plan.places]

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count, groupby
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, cast
 
 from ..core.errors import GCError, InvalidArgumentError, blame, require
 from ..core.outcome import Outcome
@@ -27,6 +27,13 @@ _QUEUE_LENGTH = 128
 _LARGEST_CODE = (1 << 31) - 1
 
 
+class Recording(NamedTuple):
+    """Steps that are queued again and again, with the calls that were recorded for them once."""
+
+    steps: list[Step]
+    calls: list[Call]
+
+
 class GCScheduler:
     """Entering a context costs several dispatches' time, so kernels queue until something needs their result."""
 
@@ -36,7 +43,7 @@ class GCScheduler:
     def __init__(self, context: Context | None = None) -> None:
         self._opening = threading.Lock()
         self._context: Context | None = None
-        self._queue: deque[Step | Call] = deque()  # a call is a whole run of a model
+        self._queue: deque[Step | Recording | Call] = deque()  # a call is a whole run of a model
         self._fault_codes = count(1)
         if context:
             self._adopt(context)
@@ -116,7 +123,7 @@ class GCScheduler:
             storage.version += 1
             storage.doubts = doubts
 
-    def enqueue(self, steps: Sequence[Step | Call], flush: bool) -> None:
+    def enqueue(self, steps: Sequence[Step | Recording | Call], flush: bool) -> None:
         claim_driver()
         self._queue.extend(steps)
         if flush or self.observer or len(self._queue) >= _QUEUE_LENGTH:
@@ -134,18 +141,22 @@ class GCScheduler:
                 for kind, items in groupby(list(self._queue), type):
                     if kind is Step:
                         self._play_queued_steps(context, [self._queue.popleft() for _ in items])
+                    elif kind is Recording:
+                        for recording in items:
+                            self._queue.popleft()
+                            self._play_queued_steps(context, *cast(Recording, recording))
                     else:
                         self._make_queued_calls(context, items)
             except BaseException:
                 self.abandon()
                 raise
 
-    def _play_queued_steps(self, context: Context, steps: list[Any]) -> None:
+    def _play_queued_steps(self, context: Context, steps: list[Any], calls: list[Call] | None = None) -> None:
         steps, refusal = without_freed(steps, set(context.freed)) if context.freed else (steps, None)
         messages = fault_messages(steps)
         if messages:
             self._fault_word.clear()
-        self.play(steps, record(context, steps))
+        self.play(steps, calls if calls and not refusal else record(context, steps))
         context.check("run a kernel")
         if messages:
             context.wait()

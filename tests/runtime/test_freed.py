@@ -94,8 +94,8 @@ def test_calls_own_their_buffers(scheduler):
 def test_a_recording_owns_its_programs(scheduler):
     function, _ = doubling(gcrt.GCTensor.from_numpy(X, ctx=scheduler))
     function.prepare()
-    calls = record(scheduler.context, function._tracker.plan._steps)
-    program = weakref.ref(function._tracker.plan._steps[0].program)
+    calls = record(scheduler.context, function._tracker.plan._work)
+    program = weakref.ref(function._tracker.plan._work[0].program)
     del function
     scheduler.programs._recent.clear()
     gc.collect()
