@@ -4,8 +4,12 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ...acl.layer_info import ConvertPolicy
 from ...acl.vision_info import MagnitudeType, PhaseType, ThresholdKernelInfo, ThresholdType
+from ...compiler.nodes import constant
+from ...compiler.ops.integer import Lookup
 from ...core.elementwise import Operation
 from ...core.errors import require
 from ...core.formula import Formula
@@ -86,7 +90,10 @@ class GCTableLookup(IGCSimpleFunction):
         length = table.shape[0]
         offset = length // 2 if x.dtype == I16 else 0
         result = result_info(output, input.info())
-        values = b.gather(table, b.map(lambda x: (x.cast(I32) + offset).clip(0, length - 1), x))
+        if x.dtype == U8:
+            values = b.add(Lookup(), x, b.gather(table, constant(np.minimum(range(256), length - 1))))
+        else:
+            values = b.gather(table, b.map(lambda x: (x.cast(I32) + offset).clip(0, length - 1), x))
 
         def where_listed(new: Formula, old: Formula, x: Formula) -> Formula:
             index = x.cast(I32) + offset

@@ -3,6 +3,7 @@
 from ...compiler.builder import Builder
 from ...compiler.nodes import Tensor, constant
 from ...compiler.ops.images import Histogram
+from ...compiler.ops.integer import Lookup
 from ...core.fixed_point import whole_steps
 from ...core.formula import Formula
 from ...core.types import F32, I32, U8, ceil_div
@@ -32,9 +33,11 @@ def equalize(b: Builder, image: Tensor) -> Tensor:
         return whole_steps(share * 255, "away").apply("max", 0).apply("select", own, others).cast(U8)
 
     tables = b.map(level, totals, darkest, constant(range(256), I32))
-    if channels > 1:
-        image = b.map(lambda value, start: value.cast(I32) + start, image, constant(range(0, 256 * channels, 256), I32))
-    return b.gather(b.reshape(tables, [-1]), image)
+    table = b.reshape(tables, [-1])
+    if channels == 1:
+        return b.add(Lookup(), image, table)
+    starts = constant(range(0, 256 * channels, 256), I32)
+    return b.gather(table, b.map(lambda value, start: value.cast(I32) + start, image, starts))
 
 
 def integral(b: Builder, image: Tensor) -> Tensor:
