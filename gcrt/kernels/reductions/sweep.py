@@ -19,7 +19,7 @@ Rule = Literal["overlap above", "overlap from", "distance below"]  # by which a 
 MAX_BOXES = 1 << 17  # in a row
 
 _BLOCK = 128
-_SHARED_BYTES = _BLOCK * (16 + 4 + _BLOCK // 8) + 16  # each box, its state and a bit for each rival; the winners
+_SHARED_BYTES = _BLOCK * (16 + _BLOCK // 8) + 4 * _BLOCK // 8  # each box, a bit for each rival, and four bits more
 
 
 def sweep(device: Device, boxes: View, candidates: View, settings: View, dst: View, rule: Rule) -> list[GCKernel]:
