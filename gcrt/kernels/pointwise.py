@@ -9,7 +9,8 @@ from ..gl.limits import Device
 from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
 from .glsl.access import Load, Store
-from .glsl.launch import MAX_PASSES, launch, max_threads, value_types
+from .glsl.indexing import holds_quads
+from .glsl.launch import launch, max_threads, value_types
 from .operand import Operand
 from .turning import turn
 from .variants import Tiles, Variant, choose
@@ -18,7 +19,6 @@ from .variants import Tiles, Variant, choose
 class Tile(NamedTuple):
     threads: int
     items: int  # vectors that an invocation loads at once
-    passes: int  # how often it does so
 
 
 class Elements(NamedTuple):
@@ -54,7 +54,17 @@ def pointwise(device: Device, src: Operand, dst: Operand) -> list[GCKernel]:
         return kernels
 
     problem = Elements.in_order_of(dst.view.layout, src, dst)
+    if _stores_singly(device, problem.dst.view):  # with its lanes far apart, neighbouring invocations store neighbours
+        problem = problem._replace(shape=(4, size // 4))
     return choose(device, f"pointwise {problem.vectors} {len(src.views) + len(dst.views)}", problem, POINTWISE_VARIANTS)
+
+
+def _stores_singly(device: Device, dst: View) -> bool:
+    """Whether words are stored one by one anyway, on a GPU that has the registers for each lane's address."""
+    layout = dst.layout
+    if device.family.spills_if_unrolled or device.family.runs_in_turn or layout.is_live or layout.sliced is not None:
+        return False
+    return dst.dtype.itemsize == 4 and layout.size % 4 == 0 and not holds_quads(layout, (layout.size,), 0)
 
 
 def copy(device: Device, src: View, dst: View) -> list[GCKernel]:
@@ -62,41 +72,32 @@ def copy(device: Device, src: View, dst: View) -> list[GCKernel]:
 
 
 def _tiles(device: Device, problem: Elements) -> Tiles:
-    """One vector each while that leaves cores idle; beyond that, groups stream through the data.
-
-    There are few enough of those to run all at once: a second wave halves the bandwidth.
-    """
+    """One vector each while that leaves cores idle. Beyond that, several each keep more loads in flight."""
     count, widest = problem.vectors, max_threads(device)
-    small = Tile(min(128, widest), 1, 1)
-    medium = Tile(widest, 1, 1)
+    small, medium, large = Tile(min(128, widest), 1), Tile(widest, 1), Tile(min(256, widest), 4)
     if device.family.spills_if_unrolled or is_live(count):
         tiles = [small, medium]
+    elif device.family.runs_in_turn or count <= device.invocations_to_fill:
+        tiles = [small, medium, large]
+    elif count <= 2 * widest * device.cores:
+        tiles = [medium, large, small]
     else:
-        count = hint(count)
-        passes = min(ceil_div(count, 4 * device.invocations_to_fill), MAX_PASSES // 16)
-        streaming = Tile(min(512, widest), 4, passes)
-        if device.family.runs_in_turn or count <= device.invocations_to_fill:
-            tiles = [small, medium, streaming]
-        elif count <= 2 * widest * device.cores:
-            tiles = [medium, streaming, small]
-        else:
-            tiles = [streaming, medium, small]
+        tiles = [large, medium, small]
     return Tiles.in_order(list(dict.fromkeys(tiles)))  # on a small device, two are the same
 
 
 def _build(device: Device, problem: Elements, tile: tuple[int, ...]) -> list[GCKernel]:
     src, dst, shape = problem
-    threads, items, passes = tile
+    threads, items = tile
     dtype = src.loaded_type
     defines = {
         **value_types(dtype),
         "QUADS": ceil_div(shape[0], 4),
         "PLANE": shape[1],
         "ITEMS": items,
-        "PASSES": passes,
     }
     ports = [Load("src", src, shape, quad_axis=0), Store("dst", dst, dtype, shape, quad_axis=0)]
-    groups = ceil_div(problem.vectors, threads * items * passes)
+    groups = ceil_div(problem.vectors, threads * items)
     terms = sum(len(operand.formula.terms()) for operand in (src, dst) if operand.formula)
     return launch(device, "pointwise", defines, ports, groups, threads, flops=dst.view.layout.size * terms // 2)
 
