@@ -8,6 +8,7 @@ from ..compiler.nodes import Tensor
 from ..core.errors import UnsupportedError
 from ..core.formula import Formula
 from ..core.types import BOOL, I32, I64, Shape
+from .scatter import scatter_elements
 
 MAX_COLUMNS = 256  # elements of each of the slices that `unique` compares
 
@@ -79,7 +80,8 @@ def unique(b: Builder, x: Tensor, is_sorted: bool) -> Unique:
     starts, ends = b.slice(bounds, {0: slice(count)}), b.slice(bounds, {0: slice(1, None)})
     first_places = b.gather(order, starts)
     counts = b.apply("sub", ends, starts)
-    inverse = b.gather(b.map(lambda group: group.cast(I64) - 1, b.reshape(groups, [-1])), _order_of(b, order))
+    numbers = b.map(lambda group: group.cast(I64) - 1, b.reshape(groups, [-1]))
+    inverse = scatter_elements(b, numbers, order, numbers, axis=0)
     if not is_sorted:
         by_first_place = _order_of(b, first_places)
         first_places, counts = b.gather(first_places, by_first_place), b.gather(counts, by_first_place)

@@ -1,6 +1,6 @@
 #version 310 es
 // Merges the sorted runs of a row of LENGTH elements in pairs, and stores the first KEPT of each pair where the pair starts.
-// An invocation owns ITEMS of the results.
+// An invocation owns four of the results.
 #include "kernel.glsl"
 #include "merging.glsl"
 
@@ -17,25 +17,20 @@ ivec2 entry_at(int place) { return ivec2(rank_key(load_value(row, place)), place
 
 void main() {
     int i = group_index() * THREADS + thread_index();
-    row = quotient(i, CEIL_DIV(STORED, ITEMS));
-    int first = remainder(i, CEIL_DIV(STORED, ITEMS)) * ITEMS, rank = first & (2 * run - 1), start = first - rank;
+    row = quotient(i, CEIL_DIV(STORED, 4));
+    int first = remainder(i, CEIL_DIV(STORED, 4)) * 4, rank = first & (2 * run - 1), start = first - rank;
     if (row >= ROWS || rank >= KEPT) return;
     ivec2 starts = ivec2(start, start + min(run, LENGTH - start));
     ivec2 lengths = min(LENGTH - starts, min(run, KEPT));
     if (lengths.y == 0) starts.y = start + 1;  // so that the place before its end holds an entry
     begin_merge(starts, lengths, rank);
-    for (int k = 0; k < rolled(ITEMS / 4); ++k) {
-        ivec4 places;
-        for (int lane = 0; lane < 4; ++lane) places[lane] = next_merged().y;
-        VECTOR values;
-        ivec4 indices;
-        for (int lane = 0; lane < 4; ++lane) {
-            values[lane] = load_value(row, places[lane]);
-            indices[lane] = load_index(row, places[lane]);
-        }
-        if (first + 4 * k < STORED) {
-            store_value(row, quotient(first, 4) + k, values);
-            store_index(row, quotient(first, 4) + k, indices);
-        }
+    VECTOR values;
+    ivec4 indices;
+    for (int lane = 0; lane < 4; ++lane) {
+        int place = next_merged().y;
+        values[lane] = load_value(row, place);
+        indices[lane] = load_index(row, place);
     }
+    store_value(row, quotient(first, 4), values);
+    store_index(row, quotient(first, 4), indices);
 }

@@ -16,7 +16,6 @@ from ..operand import Operand
 from .rows import Rows
 
 _ITEMS = 8  # elements for each invocation
-_MERGE_ITEMS = 8
 _MERGE_THREADS = 128
 
 
@@ -116,9 +115,8 @@ def _merge(device: Device, src: _Ranked, dst: _Ranked, run: int, kept: int, larg
         "STORED": stored,
         "KEPT": kept,
         "LARGEST": largest,
-        "ITEMS": _MERGE_ITEMS,
     }
     ports = src.loads((count, length)) + dst.stores(dtype, (count, stored), quad_axis=1)
-    groups = ceil_div(count * ceil_div(stored, _MERGE_ITEMS), _MERGE_THREADS)
+    groups = ceil_div(count * ceil_div(stored, 4), _MERGE_THREADS)
     parts = launch(device, "merge", defines, ports, groups, _MERGE_THREADS, 64 * count * stored)
     return [replace(part, uniforms={**part.uniforms, "run": run}) for part in parts]
