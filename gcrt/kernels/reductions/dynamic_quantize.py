@@ -25,10 +25,10 @@ class _Tile(NamedTuple):
 
 def _tile(device: Device, vectors: int) -> _Tile:
     """Few enough groups to run all at once, as each begins or ends by gathering a range."""
-    threads = max_threads(device) if device.family.shared_memory else 128
-    filling = ceil_div(2 * device.invocations_to_fill, threads)
-    is_large = not is_live(vectors) and vectors > 2 * filling * threads
-    items = min(4, device.family.loads_in_flight) if is_large and device.family.shared_memory else 1
+    threads, items = max_threads(device) if device.family.shared_memory else 128, 1
+    if device.family.shared_memory and not is_live(vectors) and vectors > 4 * device.invocations_to_fill:
+        threads, items = min(threads, 512), 2
+    filling = max(3 * device.family.core_invocations // threads, 1) * device.cores
     blocks = ceil_div(vectors, threads * items)
     return _Tile(threads, items, larger(smaller(blocks, filling), ceil_div(blocks, _MAX_PASSES)))
 
