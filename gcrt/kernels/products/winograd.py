@@ -5,10 +5,12 @@ from typing import Any
 
 from ...core.sizes import hint
 from ...core.types import Shape, ceil_div
+from ...gl.limits import Device
 from ..glsl.access import Factor, Load
 from ..glsl.launch import MAX_PASSES
 from ..glsl.window import window_defines, xyz
 from .problems import Product
+from .product import work_on
 
 SPAN = 6  # the rows and the columns of a patch
 POINTS = SPAN * SPAN
@@ -45,9 +47,13 @@ def winograd_refusal(product: Product) -> str | None:
     return None
 
 
-def preference(product: Product) -> float:
-    """A factor on the costs, which makes them the lowest where the method was asked for."""
-    return 1e-12 if product.winograd else 1
+def preference(device: Device, product: Product) -> float:
+    """A factor on the costs. They are the lowest where the method was asked for."""
+    if product.winograd:
+        return 1e-12
+    # Plain sums of halves round worse, and on large windowed layers they gain less than their prices say.
+    rivals_use_halves = device.family.cost_model == "cycles" and work_on(device, product).halves
+    return 0.75 if rivals_use_halves else 1
 
 
 def winograd_defines(product: Product) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def _cost(device: Device, product: Product, tile: WinogradTile) -> float:
     per_slice, per_group = _CYCLES[tile]
     slices = math.prod(product.sliding.window[:-2]) * ceil_div(hint(product.sizes.inputs), 4)
     rounds = ceil_div(hint(tile.groups(product)), device.cores)
-    return float(_DISPATCH_CYCLES + rounds * (slices * per_slice + per_group)) * preference(product)
+    return float(_DISPATCH_CYCLES + rounds * (slices * per_slice + per_group)) * preference(device, product)
 
 
 def _tiles(device: Device, product: Product) -> Tiles:

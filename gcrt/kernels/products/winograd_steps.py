@@ -123,7 +123,7 @@ def in_steps(multipliers: Sequence[Variant[Product]]) -> Variant[Product]:
         prices = _prices(device)
         per_band = prices.patch * patches + multiplying + prices.sums * sums + 2 * prices.dispatch
         cost = prices.window * windows + prices.dispatch + bands * per_band
-        return Tiles([(bands,)], [cost * prices.margin * preference(product)])
+        return Tiles([(bands,)], [cost * prices.margin * preference(device, product)])
 
     def build(device: Device, product: Product, tile: tuple[int, ...]) -> list[GCKernel]:
         (bands,) = tile
