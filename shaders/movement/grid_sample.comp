@@ -4,9 +4,16 @@
 // Each axis has TAPS taps: 1 is nearest, 2 linear and 4 cubic. An invocation owns four channels at one point.
 #include "kernel.glsl"
 
+// Where the channels lie apart, it works BY_CHANNEL, so that neighbouring taps are loaded in a row.
+#if BY_CHANNEL
+float load_element(int n, int channel, int pixel);
+vec4 load_src(int n, int channel, int pixel) { return vec4(load_element(n, channel, pixel)); }
+void store_element(int n, int channel, int point, float value);
+#else
 vec4 load_src(int n, int slice, int pixel);
-float load_grid(int n, int point, int axis);
 void store_dst(int n, int slice, int point, vec4 value);
+#endif
+float load_grid(int n, int point, int axis);
 
 const int ZEROS = 0, BORDER = 1, REFLECTION = 2;
 #define SLICES (CEIL_DIV(CHANNELS, 4))
@@ -26,18 +33,8 @@ float weight(float d) {
     return d <= 1.0 ? ((A + 2.0) * d - A - 3.0) * d * d + 1.0 : A * (d - 1.0) * (d - 2.0) * (d - 2.0);
 }
 
-void main() {
-    int i = group_index() * THREADS + thread_index();
-    if (i >= BATCH * SLICES * POINTS) return;
-    int n = quotient(i, SLICES * POINTS), slice = remainder(quotient(i, POINTS), SLICES), point = remainder(i, POINTS);
-    vec3 position = vec3(0.0);
-    for (int axis = 0; axis < RANK; ++axis) {
-        float given = load_grid(n, point, axis);
-        position[axis] = IN_PIXELS ? given : LOW[axis] + 0.5 * (given + 1.0) * SPAN[axis];
-    }
-    if (TAPS < 4) position = padded(position);
+vec4 sampled(int n, int slice, vec3 position) {
     vec3 first = TAPS == 1 ? roundEven(position) : floor(position) - float(TAPS / 2 - 1);
-
     vec4 sum = vec4(0.0);
     for (int tap = 0; tap < rolled((RANK > 2 ? TAPS : 1) * (RANK > 1 ? TAPS : 1) * TAPS); ++tap) {
         vec3 at = vec3(0.0);
@@ -51,5 +48,24 @@ void main() {
         bool real = all(lessThan(uvec3(pixel), uvec3(IN_SIZE)));
         sum += only_if(real, share * load_src(n, slice, real ? (pixel.z * IN_SIZE.y + pixel.y) * IN_SIZE.x + pixel.x : 0));
     }
-    store_dst(n, slice, point, sum);
+    return sum;
+}
+
+void main() {
+    int i = group_index() * THREADS + thread_index();
+    if (i >= BATCH * SLICES * POINTS) return;
+    int n = quotient(i, SLICES * POINTS), slice = remainder(quotient(i, POINTS), SLICES), point = remainder(i, POINTS);
+    vec3 position = vec3(0.0);
+    for (int axis = 0; axis < RANK; ++axis) {
+        float given = load_grid(n, point, axis);
+        position[axis] = IN_PIXELS ? given : LOW[axis] + 0.5 * (given + 1.0) * SPAN[axis];
+    }
+    if (TAPS < 4) position = padded(position);
+#if BY_CHANNEL
+    for (int channel = 4 * slice; channel < min(4 * slice + unknown(4), CHANNELS); ++channel) {
+        store_element(n, channel, point, sampled(n, channel, position).x);
+    }
+#else
+    store_dst(n, slice, point, sampled(n, slice, position));
+#endif
 }

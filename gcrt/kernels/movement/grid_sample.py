@@ -3,10 +3,12 @@
 import math
 from typing import Literal, get_args
 
+from ...core.sizes import hint
 from ...core.types import F32, ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ..glsl.access import Load, Store
+from ..glsl.indexing import holds_quads
 from ..glsl.launch import launch
 from ..glsl.window import xyz
 from ..operand import Operand
@@ -23,7 +25,12 @@ def grid_sample(
     batch, channels = src.shape[:2]
     size = src.shape[2:]
     points = math.prod(dst.shape[2:])
+    shape, output = (batch, channels, math.prod(size)), (batch, channels, points)
+    lie_apart = not (holds_quads(src.view.layout, shape, 1) or holds_quads(dst.view.layout, output, 1))
+    crowds_cache = hint(channels) > 4 and not (device.family.spills_if_unrolled or device.family.runs_in_turn)
+    by_channel = taps == 2 and lie_apart and crowds_cache
     defines = {
+        "BY_CHANNEL": int(by_channel),
         "BATCH": batch,
         "CHANNELS": channels,
         "POINTS": points,
@@ -35,9 +42,9 @@ def grid_sample(
         "IN_PIXELS": align_corners is None,
     }
     ports = [
-        Load("src", src, (batch, channels, math.prod(size)), quad_axis=1),
+        Load("element", src, shape) if by_channel else Load("src", src, shape, quad_axis=1),
         Load("grid", grid, (batch, points, len(size))),
-        Store("dst", dst, F32, (batch, channels, points), quad_axis=1),
+        Store("element", dst, F32, output) if by_channel else Store("dst", dst, F32, output, quad_axis=1),
     ]
     groups = ceil_div(batch * ceil_div(channels, 4) * points, _THREADS)
     return launch(device, "grid_sample", defines, ports, groups, _THREADS, 4 * dst.view.layout.size * taps ** len(size))
