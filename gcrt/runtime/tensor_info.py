@@ -14,7 +14,7 @@ from .data_types import DataLayout, DataType, Format
 from .quantization_info import QuantizationInfo
 from .tensor_shape import MAX_DIMENSIONS, Coordinates, TensorShape, ValidRegion
 
-dense_layout = lru_cache(1024)(Layout.dense)  # every run asks for the layouts of its input tensors
+dense_layout = lru_cache(64)(Layout.dense)  # every run asks for the layouts of its input tensors
 
 
 class Descriptor(Protocol):
