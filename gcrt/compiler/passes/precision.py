@@ -1,4 +1,4 @@
-"""Which tensors are stored as halves, by default and under `precision="f16"`. Arithmetic is float32 everywhere."""
+"""Which tensors are stored as halves, by default and under `precision="f16"`."""
 
 import difflib
 import math
@@ -12,7 +12,7 @@ from ...core.types import F16, F32
 from ...gl.limits import Device
 from ..graph import Graph
 from ..nodes import Node, Tensor
-from ..ops import Conv, Fused, Op, Pad, Pointwise, Resample, Scatter, Softmax
+from ..ops import Conv, Fused, Normalize, Op, Pad, Pointwise, Resample, Scatter, Softmax
 from ..ops.attention import Attention
 from ..ops.row_product import RowProduct
 from ..ops.separable import Separable
@@ -96,10 +96,14 @@ def half_tensors(graph: Graph, device: Device, keep_float32: Collection[str] = (
 
 
 def _statistics(graph: Graph) -> set[Tensor]:
-    """The results of operators that are statistics, and what is made of those alone, element by element."""
+    """The results of operators that are statistics, and what is made of those alone, element by element.
+
+    A norm's results are features of ordinary size, which the next product can then multiply as halves.
+    """
     found: set[Tensor] = set()
     for node in graph.nodes():
-        if node.op.core.statistic or (_rearranges_or_maps(node) and found.issuperset(_variables(node))):
+        is_statistic = node.op.core.statistic and not isinstance(node.op.core, Normalize)
+        if is_statistic or (_rearranges_or_maps(node) and found.issuperset(_variables(node))):
             found.update(node.outputs)
     return found
 
