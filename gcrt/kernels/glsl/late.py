@@ -1,5 +1,6 @@
 """A load in two steps, for a kernel that fetches ahead. To convert a value is to wait for it, so that comes last."""
 
+from ...core.types import F32
 from .access import Factor, Load
 from .blocks import Array
 from .formulas import vector_type
@@ -8,7 +9,7 @@ from .formulas import vector_type
 class LateFactor(Factor):
     """`load_NAME` gives the words of four narrow elements as the bits of a vector, and `decode_NAME` their values.
 
-    It reads a storage block, and no buffer texture.
+    Four float32 are their own bits, and only their formula waits. It reads a storage block, and no buffer texture.
     """
 
     def __init__(self, load: Load) -> None:
@@ -18,9 +19,12 @@ class LateFactor(Factor):
     def suits(load: Load) -> bool:
         array, *extras = load.arrays
         is_narrow = array.view.dtype.kind in "iuf" and array.view.dtype.itemsize < 4
-        return is_narrow and array.quads and not extras and load._sure_lanes == 4
+        has_formula = array.view.dtype == F32 and load.operand.formula is not None
+        return (is_narrow or has_formula) and array.quads and not extras and load._sure_lanes == 4
 
     def _read(self, array: Array) -> str:
+        if array.view.dtype == F32:
+            return "uintBitsToFloat(words)"
         words = "words.x" if array.view.dtype.itemsize == 1 else "words.xy"
         return f"unpack_{array.view.dtype.name}({words})"
 
@@ -30,7 +34,9 @@ class LateFactor(Factor):
         vector = vector_type(dtype)
         to_vector, to_words = ("uintBitsToFloat", "floatBitsToUint") if dtype.kind == "f" else ("ivec4", "uvec4")
         padding = ", 0u" * (4 - array.view.dtype.itemsize)
-        loading = f"return {to_vector}(uvec4({array.name}[{self._index(array)}]{padding}));"
+        element = f"{array.name}[{self._index(array)}]"
+        words = f"floatBitsToUint({element})" if array.view.dtype == F32 else f"uvec4({element}{padding})"
+        loading = f"return {to_vector}({words});"
         decoding = [f"uvec4 words = {to_words}(bits);", *statements, "return result;"]
         decode = [f"{vector} decode_{self.name}({vector} bits) {{", *(f"    {line}" for line in decoding), "}"]
         return helper + self._function(vector, f"load_{self.name}", [], [loading]) + decode
