@@ -103,7 +103,7 @@ def _tiles(device: Device, work: Work) -> Tiles:
     _, (height, width), (_, window_x), _ = _plane(work)
     choices = Tile(
         pixels=(2, 4, 5, 7),
-        slices=(1, 2),
+        slices=(1,) if work.halves else (1, 2),
         pixel_threads=(4, 8, 16, 32) if work.out_slices <= 2 else (4, 8, 16),
         slice_threads=(1, 2, 4, 8, 16),
         input_split=(1, 2, 4, 8, 16),

@@ -48,12 +48,8 @@ def tiled_variant(
 def work_on(device: Device, product: Product) -> Work:
     """The product's work, which tells whether that device may multiply it in halves."""
     work = product.work
-    if (
-        not (device.halves_allowed and device.family.pairs_halves)
-        or product.depthwise
-        or product.packed
-        or product.norm
-    ):
+    is_plain = not (product.depthwise or product.packed or product.norm)
+    if not (device.halves_allowed and device.family.pairs_halves and is_plain):
         return work
     loads = (product.load_src(product.src, product.sizes.size), product.load_weights())
     are_halves = all(

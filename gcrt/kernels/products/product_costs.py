@@ -16,43 +16,48 @@ _CORE_SHARED_BYTES = 64 << 10  # all that OpenGL gets, of which each group takes
 _RUNS = 500  # over which a software renderer's time to compile a large tile is spread
 _TINY_SECONDS = 5e-5  # a product that takes it less stays with the plainest kernel
 
+# Margins against tiles that are usually as quick as the fit says, and now and then far slower
+_SPARE_REGISTERS = 8  # beyond the estimate, as one too many can halve the groups on a core
+_LOPSIDED = 1.15  # where groups of many registers share a core, and do not divide evenly among its four schedulers
+_HOARDING = 0.02  # for each vector that an invocation fetches ahead, beyond the fourth
+
 
 class Cycles(NamedTuple):
     """What things cost on an NVIDIA GPU. tools/fit_tiles.py fits these to measured times."""
 
     dispatch: float = 10300
-    cold_weight: float = 0.0176  # per 4x4 block
-    cold_instruction: float = 5.5
+    cold_weight: float = 0.0152  # per 4x4 block
+    cold_instruction: float = 6.49
     # Of a core's four schedulers, per warp
-    shared_load: float = 1.99
-    direct_load: float = 3.87
-    stage: float = 7.8
-    window: float = 15.7
-    depthwise_tap: float = 8.85
-    store: float = 146
-    meet: float = 25.6
-    stall: float = 0.187  # the share of time lost at barriers, with no other group on the core to fill it
+    shared_load: float = 1.77
+    direct_load: float = 6.38
+    stage: float = 0.508
+    window: float = 16.2
+    depthwise_tap: float = 8.6
+    store: float = 135
+    meet: float = 27.5
+    stall: float = 0.196  # the share of time lost at barriers, with no other group on the core to fill it
     # Of a core's one path to its cache and shared memory, per warp
-    read_source: float = 5.13
-    read_paired: float = 3.66
-    read_weights: float = 2.26
-    scattered: float = 16.2
-    staging: float = 8.72
-    read_tap: float = 17.1
+    read_source: float = 3.21
+    read_paired: float = 3.88
+    read_weights: float = 2.42
+    scattered: float = 6.68
+    staging: float = 9.07
+    read_tap: float = 17
     # Of the path between a core and memory, per vector
-    memory: float = 0.406
+    memory: float = 0.208
     # Of one group's chain of waits
-    start: float = 1760
-    staged_trip: float = 433
-    direct_trip: float = 1030
-    depthwise_trip: float = 1510
-    first_fetch: float = 324  # per load of a chunk
-    instruction: float = 0.548
-    part: float = 33.3
-    rolled: float = 1.11  # a factor on the schedulers' time, where the steps are a loop
-    unzip: float = 17.5  # per sum and chunk, to move pairs of halves to their totals
-    zip: float = 19
-    column: float = 1.04  # a factor on all that varies, for the kernel that works in columns
+    start: float = 1420
+    staged_trip: float = 585
+    direct_trip: float = 754
+    depthwise_trip: float = 1470
+    first_fetch: float = 223  # per load of a chunk
+    instruction: float = 0.043
+    part: float = 30.3
+    rolled: float = 1.14  # a factor on the schedulers' time, where the steps are a loop
+    unzip: float = 20.9  # per sum and chunk, to move pairs of halves to their totals
+    zip: float = 25.1
+    column: float = 1.02  # a factor on all that varies, for the kernel that works in columns
 
 
 def priced(device: Device, work: Work, table: np.ndarray, kind: type[Tile] = Tile) -> Tiles:
@@ -75,7 +80,7 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     blocks, pixels, sources, weights, distinct, depth = tile.demand(work)
     taps = work.depthwise_taps
     groups = ceil_div(tile.groups(work), cores)  # of the busiest core
-    registers = round_up(tile.registers(work), 8)
+    registers = round_up(tile.registers(work) + _SPARE_REGISTERS, 8)
     by_registers = 4 * (CORE_REGISTERS // (4 * 32 * registers)) // warps  # each scheduler has its own
     room = np.minimum(by_registers, _CORE_SHARED_BYTES // (16 * tile.scratch(work) + 1024))
     resident = np.clip(room, 1, np.minimum(64 // warps, 16))  # groups on one core at a time
@@ -112,6 +117,9 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     code = step * np.where(staged, np.where(is_unrolled, depth, 1), np.minimum(passes, 4)) + finish
     fixed = c.dispatch + c.cold_weight * work.groups * work.out_slices * work.in_slices * work.taps
     bound = np.cbrt(issue**3 + cache**3 + memory**3 + waits**3)
+    is_lopsided = (groups > 1) & (registers > 128) & (warps % 4 > 0)
+    hoarded = np.maximum(staged * (sources + weights) * depth - 4, 0)
+    bound *= np.where(is_lopsided, _LOPSIDED, 1) * (1 + _HOARDING * hoarded)
     return fixed + c.cold_instruction * code + bound * np.where(tile.in_columns, c.column, 1)
 
 

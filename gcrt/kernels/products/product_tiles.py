@@ -149,7 +149,7 @@ def has_room(device: Device, tile: Tile, work: Work) -> np.ndarray:
     fits = 16 * (tile.scratch(work) + work.halves) <= device.limits.shared_bytes
     fits &= (registers * round_up(tile.threads, 128) <= CORE_REGISTERS) & (registers <= device.family.registers)
     if work.halves:
-        fits &= tile.sums <= 12  # with their pairs, more take so many registers that they are no faster
+        fits &= tile.sums <= 10  # with their pairs, more take so many registers that they are no faster
         demand = tile.demand(work)
         fits &= 4 * demand.per_chunk * demand.blocks <= _HALVES_IN_A_ROW * tile.slices
     return fits

@@ -55,7 +55,7 @@ def _large_tiles(device: Device) -> np.ndarray:
     tile = Tile(*table)
     is_compact = (tile.sums <= 24) & (tile.pixels <= 8 * tile.slices)
     # NVIDIA's compiler squeezes these into few registers, so that more groups fit, and then some run at half speed.
-    is_squeezed = (tile.threads == 128) & (tile.sums > 8) & (tile.split > 1)
+    is_squeezed = (tile.sums > 12) & (tile.depth == 2) & (tile.threads < 384)
     return table[:, np.isin(tile.threads, _LARGE_GROUPS) & is_compact & ~is_squeezed]
 
 
