@@ -75,6 +75,11 @@ class Work(NamedTuple):
     is_packed: bool = False  # whether its weights must be unpacked
     plane: Plane | None = None
 
+    @property
+    def blocks(self) -> int:
+        """Its products of a vector with a 4x4 block of weights."""
+        return self.groups * self.pixels * self.out_slices * self.in_slices * self.taps
+
     def at_hand(self) -> "Work":
         """With hints for the sizes that vary."""
         return Work(*hint(self))._replace(plane=self.plane and Plane(*hint(self.plane)))

@@ -56,8 +56,7 @@ def work_on(device: Device, product: Product) -> Work:
         load.operand.view.dtype == F16 and not load.operand.formula and LateFactor.suits(load) for load in loads
     )
     steps = hint(work.taps * work.in_slices)
-    blocks = steps * hint(work.groups * work.pixels * work.out_slices)
-    is_large = steps >= _STEPS_FOR_HALVES and blocks >= _BLOCKS_FOR_HALVES * device.cores
+    is_large = steps >= _STEPS_FOR_HALVES and work.at_hand().blocks >= _BLOCKS_FOR_HALVES * device.cores
     return work._replace(halves=are_halves and is_large)
 
 

@@ -24,6 +24,7 @@ _LARGE_CHOICES = Tile(
     depth=(2, 4),
 )
 _LARGE_GROUPS = (128, 192, 256, 384, 512)
+_LARGE_BLOCKS = 1 << 15  # for each core; with fewer, those tiles lose more to their longer code than they gain
 
 
 def _refusal(device: Device, product: Product) -> str | None:
@@ -37,8 +38,8 @@ def can_normalize(device: Device, depth: int) -> bool:
 
 
 @cache
-def _staging_well(device: Device) -> np.ndarray:
-    table = np.hstack([_small_tiles(device), _large_tiles(device)])
+def _staging_well(device: Device, is_large: bool) -> np.ndarray:
+    table = np.hstack([_small_tiles(device), _large_tiles(device)]) if is_large else _small_tiles(device)
     table = table[:, np.unique(np.ravel_multi_index(table, table.max(1) + 1), return_index=True)[1]]  # each once
     tile = Tile(*table)
     return table[:, (tile.threads % 32 == 0) & (tile.staged(ANY_WORK) <= 13 * tile.threads)]
@@ -61,7 +62,7 @@ def _large_tiles(device: Device) -> np.ndarray:
 
 @lru_cache(maxsize=256)
 def staged_tiles(device: Device, work: Work) -> Tiles:
-    table = _staging_well(device)
+    table = _staging_well(device, work.blocks >= _LARGE_BLOCKS * device.cores)
     tile = Tile(*table)
     return priced(device, work, table[:, suits(tile, work) & has_room(device, tile, work)])
 
