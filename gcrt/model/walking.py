@@ -77,10 +77,11 @@ class Walking(Walk):
         if segment.plan is None:
             return []
         self._progress.has_started = True
-        run, views = segment.plan.submit(feeds, sizes, segment.kept)
-        self._runs = [earlier for earlier in self._runs if not earlier.has_succeeded] + [run]
         ends = segment.plan.ends.outputs
-        arrays = iter(run.take_arrays() if len(views) < len(ends) else ())
+        is_read = len(segment.kept) < len(ends)  # by the host, which must wait for that
+        run, views = segment.plan.submit(feeds, sizes, segment.kept, waits=is_read)
+        self._runs = [earlier for earlier in self._runs if not earlier.has_succeeded] + [run]
+        arrays = iter(run.take_arrays() if is_read else ())
         outputs: list[Value] = []
         for index, end in enumerate(ends):
             if index in views:
