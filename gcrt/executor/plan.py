@@ -35,7 +35,7 @@ RUNS_IN_FLIGHT = 3  # of one plan, each with a workspace
 
 _QUEUED_INPUT_BYTES = 1 << 16  # a larger array is not worth copying twice
 _QUEUED_STEPS = 8
-_QUEUED_WORK = 1 << 18  # for each core. With more to do than this, the GPU should start at once
+_QUEUED_WORK = 1 << 19  # for each core. With more to do than this, the GPU should start at once
 _CALLERS_SPARE_BYTES = 4 << 20
 
 _Place = tuple[Buffer | None, int, int]  # with the offset and the room
