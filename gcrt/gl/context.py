@@ -13,7 +13,7 @@ from ..core.errors import DeviceError
 from .api import RENDERER, VENDOR, VERSION, Api
 from .buffer_textures import BufferTextures, max_texels
 from .clock import Clock
-from .families import SOFTWARE, Family, chip_of, family_of, is_nvidias_driver
+from .families import Family, family_of, is_nvidias_driver
 from .fork import claim_driver
 from .jobs import Jobs
 from .limits import Device, profile_limits
@@ -100,7 +100,7 @@ def _describe(api: Api, es: bool, forced: Family | None) -> Device:
     shuffles = family.regular_subgroups and "GL_KHR_shader_subgroup" in extensions
     subgroup_size = api.subgroup_size() if shuffles else 1
     limits = replace(api.limits(), texels=max_texels(api, es, extensions), subgroup_size=subgroup_size)
-    device = Device(name, api.string(VERSION), limits, family, cores, SOFTWARE in (family, chip_of(name)), extensions)
+    device = Device(name, api.string(VERSION), limits, family, cores, family.is_software, extensions)
     return device.of_family(forced) if forced and forced is not family else device
 
 

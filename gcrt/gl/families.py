@@ -37,6 +37,7 @@ class Family:
     core_cache: int = 0  # bytes that a core can read again and again without going further
     runs_in_turn: bool = False  # whether a group's invocations take turns, so that more of them finish no sooner
     regular_subgroups: bool = False  # whether a subgroup is known to be a run of invocations, of the reported size
+    is_software: bool = False  # whether it is no GPU at all, but runs on the host's cores
     is_discrete: bool = False  # whether it has memory of its own, as the faster of a machine's two GPUs does
     loss_is_reset: bool = False  # whether the driver runs every dispatch unless the GPU is reset
     rounds_halves: bool = False  # whether packHalf2x16 is known to round to the nearest, which GLSL leaves open
@@ -66,7 +67,7 @@ NVIDIA = Family(
 )
 SOFTWARE = Family(
     "software",
-    r"llvmpipe|softpipe|SwiftShader|software|Basic Render",
+    r"llvmpipe|softpipe|software|Basic Render",
     registers=255,  # to spill is to use the stack, which costs little beside a load
     spills_if_unrolled=False,
     loads_in_flight=16,
@@ -79,6 +80,7 @@ SOFTWARE = Family(
     unified_memory=True,
     work_budget=1 << 40,
     cores=os.cpu_count() or 1,
+    is_software=True,
 )
 CAUTIOUS = Family("cautious", r"")
 ADRENO = Family(
@@ -131,6 +133,7 @@ _TEGRA = r"\bTegra|NVIDIA.*/integrated"
 FAMILIES = {
     family.name: family
     for family in (
+        Family("swiftshader", r"SwiftShader", is_software=True),  # it takes minutes over llvmpipe's large tiles
         SOFTWARE,
         _LAYERED,
         Family(
@@ -163,8 +166,6 @@ FAMILIES = {
 def family_of(renderer: str, vendor: str | None = None) -> Family:
     """By GL_RENDERER, or failing that by GL_VENDOR. With no `vendor`, the driver is taken for the chip's maker's."""
     family = _matches(renderer)[0]
-    if "SwiftShader" in renderer:  # it takes minutes over the large tiles that suit llvmpipe
-        family = _LAYERED
     if vendor is None:
         return family
     if family is CAUTIOUS:

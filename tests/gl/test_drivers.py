@@ -11,7 +11,7 @@ import gcrt
 from gcrt.gl import egl
 from gcrt.gl.api import RENDERER, Api
 from gcrt.gl.discovery import choose, open_context
-from gcrt.gl.families import NVIDIA, SOFTWARE, family_of
+from gcrt.gl.families import NVIDIA, family_of
 from gcrt.gl.limits import Device
 from gcrt.graph.profile import has_timer, time_steps
 
@@ -77,7 +77,7 @@ def test_only_nvidias_own_driver_is_trusted_as_such():
 def test_discrete_is_chosen_before_integrated_and_that_before_software():
     def listed(name):
         family = family_of(name)
-        return SimpleNamespace(device=Device(name, software=family is SOFTWARE).of_family(family))
+        return SimpleNamespace(device=Device(name, software=family.is_software).of_family(family))
 
     for better, worse in ((DISCRETE, INTEGRATED), (INTEGRATED, ON_THE_CPU)):
         for pair in ((a, b) for a in better for b in worse):

@@ -38,7 +38,7 @@ RENDERERS = {
     "Tesla T4/PCIe/SSE2": "nvidia",
     "NVIDIA Tegra Orin (nvgpu)/integrated": "nvidia-tegra",
     "llvmpipe (LLVM 15.0.6, 256 bits)": "software",
-    "ANGLE (Google, Vulkan 1.3.0 (SwiftShader Device (Subzero) (0x0000C0DE)), SwiftShader driver-5.0.0)": "layered",
+    "ANGLE (Google, Vulkan 1.3.0 (SwiftShader Device (Subzero) (0x0000C0DE)), SwiftShader driver-5.0.0)": "swiftshader",
     "PowerVR B-Series BXE-4-32": "cautious",
 }
 
