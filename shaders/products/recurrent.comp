@@ -29,7 +29,8 @@ vec4 product(int first, bvec4 gates) {
 #define STEP(term) add_products(sum, held[term], four_from(mine + 4 * term));
     HELD_STEPS
 #undef STEP
-    for (int batch = 0; batch < rolled(BATCHES); ++batch) {
+    // Even one batch stays a loop where FRUGAL, or its loads would move into the branch that uses their sums.
+    for (int batch = 0; batch < (FRUGAL == 1 ? unknown(BATCHES) : BATCHES); ++batch) {
         for (int i = 0; i < AT_ONCE; ++i) {  // unrolled and without branches, so that its loads are in flight together
             int term = HELD + batch * AT_ONCE + i;
             vec4 state = four_from(mine + 4 * term);
