@@ -21,11 +21,13 @@ const ivec2 GIVEN = ivec2(SPAN), MADE = ivec2(SPAN);
 
 void transform(inout vec4 line[SPAN], int axis) { transform_source(line); }
 
+// Columns outside the source hold anything, until `main` clears their sums. That leaves registers for a row's loads.
 vec4 given(ivec3 item, int x, int y) {
     ivec4 origin = block_origin(band_start + item.x);
     int plane = WINDOW.z == 1 ? 0 : quotient(item.y, IN_SLICES);
     ivec3 at = origin.xyz * STRIDE - PAD + ivec3(x, y, plane) * DILATION;
-    bool is_real = is_within(at, IN_SIZE) && (OVERHANG.z == 0 || uint(at.z) < uint(IN_SIZE.z));
+    at.x = max(min(at.x, IN_SIZE.x - 1), 0);
+    bool is_real = uint(at.y) < uint(IN_SIZE.y) && (OVERHANG.z == 0 || uint(at.z) < uint(IN_SIZE.z));
     return only_if(is_real, load_src(origin.w, item.z, item.y - plane * IN_SLICES, is_real ? input_pixel(at) : 0));
 }
 
@@ -67,14 +69,14 @@ void store_row(ivec3 item, int y, vec4 line[SPAN]) {
 #endif
 }
 
-// What four of the given rows, from `first` on, count for in a row of the result.
-vec4 shares_in(int row, int first) {
+// What a given row counts for in a row of the result.
+float share_in(int row, int given_row) {
     vec4 line[SPAN];
-    for (int y = 0; y < SPAN; ++y) line[y] = vec4(equal(ivec4(y - first), ivec4(0, 1, 2, 3)));
+    for (int y = 0; y < SPAN; ++y) line[y] = vec4(y == given_row);
     transform(line, 1);
-    vec4 shares = line[0];
-    for (int y = 1; y < MADE.y; ++y) shares = mix(shares, line[y], bvec4(y == row));
-    return shares;
+    float share = line[0].x;
+    for (int y = 1; y < MADE.y; ++y) share = mix(share, line[y].x, y == row);
+    return share;
 }
 
 void main() {
@@ -86,12 +88,16 @@ void main() {
     // Where the loop is unrolled, it is quicker to load them all at once.
     const bool SKIPS = FRUGAL == 1 && GIVEN.y == SPAN;
     int first = SKIPS && row > 0 ? 1 : 0, end = SKIPS && row < MADE.y - 1 ? SPAN - 1 : GIVEN.y;
-    vec4 shares = shares_in(row, 0), later_shares = shares_in(row, 4), line[SPAN];
+    vec4 line[SPAN];
     for (int x = 0; x < SPAN; ++x) line[x] = vec4(0.0);
     for (int y = first; y < rolled(end); ++y) {
-        float share = y < 4 ? lane_of(shares, y) : lane_of(later_shares, y & 1);
+        float share = share_in(row, y);
         for (int x = 0; x < GIVEN.x; ++x) line[x] += share * given(item, x, y);
     }
+#if STAGE == PATCH_STAGE
+    int left = block_origin(band_start + item.x).x * STRIDE.x - PAD.x;
+    for (int x = 0; x < SPAN; ++x) line[x] = only_if(uint(left + x * DILATION.x) < uint(IN_SIZE.x), line[x]);
+#endif
     transform(line, 0);
     store_row(item, row, line);
 }
