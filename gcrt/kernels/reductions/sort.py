@@ -15,7 +15,6 @@ from ..glsl.launch import launch, max_threads, powers_of_two, value_types
 from ..operand import Operand
 from .rows import Rows
 
-_ITEMS = 8  # elements for each invocation
 _MERGE_THREADS = 128
 
 
@@ -70,14 +69,20 @@ def top_k(device: Device, src: Operand, values: Operand, indices: Operand, axis:
     return kernels
 
 
+def _items(device: Device) -> int:
+    """The elements of each invocation, which it holds in registers."""
+    return 8 if device.family.registers > 64 else 4
+
+
 def _block(device: Device, wanted: int) -> int:
     """Small groups are quicker, but a block that is several times what is wanted saves dispatches."""
     sizes = powers_of_two(min(max_threads(device), 512 if 128 < wanted <= 1024 else 256))
-    return _ITEMS * max(threads for threads in sizes if _shared_bytes(threads) <= device.limits.shared_bytes)
+    fitting = [threads for threads in sizes if _shared_bytes(device, threads) <= device.limits.shared_bytes]
+    return _items(device) * max(fitting)
 
 
-def _shared_bytes(threads: int) -> int:
-    return 8 * threads * (_ITEMS + 1)
+def _shared_bytes(device: Device, threads: int) -> int:
+    return 8 * threads * (_items(device) + 1)
 
 
 def _sort_blocks(
@@ -85,9 +90,10 @@ def _sort_blocks(
 ) -> list[GCKernel]:
     count, length = shape
     dtype = src.values.loaded_type
-    widest = block // _ITEMS
-    split = smaller(larger(derive(next_power_of_two, ceil_div(length, _ITEMS)), 1), widest)
-    threads = min(max(next_power_of_two(ceil_div(capacity(length), _ITEMS)), 128), widest)
+    items = _items(device)
+    widest = block // items
+    split = smaller(larger(derive(next_power_of_two, ceil_div(length, items)), 1), widest)
+    threads = min(max(next_power_of_two(ceil_div(capacity(length), items)), 128), widest)
     defines = {
         **value_types(dtype),
         "ROWS": count,
@@ -95,13 +101,14 @@ def _sort_blocks(
         "KEPT": kept,
         "LARGEST": largest,
         "HAS_INDICES": int(src.indices is not None),
-        "ITEMS": _ITEMS,
+        "ITEMS": items,
         "SPLIT": split,
-        "LONGEST": smaller(larger(derive(next_power_of_two, kept), _ITEMS), split * _ITEMS),
+        "LONGEST": smaller(larger(derive(next_power_of_two, kept), items), split * items),
     }
     ports = src.loads(shape) + dst.stores(dtype, (count, dst.values.shape[-1]))
     groups = ceil_div(count * ceil_div(length, block) * split, threads)
-    return launch(device, "sort", defines, ports, groups, threads, 256 * count * length, None, _shared_bytes(threads))
+    shared = _shared_bytes(device, threads)
+    return launch(device, "sort", defines, ports, groups, threads, 256 * count * length, None, shared)
 
 
 def _merge(device: Device, src: _Ranked, dst: _Ranked, run: int, kept: int, largest: bool) -> list[GCKernel]:
