@@ -9,9 +9,11 @@ from ..core.elementwise import Operation
 from ..core.errors import require
 from ..core.sizes import agree, hint
 from ..core.types import I32, normalize_axis
+from ..kernels.movement.deposit import account_words
 
 _FEW_UPDATES = 1024  # that one group sorts
-_MAX_ACCOUNTS = 8_000_000  # of four words each, which any device binds at once
+_MAX_LEDGER_WORDS = 32_000_000  # which any device binds at once
+_WORDS_PER_UPDATE = 64  # of the ledger; a larger one takes longer to clear and read than a sort
 
 
 def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combination: Operation | None = None) -> Tensor:
@@ -52,8 +54,9 @@ def _suits_ledger(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combi
     """Whether depositing the updates beats sorting them. Constant indices are sorted as the model is compiled."""
     if combination is None:
         return not b.is_constant(indices)
-    are_many = hint(indices.spec.size) > _FEW_UPDATES and 16 * hint(updates.spec.size) >= hint(x.spec.size)
-    return combination != "mul" and are_many and x.spec.size <= _MAX_ACCOUNTS
+    words = account_words(x.dtype, combination) * x.spec.size
+    are_many = hint(indices.spec.size) > _FEW_UPDATES and _WORDS_PER_UPDATE * hint(updates.spec.size) >= hint(words)
+    return combination != "mul" and are_many and words <= _MAX_LEDGER_WORDS
 
 
 def _deposit(

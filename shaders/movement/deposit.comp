@@ -1,6 +1,6 @@
 #version 310 es
-// Enters each update in the ledger. A real sum takes two dispatches, of which the second ADDS. A negative index counts
-// from the end, and one out of range faults. An invocation owns one update.
+// Enters each update in the ledger. A negative index counts from the end, and one out of range faults.
+// An invocation owns one update.
 #include "kernel.glsl"
 #include "deposit.glsl"
 
@@ -8,34 +8,27 @@ int load_index(int outer, int k, int inner);
 #if KIND != LAST
 SCALAR load_update(int outer, int k, int inner);
 #endif
-#if ADDS
+#if KIND == WHOLE_SUM || KIND == REAL_SUM
 int add_ledger(int word, int copy, int account, int value);
 #else
 int lower_ledger(int word, int copy, int account, int value);
 #endif
 
-#if KIND == REAL_SUM && ADDS
-int load_ledger(int word, int copy, int account);
+#if KIND == REAL_SUM
+int mark_ledger(int word, int copy, int account, int marks);
 
-// Beside an infinity, WHOLE counts the positive ones and WRAPS the negative ones.
-void add_real(int copy, int account, float term) {
-    int bits = floatBitsToInt(term), magnitude = bits & LAST_KEY, largest = -load_ledger(SCALE, copy, account);
-    int digits = (magnitude - ((exponent_of(magnitude) - 1) << 23)) << GUARD_BITS;
-    int below = exponent_of(largest) - exponent_of(magnitude);
-    digits = bits < 0 ? -digits : digits;
-    int whole = digits >> min(below, 31);
-    int fraction = below < 32 ? (digits << 1) << max(31 - below, 0) : digits >> clamp(below - 32, 0, 31);
-    if (below > 60 || largest >= INFINITE_BITS) {
-        whole = int(bits == INFINITE_BITS);
-        fraction = 0;
+void add_real(int copy, int account, Term term) {
+    int amount = term.low, next = term.high;
+    for (int place = term.place; place < DIGITS && (amount | next) != 0; ++place) {
+        if (amount != 0) {
+            int digit = add_ledger(place, copy, account, amount);
+            next += add_to_digit(digit, amount);
+            if (digit == 0) term.marks = HAS_ZERO;
+        }
+        amount = next;
+        next = 0;
     }
-    if (fraction != 0) {
-        uint sum = uint(add_ledger(FRACTION, copy, account, fraction)) + uint(fraction);
-        whole += int(sum < uint(fraction));
-    }
-    int before = add_ledger(WHOLE, copy, account, whole), after = int(uint(before) + uint(whole));
-    bool wraps = ((before ^ after) & (whole ^ after)) < 0;
-    if (wraps || (bits < 0 && magnitude == INFINITE_BITS)) add_ledger(WRAPS, copy, account, whole > 0 ? 1 : -1);
+    if (term.marks != 0) mark_ledger(MARKS, copy, account, term.marks);
 }
 #endif
 
@@ -50,11 +43,9 @@ void main() {
     lower_ledger(0, copy, account, ~k);
 #elif KIND == WHOLE_SUM
     add_ledger(0, copy, account, load_update(outer, k, inner));
-#elif KIND != REAL_SUM
-    lower_ledger(0, copy, account, extreme_key(load_update(outer, k, inner)));
-#elif ADDS
-    add_real(copy, account, load_update(outer, k, inner));
+#elif KIND == REAL_SUM
+    add_real(copy, account, term_of(load_update(outer, k, inner)));
 #else
-    lower_ledger(SCALE, copy, account, -(floatBitsToInt(load_update(outer, k, inner)) & LAST_KEY));
+    lower_ledger(0, copy, account, extreme_key(load_update(outer, k, inner)));
 #endif
 }

@@ -5,16 +5,36 @@
 #define LEAST 1     // the lowest key
 #define GREATEST 2  // the lowest complement of a key
 #define WHOLE_SUM 3
-#define REAL_SUM 4  // the four words below
+#define REAL_SUM 4  // the exact sum, in DIGITS words, and then a word of MARKS
 #include "order.glsl"
 
-// SCALE is minus the bits of the largest term's magnitude. The sum's unit lies GUARD_BITS below that term's last digit.
-// It has WHOLE units, with a sign, and 2^32 more for each of its WRAPS, and a FRACTION of 32 bits. Most terms change one.
-const int SCALE = 0, WHOLE = 1, WRAPS = 2, FRACTION = 3;
-const int GUARD_BITS = 5;
-const int INFINITE_BITS = 0x7f800000;
+// Every finite float is a whole number of units of 2^-149. A real sum counts those in base 2^32, lowest digit first.
+// Each digit has a sign of its own, so a sum near zero has no long carries.
+const int DIGITS = WORDS - 1, MARKS = WORDS - 1;
+const int HAS_INFINITY = 1, HAS_MINUS_INFINITY = 2, HAS_NAN = 3;
+const int HAS_ZERO = 4;  // a term was +0, or terms cancelled: the sum is not -0
 
-int exponent_of(int magnitude_bits) { return max(magnitude_bits >> 23, 1); }
+// A float as two digits, of which the lower is at `place`.
+struct Term {
+    int place, low, high, marks;
+};
+
+Term term_of(float x) {
+    int bits = floatBitsToInt(x), magnitude = bits & LAST_KEY;
+    if (magnitude > INFINITE_BITS) return Term(0, 0, 0, HAS_NAN);
+    if (magnitude == INFINITE_BITS) return Term(0, 0, 0, bits < 0 ? HAS_MINUS_INFINITY : HAS_INFINITY);
+    int shift = max((magnitude >> 23) - 1, 0), significand = magnitude - (shift << 23);
+    significand = bits < 0 ? -significand : significand;
+    int low = significand << (shift & 31), high = (significand >> 1) >> (31 - (shift & 31));
+    return Term(shift >> 5, low, high + int(low < 0), bits == 0 ? HAS_ZERO : 0);
+}
+
+// Returns the carry: -1, 0 or 1.
+int add_to_digit(inout int digit, int amount) {
+    int before = digit;
+    digit = int(uint(before) + uint(amount));
+    return ((before ^ digit) & (amount ^ digit)) < 0 ? sign(amount) : 0;
+}
 
 // NaN beats every number.
 int extreme_key(int x) { return KIND == GREATEST ? ~x : x; }

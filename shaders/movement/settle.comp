@@ -20,47 +20,69 @@ float extreme(float old, int key) {
     return key < extreme_key(old) ? found : old;
 }
 
-float power_of_two(int exponent) { return intBitsToFloat((exponent + 127) << 23); }
+ivec4 add_to_digits(inout ivec4 digits, ivec4 amounts) {
+    return ivec4(add_to_digit(digits.x, amounts.x), add_to_digit(digits.y, amounts.y),
+                 add_to_digit(digits.z, amounts.z), add_to_digit(digits.w, amounts.w));
+}
 
-float plus_real_sum(float old, int largest, int whole, int wraps, int fraction) {
-    // With a sign on the fraction, it cannot cancel the rest.
-    float rounded = opaque(float(wraps) * 4294967296.0 + float(whole) + float(fraction < 0), 2);
-    float units = rounded + float(fraction) / 4294967296.0;
-    int exponent = exponent_of(min(largest, INFINITE_BITS)) - 150 - GUARD_BITS;  // too wide for one factor
-    float sum = opaque(units * power_of_two(exponent >> 1), 1) * power_of_two(exponent - (exponent >> 1));
-    if (largest >= INFINITE_BITS) {
-        sum = largest > INFINITE_BITS || (whole != 0 && wraps != 0) ? NAN : whole != 0 ? INFINITY : -INFINITY;
+// The float that is `leading` units of the digit at `place`. Integers scale it, as a GPU may flush subnormals.
+float rounded_sum(float leading, int place, int marks) {
+    int bits = floatBitsToInt(abs(leading)), exponent = (bits >> 23) + 32 * place - 149;
+    bits = exponent > 0 ? (bits & 0x7fffff) | (min(exponent, 255) << 23) : int(min(abs(leading), 8388608.0));
+    float sum = with_sign_of(intBitsToFloat(min(bits, INFINITE_BITS)), leading);
+    if (leading == 0.0) sum = intBitsToFloat(marks == 0 ? ~LAST_KEY : 0);
+    marks &= HAS_NAN;
+    return marks == 0 ? sum : marks == HAS_NAN ? NAN : marks == HAS_INFINITY ? INFINITY : -INFINITY;
+}
+
+// The old values and all the copies are added up digit by digit, so that only the result is rounded.
+vec4 plus_real_sums(vec4 old, int quad) {
+    ivec4 first, low, high, marks;
+    for (int lane = 0; lane < 4; ++lane) {
+        Term term = term_of(old[lane]);
+        first[lane] = term.place, low[lane] = term.low, high[lane] = term.high, marks[lane] = term.marks;
     }
-    return largest == 0 ? old : old + sum;
+    for (int copy = 0; copy < rolled(COPIES); ++copy) marks |= load_ledger(MARKS, copy, quad);
+
+    ivec4 carries = ivec4(0), top = ivec4(0);  // the place of the highest digit that is not 0
+    vec4 so_far = vec4(0.0), leading = vec4(0.0);  // the sum in units of the digit at `place`, and of that at `top`
+    for (int place = 0; place < unknown(DIGITS); ++place) {
+        ivec4 digits = mix(ivec4(0), low, equal(first, ivec4(place)));
+        ivec4 amounts = carries + mix(ivec4(0), high, equal(first, ivec4(place - 1)));
+        carries = add_to_digits(digits, amounts);
+        for (int copy = 0; copy < rolled(COPIES); ++copy) {
+            amounts = load_ledger(place, copy, quad);
+            carries += add_to_digits(digits, amounts);
+            marks |= HAS_ZERO * ivec4(notEqual(amounts, ivec4(0)));
+        }
+        so_far = so_far / 4294967296.0 + vec4(digits);
+        leading = mix(so_far, leading, equal(digits, ivec4(0)));
+        top = mix(ivec4(place), top, equal(digits, ivec4(0)));
+    }
+    for (int lane = 0; lane < 4; ++lane) old[lane] = rounded_sum(leading[lane], top[lane], marks[lane]);
+    return old;
 }
 
 void main() {
     int quad = group_index() * THREADS + thread_index();
     if (quad >= CEIL_DIV(SIZE, 4)) return;
     VECTOR value = load_src(quad);
-    ivec4 lowest = ivec4(LAST_KEY);
-    for (int copy = 0; copy < rolled(COPIES); ++copy) {
-        ivec4 first = load_ledger(0, copy, quad);
 #if KIND == REAL_SUM
-        ivec4 whole = load_ledger(WHOLE, copy, quad), wraps = load_ledger(WRAPS, copy, quad);
-        ivec4 fraction = load_ledger(FRACTION, copy, quad);
-        for (int lane = 0; lane < 4; ++lane) {
-            value[lane] = plus_real_sum(value[lane], -first[lane], whole[lane], wraps[lane], fraction[lane]);
-        }
+    value = plus_real_sums(value, quad);
 #elif KIND == WHOLE_SUM
-        value += first;
+    for (int copy = 0; copy < rolled(COPIES); ++copy) value += load_ledger(0, copy, quad);
 #else
-        lowest = min(lowest, first);
-#endif
-    }
+    ivec4 lowest = ivec4(LAST_KEY);
+    for (int copy = 0; copy < rolled(COPIES); ++copy) lowest = min(lowest, load_ledger(0, copy, quad));
     for (int lane = 0; lane < 4; ++lane) {
 #if KIND == LAST
         int i = min(4 * quad + lane, SIZE - 1), k = ~lowest[lane];
         SCALAR update = load_update(quotient(i, EXTENT * INNER), max(k, 0), remainder(i, INNER));
         value[lane] = k < 0 ? value[lane] : update;
-#elif KIND == LEAST || KIND == GREATEST
+#else
         value[lane] = extreme(value[lane], lowest[lane]);
 #endif
     }
+#endif
     store_dst(quad, value);
 }

@@ -40,14 +40,14 @@ VECTOR combine(VECTOR a, VECTOR b, int op) {
 // Each lane gets the combination of all that the piece's invocations have for its row.
 VECTOR across_piece(VECTOR value, int op) {
 #if LANES == ACROSS
-    return across_row(value, op);
+    return across_team(value, op);
 #else
-    return VECTOR(across_row(combine(combine(value.x, value.y, op), combine(value.z, value.w, op), op), op));
+    return VECTOR(across_team(combine(combine(value.x, value.y, op), combine(value.z, value.w, op), op), op));
 #endif
 }
 
 // The same for a value that is already the whole row's in each lane, as a note is.
-VECTOR across_notes(VECTOR value, int operation) { return VECTOR(across_row(PARTIAL(value), operation)); }
+VECTOR across_notes(VECTOR value, int operation) { return VECTOR(across_team(PARTIAL(value), operation)); }
 
 // A step is SPLIT vectors, one for each invocation.
 int step_of(int batch, int k) { return (piece * BATCHES + batch) * AT_ONCE + k; }

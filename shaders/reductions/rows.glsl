@@ -21,6 +21,3 @@ int own_row() {
     return group_index() * ROW_THREADS
          + (ROWS_ADJACENT ? remainder(thread_index(), ROW_THREADS) : quotient(thread_index(), SPLIT));
 }
-
-// Every invocation of a row gets the combination of all their values.
-PARTIAL across_row(PARTIAL value, int operation) { return across_team(value, operation); }

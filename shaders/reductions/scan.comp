@@ -54,13 +54,14 @@ VECTOR earlier_in_team(VECTOR own, int part, out VECTOR all_parts) {
 
 SCALAR total(VECTOR v) { return v.x + v.y + v.z + v.w; }
 
-// Only the sums that are results are checked. The others may wrap and come back.
-float add(float a, float b) { return a + b; }
-int add(int a, int b) { return CHECKED ? checked_add(a, b) : a + b; }
+// The sum up to the element at `last`. Only the sums that are results are checked: the others may wrap and come back.
+float add(float a, float b, int last) { return a + b; }
+int add(int a, int b, int last) { return CHECKED && last < LENGTH - int(EXCLUSIVE) ? checked_add(a, b) : a + b; }
 
-VECTOR running(SCALAR start, VECTOR v) {
-    SCALAR x = add(start, v.x), y = add(x, v.y), z = add(y, v.z);
-    return EXCLUSIVE ? VECTOR(start, x, y, z) : VECTOR(x, y, z, add(z, v.w));
+// If EXCLUSIVE, w is the next vector's first result, and is only worked out to be checked.
+VECTOR running(SCALAR start, VECTOR v, int first) {
+    SCALAR x = add(start, v.x, first), y = add(x, v.y, first + 1), z = add(y, v.z, first + 2), w = add(z, v.w, first + 3);
+    return EXCLUSIVE ? VECTOR(start, x, y, z) : VECTOR(x, y, z, w);
 }
 
 void main() {
@@ -97,7 +98,7 @@ void main() {
         VECTOR earlier = earlier_in_team(own, part, totals);
         for (int k = 0; k < ITEMS; ++k) {
             int quad = first + k * SPLIT;
-            if (is_real && quad < QUADS) store_dst(row, quad, running(sum + earlier[k], values[k]));
+            if (is_real && quad < QUADS) store_dst(row, quad, running(sum + earlier[k], values[k], 4 * quad));
             sum += totals[k];
         }
 #endif

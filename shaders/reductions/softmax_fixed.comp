@@ -25,9 +25,9 @@ void main() {
     int row = own_row(), first = row < ROWS ? own_part() : LENGTH;
     int top = -128, sum = 0;  // Q12.19
     for (int i = first; i < LENGTH; i += SPLIT) top = max(top, load_src(row, i));
-    top = across_row(top, MAXIMUM);
+    top = across_team(top, MAXIMUM);
     for (int i = first; i < LENGTH; i += SPLIT) sum += rounding_shift(load_exponential(top - load_src(row, i)), 12);
-    sum = max(across_row(sum, SUM), 1 << 19);
+    sum = max(across_team(sum, SUM), 1 << 19);
     int lead = findMSB(sum), share = reciprocal((sum << (31 - lead)) & 0x7fffffff), bits = lead + 4;
     for (int i = first; i < LENGTH; i += SPLIT) {
         int part = fraction_product(share, load_exponential(top - load_src(row, i)));

@@ -41,8 +41,8 @@ void main() {
                 place = i;
             }
         }
-        float top = across_row(best, MAXIMUM);
-        int winner = int(across_row(float(best == top ? place : LENGTH), MINIMUM));
+        float top = across_team(best, MAXIMUM);
+        int winner = int(across_team(float(best == top ? place : LENGTH), MINIMUM));
         last = winner < LENGTH ? winner : -1;
         if (own_part() == 0) store_dst(row, pick, last);
     }

@@ -1,5 +1,8 @@
 """Scans, sorts, scatters and transposes at sizes that take several groups and dispatches, against NumPy."""
 
+import math
+from functools import reduce
+
 import numpy as np
 import pytest
 from onnx_nodes import single
@@ -30,6 +33,13 @@ def test_only_a_running_sum_that_is_a_result_can_overflow(scheduler_of_family):
     assert np.array_equal(run(scheduler, "CumSum", x, np.array(0))[0], x.cumsum())
     with pytest.raises(gcrt.GCError, match="32"):
         run(scheduler, "CumSum", abs(x), np.array(0))
+
+
+def test_an_exclusive_sum_overflows_just_where_a_result_does(as_gpu):
+    x = np.array([0, 0, 2_000_000_000, 2_000_000_000, 0])
+    assert run(as_gpu, "CumSum", x[1:4], np.array(0), exclusive=1)[0].tolist() == [0, 0, 2_000_000_000]
+    with pytest.raises(gcrt.GCError, match="32"):
+        run(as_gpu, "CumSum", x, np.array(0), exclusive=1)
 
 
 @pytest.mark.parametrize(("count", "is_open"), [(7, False), (4203, False), (7, True), (1500, True)])
@@ -69,3 +79,28 @@ def test_the_last_of_colliding_rows_wins_and_a_wild_index_is_an_error(scheduler_
     for (row,), update in zip(rows, updates):
         x[row] = update
     assert np.array_equal(y, x)
+
+
+def test_colliding_floats_add_up_exactly(scheduler_of_family):
+    big, tiny = np.finfo(np.float32).max, np.finfo(np.float32).smallest_subnormal
+    cases = [  # the element, and then its updates
+        [0, 1e30, -1e30, 1],
+        [1e8, -1e8, 1],
+        [-big, big, big],
+        [1e-30, *[big] * 2500, *[-big] * 2500],
+        [big, big],
+        [tiny, 5 * tiny, -9 * tiny],
+        [np.inf, -1],
+        [-0.0],
+        [-0.0, -0.0],
+        [-0.0, 0.0],
+        [-0.0, 3, -3],
+        *([0, value] for value in np.geomspace(-1e-38, -1e38, 70)),
+    ]
+    cases = [np.array(case, np.float32) for case in cases]
+    x, updates = np.array([case[0] for case in cases]), np.concatenate([case[1:] for case in cases])
+    targets = np.repeat(np.arange(len(cases)), [len(case) - 1 for case in cases])
+    (y,) = run(scheduler_of_family("nvidia"), "ScatterElements", x, targets, updates, fed=(0, 1, 2), reduction="add")
+    with np.errstate(over="ignore"):
+        want = np.array([math.fsum(case) if case.any() else reduce(np.add, case) for case in cases], np.float32)
+    assert y.view(np.int32).tolist() == want.view(np.int32).tolist()

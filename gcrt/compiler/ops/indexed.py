@@ -108,8 +108,8 @@ class GatherElements(Op):
 class Deposit(Op):
     """x with updates at indices along `axis`, as `numpy.put_along_axis`. One index may serve a whole row.
 
-    `combination` is "add", "min" or "max". Without one, the last update of an element replaces it. The updates of one
-    element are added up in fixed point, with more digits than a float has.
+    `combination` is "add", "min" or "max". Without one, the last update of an element replaces it. A sum is exact
+    until its result is rounded.
     """
 
     axis: int

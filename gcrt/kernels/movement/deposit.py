@@ -12,7 +12,7 @@ from ...core.types import F32, I32, Shape, ceil_div, round_up
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from ..glsl.access import Load, Lowest, Port, Store
+from ..glsl.access import Load, Port, Store
 from ..glsl.launch import launch, value_types
 from ..operand import Operand
 from .border import fill
@@ -20,6 +20,7 @@ from .gather import out_of_range
 
 _THREADS = 128
 _MAX_COPIES = 16
+_REAL_WORDS = 11  # ten digits hold the sum of 2^31 floats, and one word has the marks
 _ENOUGH_ACCOUNTS = 1 << 15  # over all copies
 
 
@@ -33,16 +34,24 @@ class Kind(IntEnum):
     REAL_SUM = 4
 
 
-class _Added(Port):
-    """`int add_NAME(int c0, ..., int value)`: an atomic sum of int32, which returns what was there."""
+class _Atomic(Port):
+    """`int VERB_ledger(int word, int copy, int account, int value)`, which returns what was there."""
 
-    def __init__(self, name: str, operand: Operand, shape: Shape) -> None:
-        super().__init__(name, operand, shape, None, writes=True)
+    _FUNCTIONS = {"add": "atomicAdd", "lower": "atomicMin", "mark": "atomicOr"}
+
+    def __init__(self, verb: str, ledger: Operand) -> None:
+        super().__init__("ledger", ledger, ledger.shape, None, writes=True)
+        self.verb = verb
 
     def _definition(self, rolls_loops: bool) -> list[str]:
         (target,) = self.arrays
-        statement = f"return atomicAdd({target.read(self._index(target))}, value);"
-        return self._function("int", f"add_{self.name}", ["int value"], [statement])
+        statement = f"return {self._FUNCTIONS[self.verb]}({target.read(self._index(target))}, value);"
+        return self._function("int", f"{self.verb}_ledger", ["int value"], [statement])
+
+
+def account_words(dtype: np.dtype, combination: Operation | None) -> int:
+    """The size of the ledger for each element."""
+    return _REAL_WORDS if dtype.kind == "f" and combination == "add" else 1
 
 
 def deposit(
@@ -60,7 +69,8 @@ def deposit(
     accounts = outer * extent * width
 
     copies = _count_copies(device, hint(accounts), hint(indices.layout.size))
-    whole = View.scratch((4 if kind is Kind.REAL_SUM else 1, copies, round_up(accounts, 4)), I32)
+    words = account_words(dtype, combination)
+    whole = View.scratch((words, copies, round_up(accounts, 4)), I32)
     ledger = Operand(whole).slice(2, 0, accounts)
     defines = {
         **value_types(dtype),
@@ -68,25 +78,20 @@ def deposit(
         "OUTER": outer,
         "EXTENT": extent,
         "COPIES": copies,
+        "WORDS": words,
     }
     loaded_updates = Operand(updates), (outer, count, inner)
 
-    def enter(adds: bool, is_first: bool = True) -> list[GCKernel]:
-        ports: list[Port] = [Load("index", Operand(indices), (outer, count, width))]
-        ports += [] if kind is Kind.LAST else [Load("update", *loaded_updates)]
-        ports += [] if is_first else [Load("ledger", ledger, ledger.shape)]
-        ports.append((_Added if adds else Lowest)("ledger", ledger, ledger.shape))
-        own = {"COUNT": count, "INNER": width, "ADDS": int(adds)}
-        entries = outer * count * width
-        fault = out_of_range((extent,)) if is_first else None
-        return launch(
-            device, "deposit", defines | own, ports, ceil_div(entries, _THREADS), _THREADS, 64 * entries, fault
-        )
-
+    verbs = {Kind.WHOLE_SUM: ["add"], Kind.REAL_SUM: ["add", "mark"]}.get(kind, ["lower"])
+    ports: list[Port] = [
+        Load("index", Operand(indices), (outer, count, width)),
+        *([] if kind is Kind.LAST else [Load("update", *loaded_updates)]),
+        *(_Atomic(verb, ledger) for verb in verbs),
+    ]
+    entries, own = outer * count * width, {"COUNT": count, "INNER": width}
+    groups, fault = ceil_div(entries, _THREADS), out_of_range((extent,))
     kernels = fill(device, whole, np.iinfo(I32).max if kind in (Kind.LEAST, Kind.GREATEST) else 0)
-    kernels += enter(adds=kind is Kind.WHOLE_SUM)
-    if kind is Kind.REAL_SUM:
-        kernels += enter(adds=True, is_first=False)
+    kernels += launch(device, "deposit", defines | own, ports, groups, _THREADS, 64 * entries, fault)
 
     by_element = ledger.view
     if not same(width, inner):
