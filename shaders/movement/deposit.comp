@@ -8,15 +8,11 @@ int load_index(int outer, int k, int inner);
 #if KIND != LAST
 SCALAR load_update(int outer, int k, int inner);
 #endif
-#if KIND == WHOLE_SUM || KIND == REAL_SUM
 int add_ledger(int word, int copy, int account, int value);
-#else
 int lower_ledger(int word, int copy, int account, int value);
-#endif
-
-#if KIND == REAL_SUM
 int mark_ledger(int word, int copy, int account, int marks);
 
+#if KIND == REAL_SUM
 void add_real(int copy, int account, Term term) {
     int amount = term.low, next = term.high;
     for (int place = term.place; place < DIGITS && (amount | next) != 0; ++place) {

@@ -37,26 +37,26 @@ float rounded_sum(float leading, int place, int marks) {
 
 // The old values and all the copies are added up digit by digit, so that only the result is rounded.
 vec4 plus_real_sums(vec4 old, int quad) {
-    ivec4 first, low, high, marks;
-    for (int lane = 0; lane < 4; ++lane) {
-        Term term = term_of(old[lane]);
-        first[lane] = term.place, low[lane] = term.low, high[lane] = term.high, marks[lane] = term.marks;
-    }
+    ivec4 marks = ivec4(0);
     for (int copy = 0; copy < rolled(COPIES); ++copy) marks |= load_ledger(MARKS, copy, quad);
 
     ivec4 carries = ivec4(0), top = ivec4(0);  // the place of the highest digit that is not 0
-    vec4 so_far = vec4(0.0), leading = vec4(0.0);  // the sum in units of the digit at `place`, and of that at `top`
+    vec4 leading = vec4(0.0);  // the sum in units of that digit
     for (int place = 0; place < unknown(DIGITS); ++place) {
-        ivec4 digits = mix(ivec4(0), low, equal(first, ivec4(place)));
-        ivec4 amounts = carries + mix(ivec4(0), high, equal(first, ivec4(place - 1)));
-        carries = add_to_digits(digits, amounts);
+        ivec4 digits = carries;
+        for (int lane = 0; lane < 4; ++lane) {
+            Term term = term_of(old[lane]);
+            carries[lane] = term.place == place ? term.high : 0;
+            carries[lane] += add_to_digit(digits[lane], term.place == place ? term.low : 0);
+            marks[lane] |= term.marks;
+        }
         for (int copy = 0; copy < rolled(COPIES); ++copy) {
-            amounts = load_ledger(place, copy, quad);
+            ivec4 amounts = load_ledger(place, copy, quad);
             carries += add_to_digits(digits, amounts);
             marks |= HAS_ZERO * ivec4(notEqual(amounts, ivec4(0)));
         }
-        so_far = so_far / 4294967296.0 + vec4(digits);
-        leading = mix(so_far, leading, equal(digits, ivec4(0)));
+        vec4 fraction = mix(vec4(0.0), leading / 4294967296.0, equal(top, ivec4(place - 1)));  // lower ones round away
+        leading = mix(vec4(digits) + fraction, leading, equal(digits, ivec4(0)));
         top = mix(ivec4(place), top, equal(digits, ivec4(0)));
     }
     for (int lane = 0; lane < 4; ++lane) old[lane] = rounded_sum(leading[lane], top[lane], marks[lane]);

@@ -8,7 +8,7 @@ import numpy as np
 from ...core.elementwise import Operation
 from ...core.formula import Formula
 from ...core.sizes import hint, same
-from ...core.types import F32, I32, Shape, ceil_div, round_up
+from ...core.types import F32, I32, ceil_div, round_up
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
@@ -34,19 +34,19 @@ class Kind(IntEnum):
     REAL_SUM = 4
 
 
-class _Atomic(Port):
-    """`int VERB_ledger(int word, int copy, int account, int value)`, which returns what was there."""
+class _Atomics(Port):
+    """`int add_NAME(int c0, ..., int value)`, and `lower_` and `mark_` like it. Each returns what was there."""
 
-    _FUNCTIONS = {"add": "atomicAdd", "lower": "atomicMin", "mark": "atomicOr"}
-
-    def __init__(self, verb: str, ledger: Operand) -> None:
-        super().__init__("ledger", ledger, ledger.shape, None, writes=True)
-        self.verb = verb
+    def __init__(self, name: str, operand: Operand) -> None:
+        super().__init__(name, operand, operand.shape, None, writes=True)
 
     def _definition(self, rolls_loops: bool) -> list[str]:
         (target,) = self.arrays
-        statement = f"return {self._FUNCTIONS[self.verb]}({target.read(self._index(target))}, value);"
-        return self._function("int", f"{self.verb}_ledger", ["int value"], [statement])
+        word = target.read(self._index(target))
+        lines = []
+        for verb, atomic in {"add": "atomicAdd", "lower": "atomicMin", "mark": "atomicOr"}.items():
+            lines += self._function("int", f"{verb}_{self.name}", ["int value"], [f"return {atomic}({word}, value);"])
+        return lines
 
 
 def account_words(dtype: np.dtype, combination: Operation | None) -> int:
@@ -82,11 +82,10 @@ def deposit(
     }
     loaded_updates = Operand(updates), (outer, count, inner)
 
-    verbs = {Kind.WHOLE_SUM: ["add"], Kind.REAL_SUM: ["add", "mark"]}.get(kind, ["lower"])
     ports: list[Port] = [
         Load("index", Operand(indices), (outer, count, width)),
         *([] if kind is Kind.LAST else [Load("update", *loaded_updates)]),
-        *(_Atomic(verb, ledger) for verb in verbs),
+        _Atomics("ledger", ledger),
     ]
     entries, own = outer * count * width, {"COUNT": count, "INNER": width}
     groups, fault = ceil_div(entries, _THREADS), out_of_range((extent,))
