@@ -8,6 +8,10 @@ import pytest
 from onnx_nodes import single
 
 import gcrt
+from gcrt.compiler import ops
+from gcrt.compiler.graph import Graph
+from gcrt.compiler.passes.precision import declared_halves
+from gcrt.core.types import F16, I32, Spec
 
 FAMILIES = ["nvidia", "mali"]
 
@@ -50,6 +54,11 @@ def test_a_long_sort_is_stable_with_nan_last(count, is_open, scheduler_of_family
     order = x.argsort(1, "stable")[:, :count]
     assert np.array_equal(got[1], order)
     assert got[0].tobytes() == np.take_along_axis(x, order, 1).tobytes()
+
+
+def test_gathered_elements_may_lie_beside_numbers_that_the_gpu_cannot_hold(as_gpu):
+    (y,) = run(as_gpu, "GatherElements", np.array([1, 2**63 - 1, 5]), np.array([0, 2]), fed=(1,))
+    assert y.tolist() == [1, 5]
 
 
 @pytest.mark.parametrize(("reduction", "combine"), [("add", np.add), ("min", np.minimum), ("max", np.maximum)])
@@ -104,3 +113,12 @@ def test_colliding_floats_add_up_exactly(scheduler_of_family):
     with np.errstate(over="ignore"):
         want = np.array([math.fsum(case) if case.any() else reduce(np.add, case) for case in cases], np.float32)
     assert y.view(np.int32).tolist() == want.view(np.int32).tolist()
+
+
+def test_a_cache_of_halves_stays_so_when_it_is_scattered_into():
+    graph = Graph(0, "cache")
+    specs = {"cache": Spec((7, 4), F16), "rows": Spec((1, 1), I32), "new": Spec((1, 4), F16)}
+    (cache,) = graph.add_node("write", ops.Deposit(0), *(graph.add_input(*each) for each in specs.items()))
+    for output in (cache, *graph.add_node("read", ops.Softmax((1,)), cache)):
+        graph.add_output(output)
+    assert cache in declared_halves(graph)

@@ -78,12 +78,8 @@ def _require_indices(indices: Spec, extent: int) -> None:
 
 
 @dataclass(frozen=True)
-class GatherElements(Op):
-    """As `numpy.take_along_axis`. A negative index counts from the end, and one out of range is an error."""
-
-    axis: int
-
-    coordinates = (1,)
+class GatherElements(Gather):
+    """A gather with an index for each element, as `numpy.take_along_axis`. Every axis but `axis` is a batch axis."""
 
     def infer(self, x: Spec, indices: Spec) -> Spec:
         _require_indices(indices, x.shape[self.axis])

@@ -12,7 +12,7 @@ from ...core.types import F16, F32
 from ...gl.limits import Device
 from ..graph import Graph
 from ..nodes import Node, Tensor
-from ..ops import Conv, Fused, Normalize, Op, Pad, Pointwise, Resample, Scatter, Softmax
+from ..ops import Conv, Deposit, Fused, Normalize, Op, Pad, Pointwise, Resample, Scatter, Softmax
 from ..ops.attention import Attention
 from ..ops.row_product import RowProduct
 from ..ops.separable import Separable
@@ -50,7 +50,7 @@ def declared_halves(graph: Graph) -> set[Tensor]:
     for node in graph.nodes():
         if _moves(node) and halves.issuperset(node.inputs):
             halves.update(node.outputs)
-        if (only_moves(node.op) or isinstance(node.op, Scatter)) and not caches.isdisjoint(node.inputs):
+        if (only_moves(node.op) or isinstance(node.op, Scatter | Deposit)) and not caches.isdisjoint(node.inputs):
             caches.update(node.outputs)
 
     consumers = graph.consumers()
