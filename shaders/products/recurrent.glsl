@@ -53,7 +53,8 @@ void add_products(inout vec4 sum, mat4 weights, vec4 state) {
     }
 }
 
-// The same for a GPU with no registers for more than one vector of weights. The gates' sums queue up.
+// The same for a GPU with no registers for more than one vector of weights. Each gate's sum is shifted in
+// at x, the last gate first, as a rolled loop cannot index a vector cheaply.
 vec4 products_in_turn(int direction, int slice, int unit, vec4 state) {
     vec4 sums = vec4(0.0);
     for (int g = GATES - 1; g >= rolled(GATES) - GATES; --g) {

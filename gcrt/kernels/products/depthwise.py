@@ -18,7 +18,7 @@ from ..variants import Tiles, Variant
 from .problems import Depthwise
 
 _SAVED_BY_BYTES = 8  # registers, as four bytes wait in one until they are used
-_FOR_A_PIECE = 2  # the loads that it is worth to find a piece of a column, and to test each of its rows
+_FOR_A_PIECE = 2  # finding a piece of a column and testing its rows costs as much as this many loads
 _MOST_PARTIAL_BYTES = 16 << 10  # so that several groups fit one core
 
 

@@ -22,7 +22,7 @@ _WAIT = 1500  # for one batch of loads, or for a step's activations
 _CACHED_LOAD = 0.4
 _PRODUCTS = 0.1  # of a vector of weights with a vector of the state
 
-_BESIDE_WEIGHTS = 36  # registers
+_BESIDE_WEIGHTS = 36  # the registers that an invocation needs for everything else
 _WIDEST_STEP = 512  # invocations in a group
 _SLABS = (8, 16, 32, 64)  # the units that a group may take of a step
 

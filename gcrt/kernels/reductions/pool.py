@@ -16,8 +16,9 @@ from ..variants import Tiles, Variant, choose
 from .problems import Pooling, PoolKind
 from .reduce import identity, reduce
 
-# What takes as long as so many loads of a tap; a dispatch for each invocation that the device runs at once
-_LOADS_PER_STORE, _LOADS_PER_DISPATCH = 6, 40
+# Costs, counted in loads of one tap.
+_LOADS_PER_STORE = 6
+_LOADS_PER_DISPATCH = 40  # for each invocation that the device runs at once
 
 
 def pool(
