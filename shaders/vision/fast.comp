@@ -10,19 +10,20 @@ int load_src(int index);
 int sample_at(ivec2 at) { return bordered(load_src(element_at(at, 0)), at); }
 
 // The circle's 16 numbers. Number k is lane k / 4 of vector k % 4, so a swizzle turns the ring by four.
+// They are floats, as NVIDIA's compiler loses the sign of a negated integer in a maximum of three.
 struct Ring {
-    ivec4 a, b, c, d;
+    vec4 a, b, c, d;
 };
 
 // The least of the nine numbers from each of `first` on, where the other three follow it in the ring.
-ivec4 least_of_nine(ivec4 first, ivec4 second, ivec4 third, ivec4 fourth) {
-    ivec4 of_four = min(min(first, second), min(third, fourth));
+vec4 least_of_nine(vec4 first, vec4 second, vec4 third, vec4 fourth) {
+    vec4 of_four = min(min(first, second), min(third, fourth));
     return min(min(of_four, of_four.yzwx), first.zwxy);
 }
 
 // The largest number that all of some arc of nine reaches.
-int best_arc(Ring r) {
-    ivec4 best = least_of_nine(r.a, r.b, r.c, r.d);
+float best_arc(Ring r) {
+    vec4 best = least_of_nine(r.a, r.b, r.c, r.d);
     best = max(best, least_of_nine(r.b, r.c, r.d, r.a.yzwx));
     best = max(best, least_of_nine(r.c, r.d, r.a.yzwx, r.b.yzwx));
     best = max(best, least_of_nine(r.d, r.a.yzwx, r.b.yzwx, r.c.yzwx));
@@ -31,14 +32,14 @@ int best_arc(Ring r) {
 
 int element(int index) {
     ivec2 at = position_of(index, SIZE.x);
-    int centre = sample_at(at);
-    Ring r = Ring(ivec4(0), ivec4(0), ivec4(0), ivec4(0));  // of differences from the centre
+    float centre = float(sample_at(at));
+    Ring r = Ring(vec4(0), vec4(0), vec4(0), vec4(0));  // of differences from the centre
     for (int step = 0; step < rolled(4); ++step) {
         ivec2 offset = ivec2(step, max(step - 4, -3));  // in the first quarter
         ivec2 turned = ivec2(-offset.y, offset.x);
-        ivec4 four = ivec4(sample_at(at + offset), sample_at(at + turned), sample_at(at - offset), sample_at(at - turned));
+        vec4 four = vec4(sample_at(at + offset), sample_at(at + turned), sample_at(at - offset), sample_at(at - turned));
         r = Ring(r.b, r.c, r.d, four - centre);
     }
-    int brighter = best_arc(r), darker = best_arc(Ring(-r.a, -r.b, -r.c, -r.d));
-    return max(max(brighter, darker), 0) - 1;
+    float brighter = best_arc(r), darker = best_arc(Ring(-r.a, -r.b, -r.c, -r.d));
+    return int(max(max(brighter, darker), 0.0)) - 1;
 }

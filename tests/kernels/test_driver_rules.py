@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from drivers.vision import vision_graphs
-from helpers import assert_close, node, noise, onnx_model, onnxruntime_run
+from helpers import assert_close, assert_matches_onnxruntime, node, noise, onnx_model, onnxruntime_run
 
 import gcrt
 from gcrt.compiled.config import GraphConfig
@@ -145,3 +145,15 @@ def test_with_four_blocks_attention_stays_fused(scheduler_of_family):
     model = gcrt.load(data, scheduler=scheduler)
     assert_close(model.run(inputs)["y"], *onnxruntime_run(data, inputs))
     assert "attention" in [step.kernel.shader for step in model.plan(inputs).steps]
+
+
+@pytest.mark.parametrize(
+    "negation",
+    [node("Neg", "b", "n"), node("Sub", "zero,b", "n"), node("Mul", "b,minus", "n")],
+    ids=lambda n: n.op_type,
+)
+def test_a_negated_integer_keeps_its_sign_in_a_maximum(negation):
+    inputs = {name: np.int32(99 * noise(16, 16, seed=seed)) for seed, name in enumerate("abc")}
+    constants = {"zero": np.int32(0), "minus": np.int32(-1)}
+    for last in (node("Max", "a,n,c"), node("Min", "n,a,c"), node("ReduceMax", "n", axes=[1])):
+        assert_matches_onnxruntime([negation, last], inputs, constants, dtype=np.int32)

@@ -85,7 +85,18 @@ def _expression(term: Formula, operands: list[str]) -> str:
     source = term.args[0].dtype
     if term.op == "cast":
         return _cast(args[0], source, term.dtype)
-    return _wrapped(_template(term.row, source).format(*args), term.dtype)
+    value = _template(term.row, source).format(*args)
+    return _wrapped(f"opaque({value}, 1)" if _negates_integer(term) else value, term.dtype)
+
+
+def _negates_integer(term: Formula) -> bool:
+    """NVIDIA's compiler loses the sign of such a value in a minimum or maximum of three."""
+    if term.dtype.kind != "i":
+        return False
+    numbers = [arg.value if arg.op == "constant" else math.nan for arg in term.args]
+    if term.op in ("mul", "div", "floor_div"):
+        return any(number < 0 for number in numbers)
+    return term.op == "neg" or (term.op == "sub" and numbers[0] == 0)
 
 
 def _template(row: Row, dtype: np.dtype) -> str:
