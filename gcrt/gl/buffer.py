@@ -22,6 +22,10 @@ def _bytes_at(address: int, size: int) -> np.ndarray:
     return np.frombuffer(memoryview(_Memory.from_address(address)), np.uint8, size)
 
 
+def _as_bytes(data: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+
+
 class Buffer:
     """Device memory, in whole vec4s. The GL object is released when this and every call that it gave are dropped."""
 
@@ -31,6 +35,7 @@ class Buffer:
             raise DeviceError(f"cannot allocate {size:,} bytes: one buffer holds at most 4 GiB")
         self.context = context
         self.is_freed = False
+        self._is_new = True  # until some work of the GPU's refers to it
         self.size = round_up(max(size, 1), 16)
         with context:
             self._gl = context.gl.buffer(reserve=self.size)
@@ -42,10 +47,18 @@ class Buffer:
 
     @leaves_contexts
     def write(self, data: np.ndarray, offset: int = 0) -> None:
-        with self.context:
-            self._check_range(offset, data.nbytes)
-            self._gl.write(np.ascontiguousarray(data).reshape(-1).view(np.uint8), offset)
-            self.context.check("write a buffer")
+        """The work that the driver has already been given still sees the old contents."""
+        with self.context as context:
+            if self._is_new or context.jobs.is_idle or not context.quirks.writes_jump_queue:
+                self.write_unused(data, offset)
+            else:
+                self._write_through_window(_as_bytes(data), offset)
+
+    def write_unused(self, data: np.ndarray, offset: int = 0) -> None:
+        """Inside the context: as `write`, where the GPU is known to have finished with the buffer."""
+        self._check_range(offset, data.nbytes)
+        self._gl.write(_as_bytes(data), offset)
+        self.context.check("write a buffer")
 
     @leaves_contexts
     def fill(self, pieces: Iterable[tuple[int, np.ndarray]]) -> None:
@@ -115,6 +128,7 @@ class Buffer:
         """As `binder`, for a range that is known to be within the limits."""
         if self.is_freed:
             raise InvalidArgumentError(_FREED)
+        self._is_new = False
         if texels:
             attach = self.context.buffer_textures.attach
             return owning(partial(attach, slot, TEXEL_FORMATS[texels], self._gl.glo, offset, size), self)
@@ -122,6 +136,7 @@ class Buffer:
 
     def bind_uniform_block(self, binding: int) -> None:
         """Inside the context."""
+        self._is_new = False
         self._gl.bind_to_uniform_block(binding)
 
     def copier(self, offset: int, source: "Buffer", source_offset: int, size: int) -> Callable[[], None]:
@@ -129,6 +144,7 @@ class Buffer:
         self._check_range(offset, size)
         source._check_range(source_offset, size)
         require(source.context is self.context, "the tensors belong to different contexts; copy through numpy()")
+        self._is_new = source._is_new = False
         copy = partial(self.context.gl.copy_buffer, self._gl, source._gl, size, source_offset, offset)
         return owning(copy, (self, source))
 
@@ -143,14 +159,21 @@ class Buffer:
                 context.collect()
 
     def _write_through_window(self, data: np.ndarray, offset: int) -> None:
+        """The GPU copies the bytes in their turn. The host waits only when the window is full."""
         with self.context as context:
             self._check_range(offset, data.size)
+            self._is_new = False
             window, address = context.upload_window
             for start in range(0, data.size, WINDOW_BYTES):
                 part = data[start : start + WINDOW_BYTES]
-                _bytes_at(address, part.size)[:] = part
-                context.gl.copy_buffer(self._gl, window, part.size, 0, offset + start)
-                context.wait()
+                if context.window_used + part.size > WINDOW_BYTES:
+                    context.wait()
+                place = context.window_used
+                context.window_used += round_up(part.size, 16)
+                _bytes_at(address + place, part.size)[:] = part
+                context.jobs.admit([2 * part.size], context.device.family.work_budget)
+                context.gl.copy_buffer(self._gl, window, part.size, place, offset + start)
+            context.check("write a buffer")
 
     def _read_through_staging(self, offset: int, data: np.ndarray) -> None:
         """Reading maps a buffer, and NVIDIA's driver then moves it to host memory for good, where kernels run thirty
@@ -163,11 +186,10 @@ class Buffer:
             context.staging.read_into(part, part.size)
 
     def _check_range(self, offset: int, size: int) -> None:
-        require(not self.is_freed, _FREED)
-        require(
-            0 <= offset <= offset + size <= self.size,
-            f"bytes {offset}..{offset + size} are outside a buffer of {self.size}",
-        )
+        if self.is_freed:
+            raise InvalidArgumentError(_FREED)
+        if not 0 <= offset <= offset + size <= self.size:
+            raise InvalidArgumentError(f"bytes {offset}..{offset + size} are outside a buffer of {self.size}")
 
 
 class MappedBuffer(Buffer):
@@ -186,7 +208,7 @@ class MappedBuffer(Buffer):
         with self.context:
             self._check_range(offset, data.nbytes)
             self.context.wait()
-            self.bytes[offset : offset + data.nbytes] = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+            self.bytes[offset : offset + data.nbytes] = _as_bytes(data)
 
     @leaves_contexts
     def read(self, offset: int, size: int) -> np.ndarray:

@@ -129,6 +129,7 @@ class Context:
         self.profile = profile
         self.live: Counter[str] = Counter()  # GL objects by kind, and "bytes" of buffers
         self.freed: weakref.WeakSet[object] = weakref.WeakSet()  # released buffers that something still refers to
+        self.window_used = 0  # the bytes of `upload_window` that the GPU may still have to copy
         self._native = native
         self._lock = threading.RLock()
         self._garbage: deque[tuple[Any, Counter[str]]] = deque()
@@ -170,7 +171,7 @@ class Context:
 
     @cached_property
     def upload_window(self) -> tuple["moderngl.Buffer", int]:
-        """What `Buffer.fill` goes through, and its address on the host. For use inside the context."""
+        """What uploads go through when the GPU copies them, and its address on the host. For use inside the context."""
         buffer = self.gl.buffer(reserve=WINDOW_BYTES)
         address = self.api.map_for_good(buffer.glo, WINDOW_BYTES)
         self.check("map memory for uploads")
@@ -243,6 +244,7 @@ class Context:
         finally:
             self.api.glDeleteSync(fence)
         self.jobs.note_idle()
+        self.window_used = 0
         self.check("finish the GPU's work")
         self.receipts.check_all()
 

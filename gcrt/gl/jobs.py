@@ -11,6 +11,7 @@ class Jobs:
 
     def __init__(self, api: Api, native: NativeContext, merges_flushes: bool) -> None:
         self.flush_ends_job = not merges_flushes
+        self.is_idle = True  # whether the GPU is known to have finished all that it was given
         self._api = api
         self._native = native
         self._work = 0
@@ -25,6 +26,7 @@ class Jobs:
 
         The first joins the open job if it fits, and the last stays open.
         """
+        self.is_idle = False
         if self._work and self._work + works[0] > budget:
             self.end()
             self._work = 0
@@ -38,6 +40,7 @@ class Jobs:
 
     def note_idle(self) -> None:
         """The GPU has finished."""
+        self.is_idle = True
         self._work = 0
 
     def _force_submit(self) -> None:

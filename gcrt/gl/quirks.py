@@ -18,11 +18,13 @@ class Quirks:
     hazard_bits: int = _STORAGE_BARRIER  # of the barrier between two dispatches that share memory
     flushes_at_barriers: bool = False
     misfolds_texel_offsets: bool = False  # whether `texelFetch` at a constant less an invocation's ID reads zeros
+    writes_jump_queue: bool = False  # whether `glBufferSubData` can overtake dispatches that still read the buffer
 
 
 def quirks_of(renderer: str, vendor: str, family: Family) -> Quirks:
     if family is not ADRENO and not re.search(ADRENO.renderers, f"{renderer} {vendor}", re.IGNORECASE):
-        return Quirks(misfolds_texel_offsets=is_nvidias_driver(vendor))
+        is_nvidia = is_nvidias_driver(vendor)
+        return Quirks(misfolds_texel_offsets=is_nvidia, writes_jump_queue=is_nvidia)
     return Quirks(
         merges_flushes=True,
         # For the storage bit freedreno only waits. The other also invalidates the 7xx's incoherent caches.

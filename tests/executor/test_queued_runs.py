@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -59,6 +60,29 @@ def test_runs_functions_and_writes_keep_their_order(double):
     add.run()
     third = double(total)
     assert [y.numpy().tolist() for y in (first, second, third)] == [(n * X).tolist() for n in (2, 6, 2)]
+
+
+@pytest.mark.parametrize("size", [64, 600_000])
+@pytest.mark.parametrize("as_on_nvidia", [False, True])
+def test_a_write_does_not_overtake_work_that_waits_for_a_busy_gpu(size, as_on_nvidia, double, monkeypatch):
+    scheduler = gcrt.GCScheduler.get()
+    if as_on_nvidia:
+        monkeypatch.setattr(scheduler.context, "quirks", replace(scheduler.context.quirks, writes_jump_queue=True))
+    side = 8 if scheduler.device.software else 1024
+    matrix, delay = gcrt.GCTensor.from_numpy(noise(side, side)), gcrt.GCGEMM()
+    delay.configure(matrix, matrix, None, gcrt.GCTensor(), 1.0, 0.0)
+    x = noise(size)
+    source = gcrt.GCTensor.from_numpy(x)
+    double(source).numpy()
+
+    results = []
+    for factor in range(1, 6):
+        for _ in range(20):
+            delay.run()
+        results += [double(source), double(factor * x), double(gcrt.GCTensor.from_numpy(factor * x))]
+        source.write((factor + 1) * x)
+    for index, result in enumerate(results):
+        np.testing.assert_array_equal(result.numpy(), 2 * ((index // 3 + 1) * x))
 
 
 def test_an_array_may_change_as_soon_as_the_call_returns(double):
