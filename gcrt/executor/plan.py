@@ -237,12 +237,11 @@ class Plan:
             space.fault_word.clear()
             self._fault_word.move_to(space.fault_word.storage)
         if space is self._standing and not kept and space.refill(inputs, forms):
-            self.scheduler.make(space.inputs.transfer)
             return {}, [], replay
 
         self._standing = None
         feeding, places, doubts = space.prepare(inputs, forms, kept)
-        self.scheduler.make(space.inputs.transfer + feeding)
+        self.scheduler.make(feeding)
         replay.freeze_places()
         if not kept and Held not in map(type, inputs):
             self._standing = space

@@ -5,32 +5,26 @@ from itertools import accumulate
 
 import numpy as np
 
-from ..core.layout import Layout
-from ..core.types import I32, Spec, round_up
+from ..core.types import Spec, round_up
 from ..gl.buffer import Buffer, MappedBuffer
 from ..runtime.late_calls import Call
 from ..runtime.scheduler import GCScheduler
-from ..runtime.storage import ALIGNMENT, Storage, View
-from .copies import copy_calls
+from ..runtime.storage import ALIGNMENT, Storage
 from .feeds import Scattered
-
-# Up to here, the driver is the quickest to bring inputs, and a dispatch to fetch results. Beyond, the copy engine is.
-_SMALL_BYTES = 1 << 20
 
 
 class Staging:
     """Room on the device for arrays, side by side. It grows as they do. For use inside the context.
 
     Where the driver has persistent mapping, the host reads and writes that room itself if memory is unified. If it is
-    not, the host uses a buffer of its own that mirrors the room, and the GPU copies between the two. Only small
-    inputs go through the driver.
+    not, results are copied to a host buffer that mirrors it, and the driver brings the inputs: it is quicker at that.
     """
 
     def __init__(self, scheduler: GCScheduler, uploads: bool, is_seldom_touched: bool = False) -> None:
         """What kernels seldom touch stays in the host's memory even where that is slow for them."""
         self.buffer: Buffer | None = None
         self.storages: list[Storage] = []
-        self.transfer: list[Call] = []  # from the mirror after `write`, or to it before `read`
+        self.transfer: list[Call] = []  # to the mirror, before `read`
         self._scheduler = scheduler
         self._uploads = uploads
         self._is_shared = is_seldom_touched or scheduler.device.family.unified_memory
@@ -62,7 +56,7 @@ class Staging:
         if self._mapped:
             self._arrays[index][...] = array
         else:
-            self.buffer.write(array, self.storages[index].offset)
+            self.buffer.write_unused(array, self.storages[index].offset)
 
     def gather(self, index: int, frame: Scattered) -> None:
         """As `write`. The host copies the frame once, straight into the driver's memory."""
@@ -88,8 +82,7 @@ class Staging:
 
     def _allocate(self, size: int) -> None:
         context = self._scheduler.context
-        is_small_upload = self._uploads and size <= _SMALL_BYTES
-        is_mapped = context.can_map_for_good and (self._is_shared or not is_small_upload)
+        is_mapped = context.can_map_for_good and (self._is_shared or not self._uploads)
         mapped = MappedBuffer(context, size) if is_mapped else None
         self.buffer = mapped if mapped and self._is_shared else Buffer(context, size)
         self._mapped = mapped
@@ -98,10 +91,4 @@ class Staging:
         mirror, buffer = self._mapped, self.buffer
         if mirror is None or buffer is None or mirror is buffer or not size:
             return []
-        if self._uploads:
-            return [buffer.copier(0, mirror, 0, size)]
-        if size > _SMALL_BYTES:
-            return [mirror.copier(0, buffer, 0, size)]
-        words = Layout.dense([size // I32.itemsize])
-        source, target = (View(Storage.at(end, 0, size), words, I32) for end in (buffer, mirror))
-        return copy_calls(self._scheduler, source, target)
+        return [mirror.copier(0, buffer, 0, size)]
