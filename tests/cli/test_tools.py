@@ -62,7 +62,7 @@ def test_a_kernel_that_does_not_compile_names_its_node_file_and_line(path, monke
     with pytest.raises(gcrt.ShaderError, match=r"^pool: ") as caught:
         gcrt.load(path, cache=False)
     file, line = Path(caught.value.file), caught.value.line
-    assert file.parent.samefile(builtin_folder() / "reductions")
+    assert file.is_relative_to(builtin_folder())  # the shader or a file that it includes, whichever the driver blames
     assert f"{file.name}:{line}" in str(caught.value)
     assert file.read_text().splitlines()[line - 1].strip() in str(caught.value)
 

@@ -132,7 +132,7 @@ def test_a_python_without_gcrt_says_that_it_uses_the_real_runtime(bare_python, t
 
 
 def test_without_the_real_packages(bare_python, tmp_path):
-    for site in (Path(folder) for folder in sys.path if folder.endswith("site-packages")):
+    for site in (Path(folder) for folder in sys.path if any(Path(folder).glob("*.dist-info"))):
         for package in site.iterdir():
             is_left_out = package.name.startswith(("onnxruntime", "ai_edge", "tflite_runtime", "gcrt"))
             if not is_left_out and not (tmp_path / package.name).exists():

@@ -150,8 +150,8 @@ def test_unified_memory_needs_no_staging(as_pi):
     assert isinstance(space.inputs.buffer, MappedBuffer) == as_pi.context.can_map_for_good
 
 
-def test_inputs_of_any_size_reach_a_gpu_with_its_own_memory(scheduler_of_family):
-    """Small ones go through the driver, and large ones through a mirror. Runs overlap, and each has its own."""
+def test_arrays_of_any_size_pass_through_a_gpu_with_its_own_memory(scheduler_of_family):
+    """Large results come back through the copy engine. Runs overlap, and each has its own memory."""
     text = '<ir_version: 9, opset_import: ["": 17]> g (float[n] x) => (float[n] y) { y = Neg(x) }'
     model = gcrt.load(onnx.parser.parse_model(text).SerializeToString(), scheduler=scheduler_of_family("nvidia"))
     inputs = [noise(size, seed=seed) for seed, size in enumerate([9, 300_000, 300_000, 9, 700_000, 300_000])]

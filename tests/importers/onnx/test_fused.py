@@ -7,6 +7,7 @@ from onnx import TensorProto, helper
 from onnx_nodes import check, single
 
 import gcrt
+from gcrt.compiler.ops.packed import PackedMatMul
 
 I32, I64 = np.int32, np.int64
 INT4, UINT4 = map(helper.tensor_dtype_to_np_dtype, (TensorProto.INT4, TensorProto.UINT4))
@@ -250,7 +251,7 @@ def test_blocked_dequantize_linear_before_a_product(dtype, axis, block):
     model = gcrt.load(source)
     assert_close(model.run(x)["y"], x @ real)
     is_packed = axis == 0 if block else True
-    stays_packed = any(kernel.shader.startswith("packed_") for kernel in model.plan(x).kernels)
+    stays_packed = any(isinstance(each.op.core, PackedMatMul) for each in model.plan(x).graph.nodes())
     assert stays_packed == (is_packed and block != 3)
 
 
