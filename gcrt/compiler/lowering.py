@@ -40,6 +40,7 @@ class Lowered:
 
     kernels: list[GCKernel]
     setup: list[GCKernel] = field(default_factory=list)  # they pack the parameters, and run when those have changed
+    in_node_order: list[GCKernel] = field(default_factory=list)  # `kernels`, with those of each node together
     borrowed: set[Storage] = field(default_factory=set)
     inputs: list[View] = field(default_factory=list)  # unless borrowed: row-major, each in a storage of its own
     outputs: list[View] = field(default_factory=list)
@@ -95,6 +96,7 @@ class _Lowering:
             with blame(node.label):
                 self.lower_node(node)
         self.copy_outputs(outputs)
+        lowered.in_node_order = lowered.kernels
         lowered.kernels = side_by_side(lowered.kernels, self.device)
         return lowered
 

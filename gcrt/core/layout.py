@@ -97,7 +97,7 @@ class Layout:
     def runs(self) -> list[Axis]:
         """The fewest axes that visit the same addresses in the same order."""
         runs: list[Axis] = []
-        axes = [part for axis in self.axes() for part in axis.parts or [axis]]
+        axes = self._with_parts_as_axes().axes()
         for axis in (a.plain() for a in reversed(axes) if not same(a.extent, 1)):
             inner = runs[-1] if runs else None
             whole = inner and (not inner.sliced or is_multiple(inner.extent, 4))
@@ -185,15 +185,23 @@ class Layout:
 
     def put(self, memory: np.ndarray, array: np.ndarray) -> None:
         """Write `array` into the flat `memory` at these addresses."""
-        for index, window in self._windows(memory):
+        unsplit = self._with_parts_as_axes()
+        array = array.reshape(unsplit.shape) if self.parts else array
+        for index, window in unsplit._windows(memory):
             window[...] = array[index]
 
     def take(self, memory: np.ndarray) -> np.ndarray:
         """A new array of the elements of the flat `memory` at these addresses."""
-        array = np.empty(self.shape, memory.dtype)
-        for index, window in self._windows(memory):
+        unsplit = self._with_parts_as_axes()
+        array = np.empty(unsplit.shape, memory.dtype)
+        for index, window in unsplit._windows(memory):
             array[index] = window
-        return array
+        return array.reshape(self.shape) if self.parts else array
+
+    def _with_parts_as_axes(self) -> "Layout":
+        if not self.parts:
+            return self
+        return Layout.of([part for axis in self.axes() for part in axis.parts or [axis]], self.offset)
 
     def _windows(self, memory: np.ndarray) -> Iterator[tuple[tuple, np.ndarray]]:
         """NumPy views of `memory` that together hold the tensor: one per lane of a sliced axis."""

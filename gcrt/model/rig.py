@@ -1,5 +1,7 @@
 """A stage compiled afresh and given memory of its own, for tools that look inside it or try other kernels in it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..compiled.config import GraphConfig
@@ -15,13 +17,14 @@ from .stage import Stage
 
 
 class Rig:
-    """Unlike a plan's, its kernels know their other tiles, and its tensors can be read."""
+    """Unlike a plan's, its kernels run node by node and know their other tiles, and its tensors can be read."""
 
     @leaves_contexts
     def __init__(self, stage: Stage, config: GraphConfig | None = None) -> None:
         config = config or stage.config
         self.scheduler = scheduler = stage.scheduler
-        self.lowered = lowered = stage.lower(config)
+        lowered = stage.lower(config)
+        self.lowered = lowered = replace(lowered, kernels=lowered.in_node_order)
         self._scratch = Scratch(lifetimes(lowered, config), scheduler.device.limits.block_bytes)
         views = [*lowered.inputs, *lowered.views.values()]
         with scheduler.context as context:

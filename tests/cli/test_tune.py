@@ -52,6 +52,25 @@ def test_faster_tile_with_a_wrong_result_is_rejected():
     assert len(contest.rejected) == 1 and contest.best == honest.pick
 
 
+def test_a_layer_that_stores_through_a_pixel_shuffle_is_tuned():
+    nodes = [node("Conv", "x,w", "c"), node("DepthToSpace", "c", blocksize=2)]
+    tuner = Tuner(gcrt.load(onnx_model(nodes, *NETWORK[1:])).plan(NETWORK[1]))
+    tuner.round(math.inf)
+    (contest,) = tuner.contests.values()
+    assert tuner.tried == 1 and not contest.rejected
+
+
+def test_a_contest_has_all_the_kernels_of_its_variant(scheduler_of_family):
+    """In a plan, the transform of the weights runs beside the layer before."""
+    scheduler, feeds = scheduler_of_family("nvidia"), NETWORK[1]
+    nodes = [node("Conv", "x,first", "t"), node("Conv", "t,w")]
+    data = onnx_model(nodes, feeds, NETWORK[2] | {"first": noise(8, 8, 1, 1)})
+    choice = gcrt.load(data, scheduler=scheduler).plan(feeds).kernels[-1].choice
+    scheduler.device.tiles[choice.problem] = Pick("winograd", (1,))
+    contest = Tuner(gcrt.load(data, scheduler=scheduler).plan(feeds)).contests[choice.problem]
+    assert (contest.occurrences, len(contest.steps)) == (1, 4)
+
+
 @pytest.mark.parametrize(
     "damage",
     [

@@ -215,6 +215,7 @@ def test_a_regrouped_layout_keeps_every_address():
             layout = layout.regroup(factors(layout.size, draw)) or layout
             assert addresses(layout) == wanted
             assert layout.span() == (min(wanted), max(wanted) + 1)
+            assert layout.take(np.arange(max(wanted) + 1)).ravel().tolist() == wanted
             split += bool(layout.parts)
     assert split > 100
 
