@@ -1,15 +1,18 @@
 // A norm in front of a staged matrix product: each row's results are divided by the root of EPSILON plus its variance,
 // or unless CENTRE its mean square. An invocation measures the sources that it publishes.
-// If CENTRE, each column of the weights adds up to zero, so that a row's offset changes no result. A pivot is taken out
-// all the same, as an offset would cost digits. It is the median of three elements, which a single outlier cannot move.
+// If CENTRE, each column of the weights adds up to zero, so adding a number to a whole row changes no result. It would
+// cost digits, though, so a *pivot* near the row's mean is subtracted first. The first guess at it is the median of three
+// elements. If that turns out too far off in any of its rows, the group adds up again with the means themselves.
+
+const float FAR_OFF = 16.0;  // the square of a pivot's distance from the mean, in variances
 
 vec2 moments[SOURCE_LOADS];  // the sum, and the sum of squares
 float pivots[SOURCE_LOADS];
 
-void begin_measuring() {
+void begin_measuring(bool is_again) {
     for (int load = 0; load < SOURCE_LOADS; ++load) {
         vec4 x = CENTRE ? decode_src(source(source_share(load).x, 0, 0).value) : vec4(0.0);
-        pivots[load] = clamp(x.z, min(x.x, x.y), max(x.x, x.y));
+        pivots[load] = is_again ? pivots[load] : clamp(x.z, min(x.x, x.y), max(x.x, x.y));
         moments[load] = vec2(0.0);
     }
 }
@@ -20,8 +23,11 @@ vec4 measured(int load, vec4 x) {
     return x;
 }
 
-// The moments meet in `scratch`, where each pixel's factor then takes the place of its first.
-void divide_sums() {
+// Returns whether all the group's pivots were near enough, and moves them to the means.
+// The moments meet in `scratch`, where each row's factor and mean then take the place of its first.
+bool divide_sums() {
+    int alarm = row_place(ivec2(0));  // the weights have left it free
+    if (CENTRE && thread_index() == 0) ours(scratch)[alarm].x = 0.0;
     for (int load = 0; load < SOURCE_LOADS; ++load) {
         if (has_share(load, SOURCES)) ours(scratch)[source_place(source_share(load))].xy = moments[load];
     }
@@ -30,7 +36,9 @@ void divide_sums() {
         vec2 total = vec2(0.0);
         for (int depth = 0; depth < CHUNK; ++depth) total += ours(scratch)[source_place(ivec2(pixel, depth))].xy;
         vec2 mean = total / float(INPUTS);
-        ours(scratch)[source_place(ivec2(pixel, 0))].x = inversesqrt(maximum(mean.y - mean.x * mean.x, 0.0) + EPSILON);
+        float variance = maximum(mean.y - mean.x * mean.x, 0.0) + EPSILON;
+        ours(scratch)[source_place(ivec2(pixel, 0))].xy = vec2(inversesqrt(variance), mean.x);
+        if (CENTRE && mean.x * mean.x > FAR_OFF * variance) ours(scratch)[alarm].x = 1.0;
     }
     sync_shared();
     for (int p = 0; p < PIXELS; ++p) {
@@ -40,5 +48,10 @@ void divide_sums() {
             earlier_blocks[s * PIXELS + p] *= factor;
         }
     }
+    bool were_near = !CENTRE || ours(scratch)[alarm].x == 0.0;
+    for (int load = 0; CENTRE && load < SOURCE_LOADS; ++load) {
+        pivots[load] += ours(scratch)[source_place(ivec2(source_share(load).x, 0))].y;
+    }
     sync_shared();
+    return were_near;
 }

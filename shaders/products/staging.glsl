@@ -48,8 +48,7 @@ bool has_share(int load, int count) { return (load + 1) * THREADS <= count || lo
 #include "row_norms.glsl"
 #else
 #define measured(load, value) (value)
-void begin_measuring() {}
-void divide_sums() {}
+void begin_measuring(bool is_again) {}
 #endif
 
 void publish() {
@@ -85,11 +84,11 @@ void multiply_chunk(bool is_again) {
     }
 }
 
-// Sums for which halves lacked the range are added up again, in floats.
+// Sums are added up again if halves lacked the range for them, or if a norm's pivot was far off (see row_norms.glsl).
 void add_up(bool is_again) {
     clear_sums();
     fetch(0);
-    begin_measuring();
+    begin_measuring(is_again);
     expect_first_store();
     for (int chunk = 0; chunk < (CHUNKS == 1 ? CHUNKS : unknown(CHUNKS)); ++chunk) {
         publish();
@@ -108,9 +107,13 @@ void main() {
         add_up(attempt == 1);
         if (attempt == 1 || halves_had_range()) break;
     }
+#elif NORMALIZED
+    for (int attempt = 0; attempt < (CENTRE ? unknown(2) : 1); ++attempt) {
+        add_up(attempt == 1);
+        if (divide_sums()) break;
+    }
 #else
     add_up(false);
 #endif
-    divide_sums();
     store_sums();
 }

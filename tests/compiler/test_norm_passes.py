@@ -69,6 +69,25 @@ def test_a_norm_enters_the_products_that_alone_read_it(centre, is_kept, schedule
     assert (ops.Normalize in operators_of(write, (2, 5, 36), scheduler_of_family("nvidia"))) == is_kept
 
 
+def test_a_norm_in_a_product_keeps_its_digits_whatever_a_row_starts_with(as_gpu):
+    x, matrix = noise(40, 4096), noise(4096, 8)
+    x[1] += 1e4
+    x[2] = 5 + x[2] * 1e-4
+    x[3, :4] = 1e4
+    x[20] = np.where(np.arange(4096) < 2, 3.3, 0)
+    x[39] = np.where(np.arange(4096) < 4, 1.7, 0.1)
+    b = Builder(graph=Graph())
+    rows = b.normalize(b.graph.add_input("x", Spec(x.shape, F32)), [1], 1e-12)
+    b.graph.add_output(b.add(ops.MatMul(), rows, constant(matrix)))
+    executable = GCExecutable(b.graph, scheduler=as_gpu)
+    assert len(executable.graph.nodes()) == 1
+
+    centred = x - x.mean(1, np.float64, keepdims=True)
+    normalized = centred / np.sqrt(centred.var(1, keepdims=True) + 1e-12)
+    for got, want in zip(executable.run([x])[0], normalized @ matrix, strict=True):
+        assert_close(got, want.astype(F32))
+
+
 def test_shared_weights_are_not_copied_for_each_norm(scheduler_of_family):
     def write(b, x):
         shared = weights(8, 8)
