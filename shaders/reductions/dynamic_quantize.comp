@@ -95,7 +95,8 @@ void main() {
     vec2 range = group_range(thread_index() < SEEN);
     bool has_nan = isnan(range.x) || isnan(range.y);
     float span = range.y - range.x;
-    float scale = !has_nan && span > 0.0 ? exact_quotient(span, 255.0) : 1.0;
+    float scale = exact_quotient(span, 255.0);  // 0 if it is subnormal, and the range then counts as empty
+    scale = !has_nan && scale > 0.0 ? scale : 1.0;
     int zero = has_nan ? 0 : int(min(rounded_quotient(-range.x, scale, 0.0), 255.0));
     bool is_ordinary = !has_nan && span > 1e-25 && span < 1e25;
     if (first_item() < 2) store_encoding(first_item(), first_item() == 0 ? scale : float(zero));

@@ -61,6 +61,7 @@ class DynamicQuantize(Op):
     """Quantization to 256 codes that span the input and 0.
 
     The outputs are the codes less their zero point, and a vector of the scale and that zero point.
+    A range whose scale would be subnormal counts as empty, which has a scale of 1.
     """
 
     fusable = False
@@ -74,8 +75,8 @@ class DynamicQuantize(Op):
     def reference(self, x: np.ndarray) -> list[np.ndarray]:
         x = x.astype(F32)
         low = x.min(initial=0)
-        span = x.max(initial=0) - low
-        scale = np.array(span / np.float32(255) if span > 0 else 1, F32)
+        step = (x.max(initial=0) - low) / np.float32(255)
+        scale = np.array(step if step >= np.finfo(F32).smallest_normal else 1, F32)
         zero = np.minimum(rounded_quotient(-low, scale, 0), 255)
         return [rounded_quotient(x, scale, 0).clip(-zero, 255 - zero), np.array([scale, zero])]
 

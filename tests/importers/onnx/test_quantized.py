@@ -229,6 +229,11 @@ def test_dynamic_quantization_has_onnxruntimes_bits_at_any_size(es31_min):
         for got, want in zip(model.run(x).values(), onnxruntime_run(data, {"x": x}), strict=True):
             np.testing.assert_array_equal(got, want)
 
+    too_small_for_a_scale = noise(3, 5) * np.float32(1e-37)
+    zeros = onnxruntime_run(data, {"x": np.zeros((3, 5), np.float32)})
+    for got, want in zip(model.run(too_small_for_a_scale).values(), zeros, strict=True):
+        np.testing.assert_array_equal(got, want)
+
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_dynamically_quantized_siblings_are_one_product(dtype):
