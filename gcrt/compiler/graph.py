@@ -1,6 +1,6 @@
 """The graph that every front end builds and every backend runs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -112,6 +112,10 @@ class Graph:
 
     def set_nodes(self, nodes: Iterable[Node]) -> None:
         self._nodes = list(nodes)
+
+    def insert_before(self, earlier: Mapping[Node, Iterable[Node]]) -> None:
+        """Put new nodes just in front of the nodes that they are listed under."""
+        self.set_nodes(each for node in self._nodes for each in (*earlier.get(node, ()), node))
 
     def consumers(self) -> dict[Tensor, set[Node]]:
         consumers: dict[Tensor, set[Node]] = {}

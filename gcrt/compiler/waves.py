@@ -17,6 +17,8 @@ _BYTES_PER_INVOCATION = 64  # that it writes, for each that the device runs at o
 
 
 class _Access(NamedTuple):
+    """A range of a storage's bytes that a kernel reads or writes."""
+
     first: int
     end: float
     writes: bool

@@ -1,6 +1,7 @@
 """Finds attention: a product, a softmax and another product. As one node, its memory is linear in the length."""
 
 import math
+from functools import partial
 from itertools import dropwhile
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from ..graph import Graph
 from ..nodes import Node, Tensor
 from ..ops import Concat, Expand, Fused, MatMul, Op, Pointwise, Reshape, Slice, Softmax, Transpose
 from ..ops.attention import Attention
-from .absorbing import sole_fronts
+from .absorbing import add_before, sole_fronts
 from .blocks import blocks_beyond
 
 _SHORT_FORMULA = 12  # terms, of a mask that is worked out again rather than stored
@@ -104,7 +105,7 @@ def _suits(device: Device, found: _Found) -> bool:
 
 
 def _only_clears_nan(formula: Formula) -> bool:
-    """As PyTorch exports its attention."""
+    """Whether the formula only turns NaN into 0, as the one after the softmax of PyTorch's attention does."""
     if formula.op != "select":
         return False
     zero, own, condition = formula.args
@@ -116,12 +117,7 @@ def _replace(device: Device, found: _Found) -> list[Node]:
     """Turn the last node into the attention, if the device has the blocks for that. Returns the views that it needs."""
     product, steps, softmax, last, sinks = found
     views: list[Node] = []
-
-    def view(op: Op, x: Tensor) -> Tensor:
-        spec = op.infer(x.spec)
-        assert not isinstance(spec, list)
-        views.append(Node(last.name, op, [x], [Tensor(x.name, *spec)]))
-        return views[-1].outputs[0]
+    view = partial(add_before, last, views)
 
     def stacked(x: Tensor, like: Tensor) -> Tensor:
         shape = (*like.shape[:-2], *x.shape[-2:])
@@ -147,7 +143,8 @@ def _replace(device: Device, found: _Found) -> list[Node]:
         _before_repeating(stacked(last.inputs[1], last.outputs[0])),
     ]
 
-    # The masks meet under the shape with the most axes, which the others can take as views.
+    # Each mask is broadcast to the shape that the scores have at its step. All must now be broadcast to one shape.
+    # That is the one with the most axes, as splitting an axis of a broadcast takes no copy.
     scoring, masks = _scoring(found)
     shape = max((own for _, own in masks), key=len, default=scores.shape)
     extras = [
@@ -182,7 +179,7 @@ def _before_term(x: Tensor) -> tuple[Tensor, Formula | None]:
 
 
 def _shrinking_factor(term: Formula) -> float | None:
-    """If the term only multiplies by a number that can make nothing overflow."""
+    """The number by which the term multiplies, if that is all it does and the number can make nothing overflow."""
     if term.op != "mul" or {arg.op for arg in term.args} != {"input", "constant"}:
         return None
     (factor,) = (arg.value for arg in term.args if arg.op == "constant")
@@ -207,7 +204,7 @@ def _scoring(found: _Found) -> tuple[Formula | None, list[tuple[Tensor, Shape]]]
 
 
 def _fits_both(mask: Tensor, a: Shape, b: Shape) -> bool:
-    """Whether it is broadcast alike to two shapes of the same elements."""
+    """Whether broadcasting the mask to `a` and to `b`, two shapes of one size, gives the same elements in order."""
     axes = len(list(dropwhile(lambda size: same(size, 1), mask.shape)))
     return mask.rank <= len(b) and (axes == 0 or same(a[-axes:], b[-axes:]))
 

@@ -17,7 +17,8 @@ from ..ops import Fused, Op
 from ..ops.attention import Attention, Reach
 from .blocks import blocks_beyond
 
-_HIGHEST_SCORE = 4096.0  # that is planned for, before the mask. Even a mask of -10000 then hides a key
+# Keys are skipped only in runs in which no score can pass this before the mask. Even a mask of -10000 then hides a key.
+_HIGHEST_SCORE = 4096.0
 _LARGEST_ON_HOST = 1 << 20  # elements of a constant mask; the reach of a larger one would delay the start
 _LEAST_HIDDEN = 0.2  # of the keys, to pay for the survey
 
@@ -90,7 +91,7 @@ def _spelling(formula: Formula) -> Hashable:
 
 
 def _content(x: Tensor) -> Hashable:
-    """Each layer makes its own vectors of positions."""
+    """Alike for equal masks. Constant vectors go by their values, as each layer makes its own of the positions."""
     is_vector = isinstance(x.value, np.ndarray) and x.value.size <= max(x.shape, default=1)
     return (x.shape, x.dtype, np.asarray(x.value).tobytes()) if is_vector else x
 

@@ -18,7 +18,8 @@ from ..ops import Conv
 from ..ops.integer import QuantizedProduct
 
 _LEAST_RUN = 1 << 21  # products for each core, from which a further dispatch pays
-_MOST_TERMS = 1 << 14  # whose weights an int32 is sure to add up
+_MOST_TERMS = 1 << 14  # so many weights add up within an int32
+_LARGEST_WITH_ZEROS = 1 << 17  # a byte less a zero point of up to 16 bits
 
 
 def sum_bytes_in_floats(graph: Graph, device: Device) -> None:
@@ -55,9 +56,12 @@ def _float_run(device: Device, op: QuantizedProduct, node: Node) -> int:
 
 
 def _heaviest_run(op: QuantizedProduct, node: Node, run: int, taps: int, room: int) -> int:
-    """A bound on the sum of an output's weights of one sign within a run. Their values count only beyond `room`."""
+    """A bound on the sum of an output's weights of one sign within a run.
+
+    The weights are read only if the bound that their type gives exceeds `room`.
+    """
     weights, *zeros = node.inputs[1:]
-    by_type = run * taps * (1 << 17 if zeros else max(map(abs, _ends(weights, op.weights_zero))))
+    by_type = run * taps * (_LARGEST_WITH_ZEROS if zeros else max(map(abs, _ends(weights, op.weights_zero))))
     if by_type <= room or run * taps > _MOST_TERMS or any(tensor.value is None for tensor in (weights, *zeros)):
         return by_type
 
@@ -80,6 +84,6 @@ def _ends(codes: Tensor, zero: int) -> tuple[int, int]:
 
 
 def _span(codes: Tensor, zero: int) -> int:
-    """Padding counts as 0."""
+    """The width of the range of the codes less their zero point. It includes 0, which padding stands for."""
     low, high = _ends(codes, zero)
     return max(high, 0) - min(low, 0)

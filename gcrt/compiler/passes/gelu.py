@@ -1,4 +1,4 @@
-"""Exporters spell GELU out. Its own rows of the element-wise table take less than half the instructions."""
+"""Finds a GELU that an exporter spelled out in a formula, and puts in the shorter row of the element-wise table."""
 
 import math
 from dataclasses import replace

@@ -23,22 +23,22 @@ def simplify_joins(graph: Graph) -> None:
     for node in graph.nodes():
         if isinstance(node.op, Concat):
             _rejoin_slices(node, node.op.axis)
-        if isinstance(node.op, Concat):
+        if isinstance(node.op, Concat):  # unless that made something else of it
             starts.share(node, node.op.axis)
     remove_unused(graph)
     earlier = {}
     for node, front in sole_fronts(graph).items():
         _compose_tables(front, node)
         earlier[node] = _stack(front, node)
-    graph.set_nodes(each for node in graph.nodes() for each in (*earlier.get(node, ()), node))
+    graph.insert_before(earlier)
 
 
 class _Starts:
-    """The lists of inputs with which concatenations start, as a tree."""
+    """A prefix tree of the concatenations seen so far. Each list of first inputs is a branch, which has a number."""
 
     def __init__(self) -> None:
-        self._branches: dict[Hashable, int] = {}
-        self._joined: dict[int, Tensor] = {}
+        self._branches: dict[Hashable, int] = {}  # by the axis, the branch before, and the next input
+        self._joined: dict[int, Tensor] = {}  # the result of the concatenation that ends at a branch
 
     def share(self, node: Node, axis: int) -> None:
         """A concatenation that starts with all of an earlier one takes that instead. The two then share memory."""
@@ -86,6 +86,7 @@ def _rejoin_slices(node: Node, axis: int) -> None:
 
 
 def _cover(spans: list[Span], extent: int) -> bool:
+    """Whether they are the whole axis, in order."""
     end = 0
     for start, length, step in spans:
         if start != end or step != 1:

@@ -17,12 +17,13 @@ from .fusion import Merged
 
 _CHEAP = ("add", "sub", "mul", "min", "max", "leaky_relu")
 _MOST_OPERATIONS = 5
-_PRODUCTS_FOR_HALVES = 1 << 21  # for each core. A formula rules out paired halves, which then save more than a dispatch
+# A load with a formula cannot feed paired halves. From so many products for each core, those save more than a dispatch.
+_PRODUCTS_FOR_HALVES = 1 << 21
 
 
 def merge_into_loads(graph: Graph, device: Device, config: GraphConfig) -> None:
     """After fusion, which gives each formula that it can to a store."""
-    if device.family.cost_model == "cycles":  # elsewhere the loads are in the inner loop
+    if device.family.cost_model == "cycles":  # other devices would work the formula out in their inner loop
         absorb_fronts(graph, device, partial(_merged, config.precision == "f16"))
 
 

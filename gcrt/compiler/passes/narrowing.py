@@ -25,6 +25,8 @@ _Axes = list[int | None]  # for each input, the axis that has the rows. None if 
 
 
 class _Rows(NamedTuple):
+    """Some indices of one axis of a tensor."""
+
     axis: int
     span: Span
 
@@ -33,7 +35,7 @@ def skip_dropped_rows(graph: Graph) -> None:
     """After attention is fused, as a slice in the middle would hide its pattern."""
     needed: dict[Tensor, _Rows | None] = dict.fromkeys(graph.outputs())  # None stands for all
     narrowed: dict[Node, tuple[_Rows, _Axes]] = {}
-    for node in reversed(graph.nodes()):
+    for node in reversed(graph.nodes()):  # a node is narrowed if all its readers need the same rows
         demands: list[_Rows | None] = [None] * len(node.inputs)
         rows = needed.get(node.outputs[0])
         if rows and (axes := _axes_with_rows(node, rows.axis)):
@@ -64,7 +66,7 @@ def skip_dropped_rows(graph: Graph) -> None:
 
 
 def _kept_rows(op: Slice, shape: Shape) -> _Rows | None:
-    """Of a slice that keeps a few indices of one axis. Not of the last, whose neighbours share vectors."""
+    """None unless it cuts one axis, to at most half. The last axis does not count, as its neighbours share vectors."""
     cuts = [_Rows(axis, span) for axis, span in enumerate(op.spans) if not same(span, Span(0, shape[axis]))]
     if len(cuts) != 1:
         return None
@@ -112,6 +114,7 @@ def _axes_with_rows(node: Node, axis: int) -> _Axes | None:
 
 
 def _before_reshape(before: Shape, after: Shape, axis: int) -> _Axes | None:
+    """The axis of `before` that the reshape leaves whole and makes that axis of `after`, if there is one."""
     outer = math.prod(after[:axis])
     for own, extent in enumerate(before[:-1]):
         if same(extent, after[axis]) and same(math.prod(before[:own]), outer):

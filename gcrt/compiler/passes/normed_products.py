@@ -21,8 +21,8 @@ from ..ops import MatMul, Normalize, Pointwise, Reshape
 from ..ops.normed_product import NormedMatMul
 
 _MOST_PRODUCTS = 1 << 24  # for each core
-_FEW_ROWS = 8  # for which a staged product need not be the fastest
-_LARGEST_FOLDED = 1e18
+_FEW_ROWS = 8  # only the staged product takes a norm, and for so few rows another may be faster
+_LARGEST_FOLDED = 1e18  # of a scale or a shift, so that its product with a weight stays finite
 
 
 class _Affine(NamedTuple):
@@ -63,6 +63,7 @@ def _suits(device: Device, norm: Node) -> bool:
 
 
 def _extended(affine: _Affine, node: Node) -> _Affine | None:
+    """With `node` behind it, if that only rearranges, scales or shifts the rows."""
     nodes, scale, shift = affine
     rows = nodes[-1].outputs[0]
     if isinstance(node.op, Reshape) and same(node.op.shape[-1:], rows.shape[-1:]):
@@ -105,7 +106,7 @@ def _fold(affine: _Affine, product: Node, readers: list[Node]) -> list[Node]:
         x = nodes[0].outputs[0]
 
     scaled, operands = Formula.input(0) * Formula.input(1), [weights, affine.scale[:, None]]
-    if norm.op.centre:
+    if norm.op.centre:  # taking each column's mean from the weights is the same as taking each row's from x
         means = affine.scale @ np.asarray(weights) / np.float32(len(affine.scale))
         scaled, operands = scaled - Formula.input(2), [*operands, means]
     product.op, product.inputs = NormedMatMul(norm.op.epsilon, norm.op.centre), [x, constant(derive(scaled, operands))]

@@ -40,7 +40,7 @@ def project_before_resizing(graph: Graph, device: Device) -> None:
         if resized := {part for part in private if _products_saved(part, axis, node.inputs[1].shape[0]) > least}:
             node.sources = front.sources | node.sources
             earlier[node] = _part_by_part(node, conv, parts, resized)
-    graph.set_nodes(each for node in graph.nodes() for each in (*earlier.get(node, ()), node))
+    graph.insert_before(earlier)
 
 
 def _is_projection(node: Node, conv: Conv) -> bool:

@@ -49,7 +49,7 @@ def merge_quantized_siblings(graph: Graph) -> None:
         if is_split_next and (layer := _layer(node)):
             families[_family(layer)].append(layer)
     earlier = {layers[0].node: [_merge(layers)] for layers in families.values() if len(layers) > 1}
-    graph.set_nodes(each for node in graph.nodes() for each in (*earlier.get(node, ()), node))
+    graph.insert_before(earlier)
 
 
 def _layer(node: Node) -> _Layer | None:

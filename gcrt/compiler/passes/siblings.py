@@ -41,7 +41,7 @@ def merge_sibling_products(graph: Graph, device: Device) -> None:
             layers = [layer for layer in layers if _is_split_next(layer, consumers)]
         if len(layers) > 1:
             earlier[layers[0].product] = _merge(layers)
-    graph.set_nodes(each for node in graph.nodes() for each in (*earlier.get(node, ()), node))
+    graph.insert_before(earlier)
 
 
 def _family(node: Node) -> Hashable | None:

@@ -1,4 +1,8 @@
-"""Reshapes and transpositions that need a copy, or that stand before a formula, join the store in front of them."""
+"""A layer stores its result straight through the reshapes and transpositions that follow it.
+
+That saves a dispatch where those would need a copy, as a pixel shuffle does, or where a formula follows them, which can
+then run on the layer's store too.
+"""
 
 import math
 from collections.abc import Iterator
@@ -50,14 +54,14 @@ class _Chain(NamedTuple):
 
 
 def store_through_views(graph: Graph, device: Device) -> None:
-    """The last pass: no other knows its result."""
+    """This must be the last pass, as the others take a `Rearranged` for a `Fused` that moves nothing."""
     hoisted = _crop_after_formulas(graph)
     sliced = sliced_axes(graph)
     absorbed: set[Node] = set()
     for chain in reversed(_chains(graph)):  # of two chains into one formula, the later gets it
         if not chain.views and chain.reader not in hoisted:
             continue
-        written = Layout.dense(chain.moves.before, sliced[chain.front.outputs[0]])
+        written = Layout.dense(chain.moves.before, sliced[chain.front.outputs[0]])  # as the front would like to store
         moved = chain.moves.of_layout(written)
         if moved is None and written.is_live:
             continue
@@ -94,9 +98,9 @@ def _chains(graph: Graph) -> list[_Chain]:
 
 
 def _crop_after_formulas(graph: Graph) -> set[Node]:
-    """A slice that trims a chain's result, as a transposed convolution's does, lets the formula after it go first.
+    """Where a slice trims a chain's result, as a transposed convolution's does, the formula after it swaps with it.
 
-    Returns the nodes that those formulas now are.
+    The formula then follows the chain, and can join its store. Returns the nodes that now hold those formulas.
     """
     hoisted = set()
     followers = {front: node for node, front in sole_fronts(graph).items()}
@@ -105,7 +109,8 @@ def _crop_after_formulas(graph: Graph) -> set[Node]:
         if crop is None or not isinstance(crop.op, Slice) or crop not in followers:
             continue
         node, whole, part = followers[crop], chain.result, crop.outputs[0]
-        if 4 * hint(part.spec.size) > 3 * hint(whole.spec.size) and _applies_to_whole(node, crop.op, whole):
+        keeps_most = 4 * hint(part.spec.size) > 3 * hint(whole.spec.size)
+        if keeps_most and _applies_to_whole(node, crop.op, whole):
             constants = node.inputs[1:]
             result = Tensor(part.name, whole.shape, node.outputs[0].dtype)
             result.producer = crop
@@ -126,9 +131,9 @@ def _applies_to_whole(node: Node, crop: Slice, whole: Tensor) -> bool:
 
 
 def _worth_merging(chain: _Chain, written: Layout, best: int | None, present: int | None) -> Iterator[list[Node]]:
-    """The nodes that would save a dispatch as one: with the reader, and failing that without it.
+    """The lists of nodes that would save a dispatch by merging: first with the reader, and then without it.
 
-    The result is sliced on the axis `best` if they merge, and else on `present`.
+    The chain's result is sliced on the axis `best` if they merge, and on `present` if they do not.
     """
     moves, reader = chain.moves, chain.reader
     if moves.inverse.of_layout(Layout.dense(moves.after, best)) is None:
@@ -136,7 +141,8 @@ def _worth_merging(chain: _Chain, written: Layout, best: int | None, present: in
     if reader and isinstance(reader.op, Pointwise) and same(reader.outputs[0].shape, moves.after):
         yield [chain.front, *chain.views, reader]
     home = moves.inverse.of_layout(Layout.dense(moves.after, present), Layout.reshape)
-    if not (home or moves.of_layout(written, Layout.reshape)):
+    needs_copy = not (home or moves.of_layout(written, Layout.reshape))
+    if needs_copy:
         yield [chain.front, *chain.views]
 
 
@@ -178,7 +184,8 @@ def _in_order_of_memory(op: Rearranged, inputs: list[Tensor]) -> Merged:
     if any(inputs[index].value is None for index in channel_axes):
         return op, inputs
 
-    digits = []  # of a channel's number
+    # A channel's number has a digit for each part of the split axis. The new order sorts the digits by their strides.
+    digits = []
     for part in layout.axes()[axis].parts:
         digits += [Axis(part.extent // 4, part.stride), Axis(4, 1)] if part.sliced else [part]
     order = sorted(range(len(digits)), key=lambda digit: -digits[digit].stride)
@@ -189,6 +196,7 @@ def _in_order_of_memory(op: Rearranged, inputs: list[Tensor]) -> Merged:
             np.take(np.asarray(inputs[index].value), channels.ravel(), own_axis), name=inputs[index].name
         )
 
+    # A further move puts the channels back, which cancels against the others in the layout of the store.
     shape = (math.prod(before[:axis]), *channels.shape, math.prod(before[axis + 1 :]))
     undo = Move(shape, (0, *(1 + np.argsort(order)).tolist(), len(shape) - 1))
     return replace(op, moves=op.moves._replace(moves=(undo, *moves)), sliced=axis), inputs

@@ -25,7 +25,7 @@ _FEWEST_PIXELS = 64  # before the doubling. With fewer, reading the larger weigh
 def convolve_before_doubling(graph: Graph) -> None:
     """After zero padding is folded. The nodes that it makes needless are left to `remove_unused`."""
     fronts = sole_fronts(graph)
-    nodes = []
+    earlier = {}
     for node in graph.nodes():
         if type(node.op) is Conv and node in fronts and _suits(node, node.op):
             front, border = fronts[node], None
@@ -34,9 +34,8 @@ def convolve_before_doubling(graph: Graph) -> None:
                 front = fronts[front]
             if _doubles(front, node.op):
                 node.sources = front.sources | fronts[node].sources | node.sources
-                nodes += _in_phases(node, node.op, front, border)
-        nodes.append(node)
-    graph.set_nodes(nodes)
+                earlier[node] = _in_phases(node, node.op, front, border)
+    graph.insert_before(earlier)
 
 
 def _spatial_axes(conv: Conv) -> tuple[int, ...]:
@@ -53,7 +52,7 @@ def _suits(node: Node, conv: Conv) -> bool:
 
 
 def _repeats_edge(pad: Pad, conv: Conv) -> bool:
-    """Whether it is the convolution's only padding. Beside doubled pixels, a reflection by one repeats the edge."""
+    """Whether it only repeats the edge, as a reflection by one does beside doubled pixels, and `conv` adds no zeros."""
     widths = [max(pair) for pair in zip(pad.before, pad.after)]
     fits = all(width <= (axis in _spatial_axes(conv)) for axis, width in enumerate(widths))
     return fits and pad.mode in ("reflect", "symmetric", "edge") and not any(conv.sliding.before + conv.sliding.after)
@@ -110,7 +109,7 @@ def _in_phases(node: Node, conv: Conv, doubling: Node, border: Pad | None) -> li
     smaller = Conv(Sliding.of(window, pads=None if border else before + after), 1, conv.channels_last)
     y = add(smaller, x, constant(_phase_weights(weights)), *(constant(np.tile(each, 2**rank)) for each in bias))
 
-    # Through (N, *phases, O, *positions) and (N, O, position, phase, position, phase, ...)
+    # The phases are interleaved: from (N, *phases, O, *positions) to (N, O, position, phase, position, phase, ...).
     order = conv.channels_first(y.rank)
     y = add(Reshape((batch, *(2,) * rank, outputs, *positions)), add(Transpose(order), y))
     pairs = [axis for i in range(rank) for axis in (rank + 2 + i, 1 + i)]

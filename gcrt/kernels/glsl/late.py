@@ -1,4 +1,4 @@
-"""A load in two steps, for a kernel that fetches ahead. To convert a value is to wait for it, so that comes last."""
+"""A load in two steps, for a kernel that fetches ahead. Converting a value waits for memory, so that is put off."""
 
 from ...core.types import F32
 from .access import Factor, Load
@@ -9,7 +9,7 @@ from .formulas import vector_type
 class LateFactor(Factor):
     """`load_NAME` gives the words of four narrow elements as the bits of a vector, and `decode_NAME` their values.
 
-    Four float32 are their own bits, and only their formula waits. It reads a storage block, and no buffer texture.
+    For float32, `decode_NAME` only applies the operand's formula. The load reads a storage block, never a texture.
     """
 
     def __init__(self, load: Load) -> None:
