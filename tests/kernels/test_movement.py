@@ -122,3 +122,19 @@ def test_a_cache_of_halves_stays_so_when_it_is_scattered_into():
     for output in (cache, *graph.add_node("read", ops.Softmax((1,)), cache)):
         graph.add_output(output)
     assert cache in declared_halves(graph)
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_small_gpu_sorts_wide_rows_to_add_them(is_open, scheduler_of_family):
+    random = np.random.default_rng(3)
+    x, updates = random.random((31, 33), np.float32), random.random((1100, 33), np.float32)
+    rows = random.integers(-31, 31, (1100, 1))
+    shapes = {"x0": ["rows", 33], "x1": ["count", 1], "x2": ["count", 33]} if is_open else None
+    data, feeds = single("ScatterND", x, rows, updates, domain="", shapes=shapes, fed=(0, 1, 2), reduction="add")
+    model = gcrt.load(data, scheduler=scheduler_of_family("mali"), cache=False)
+    assert "deposit" not in {kernel.shader for kernel in model.plan(feeds).kernels}
+    want = x.astype(np.float64)
+    np.add.at(want, rows[:, 0], updates)
+    np.testing.assert_allclose(*model.run(feeds).values(), want, rtol=1e-5)
+    with pytest.raises(gcrt.GCError, match="out of range"):
+        model.run(feeds | {"x1": rows + 1})

@@ -24,6 +24,7 @@ from .projections import project_before_resizing
 from .quantized_siblings import merge_quantized_siblings
 from .rotation import fuse_rotations
 from .row_products import merge_into_row_products
+from .scatters import sort_scattered_rows
 from .separable import merge_separable
 from .siblings import merge_sibling_products
 from .stand_in_types import use_stand_in_types
@@ -37,6 +38,7 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
     require_known_nodes(config.keep_float32, {name for node in graph.nodes() for name in node.sources})
     graph = graph.copy()
     remove_unused(graph)
+    sort_scattered_rows(graph, device)
     keep_weights_packed(graph)
     use_integer_kernels(graph)
     fold_constants(graph)
