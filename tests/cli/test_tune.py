@@ -61,9 +61,9 @@ def test_a_layer_that_stores_through_a_pixel_shuffle_is_tuned():
 
 
 def test_a_contest_has_all_the_kernels_of_its_variant(scheduler_of_family):
-    """In a plan, the transform of the weights runs beside the layer before."""
+    """In a plan, the transform of the weights runs beside the first layer."""
     scheduler, feeds = scheduler_of_family("nvidia"), NETWORK[1]
-    nodes = [node("Conv", "x,first", "t"), node("Conv", "t,w")]
+    nodes = [node("Conv", "x,first", "s"), node("Conv", "s,first", "t"), node("Conv", "t,w")]
     data = onnx_model(nodes, feeds, NETWORK[2] | {"first": noise(8, 8, 1, 1)})
     choice = gcrt.load(data, scheduler=scheduler).plan(feeds).kernels[-1].choice
     scheduler.device.tiles[choice.problem] = Pick("winograd", (1,))
