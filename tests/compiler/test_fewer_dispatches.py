@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_close, noise
+from helpers import assert_close, node, noise, onnx_model
 
 import gcrt
 from gcrt.compiler import ops
@@ -63,6 +63,13 @@ def test_growing_concatenations_share_their_memory():
     for _ in range(3):
         maps.append(net.convolved(net.concat(maps, 1), 4))
     assert net.shaders(net.convolved(net.concat(maps, 1), 4)) == ["conv"] * 5
+
+
+def test_a_cache_still_grows_in_place_if_it_is_joined_twice():
+    nodes = [node("Concat", "past,new", "all", axis=0), node("Tanh", "all"), node("Concat", "past,new", "kept", axis=0)]
+    model = gcrt.load(onnx_model(nodes, {"past": ("n", 4), "new": (1, 4)}, outputs="y,kept"), state={"kept": "past"})
+    (stage,) = model.stages({"past": noise(3, 4), "new": noise(1, 4)})
+    assert stage.lower(GraphConfig()).caches == {1: 0}
 
 
 def test_the_parts_of_a_split_are_joined_without_a_copy():

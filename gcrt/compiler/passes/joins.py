@@ -43,6 +43,8 @@ class _Starts:
     def share(self, node: Node, axis: int) -> None:
         """A concatenation that starts with all of an earlier one takes that instead. The two then share memory."""
         inputs = node.inputs
+        if is_live(inputs[0].shape[axis]):  # it may be a cache, which grows in place only if it is read directly
+            return
         branch = -1
         longest = None
         for count, tensor in enumerate(inputs, 1):
