@@ -20,6 +20,7 @@ class Family:
     loads_in_flight: int = 2  # the most vectors that a kernel loads from separate places before it uses one
     spare_sums: int = 1  # vectors for which a product has registers left, to add up a long sum in blocks
     largest_group: int = 256  # invocations; they share a core's registers, so in a larger group each would have fewer
+    roomy_group: int = 1024  # invocations, beyond which its compiler leaves each only half of `registers`
     cost_model: Literal["loads", "cycles", "seconds"] = "loads"  # in which a product's tiles are priced
     weights_cost: int = 4  # of loading a 4x4 block that a whole group shares, in loads of one vector each
     branches_freely: bool = True  # whether a loop that only some invocations enter is as quick as any other
@@ -146,7 +147,15 @@ FAMILIES = {
             unified_memory=True,
             cores=1,
         ),
-        Family("mali-midgard", r"Mali[- ]?T\d", registers=49, lean_registers=0, loads_in_flight=1, unified_memory=True),
+        Family(
+            "mali-midgard",
+            r"Mali[- ]?T\d",
+            registers=49,
+            lean_registers=0,
+            loads_in_flight=1,
+            roomy_group=64,
+            unified_memory=True,
+        ),
         Family("mali", r"Mali|Immortalis", registers=60, lean_registers=60, unified_memory=True),
         ADRENO,
         replace(ADRENO, name="apple", renderers=r"\bApple\b", cores=7, textures_from=None),

@@ -78,6 +78,10 @@ void main() {
             sync_shared();
             sum.z = product(RESET_FIRST ? PADDED : 0, bvec4(false, false, true, false)).z;
         }
+        if (MAX_LOADS == 1) {  // such a GPU has no registers to hold these through a product
+            x = inputs_share(time, n, direction, unit);
+            own = own_of(direction, unit);
+        }
         if (t < HIDDEN) {
             advance(state, cell, x, sum, own);
             ours(hidden)[t] = state;

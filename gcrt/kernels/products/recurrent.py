@@ -64,10 +64,11 @@ def _likely_length(problem: Recurrence) -> int:
     return max(hint(problem.length), 32) if is_live(problem.length) else int(problem.length)
 
 
-def _splits(device: Device, problem: Recurrence, most: int) -> list[int]:
-    """How many invocations may share a sum."""
+def _splits(device: Device, problem: Recurrence, most: int, owners: int) -> list[int]:
+    """How many invocations may share a sum, in a group that has `owners` sums."""
     useful = 1 if device.family.runs_in_turn else next_power_of_two(ceil_div(problem.hidden, 4))
-    return powers_of_two(min(most, useful))
+    roomy = max(device.family.roomy_group // owners, 1)
+    return powers_of_two(min(most, useful, roomy))
 
 
 def _in_rounds(parts: list[GCKernel], rounds: int) -> list[GCKernel]:
@@ -127,7 +128,7 @@ def _whole_tiles(device: Device, problem: Recurrence) -> Tiles:
     family = device.family
     units = min(next_power_of_two(problem.hidden), round_up(problem.hidden, 32))
     tiles = []
-    for split in _splits(device, problem, min(max_threads(device) // units, 16)):
+    for split in _splits(device, problem, min(max_threads(device) // units, 16), units):
         registers = min(family.core_registers // round_up(units * split, 128) // 8 * 8, family.registers)
         room = max(registers - _BESIDE_WEIGHTS, 0) // (4 * problem.cell.gates)
         tiles.append((units, split, min(room, ceil_div(problem.hidden, 4 * split))))
@@ -142,7 +143,8 @@ def _whole_refusal(device: Device, problem: Recurrence) -> str | None:
 def _build_whole(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> list[GCKernel]:
     units, split, held = tile
     batches, at_once = _terms(device, problem, split, held)
-    passes = (1 + problem.cell.reset_first) * (batches * (at_once + 1) + split + 4)  # of its loops, in one step
+    in_turn = problem.cell.gates + 1 if device.family.loads_in_flight == 1 else 0  # see products_in_turn
+    passes = (1 + problem.cell.reset_first) * (batches * (at_once + 1 + in_turn) + split + 4)  # of a step's loops
     within_budget = device.family.work_budget // (device.cores * hint(problem.step_flops))
     longest = capacity(problem.length)
     steps = max(min(MAX_TOTAL_PASSES // passes, within_budget), 1)  # in one dispatch
@@ -206,7 +208,7 @@ def _step_tiles(device: Device, problem: Recurrence) -> Tiles:
         for units in _SLABS
         for rows in powers_of_two(min(batch, most_rows, 4))
         for teams in powers_of_two(min(batch // rows, 4))
-        for split in _splits(device, problem, widest // (units * teams))
+        for split in _splits(device, problem, widest // (units * teams), units * teams)
         if units * teams * split >= device.family.smallest_group
         and (split == 1 or (split >= rows and 16 * units * teams * split * rows <= device.limits.shared_bytes))
         and ceil_div(problem.hidden, 4 * split) <= MAX_PASSES
@@ -215,7 +217,7 @@ def _step_tiles(device: Device, problem: Recurrence) -> Tiles:
 
 
 def _step_refusal(device: Device, problem: Recurrence) -> str | None:
-    longest_split = _splits(device, problem, min(max_threads(device), _WIDEST_STEP) // _SLABS[0])[-1]
+    longest_split = _splits(device, problem, min(max_threads(device), _WIDEST_STEP) // _SLABS[0], _SLABS[0])[-1]
     is_too_wide = ceil_div(problem.hidden, 4 * longest_split) > MAX_PASSES
     return f"a recurrent layer of {problem.hidden} units is too wide for this device" if is_too_wide else None
 
