@@ -197,6 +197,14 @@ def test_stores_through_views_are_cut_to_the_block_limit(es31_min, monkeypatch):
     assert net.shaders(net.apply("tanh", y), device=device, scheduler=es31_min).count("conv") > 1
 
 
+def test_channels_that_are_joined_to_themselves_are_cut_to_the_block_limit(es31_min, monkeypatch):
+    device = replace(es31_min.device, limits=replace(es31_min.device.limits, block_bytes=2048))
+    monkeypatch.setattr(es31_min.context, "device", device)
+    net = Net()
+    y = net.convolved(net.source(1, 4, 6, 6), 8)
+    assert "resample" not in net.shaders(net.convolved(net.concat([y, y], 1), 4), device=device, scheduler=es31_min)
+
+
 def factors(size, draw):
     """A random shape of that size."""
     shape = [1] * draw.randint(2, 4)

@@ -55,7 +55,7 @@ def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
         convolve_before_doubling(graph)
         project_before_resizing(graph, device)
         remove_unused(graph)
-        simplify_joins(graph)
+        simplify_joins(graph, device)
         remove_unused(graph)
         if config.precision != "f16":  # there a norm's result is what lets the product read halves
             fold_norms(graph, device)

@@ -6,23 +6,26 @@ from itertools import groupby
 import numpy as np
 
 from ...core.sampling import OUTSIDE, Taps, only_copy, padded
-from ...core.sizes import is_live, same
+from ...core.sizes import hint, is_live, same
 from ...core.spans import Span
+from ...gl.limits import Device
 from ..graph import Graph
 from ..nodes import Node, Tensor
 from ..ops import Concat, Pad, Resample, Reshape, Slice
 from .absorbing import sole_fronts
 from .folding import remove_unused
+from .placement import sliced_axes
 
 _LONGEST_TABLE = 1 << 16
 
 
-def simplify_joins(graph: Graph) -> None:
+def simplify_joins(graph: Graph, device: Device) -> None:
     """The nodes that it makes needless are left to `remove_unused`."""
     starts = _Starts()
+    sliced = sliced_axes(graph)
     for node in graph.nodes():
         if isinstance(node.op, Concat):
-            _rejoin_slices(node, node.op.axis)
+            _rejoin_slices(device, node, node.op.axis, sliced)
         if isinstance(node.op, Concat):  # unless that made something else of it
             starts.share(node, node.op.axis)
     remove_unused(graph)
@@ -68,7 +71,7 @@ def _source_and_span(tensor: Tensor, axis: int) -> tuple[Tensor, Span]:
     return tensor, Span(0, tensor.shape[axis])
 
 
-def _rejoin_slices(node: Node, axis: int) -> None:
+def _rejoin_slices(device: Device, node: Node, axis: int, sliced: dict[Tensor, int | None]) -> None:
     """Neighbours that make up a whole tensor are that tensor. Other slices of one tensor, as in a roll, are a table."""
     if is_live(node.outputs[0].shape[axis]):
         return
@@ -81,7 +84,7 @@ def _rejoin_slices(node: Node, axis: int) -> None:
 
     if len(node.inputs) == 1:
         node.op = Reshape(node.outputs[0].shape)
-    elif len(runs) == 1 and 0 < node.outputs[0].shape[axis] <= _LONGEST_TABLE and _may_resample(node, axis):
+    elif len(runs) == 1 and _may_resample(device, node.outputs[0], axis, sliced.get(runs[0][0])):
         indices = np.concatenate([start + step * np.arange(length) for _, _, (start, length, step) in parts])
         node.op = Resample({axis: Taps(indices.astype(np.int32)[:, None])})
         node.inputs = [runs[0][0]]
@@ -97,10 +100,14 @@ def _cover(spans: list[Span], extent: int) -> bool:
     return end == extent
 
 
-def _may_resample(node: Node, axis: int) -> bool:
-    """Not along the last axis, where copies move whole vectors and a table single elements."""
-    result = node.outputs[0]
-    return result.dtype == np.float32 and axis < result.rank - 1
+def _may_resample(device: Device, result: Tensor, axis: int, sliced: int | None) -> bool:
+    """Not along the last axis or the source's sliced one, where copies move whole vectors and a table single elements.
+
+    Nor near the block limit, as later passes may yet slice that axis, and the table could then not be cut.
+    """
+    is_across_vectors = axis not in (result.rank - 1, sliced)
+    is_bindable = 8 * hint(result.spec.size) <= device.limits.block_bytes
+    return result.dtype == np.float32 and is_across_vectors and is_bindable and 0 < result.shape[axis] <= _LONGEST_TABLE
 
 
 def _stack(front: Node, node: Node) -> list[Node]:
