@@ -103,7 +103,8 @@ def deposit(
         *([Load("update", *loaded_updates)] if kind is Kind.LAST else []),
         Store("dst", dst, dtype, (size,), quad_axis=0),
     ]
-    return kernels + launch(device, "settle", defines | {"INNER": inner}, ports, ceil_div(size, 4 * _THREADS), _THREADS)
+    threads = min(_THREADS, device.family.roomy_group)
+    return kernels + launch(device, "settle", defines | {"INNER": inner}, ports, ceil_div(size, 4 * threads), threads)
 
 
 def _count_copies(device: Device, accounts: int, entries: int) -> int:

@@ -51,9 +51,10 @@ def by_element(
     count = dst.view.layout.size
     ports = [*loads, Store("dst", dst, dtype, (count,), quad_axis=0)]
     row_quads = ceil_div(pitch, 4)
-    groups = ceil_div(row_quads, 8) * ceil_div(ceil_div(count, pitch), THREADS // 8)
+    threads = min(THREADS, device.family.roomy_group)
+    groups = ceil_div(row_quads, 8) * ceil_div(ceil_div(count, pitch), threads // 8)
     defines = {**value_types(dtype), **defines, "COUNT": count, "ROW_QUADS": row_quads}
-    return launch(device, shader, defines, ports, groups, THREADS, count * work)
+    return launch(device, shader, defines, ports, groups, threads, count * work)
 
 
 def filter_image(
