@@ -23,7 +23,7 @@ import gcrt
 def with_pytorch() -> BaseContext:
     """Its processes start with PyTorch imported, which saves each of them several seconds."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["networks"])
+    context.set_forkserver_preload(["torch", "torchvision", "timm"])
     return context
 
 
