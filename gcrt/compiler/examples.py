@@ -14,23 +14,29 @@ from ..core.types import Spec
 from . import ops
 from .graph import Graph
 from .nodes import Tensor, constant
+from .ops.op import Example
 
 
 def example_graphs(sizes_vary: bool = False) -> Iterator[tuple[Graph, list[np.ndarray]]]:
     """Each graph, of one node, with values for its inputs. With `sizes_vary`, their shapes are only the hints."""
     for kind in _operators():
-        for number, (op, arrays, constants) in enumerate(kind.examples()):
-            graph = Graph(number, f"{kind.__name__}-{number}")
-            graph.symbols = Symbols() if sizes_vary else None
-            inputs = [
-                constant(array) if i in constants else graph.add_input(f"x{i}", _spec(array, graph.symbols))
-                for i, array in enumerate(arrays)
-            ]
-            if sizes_vary:
-                _tie_equal_sizes(inputs)
-            for output in graph.add_node(graph.name(), op, *inputs):
-                graph.add_output(output)
-            yield graph, [array for i, array in enumerate(arrays) if i not in constants]
+        for number, example in enumerate(kind.examples()):
+            yield example_graph(example, number, sizes_vary)
+
+
+def example_graph(example: Example, number: int, sizes_vary: bool = False) -> tuple[Graph, list[np.ndarray]]:
+    op, arrays, constants = example
+    graph = Graph(number, f"{type(op).__name__}-{number}")
+    graph.symbols = Symbols() if sizes_vary else None
+    inputs = [
+        constant(array) if i in constants else graph.add_input(f"x{i}", _spec(array, graph.symbols))
+        for i, array in enumerate(arrays)
+    ]
+    if sizes_vary:
+        _tie_equal_sizes(inputs)
+    for output in graph.add_node(graph.name(), op, *inputs):
+        graph.add_output(output)
+    return graph, [array for i, array in enumerate(arrays) if i not in constants]
 
 
 def _spec(array: np.ndarray, symbols: Symbols | None) -> Spec:

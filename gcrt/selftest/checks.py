@@ -9,10 +9,13 @@ import numpy as np
 
 from ..compare import HALF_TOLERANCE, TOLERANCE, judge
 from ..compiled.config import PRECISIONS, GraphConfig
-from ..compiler.examples import example_graphs
+from ..compiler.examples import example_graph, example_graphs
 from ..compiler.graph import Graph
-from ..compiler.ops.op import sample
+from ..compiler.ops import Conv, TopK, Transpose
+from ..compiler.ops.attention import Attention
+from ..compiler.ops.op import Example, sample
 from ..core.errors import GCError
+from ..core.sliding import Sliding
 from ..core.types import F16, F32
 from ..functions.arithmetic import GCArithmeticAddition
 from ..graph.backends.gc_backend import GCExecutable
@@ -44,12 +47,23 @@ def checks() -> Iterator[Check]:
         if graph.id() == 0:
             yield Check(group, f"{graph.name()}, sizes open", partial(_against_numpy, varying, inputs, "f32"))
     yield Check("Halves", "Halves", _halves)
+    for number, example in enumerate(_large_examples()):
+        graph, inputs = example_graph(example, number)
+        yield Check("Large", f"Large {graph.name()}", partial(_against_numpy, graph, inputs, "f32"))
 
     # The examples are tiny. Only a network has many groups at once, and kernels that must wait for each other.
     network = small_network()
     image = sample(*network.inputs()[0].shape)
     for precision in PRECISIONS:
         yield Check("Network", f"Network-{precision}", partial(_against_numpy, network, [image], precision))
+
+
+def _large_examples() -> Iterator[Example]:
+    """For the kernels that a large GPU picks only at these sizes."""
+    yield Example(TopK(0, 4200), [sample(4200)])
+    yield Example(Transpose((1, 0)), [sample(520, 510)])
+    yield Example(Attention(), [sample(1, 4), sample(2100, 4), 2 * sample(2100, 4)])
+    yield Example(Conv(Sliding.of((3, 3)), winograd=True), [sample(1, 128, 8, 8), sample(32, 128, 3, 3)], [1])
 
 
 def network_milliseconds(scheduler: GCScheduler) -> float:

@@ -25,6 +25,8 @@ ivec4 add_to_digits(inout ivec4 digits, ivec4 amounts) {
                  add_to_digit(digits.z, amounts.z), add_to_digit(digits.w, amounts.w));
 }
 
+ivec4 with_marks(ivec4 a, ivec4 b) { return ivec4(a.x | b.x, a.y | b.y, a.z | b.z, a.w | b.w); }
+
 // The float that is `leading` units of the digit at `place`. Integers scale it, as a GPU may flush subnormals.
 float rounded_sum(float leading, int place, int marks) {
     int bits = floatBitsToInt(abs(leading)), exponent = (bits >> 23) + 32 * place - 149;
@@ -38,7 +40,7 @@ float rounded_sum(float leading, int place, int marks) {
 // The old values and all the copies are added up digit by digit, so that only the result is rounded.
 vec4 plus_real_sums(vec4 old, int quad) {
     ivec4 marks = ivec4(0);
-    for (int copy = 0; copy < rolled(COPIES); ++copy) marks |= load_ledger(MARKS, copy, quad);
+    for (int copy = 0; copy < rolled(COPIES); ++copy) marks = with_marks(marks, load_ledger(MARKS, copy, quad));
 
     ivec4 carries = ivec4(0), top = ivec4(0);  // the place of the highest digit that is not 0
     vec4 leading = vec4(0.0);  // the sum in units of that digit
@@ -53,7 +55,7 @@ vec4 plus_real_sums(vec4 old, int quad) {
         for (int copy = 0; copy < rolled(COPIES); ++copy) {
             ivec4 amounts = load_ledger(place, copy, quad);
             carries += add_to_digits(digits, amounts);
-            marks |= HAS_ZERO * ivec4(notEqual(amounts, ivec4(0)));
+            marks = with_marks(marks, HAS_ZERO * ivec4(notEqual(amounts, ivec4(0))));
         }
         vec4 fraction = mix(vec4(0.0), leading / 4294967296.0, equal(top, ivec4(place - 1)));  // lower ones round away
         leading = mix(vec4(digits) + fraction, leading, equal(digits, ivec4(0)));

@@ -32,7 +32,8 @@ def test_it_passes_and_reaches_every_family_of_kernels(tmp_path, monkeypatch):
     assert "the speeds" in report
 
     def family(shader):
-        return re.sub("_(strip|staged|frugal|column|rows)$", "", shader).replace("packed_columns", "packed_product")
+        """A device runs only those variants of a kernel that suit it."""
+        return re.sub("_(strip|staged|frugal|columns?|rows|winograd|tiled|merge|shared|blocks|product)$", "", shader)
 
     needs_a_camera = {"unpack_plane"}
     every = {family(path.stem) for path in builtin_folder().rglob("*.comp")}
