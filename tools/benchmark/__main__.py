@@ -8,6 +8,7 @@ or if a result of gcrt's is wrong.
 import json
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -15,11 +16,12 @@ import click
 import report
 from measuring import Contestant, with_pytorch
 from starting import start_up
+from workload import Workload
 from workloads import STARTED, WORKLOADS, prepare
 
 import gcrt
 
-_LOADED_AT_ONCE = 48  # processes, each of which holds a model
+_LOADED_AT_ONCE = 60  # processes, each of which holds a model
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -31,6 +33,8 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--out", type=_FOLDER, help="Write results.json and performance.svg here.")
 def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Path | None, out: Path | None) -> None:
     workloads = [w for w in WORKLOADS if (models or w.kind != "file") and any(t in w.name for t in only or [""])]
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = exports or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
@@ -41,25 +45,31 @@ def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Pa
             for job in [pool.submit(prepare, workload, folder, models) for workload in distinct.values()]:
                 job.result()
 
-        pairs = [(workload, runtime) for workload in workloads for runtime in ("gcrt", *workload.peers)]
         results = []
-        for first in range(0, len(pairs), _LOADED_AT_ONCE):
-            heat = enumerate(pairs[first : first + _LOADED_AT_ONCE], first)
-            contestants = [Contestant(*pair, folder, Path(scratch, f"cache{index}")) for index, pair in heat]
-            for contestant in contestants:
-                contestant.wait_until_loaded()
-            results += [contestant.finish(seconds) for contestant in contestants]
-        started = [(workload, runtime) for workload in workloads for runtime in STARTED.get(workload, ())]
-        for index, pair in enumerate(started):
-            results += start_up(*pair, folder, Path(scratch, f"start{index}"))
+        for result in _measure(workloads, folder, Path(scratch), seconds):
+            results.append(result)
+            if out:  # so that an interrupted run keeps what it has
+                (out / "results.json").write_text(json.dumps(results, indent=1))
 
     device = gcrt.GCScheduler.get().device
     click.echo(f"{device.name}, {device.version}\n\n{report.tables(results)}")
     if out:
-        out.mkdir(parents=True, exist_ok=True)
-        (out / "results.json").write_text(json.dumps(results, indent=1))
         report.chart(results, device.name.split("/")[0], out / "performance.svg")
     sys.exit(any("failed" in r or (r["runtime"] in report.OURS and not report.is_right(r)) for r in results))
+
+
+def _measure(workloads: list[Workload], folder: Path, scratch: Path, seconds: float) -> Iterator[dict]:
+    pairs = [(workload, runtime) for workload in workloads for runtime in ("gcrt", *workload.peers)]
+    for first in range(0, len(pairs), _LOADED_AT_ONCE):
+        heat = enumerate(pairs[first : first + _LOADED_AT_ONCE], first)
+        contestants = [Contestant(*pair, folder, scratch / f"cache{index}") for index, pair in heat]
+        for contestant in contestants:
+            contestant.wait_until_loaded()
+        for contestant in contestants:
+            yield contestant.finish(seconds, is_first=contestant is contestants[0])
+    started = [(workload, runtime) for workload in workloads for runtime in STARTED.get(workload, ())]
+    for index, pair in enumerate(started):
+        yield from start_up(*pair, folder, scratch / f"start{index}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from workload import Workload
 
 import gcrt
 
+_WAKING_SECONDS = 0.6
+
 
 def with_pytorch() -> BaseContext:
     """Its processes start with PyTorch imported, which saves each of them several seconds."""
@@ -41,9 +43,10 @@ class Contestant:
     def wait_until_loaded(self) -> None:
         self._receive()
 
-    def finish(self, seconds: float) -> dict:
+    def finish(self, seconds: float, is_first: bool) -> dict:
+        """The first in a row finds the GPU idle, and its clock low."""
         if "failed" not in self.result:
-            self._pipe.send(seconds)
+            self._pipe.send((2 * seconds + is_first * _WAKING_SECONDS, seconds))
             self._receive()
         self._process.kill()
         return self.result
@@ -65,9 +68,9 @@ def _serve(pipe: Connection, workload: Workload, runtime: str, folder: Path, sha
     load = _load_camera if workload.takes_frames else loaders.get(workload.kind, _load_model)
     facts, sample = load(workload, runtime, folder)
     pipe.send(facts)
-    seconds, times, clocks = pipe.recv(), [], []
+    lengths, times, clocks = pipe.recv(), [], []
     read_clock = _clock_reader()
-    for length in (2 * seconds, seconds):  # the first round brings the GPU's clock up
+    for length in lengths:  # the first round only warms up
         times, clocks = [], []
         for _ in range(5):
             end = time.perf_counter() + length / 5

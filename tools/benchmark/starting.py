@@ -14,7 +14,7 @@ import numpy as np
 from runtimes import MODEL_RUNTIMES
 from workload import Workload
 
-_WARM_STARTS = 3
+_WARM_STARTS = 2
 
 
 def start_up(workload: Workload, runtime: str, folder: Path, cache: Path) -> list[dict]:
