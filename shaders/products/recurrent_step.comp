@@ -3,7 +3,7 @@
 // each load of its weights. A group has UNITS units of TEAMS * ROWS sequences, with SPLIT invocations along each sum.
 //
 // A GRU that resets first takes two dispatches for a step, as each candidate needs all the reset gates. The first leaves
-// three parts for the second: the state times the update gate, the state times the reset gate, and the update gate.
+// parts 1 to 3 for the second: the state times the reset gate, the update gate, and the state times the update gate.
 #include "kernel.glsl"
 #include "recurrent.glsl"
 
@@ -36,7 +36,7 @@ float state_of(int part, int n) {
 
 Given given_to(int n) {
     float other = LSTM ? state_of(1, n) : RESET_FIRST ? state_of(is_second ? 2 : 0, n) : 0.0;
-    return Given(inputs_share(time, n, direction, unit), own_of(direction, unit), state_of(0, n), other);
+    return Given(inputs_share(time, n, direction, unit), own_of(direction, unit), state_of(is_second ? 3 : 0, n), other);
 }
 
 void finish(int n, Given given, vec4 sum) {
@@ -51,7 +51,7 @@ void finish(int n, Given given, vec4 sum) {
         store_state(2, time, n, direction, unit, update);
         given.state *= update;
     }
-    store_state(0, time, n, direction, unit, given.state);
+    store_state(RESET_FIRST && !is_second ? 3 : 0, time, n, direction, unit, given.state);
 }
 
 void main() {

@@ -226,7 +226,7 @@ def _build_steps(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> 
     units, teams, rows, split = tile
     dst = problem.dst
     if problem.cell.reset_first:
-        problem = problem._replace(dst=Operand(View.scratch((3, *dst.shape[1:]), F32)))
+        problem = problem._replace(dst=Operand(View.scratch((4, *dst.shape[1:]), F32)))
     batches, at_once = _step_terms(device, problem, rows, split)
     defines = _defines(problem) | {
         **(subgroups(device) if rows <= 2 else {"SUBGROUP": 1}),  # more rows take longer to shuffle than to share
