@@ -10,7 +10,7 @@ from ..runtime.kernel import GCKernel
 from ..runtime.storage import View
 from .glsl.access import Load, Store
 from .glsl.indexing import holds_quads
-from .glsl.launch import launch, max_threads, value_types
+from .glsl.launch import MAX_PASSES, launch, max_threads, value_types
 from .operand import Operand
 from .turning import turn
 from .variants import Tiles, Variant, choose
@@ -19,6 +19,7 @@ from .variants import Tiles, Variant, choose
 class Tile(NamedTuple):
     threads: int
     items: int  # vectors that an invocation loads at once
+    passes: int = 1  # how often it does so
 
 
 class Elements(NamedTuple):
@@ -35,6 +36,13 @@ class Elements(NamedTuple):
         src, dst = src.transpose(order), dst.transpose(order)
         quad_extent = layout.size if layout.sliced is None else dst.shape[0]
         return Elements(src, dst, (quad_extent, layout.size // quad_extent))
+
+    @property
+    def lie_alike(self) -> bool:
+        """Whether every tensor, other than a single number, has the same steps from one element to the next."""
+        layouts = [view.layout for view in (*self.src.views, *self.dst.views)]
+        steps = {(hint(layout.strides), layout.sliced) for layout in layouts if any(hint(layout.strides))}
+        return len(steps) == 1
 
     @property
     def vectors(self) -> int:
@@ -72,7 +80,11 @@ def copy(device: Device, src: View, dst: View) -> list[GCKernel]:
 
 
 def _tiles(device: Device, problem: Elements) -> Tiles:
-    """One vector each while that leaves cores idle. Beyond that, several each keep more loads in flight."""
+    """One vector each while that leaves cores idle. Beyond that, several each keep more loads in flight.
+
+    Where all tensors lie alike, memory is the limit. Then a few groups stream through the data, as a second wave of
+    groups halves the bandwidth. Elsewhere it takes many invocations to hide the arithmetic of the indices.
+    """
     count, widest = problem.vectors, max_threads(device)
     small, medium, large = Tile(min(128, widest), 1), Tile(widest, 1), Tile(min(256, widest), 4)
     if device.family.spills_if_unrolled or is_live(count):
@@ -82,22 +94,25 @@ def _tiles(device: Device, problem: Elements) -> Tiles:
     elif count <= 2 * widest * device.cores:
         tiles = [medium, large, small]
     else:
-        tiles = [large, medium, small]
+        passes = min(ceil_div(hint(count), 4 * device.invocations_to_fill), MAX_PASSES // 16)
+        streaming = Tile(min(512, widest), 4, passes)
+        tiles = [streaming, large, medium, small] if problem.lie_alike else [large, streaming, medium, small]
     return Tiles.in_order(list(dict.fromkeys(tiles)))  # on a small device, two are the same
 
 
 def _build(device: Device, problem: Elements, tile: tuple[int, ...]) -> list[GCKernel]:
     src, dst, shape = problem
-    threads, items = tile
+    threads, items, passes = tile
     dtype = src.loaded_type
     defines = {
         **value_types(dtype),
         "QUADS": ceil_div(shape[0], 4),
         "PLANE": shape[1],
         "ITEMS": items,
+        "PASSES": passes,
     }
     ports = [Load("src", src, shape, quad_axis=0), Store("dst", dst, dtype, shape, quad_axis=0)]
-    groups = ceil_div(problem.vectors, threads * items)
+    groups = ceil_div(problem.vectors, threads * items * passes)
     terms = sum(len(operand.formula.terms()) for operand in (src, dst) if operand.formula)
     return launch(device, "pointwise", defines, ports, groups, threads, flops=dst.view.layout.size * terms // 2)
 

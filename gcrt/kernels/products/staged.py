@@ -25,6 +25,7 @@ _LARGE_CHOICES = Tile(
 )
 _LARGE_GROUPS = (128, 192, 256, 384, 512)
 _LARGE_BLOCKS = 1 << 15  # for each core; with fewer, those tiles lose more to their longer code than they gain
+_HUGE_BLOCKS = 1 << 22  # for each core; such a product keeps all cores busy with any tile, and plain ones are faster
 
 
 def _refusal(device: Device, product: Product) -> str | None:
@@ -64,7 +65,11 @@ def _large_tiles(device: Device) -> np.ndarray:
 def staged_tiles(device: Device, work: Work) -> Tiles:
     table = _staging_well(device, work.blocks >= _LARGE_BLOCKS * device.cores)
     tile = Tile(*table)
-    return priced(device, work, table[:, suits(tile, work) & has_room(device, tile, work)])
+    is_offered = suits(tile, work) & has_room(device, tile, work)
+    is_plain = is_offered & np.isin(tile.pixels, (1, 2, 4, 8)) & (tile.slices <= 2) & (tile.threads <= 128)
+    if work.blocks >= _HUGE_BLOCKS * device.cores and is_plain.any():
+        is_offered = is_plain
+    return priced(device, work, table[:, is_offered])
 
 
 STAGED = tiled_variant(
