@@ -1,6 +1,5 @@
 """The networks that PyTorch builds. Weights are seeded noise, which runs as fast as trained ones."""
 
-from copy import deepcopy
 from functools import partial
 
 import timm
@@ -117,26 +116,21 @@ _BUILDERS = {
 }
 
 
-def build(name: str, inputs: tuple[torch.Tensor, ...]) -> nn.Module:
+def build(name: str) -> nn.Module:
     """One of the above, or else torchvision's or timm's network of that name."""
     torch.manual_seed(0)
     if name in _BUILDERS:
-        network = _BUILDERS[name]()
-    elif name in torchvision.models.list_models():
-        network = torchvision.models.get_model(name)
-    else:
-        network = timm.create_model(name)
-
-    if any(isinstance(module, nn.BatchNorm2d) for module in network.modules()):
-        network.load_state_dict(_calibrated(deepcopy(network), inputs[0].shape).state_dict())
-    return network.eval()
+        return _BUILDERS[name]().eval()
+    make = torchvision.models.get_model if name in torchvision.models.list_models() else timm.create_model
+    return make(name).eval()
 
 
-def _calibrated(network: nn.Module, shape: torch.Size) -> nn.Module:
-    """With the statistics of one batch, so that signals neither vanish nor explode. The run may leave hooks on it."""
-    for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d):
-            module.momentum = 1.0
-    with torch.no_grad():
-        network.train()(torch.randn(2, *shape[1:]))
-    return network
+def calibrate(network: nn.Module, shape: tuple[int, ...]) -> None:
+    """Give its batch norms the statistics of one batch, so that signals neither vanish nor explode."""
+    norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
+    for norm in norms:
+        norm.momentum = 1.0
+    if norms:
+        with torch.no_grad():
+            network.train()(torch.randn(2, *shape[1:]))
+        network.eval()

@@ -64,12 +64,14 @@ def _cpu(workload: Workload, folder: Path, inputs: dict) -> Run:
 def _pytorch(workload: Workload, folder: Path, inputs: dict, half: bool = False) -> Run:
     """One CUDA graph, from pinned memory to pinned memory. Halves are channels-last, for the tensor cores."""
     import torch
+    from networks import build
     from torch.fx.experimental.optimization import fuse
 
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     torch.set_grad_enabled(False)
     dtype = torch.float16 if half else torch.float32
-    network = torch.load(workload.file(folder, ".module"), weights_only=False)  # `prepare` wrote it
+    network = build(workload.source)
+    network.load_state_dict(torch.load(workload.file(folder, ".weights")))
     if any(isinstance(module, torch.nn.BatchNorm2d) for module in network.modules()):
         with suppress(Exception):  # not every network can be traced
             network = fuse(network)

@@ -133,12 +133,13 @@ def _quantized_copies(workload: Workload, folder: Path) -> dict[str, Path]:
 
 def _export(workload: Workload, folder: Path, inputs: list[np.ndarray]) -> None:
     import torch
-    from networks import build
+    from networks import build, calibrate
 
     torch.set_num_threads(2)  # there is a process for each core
     arguments = tuple(map(torch.from_numpy, inputs))
-    network = build(workload.source, arguments)
-    torch.save(network, workload.file(folder, ".module"))
+    network = build(workload.source)
+    calibrate(network, workload.shape)
+    torch.save(network.state_dict(), workload.file(folder, ".weights"))
     with torch.no_grad():
         torch.onnx.export(network, arguments, workload.model_file(folder), opset_version=17, dynamo=False)
     if "ncnn" in workload.peers:
