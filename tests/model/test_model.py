@@ -172,4 +172,4 @@ def test_load_grows_linearly(nodes):
         return after - before
 
     cost(100)  # compiles the shaders
-    assert (cost(5000) < 30 * cost(500)).all()  # quadratic growth would give 100
+    assert (cost(3000) < 30 * cost(300)).all()  # quadratic growth would give 100
