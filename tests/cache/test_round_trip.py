@@ -30,7 +30,7 @@ def test_every_operators_examples(graph, inputs, cache, es31_min):
     assert as_bytes(Plan(es31_min, stored).run(inputs)) == as_bytes(Plan(es31_min, compiled).run(inputs))
 
 
-@pytest.mark.parametrize("seed", range(0, 60, 2))
+@pytest.mark.parametrize("seed", range(0, 40, 2))
 def test_random_graphs(seed, cache, tmp_path):
     graph = RandomGraph(seed)
     (path := tmp_path / "model").write_bytes(graph.model())

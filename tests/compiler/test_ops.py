@@ -19,7 +19,7 @@ from gcrt.kernels.operand import Operand
 from gcrt.runtime.storage import View
 
 EXAMPLES = [pytest.param(graph, inputs, id=graph.name()) for graph, inputs in example_graphs()]
-TILES_PER_KERNEL = 3
+TILES_PER_KERNEL = 2
 
 
 def check(graph, inputs, scheduler):

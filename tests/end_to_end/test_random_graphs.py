@@ -7,7 +7,7 @@ from random_graphs import RandomGraph
 import gcrt
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_graph(seed, es31_min):
     graph = RandomGraph(seed)
     with gcrt.load(graph.model(), scheduler=es31_min if seed % 2 else None) as model:

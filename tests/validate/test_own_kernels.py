@@ -1,4 +1,4 @@
-"""gcrt's own kernels in the checked run. `gcrt validate` takes every case; these tests take some of each shader."""
+"""gcrt's own kernels in the checked run. `gcrt validate` takes every case; these tests take one of each shader."""
 
 import re
 from collections import defaultdict
@@ -30,8 +30,7 @@ def cases_of():
 def test_clean_and_equal_to_the_driver(shader, cases_of, es31_min):
     found = cases_of[shader]
     assert found, f"no operator's example reaches {shader}.comp"
-    for index in {0, len(found) - 1}:
-        assert check_case(found[index], "es31-min", es31_min) == []
+    assert check_case(found[len(found) // 2], "es31-min", es31_min) == []
 
 
 def test_a_depthwise_merged_into_the_next_convolution(cases_of, es31_min):

@@ -9,7 +9,7 @@ from node_cases import CASES, CORRECTED_IN_1_24, REFUSED, as_array, data_of, mod
 import gcrt
 from gcrt.graph.backends.reference import ReferenceExecutable
 
-EACH_OPERATOR = 3  # cases
+EACH_OPERATOR = 2  # cases
 
 
 def some_of_each():

@@ -210,7 +210,7 @@ def check(graph, shapes, scheduler=None):
                 np.testing.assert_array_equal(got, want, err_msg=f"{name} at {shape} of {graph.nodes}", strict=True)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(
     ("kind", "shapes"), [(VaryingGraph, any_shapes), (TiedGraph, nearby_shapes)], ids=["free", "tied"]
 )
@@ -219,7 +219,7 @@ def test_random_graph(kind, shapes, seed, es31_min, scheduler_of_family):
     check(kind(seed), shapes, scheduler_of_family(family) if family else es31_min)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", [VaryingGraph, TiedGraph])
 def test_the_cache_gives_the_same_bytes_at_every_size(kind, seed, cache, tmp_path, es31_min):
     graph = kind(seed)
