@@ -256,16 +256,19 @@ class BatchedStore(EarlyStore):
         return [line.replace("[slot]", f"[{self._count}]") for line in lines[:variables]] + lines[variables:]
 
 
-class Lowest(Port):
-    """`int lower_NAME(int c0, ..., int value)`: an atomic minimum of int32, which returns what was there."""
+class Atomics(Port):
+    """`int add_NAME(int c0, ..., int value)`, and `lower_` and `mark_` like it. Each returns what was there."""
 
-    def __init__(self, name: str, operand: Operand, shape: Shape) -> None:
-        super().__init__(name, operand, shape, None, writes=True)
+    def __init__(self, name: str, operand: Operand, shape: Shape | None = None) -> None:
+        super().__init__(name, operand, shape or operand.shape, None, writes=True)
 
     def _definition(self, rolls_loops: bool) -> list[str]:
         (target,) = self.arrays
-        statement = f"return atomicMin({target.read(self._index(target))}, value);"
-        return self._function("int", f"lower_{self.name}", ["int value"], [statement])
+        word = target.read(self._index(target))
+        lines = []
+        for verb, atomic in {"add": "atomicAdd", "lower": "atomicMin", "mark": "atomicOr"}.items():
+            lines += self._function("int", f"{verb}_{self.name}", ["int value"], [f"return {atomic}({word}, value);"])
+        return lines
 
 
 def _call_on_lane(function: str, vectors: list[str], lane: str) -> str:

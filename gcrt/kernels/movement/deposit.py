@@ -12,7 +12,7 @@ from ...core.types import F32, I32, ceil_div, round_up
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from ..glsl.access import Load, Port, Store
+from ..glsl.access import Atomics, Load, Port, Store
 from ..glsl.launch import launch, value_types
 from ..operand import Operand
 from .border import fill
@@ -32,21 +32,6 @@ class Kind(IntEnum):
     GREATEST = 2
     WHOLE_SUM = 3
     REAL_SUM = 4
-
-
-class _Atomics(Port):
-    """`int add_NAME(int c0, ..., int value)`, and `lower_` and `mark_` like it. Each returns what was there."""
-
-    def __init__(self, name: str, operand: Operand) -> None:
-        super().__init__(name, operand, operand.shape, None, writes=True)
-
-    def _definition(self, rolls_loops: bool) -> list[str]:
-        (target,) = self.arrays
-        word = target.read(self._index(target))
-        lines = []
-        for verb, atomic in {"add": "atomicAdd", "lower": "atomicMin", "mark": "atomicOr"}.items():
-            lines += self._function("int", f"{verb}_{self.name}", ["int value"], [f"return {atomic}({word}, value);"])
-        return lines
 
 
 def account_words(dtype: np.dtype, combination: Operation | None) -> int:
@@ -85,7 +70,7 @@ def deposit(
     ports: list[Port] = [
         Load("index", Operand(indices), (outer, count, width)),
         *([] if kind is Kind.LAST else [Load("update", *loaded_updates)]),
-        _Atomics("ledger", ledger),
+        Atomics("ledger", ledger),
     ]
     entries, own = outer * count * width, {"COUNT": count, "INNER": width}
     groups, fault = ceil_div(entries, _THREADS), out_of_range((extent,))

@@ -7,7 +7,7 @@ from ...core.types import F32, I32, Shape, ceil_div
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from ..glsl.access import Load, Lowest, Store
+from ..glsl.access import Atomics, Load, Store
 from ..glsl.launch import launch
 from ..operand import Operand
 from .images import THREADS, by_element, flat_load, image_defines
@@ -27,7 +27,7 @@ def hysteresis(device: Device, kinds: View, dst: Operand) -> list[GCKernel]:
     count = kinds.layout.size
     labels = Operand(View.scratch((count,), I32))
     uniting = {"STAGE": 1, "COUNT": count, "WIDTH": kinds.shape[1]}
-    ports = [flat_load("src", kinds), Lowest("label", labels, (count,))]
+    ports = [flat_load("src", kinds), Atomics("label", labels, (count,))]
     return [
         *by_element(device, "hysteresis", {"STAGE": 0}, [flat_load("src", kinds)], labels, I32, work=2),
         *launch(device, "hysteresis", uniting, ports, ceil_div(count, THREADS), THREADS, 100 * count),
