@@ -51,6 +51,12 @@ int backwards(int index, int extent) { return max(extent - 1 - index, 0); }
 vec4 only_if(bool wanted, vec4 value) { return mix(vec4(0.0), value, bvec4(wanted)); }
 ivec4 only_if(bool wanted, ivec4 value) { return mix(ivec4(0), value, bvec4(wanted)); }
 
+// v[lane]. An index that varies would compile to branches, or move the vector to memory.
+float lane_of(vec4 v, int lane) {
+    vec2 pair = mix(v.xy, v.zw, bvec2(lane >= 2));
+    return mix(pair.x, pair.y, (lane & 1) == 1);
+}
+
 // What a group shares is declared between BEGIN_SHARED and END_SHARED, and reached through ours(). Where shared memory is
 // ordinary memory, a driver may allocate it anew for every group of every dispatch. There it lies in a storage block at
 // SHARED_SLOT instead, which all dispatches reuse.

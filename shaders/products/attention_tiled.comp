@@ -209,12 +209,6 @@ void agree_on_top() {
     if (member() == 0) ours(scratch)[TOTALS_AT + own_team()] = total;
 }
 
-// An index that varies would compile to branches.
-float lane_of(vec4 v, int lane) {
-    vec2 pair = mix(v.xy, v.zw, bvec2(lane >= 2));
-    return mix(pair.x, pair.y, (lane & 1) == 1);
-}
-
 void store_rows(int first_lane) {
     for (int i = 0; i < ROWS_AT_ONCE * OWN_SLICES; ++i) {
         ours(scratch)[sum_place(i / OWN_SLICES, own_team(), i % OWN_SLICES * TEAM + member())] = sums[i];

@@ -29,9 +29,7 @@ struct Given {
 };
 
 float state_of(int part, int n) {
-    vec4 four = load_state(part, source_time, n, direction, quotient(unit, 4));
-    vec2 two = (unit & 2) == 0 ? four.xy : four.zw;
-    return (unit & 1) == 0 ? two.x : two.y;
+    return lane_of(load_state(part, source_time, n, direction, quotient(unit, 4)), unit & 3);
 }
 
 Given given_to(int n) {

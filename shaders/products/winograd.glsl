@@ -69,12 +69,6 @@ ivec3 moved(ivec3 origin, int x, int y) { return origin + ivec3(x, y, 0) * DILAT
 // A patch may reach past the source even where no window does.
 bool is_within(ivec3 at, ivec3 size) { return uint(at.x) < uint(size.x) && uint(at.y) < uint(size.y); }
 
-// With no index, which would move the vector to memory.
-float lane_of(vec4 v, int lane) {
-    vec2 pair = mix(v.xy, v.zw, bvec2(lane > 1));
-    return (lane & 1) == 0 ? pair.x : pair.y;
-}
-
 #if STORES_RESULTS
 vec4 load_src(int n, int g, int slice, int pixel);
 vec4 load_weights(int g, int slice, int tap, int i);
