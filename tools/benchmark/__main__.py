@@ -66,7 +66,7 @@ def _measure(workloads: list[Workload], folder: Path, scratch: Path, seconds: fl
         for contestant in contestants:
             contestant.wait_until_loaded()
         for contestant in contestants:
-            yield contestant.finish(seconds, is_first=contestant is contestants[0])
+            yield contestant.finish(seconds)
     started = [(workload, runtime) for workload in workloads for runtime in STARTED.get(workload, ())]
     for index, pair in enumerate(started):
         yield from start_up(*pair, folder, scratch / f"start{index}")

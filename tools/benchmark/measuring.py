@@ -12,14 +12,13 @@ from pathlib import Path
 import cv2
 import images
 import numpy as np
+from clock import read_clock, wake_gpu
 from operators import OPERATOR_RUNTIMES
 from runtimes import KERNEL_RUNTIMES, MODEL_RUNTIMES
 from series import SERIES
 from workload import Workload
 
 import gcrt
-
-_WAKING_SECONDS = 0.6
 
 
 def with_pytorch() -> BaseContext:
@@ -43,10 +42,10 @@ class Contestant:
     def wait_until_loaded(self) -> None:
         self._receive()
 
-    def finish(self, seconds: float, is_first: bool) -> dict:
-        """The first in a row finds the GPU idle, and its clock low."""
+    def finish(self, seconds: float) -> dict:
         if "failed" not in self.result:
-            self._pipe.send((2 * seconds + is_first * _WAKING_SECONDS, seconds))
+            wake_gpu()
+            self._pipe.send((2 * seconds, seconds))
             self._receive()
         self._process.kill()
         return self.result
@@ -69,7 +68,6 @@ def _serve(pipe: Connection, workload: Workload, runtime: str, folder: Path, sha
     facts, sample = load(workload, runtime, folder)
     pipe.send(facts)
     lengths, times, clocks = pipe.recv(), [], []
-    read_clock = _clock_reader()
     for length in lengths:  # the first round only warms up
         times, clocks = [], []
         for _ in range(5):
@@ -93,9 +91,9 @@ def _serve_series(pipe: Connection, workload: Workload, runtime: str, folder: Pa
 
     series = SERIES[workload.source](run)
     results = [next(series)]
+    read_clock()  # the first reading loads a library
     pipe.send({})
     pipe.recv()
-    read_clock = _clock_reader()
     start = time.perf_counter()
     results += series
     mean = (time.perf_counter() - start) / (len(results) - 1)
@@ -190,15 +188,3 @@ def _error(got: np.ndarray, want: np.ndarray) -> float:
 
 def _worst_error(got: Iterable[np.ndarray], want: Iterable[np.ndarray]) -> float:
     return float(np.max(list(map(_error, got, want))))  # Python's max would pass over a NaN
-
-
-def _clock_reader() -> Callable[[], int]:
-    """The shader clock in MHz; 0 on other makers' GPUs."""
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return lambda: 0
-    handle = pynvml.nvmlDeviceGetHandleByIndex(0)
-    return lambda: pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)
