@@ -68,7 +68,9 @@ class Accessing:
         indices = chain.operands[1:] if chain and chain.name == "AccessChain" else ()
         return min((self.module.definitions[k].line for k in indices if k in self.module.definitions), default=at.line)
 
-    def in_range(self, index: Value, count: int, name: str, line: int) -> tuple[np.ndarray | int, Mask]:
+    def in_range(
+        self, index: Value, count: int, name: str, line: int, count_basis: int = 0
+    ) -> tuple[np.ndarray | int, Mask]:
         """The index as one int or one for each invocation, and the invocations that may use it."""
         state = self.state
         data, poison, basis = index
@@ -88,9 +90,8 @@ class Accessing:
             size = "at any length" if count == _ANY_LENGTH else f"of length {count}"
             shown = data[0, invocation % data.shape[1]]
             message = f"index {shown} is out of range for `{name}` {size} ({state.name_of(invocation)})"
-            state.report(
-                Sighting("out-of-range", line, name, message + state.callers(line), basis | state.basis_of(invocation))
-            )
+            basis |= state.basis_of(invocation) | (count_basis if shown >= 0 else 0)
+            state.report(Sighting("out-of-range", line, name, message + state.callers(line), basis))
         return numbers * valid, valid
 
     def chain(self, at: Instruction) -> Action:
@@ -124,7 +125,7 @@ class Accessing:
 
         def action() -> None:
             pointer = registers[base]
-            size = None
+            size, size_basis = None, 0
             if is_block:
                 which = 0 if instance is None else self.in_range(registers[instance], instances, name, line)[0]
                 chosen: Range = pointer[(which if isinstance(which, int) else self.first_active(which)) % len(pointer)]
@@ -132,11 +133,13 @@ class Accessing:
                     registers[at.result] = [chosen]
                     return
                 pointer = (chosen.memory, chosen.first, None, 0)
-                size = chosen.size
+                size, size_basis = chosen.size, chosen.basis
             holder, offset, valid, basis = pointer
             for index, array, start, array_name in moves:
                 count = array.count or _fitting(array, start, size)
-                number, fine = self.in_range(registers[index], count, array_name, line)
+                number, fine = self.in_range(
+                    registers[index], count, array_name, line, 0 if array.count else size_basis
+                )
                 offset = offset + number * array.stride
                 valid = both(valid, fine)
                 basis = basis | registers[index][2]
@@ -168,11 +171,11 @@ class Accessing:
         member = self.target(at.operands[0])[0].members[at.operands[1]]
 
         def action() -> None:
-            size = self.registers[at.operands[0]][0].size
-            if size is None:
+            bound: Range = self.registers[at.operands[0]][0]
+            if bound.size is None:
                 count, basis = self.invent_size(), INVENTED | LOOSE
             else:
-                count, basis = max(size - member.offset, 0) // member.type.stride, 0
+                count, basis = max(bound.size - member.offset, 0) // member.type.stride, bound.basis
             self.registers[at.result] = np.full((1, 1), count, at.type.dtype), None, basis
 
         return action

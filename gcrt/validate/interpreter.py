@@ -4,7 +4,7 @@ Blocks are in structured order, so always running the earliest block at which so
 together again after every `if` and loop, as a GPU does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -109,6 +109,8 @@ class ShaderInterpreter:
         total = prod(self.state.groups)
         per_batch = self.groups_per_batch()
         self.registers.update(ranges)
+        for constant, basis in state.constant_basis.items():
+            self.registers[constant] = self.module.constants[constant], None, basis
         self.patient = patient
         for first in range(0, total, per_batch):
             state.begin(first, min(per_batch, total - first))
@@ -126,6 +128,8 @@ class ShaderInterpreter:
         words = module.invocations * sum(v.type.span for v in own) + sum(v.type.span for v in module.declared("shared"))
         if words > 4 * _BATCH_WORDS or module.invocations > 1 << LOCAL_BITS:
             raise UnsupportedError(f"a work group of {module.invocations:,} invocations and {4 * words:,} bytes")
+        if self.state.schedule == "serial":
+            return 1
         if any(at.name == "AtomicCompareExchange" for at in module.instructions()):
             return 1  # in lockstep a retry loop takes as many passes as there are invocations
         return max(min(_BATCH_INVOCATIONS // module.invocations, _BATCH_WORDS // max(words, 1)), 1)
@@ -229,6 +233,7 @@ class ShaderInterpreter:
             self.charge(block.merges)
         if block.actions is None:
             block.actions = []
+            self.state.lines |= code_lines(block.code)
             for at in block.code:
                 if at.name not in _FLOW:  # one at a time: decoding looks at what the earlier actions left in registers
                     block.actions.append(self.decoders[at.name](at))
@@ -357,6 +362,11 @@ class ShaderInterpreter:
                 )
                 state.report(Sighting("divergent-barrier", at.line, "", message, state.basis_of(absent)))
         self.order.pass_barrier()
+
+
+def code_lines(code: Iterable[Instruction]) -> set[int]:
+    """The lines that hold this code. A jump or a Phi only inherits the line of whatever stands before it."""
+    return {at.line for at in code if at.name not in ("Branch", "LoopMerge", "Phi", "Return", "Unreachable")}
 
 
 def _position(block: _Block) -> int:

@@ -254,6 +254,7 @@ class Range(NamedTuple):
     memory: Memory
     first: int
     size: int | None  # None if the validator has to invent it
+    basis: int = 0  # of a size that is invented, yet binding
 
 
 def _cells(numbers: Iterable[float], dtype: np.dtype) -> np.ndarray:

@@ -38,8 +38,11 @@ class Sighting(NamedTuple):
 class RunState:
     """A batch of whole work groups runs in lockstep. Its invocations are numbered from 0, group after group."""
 
-    def __init__(self, source: Source, module: Module, groups: tuple[int, ...], subgroup_size: int) -> None:
+    def __init__(
+        self, source: Source, module: Module, groups: tuple[int, ...], subgroup_size: int, schedule: str = "lockstep"
+    ) -> None:
         self.source = source
+        self.schedule = schedule  # under "serial", each batch is one group
         self.cell = module.cell
         self.subgroup_size = subgroup_size
         self.local_size = module.local_size
@@ -47,6 +50,10 @@ class RunState:
         self.group_size = module.invocations
         self.sightings: dict[Key, Sighting] = {}
         self.calls: list[int] = []  # the lines of the calls in progress
+        self.lines: set[int] = set()  # those that ran
+        self.printed: list[str] = []
+        self.print_from: tuple[int, int] | None = None  # the only group and invocation that print
+        self.constant_basis: dict[int, int] = {}  # of the constants whose values are invented
         self._hazards: list[Sighting] = []
         self._hazard_numbers: dict[tuple[Key, int], int] = {}
 
