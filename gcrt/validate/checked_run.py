@@ -32,6 +32,9 @@ _ONCE_FOR_A_VARIABLE = ("uninitialised", "not-coherent", "image-coordinate")
 class RunResult:
     findings: list[Finding]
     words: dict[int, np.ndarray] = field(default_factory=dict)  # each `Bound` array after the run, by its id
+    lines: set[int] = field(default_factory=set)  # those of the assembled source that ran in any trial
+    code_lines: set[int] = field(default_factory=set)  # those that hold code
+    printed: list[str] = field(default_factory=list)  # by one trial
 
 
 class _Shape(NamedTuple):

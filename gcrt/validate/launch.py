@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from .values import sparse_zeros
 _KEPT_WORDS = 1 << 24  # of an array of invented length
 MAX_BUFFER_WORDS = 1 << 28
 SUBGROUP_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
+SCHEDULES = ("lockstep", "serial")
 
 
 class Bound(NamedTuple):
@@ -36,17 +37,24 @@ class Launch:
     """Whatever is left out is invented.
 
     `buffers` maps a block's name, instance name or binding to its contents, or to the length of its open array.
+    That length is a number, or a formula of uniforms such as "width*height".
     `uniforms` maps the name of a uniform, of a member of a uniform block or of a push constant to its scalars.
     `images` maps the name of an image or a texture to its contents, or to its size (x, y, z).
     `constants` maps the name or the number of a specialization constant to its value.
+    `local_size` is for a shader whose host supplies it.
+    `schedule` says whether the groups run together or one after another. With none, both are tried.
+    `print_from` is the group and the invocation whose printf calls are heard, if not all are.
     """
 
     groups: tuple[int, int, int] | None = None
-    buffers: Mapping[str | int, int | np.ndarray | Bound] = field(default_factory=dict)
+    buffers: Mapping[str | int, int | str | np.ndarray | Bound] = field(default_factory=dict)
     uniforms: Mapping[str, object] = field(default_factory=dict)
     images: Mapping[str, tuple[int, ...] | np.ndarray] = field(default_factory=dict)
     constants: Mapping[Any, Any] = field(default_factory=dict)
     subgroup_size: int | None = None
+    local_size: tuple[int, int, int] | None = None
+    schedule: Literal["lockstep", "serial"] | None = None
+    print_from: tuple[int, int] | None = None
 
     def checked(self) -> "Launch":
         """A user's launch with three group counts, and an int or an array for each buffer."""
@@ -54,14 +62,12 @@ class Launch:
             self.subgroup_size in (None, *SUBGROUP_SIZES),
             f"subgroup_size is {self.subgroup_size!r}; give 1, 2, 4, ... 128",
         )
-        groups = None if self.groups is None else group_counts(self.groups)
-        require(
-            groups is None or min(groups) > 0, f"groups is {self.groups!r}; give one to three positive whole numbers"
-        )
+        require(self.schedule in (None, *SCHEDULES), f"schedule is {self.schedule!r}; give lockstep or serial")
+        groups, local_size = _three_counts("groups", self.groups), _three_counts("local_size", self.local_size)
         buffers = {name: _length_or_contents(name, given) for name, given in self.buffers.items()}
-        return replace(self, groups=groups, buffers=buffers)
+        return replace(self, groups=groups, local_size=local_size, buffers=buffers)
 
-    def buffer(self, variable: Variable, instance: int) -> int | np.ndarray | Bound | None:
+    def buffer(self, variable: Variable, instance: int) -> int | str | np.ndarray | Bound | None:
         return next((self.buffers[key] for key in _block_names(variable, instance) if key in self.buffers), None)
 
     def size(self, variable: Variable, instance: int, unit: int) -> int | None:
@@ -74,11 +80,19 @@ class Launch:
             return len(_bytes(given, block)) // unit
         if not (array := block.open_array):
             return block.span
-        return None if given is None else array.offset + given * array.type.stride
+        return array.offset + given * array.type.stride if isinstance(given, int) else None
 
 
-def _length_or_contents(name: str | int, given: object) -> int | np.ndarray | Bound:
-    if isinstance(given, np.ndarray | Bound):
+def _three_counts(what: str, given: Any) -> tuple[int, int, int] | None:
+    if given is None:
+        return None
+    counts = group_counts(given)
+    require(min(counts) > 0, f"{what} is {given!r}; give one to three positive whole numbers")
+    return counts
+
+
+def _length_or_contents(name: str | int, given: object) -> int | str | np.ndarray | Bound:
+    if isinstance(given, str | np.ndarray | Bound):
         return given
     array = as_array(given, f"the buffer {name}")
     if array.ndim:
@@ -152,7 +166,7 @@ def bind(
             if id(given.words) not in copies:
                 copies[id(given.words)] = _holding(given.words.view(np.uint8), module, state)
             return Range(copies[id(given.words)], 4 * given.first // module.unit, size)
-        if given is not None and not isinstance(given, int):
+        if isinstance(given, np.ndarray):
             return Range(_holding(_bytes(given, variable.block), module, state), 0, size)
         if variable.space in ("uniform", "push"):
             return Range(_uniform_memory(variable, launch, trial, state), 0, size)
