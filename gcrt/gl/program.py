@@ -14,6 +14,7 @@ from ..core.errors import InvalidArgumentError, ShaderError, UnsupportedError, r
 from . import buffer_textures, loop_cap
 from .context import Context
 from .interface import ProgramInterface
+from .printf import without_printf
 from .quirks import with_bounded_fetches
 from .receipts import with_receipt
 from .storage_blocks import StorageBlock
@@ -28,6 +29,7 @@ class Program:
         import moderngl
 
         self.context = context
+        text = without_printf(text)
         fetches_buffers = buffer_textures.EXTENSION_LINE in text  # with a `texelFetch` that takes no level
         if not context.es:
             text = buffer_textures.for_desktop(text)

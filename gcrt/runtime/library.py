@@ -1,6 +1,7 @@
 """`GCKernelLibrary`: turns the name of a shader file into a kernel."""
 
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib import import_module
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from ..core.errors import InvalidArgumentError, printable, require
 from .kernel import GCKernel
-from .source import Defines, ShaderFile, Source, assemble, read_text
+from .source import Defines, ShaderFile, Source, assemble, assemble_text, read_text
 
 
 @cache
@@ -56,8 +57,24 @@ class GCKernelLibrary:
     def init(self, shader_path: str | PathLike[str] = ".") -> None:
         self.set_shader_path(shader_path)
 
-    def create_kernel(self, name: str, build_options: Defines | Iterable[str] | None = None) -> GCKernel:
-        """A kernel from `name`.comp. `build_options` maps macros to values, or lists whole `#define` lines."""
+    def create_kernel(
+        self, name: str, build_options: Defines | Iterable[str] | None = None, source: str | None = None
+    ) -> GCKernel:
+        """A kernel from `name`.comp, or from the GLSL in `source`.
+
+        `build_options` maps macros to values, or lists whole `#define` lines.
+        """
+        defines = build_options if isinstance(build_options, Mapping) else dict(map(_macro, build_options or ()))
+        folders = [*self._folders, builtin_folder()]
+        if source is None:
+            return GCKernel(name, assemble(self._file_of(name), defines, folders=folders))
+        require(
+            isinstance(source, str) and re.search(r"#\s*(version|include)\b", source),
+            f"source is {reprlib.repr(source)}; give the shader's text as a str, from its #version line on",
+        )
+        return GCKernel(name, assemble_text(source, Path(f"<{name}>"), defines, folders))
+
+    def _file_of(self, name: str) -> Path:
         shaders = {
             path.stem: path
             for folder in reversed(self._folders)
@@ -67,10 +84,10 @@ class GCKernelLibrary:
         if (path := shaders.get(name)) is None:
             known = printable(", ".join(sorted(shaders))) or "none"
             raise InvalidArgumentError(
-                f"there is no shader {name!r} (known: {known}); add its folder with add_shader_path()"
+                f"there is no shader {name!r} (known: {known}); add its folder with add_shader_path(), "
+                "or give its text as source="
             )
-        defines = build_options if isinstance(build_options, Mapping) else dict(map(_macro, build_options or ()))
-        return GCKernel(name, assemble(path, defines, folders=[*self._folders, builtin_folder()]))
+        return path
 
 
 def _existing(folder: str | PathLike[str]) -> Path:

@@ -5,12 +5,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, ShaderError, printable, require
+from ..gl.printf import COMMENT, STRING
 
 Defines = Mapping[str, Any]
 GENERATED = "<generated>"
@@ -19,7 +21,7 @@ _Line = tuple[str, tuple[str, int]]  # its text, file and number
 _INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 _CONDITION = re.compile(r"\s*#\s*(if|endif)")
 _MAX_INCLUDES = 1000  # in one shader, so that files which include each other twice cannot multiply
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_STRING_OR_COMMENT = re.compile(f"({STRING})|{COMMENT}", re.DOTALL)
 _VERSION = re.compile(r"\s*#\s*version\b")
 
 
@@ -44,7 +46,7 @@ class Source:
 
 def without_comments(text: str) -> str:
     """With every line in its place."""
-    return _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
 
 
 def with_declaration(code: str, declaration: str) -> str:
@@ -92,7 +94,7 @@ class ShaderFile:
     """The file at `path` with each #include expanded once, from which any number of sources can be made.
 
     An include is looked up beside the file that asks for it, then in `folders`. A `preamble` goes after the #version
-    line, or gives that.
+    line, or gives that. With a `text`, there is no such file, and `path` only names it.
     """
 
     def __init__(
@@ -101,6 +103,7 @@ class ShaderFile:
         folders: Sequence[Path] = (),
         read: Callable[[Path], str] = read_text,
         preamble: Path | None = None,
+        text: str | None = None,
     ) -> None:
         self._path = path
         self._folders = folders
@@ -109,7 +112,12 @@ class ShaderFile:
         self._guards: dict[Path, str] = {}  # of the files that were included under a condition, which may be false
         self._guarded = 0  # how often that was
         given = list(self._expand(str(preamble), read(preamble), preamble.parent, self._included)) if preamble else []
-        lines = list(self._expand(str(path), read(path), path.parent, self._included))
+        if text is None:
+            lines = list(self._expand(str(path), read(path), path.parent, self._included))
+        else:  # a string often starts with a line break, which GLSL ES forbids before #version
+            lines = list(
+                dropwhile(lambda line: not line[0].strip(), self._expand(str(path), text, None, self._included))
+            )
         if own_version := _after_version(lines):
             given = [line for line in given if not _VERSION.match(line[0])]
         lines[own_version:own_version] = given
@@ -126,7 +134,9 @@ class ShaderFile:
         parts = (self._head, macros, self._body, end)
         return Source("".join(part.text for part in parts), sum((part.origins for part in parts), ()))
 
-    def _expand(self, name: str, text: str, folder: Path, included: set[Path], conditions: int = 0) -> Iterator[_Line]:
+    def _expand(
+        self, name: str, text: str, folder: Path | None, included: set[Path], conditions: int = 0
+    ) -> Iterator[_Line]:
         lines = text.split("\n")
         uncommented = without_comments(text).split("\n") if "/*" in text else lines
         for number, (line, code) in enumerate(zip(lines, uncommented), 1):
@@ -136,7 +146,7 @@ class ShaderFile:
             if "include" not in code or not (match := _INCLUDE.match(code)):
                 yield line, origin
                 continue
-            candidates = (place / match[1] for place in (folder, *self._folders))
+            candidates = (place / match[1] for place in (folder, *self._folders) if place)
             found = next(filter(Path.is_file, candidates), None)
             if found is None and conditions <= 0:
                 raise ShaderError(f"{printable(name)}:{number}: cannot find the include {match[1]!r}", name, number)
@@ -172,6 +182,12 @@ def assemble(
     read: Callable[[Path], str] = read_text,
 ) -> Source:
     return ShaderFile(path, folders, read).source(defines, tail)
+
+
+def assemble_text(text: str, path: Path, defines: Defines | None = None, folders: Sequence[Path] = ()) -> Source:
+    """A shader from a string. Errors name `path`, with the string's own line numbers."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return ShaderFile(path, folders, text=text).source(defines)
 
 
 def _joined(lines: Iterable[_Line]) -> Source:

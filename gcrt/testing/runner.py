@@ -13,11 +13,11 @@ from ..gl.buffer import Buffer
 from ..runtime.block_checks import casts_bits
 from ..runtime.kernel import Binding, GCKernel
 from ..runtime.library import builtin_folder
+from ..runtime.packing import pack
 from ..runtime.scheduler import GCScheduler
 from ..runtime.source import Defines, Source, assemble, read_text
 from ..runtime.storage import Storage
 from ..runtime.texture import GCTexture
-from .packing import pack
 
 
 @dataclass

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.errors import InvalidArgumentError, require
 from ..core.types import F32, convert, round_up
 from ..gl.storage_blocks import Field, StorageBlock
-from ..runtime.block_checks import lacks_padding, require_fit, size_misfit, suits
+from .block_checks import lacks_padding, require_fit, size_misfit, suits
 
 
 class BlockBytes(NamedTuple):
