@@ -18,7 +18,8 @@ from .arithmetic import (
     undefined_cases,
     with_signs,
 )
-from .spirv import Instruction, Module
+from .module import Instruction, Module
+from .printing import print_values
 from .state import RunState, Sighting
 from .values import LOOSE, Value, bits, choose, join, rows, typed, worst
 
@@ -45,6 +46,7 @@ class Computing:
             "VectorShuffle": self.shuffle,
             "CompositeExtract": self.extract,
             "CompositeInsert": self.insert,
+            "DebugPrintf": self.printf,
         }
 
     def simple(self, function: Callable[..., Value]) -> Callable[[Instruction], Action]:
@@ -145,6 +147,10 @@ class Computing:
         message = "the function ends without a return, so its result is uninitialised"
         invocations = np.ones((1, 1), bool) if self.state.mask is None else self.state.mask[None]
         return self.spoil((zeros, None, 0), invocations, "uninitialised", at, message, 0)
+
+    def printf(self, at: Instruction) -> Action:
+        template = self.module.formats[at.result]
+        return lambda: print_values(self.state, at.line, template, [self.registers[each] for each in at.operands])
 
     def shuffle(self, at: Instruction) -> Action:
         registers = self.registers

@@ -5,9 +5,7 @@ from enum import Enum
 from pathlib import Path
 
 from ..runtime.source import Source, read_text
-from .glslang import preprocess
-
-VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
+from .glslang import VERSION, preprocess
 
 _STAGE = re.compile(r"^[ \t]*#\[(\w+)\][ \t]*$", re.MULTILINE)  # Godot keeps several stages in a file
 _ONLY_VULKAN = re.compile(r"\b(push_constant|constant_id|local_size_[xyz]_id|buffer_reference)\b|[(,]\s*set\s*=")

@@ -8,7 +8,11 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from ..core.errors import GCError, ShaderError, UnsupportedError
+from ..gl.printf import without_printf
+from ..runtime.source import without_comments
 from .rewriting import MACROS, as_vulkan, with_fresh_variables
+
+VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*", re.MULTILINE)
 
 _SECONDS = 60
 _ERROR = re.compile(r"^ERROR: (?:(?:shader\.comp|\d+):(\d+): )?(.*)$", re.MULTILINE)
@@ -24,8 +28,10 @@ def language_errors(text: str, is_vulkan: bool = False) -> list[tuple[int, str]]
 
 @lru_cache(maxsize=64)
 def preprocess(text: str) -> str:
-    """`text` without comments and macros, line for line."""
-    return _run(text, "-E")[1]
+    """`text` without comments and macros, line for line. What glslang cannot preprocess keeps its macros."""
+    text = without_printf(text)
+    succeeded, output, _ = _run(text, "-E")
+    return output if succeeded else without_comments(text)
 
 
 def to_spirv(text: str, is_vulkan: bool = False) -> bytes:
@@ -55,11 +61,21 @@ def _errors(log: str) -> list[tuple[int, str]]:
 def _run(text: str, *options: str) -> tuple[bool, str, bytes]:
     with tempfile.TemporaryDirectory(prefix="gcrt-") as name:
         folder = Path(name)
-        (folder / "shader.comp").write_text(_LINE_DIRECTIVE.sub("", text).replace("\0", "?"))
+        (folder / "shader.comp").write_text(_with_printf(_LINE_DIRECTIVE.sub("", text).replace("\0", "?")), "utf-8")
         (folder / "limits.conf").write_text(_generous_limits())
         done = _call(*options, "limits.conf", "shader.comp", folder=folder)
         binary = folder / "comp.spv"
         return done.returncode == 0, done.stdout + done.stderr, binary.read_bytes() if binary.exists() else b""
+
+
+def _with_printf(text: str) -> str:
+    """A shader may print without asking for the extension."""
+    version = VERSION.search(text)
+    if not version or "debugPrintfEXT" not in without_comments(text):
+        return text
+    head = text[: version.end()]
+    next_line = head.count("\n") + 2
+    return f"{head}\n#extension GL_EXT_debug_printf : enable\n#line {next_line}{text[version.end() :]}"
 
 
 @cache

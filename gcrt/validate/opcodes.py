@@ -41,13 +41,13 @@ CORE = _numbered(
         19: "TypeVoid TypeBool TypeInt TypeFloat TypeVector TypeMatrix TypeImage TypeSampler TypeSampledImage "
         "TypeArray TypeRuntimeArray TypeStruct",
         32: "TypePointer TypeFunction",
+        39: "TypeForwardPointer",
         41: "ConstantTrue ConstantFalse Constant ConstantComposite ConstantSampler ConstantNull",
         48: "SpecConstantTrue SpecConstantFalse SpecConstant SpecConstantComposite SpecConstantOp",
         54: "Function FunctionParameter FunctionEnd FunctionCall",
         59: "Variable ImageTexelPointer Load Store",
-        65: "AccessChain AccessChain",
-        68: "ArrayLength",
-        71: "Decorate MemberDecorate",
+        65: "AccessChain AccessChain PtrAccessChain ArrayLength",
+        70: "PtrAccessChain Decorate MemberDecorate",
         77: "VectorExtractDynamic VectorInsertDynamic",
         79: "VectorShuffle CompositeConstruct CompositeExtract CompositeInsert CopyObject Transpose",
         86: "SampledImage",
@@ -56,6 +56,8 @@ CORE = _numbered(
         "ImageSampleProjDrefExplicitLod ImageFetch ImageGather ImageDrefGather ImageRead ImageWrite Image",
         103: "ImageQuerySizeLod ImageQuerySize ImageQueryLod ImageQueryLevels ImageQuerySamples",
         109: "ConvertFToU ConvertFToS ConvertSToF ConvertUToF UConvert SConvert FConvert QuantizeToF16",
+        117: "UConvert",  # ConvertPtrToU
+        120: "UConvert",  # ConvertUToPtr
         124: "Bitcast",
         126: "SNegate FNegate IAdd FAdd ISub FSub IMul FMul UDiv SDiv FDiv UMod SRem SMod FRem FMod VectorTimesScalar "
         "MatrixTimesScalar VectorTimesMatrix MatrixTimesVector MatrixTimesMatrix OuterProduct Dot IAddCarry "
@@ -98,3 +100,37 @@ EXTENDED = _numbered(
 
 TERMINATORS = {"Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unreachable"}
 WITHOUT_RESULT = TERMINATORS | {"Store", "AtomicStore", "ImageWrite", "ControlBarrier", "MemoryBarrier", "LoopMerge"}
+
+# What the checked run lacks, as authors know it, with its opcodes
+_FEATURES = {
+    "ray queries (GL_EXT_ray_query)": [4447, *range(4472, 4480), 5340, 5341, *range(6016, 6033)],
+    "cooperative matrices (GL_KHR_cooperative_matrix)": range(4456, 4461),
+    "cooperative matrices (GL_NV_cooperative_matrix)": [5293, *range(5358, 5363), *range(5366, 5383), 5384, 5390],
+    "cooperative vectors (GL_NV_cooperative_vector)": [*range(5288, 5293), 5302, 5303],
+    "bindless textures (GL_NV_bindless_texture)": range(5391, 5398),
+    "shader clocks (GL_ARB_shader_clock, GL_EXT_shader_realtime_clock)": [5056],
+    "integer dot products (GL_EXT_integer_dot_product)": range(4450, 4456),
+    "sparse textures (GL_ARB_sparse_texture2)": [*range(305, 317), 320],
+    "derivatives (GL_NV_compute_shader_derivatives)": range(207, 216),
+    "ballots of GL_ARB_shader_ballot": [4421, 4422, 4432],
+    "votes of GL_ARB_shader_group_vote": range(4428, 4431),
+    "subgroup rotation (GL_KHR_shader_subgroup_rotate)": [4431],
+    "partitioned subgroups (GL_NV_shader_subgroup_partitioned)": [5296],
+    "quad votes (GL_EXT_shader_quad_control)": [5110, 5111],
+    "group operations of GL_AMD_shader_ballot": [*range(261, 272), *range(5000, 5008)],
+    "texture footprints (GL_NV_shader_texture_footprint)": [5283],
+    "assumptions (GL_EXT_expect_assume)": [5630, 5631],
+    "copies of memory (OpCopyMemory)": [63, 64],
+}
+_DESCRIPTIONS = {
+    **{f"opcode {number}": feature for feature, numbers in _FEATURES.items() for number in numbers},
+    "ImageQueryLod": "textureQueryLod",
+    "AddressOf": "the address of a part of a buffer",
+}
+
+
+def describe(name: str) -> str:
+    """The feature that an instruction belongs to, to follow the words "cannot interpret"."""
+    if name.startswith("set "):
+        return f"the functions of the extension {name.removeprefix('set ')}"
+    return _DESCRIPTIONS.get(name) or f"an extension that it does not know (SPIR-V {name})"

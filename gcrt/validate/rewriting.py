@@ -6,6 +6,7 @@ from collections.abc import Iterator
 COUNTER_BLOCK = "AtomicCounters_"
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_COMMENT_OR_STRING = re.compile(rf'{_COMMENT.pattern}|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
 _OPAQUE_LAYOUT = re.compile(r"(\blayout\s*\([^()]*?)\b(?:shared|packed)\b")
 _EXTERNAL = re.compile(r"\b(samplerExternalOES|__samplerExternal2DY2YEXT)\b")
@@ -58,7 +59,7 @@ def with_fresh_variables(text: str) -> str:
 
     So `x = (x = x);` follows its declaration, which nobody writes, and by which the checked run forgets x.
     """
-    for end, names in reversed(list(_declared_in_loops(_blanked(_DIRECTIVE, _blanked(_COMMENT, text))))):
+    for end, names in reversed(list(_declared_in_loops(_blanked(_DIRECTIVE, _blanked(_COMMENT_OR_STRING, text))))):
         text = text[:end] + "".join(f" {name} = ({name} = {name});" for name in names) + text[end:]
     return text
 

@@ -3,7 +3,7 @@
 Memory is cells, one for each `Module.unit` bytes. A scalar is held whole in the first cell that it covers.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,6 +39,13 @@ class Type:
     width: int = 4  # of a scalar, in bytes
     axes: int = 0  # of an image's coordinates; none for a sampler by itself
     is_storage: bool = False  # whether it is an image rather than a texture
+    rests_on: frozenset[int] = frozenset()  # the numbers of the specialization constants that decide `count`
+    is_reference: bool = False  # whether this scalar is the address of a buffer
+    referents: list["Type"] = field(default_factory=list, repr=False)  # filled later: a block may refer to itself
+
+    @staticmethod
+    def reference(unit: int) -> "Type":
+        return Type("scalar", np.dtype(np.uint64), span=8 // unit, width=8, is_reference=True)
 
     @staticmethod
     def sequence(kind: str, element: "Type", count: int, stride: int | None = None) -> "Type":
@@ -58,6 +65,20 @@ class Type:
         if self.element is None:
             raise TypeError(f"a {self.kind} has no elements")
         return self.element
+
+    @property
+    def referent(self) -> "Type":
+        return self.referents[0]
+
+    @cached_property
+    def references(self) -> list[tuple[int, str, "Type"]]:
+        """The cell, the member's name and the type of each reference within. An open array counts as one element."""
+        if self.kind == "struct":
+            return [(m.offset + at, name or m.name, held) for m in self.members for at, name, held in m.type.references]
+        if self.kind == "array":
+            within = self.item.references
+            return [(k * self.stride + at, name, held) for at, name, held in within for k in range(self.count or 1)]
+        return [(0, "", self)] if self.is_reference else []
 
     def with_matrix_layout(self, stride: int, row_major: bool) -> "Type":
         """SPIR-V gives the layout of matrices on the member that holds them, not on their type."""
