@@ -39,6 +39,9 @@ def scale(a: Polynomial, factor: int) -> Polynomial:
 
 
 def multiply(a: Polynomial, b: Polynomial) -> Polynomial:
+    varying, factor = split_constant(b)
+    if not varying:
+        return scale(a, factor)
     return of_terms((tuple(sorted(left + right)), p * q) for left, p in a for right, q in b)
 
 

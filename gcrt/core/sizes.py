@@ -146,6 +146,7 @@ class Size(Live, _AsInt):
 
 
 Dim = int | Size  # tells the reader that a number may vary; to the type checker, a plain `int` may too
+_WHOLE = (Size, int, numbers.Integral)  # the test for the last is slow, so `int` comes before it
 
 
 def symbol(symbols: Symbols, value: float, least: float = -math.inf, name: str | None = None) -> tuple[int, Any]:
@@ -308,11 +309,14 @@ def _whole_bound(bound: float, rounding: Callable[[float], int]) -> Dim:
 
 def _combine(on_numbers: Callable[..., Dim], on_polynomials: Callable[..., Polynomial], a: Any, b: Any) -> Dim:
     """Beside anything but a whole number, a size is fixed."""
-    if not all(isinstance(each, Size | numbers.Integral) for each in (a, b)):
+    if not (isinstance(a, _WHOLE) and isinstance(b, _WHOLE)):
         return on_numbers(*[int(each) if isinstance(each, Size) else each for each in (a, b)])
     symbols = a.symbols if isinstance(a, Size) else b.symbols
-    operands = [each.polynomial if isinstance(each, Size) else polynomials.constant(int(each)) for each in (a, b)]
-    return settled(Size(symbols, on_polynomials(symbols, *operands)))
+    return settled(Size(symbols, on_polynomials(symbols, _polynomial_of(a), _polynomial_of(b))))
+
+
+def _polynomial_of(size: Dim) -> Polynomial:
+    return size.polynomial if isinstance(size, Size) else polynomials.constant(int(size))
 
 
 def _add(symbols: Symbols, a: Polynomial, b: Polynomial) -> Polynomial:

@@ -131,7 +131,7 @@ class Symbols:
     def simplest(self, polynomial: Polynomial) -> Polynomial:
         """With all the equations so far."""
         replacements = self._replacements
-        while any(number in replacements for monomial, _ in polynomial for number in monomial):
+        while replacements and any(number in replacements for monomial, _ in polynomial for number in monomial):
             polynomial = polynomials.substitute(polynomial, lambda n: replacements.get(n, polynomials.atom(n)))
         varying, _, _ = _normalized(polynomial)
         guard = self.guards.get(varying)
