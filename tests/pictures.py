@@ -12,7 +12,7 @@ from gcrt import BorderMode, GCTensor, TensorInfo
 FILL = 77
 BORDERS = [BorderMode.REPLICATE, BorderMode.CONSTANT]
 ODD_SIZES = [(1, 1), (1, 6), (7, 2), (11, 13)]
-SIZES = ["photo", *ODD_SIZES]
+SIZES = ["noisy photo", (1, 1), (1, 6), (7, 2)]  # each compiles its own shaders
 
 each_size = pytest.mark.parametrize("size", SIZES, ids=str)
 each_border = pytest.mark.parametrize("border", BORDERS, ids=lambda border: border.name)
@@ -25,7 +25,11 @@ def astronaut():
 
 
 def picture(size, channels=1):
-    """A part of the photo, or noise."""
+    """A part of the photo, or noise, or that part with noise in its four corners."""
+    if size == "noisy photo":
+        photo, corners = picture("photo", channels), np.ix_(range(-11, 11), range(-13, 13))
+        photo[corners] = picture((22, 26), channels)
+        return photo
     if size == "photo":
         colour = np.ascontiguousarray(astronaut()[60:210, 141:312])
         return cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY) if channels == 1 else colour

@@ -7,7 +7,6 @@ from itertools import islice
 import numpy as np
 import pytest
 from helpers import assert_close, assert_matches_onnxruntime, node, noise, onnx_model, onnxruntime_run, relative_error
-from onnx.helper import get_attribute_value
 
 import gcrt
 from gcrt.gl.limits import Pick
@@ -47,15 +46,15 @@ def test_padded_strided_convolution_over_several_chunks(as_gpu):
     [((3, 3), (1, 1), (1, 1, 1, 1), 1), ((5, 2), (2, 2), (0, 1, 3, 0), 2), ((3, 1), (1, 2), (0, 0, 0, 0), 1)],
 )
 def test_convolution_in_columns_with_a_residual(as_gpu, window, strides, pads, groups):
+    """A pooling makes the residual lie in slices, and in one case the result too."""
     conv = node("Conv", "x,w,b", "t", pads=pads, strides=strides, group=groups)
-    nodes = [conv, node("MaxPool", "t", "u", kernel_shape=(1, 1)), node("Conv", "x,w", "v", **attributes_of(conv))]
-    weights = {"w": noise(20, 36 // groups, *window), "b": noise(20)}
-    kernels = with_tiles(as_gpu, 2, [*nodes, node("Add", "u,v")], {"x": noise(2, 36, 15, 11)}, weights)
-    assert any(pick.variant == "conv_column" for pick in kernels[0].choice.candidates()[:3])
-
-
-def attributes_of(made):
-    return {attribute.name: get_attribute_value(attribute) for attribute in made.attribute}
+    inputs, weights = {"x": noise(2, 36, 15, 11)}, {"w": noise(20, 36 // groups, *window), "b": noise(20)}
+    (plain,) = onnxruntime_run(onnx_model([conv], inputs, weights, outputs="t"), inputs)
+    last = node("MaxPool", "v", kernel_shape=(1, 1)) if groups > 1 else node("Identity", "v")
+    nodes = [node("MaxPool", "r", "u", kernel_shape=(1, 1)), conv, node("Add", "t,u", "v"), last]
+    kernels = with_tiles(as_gpu, 2, nodes, inputs | {"r": noise(*plain.shape)}, weights)
+    assert [kernel.shader for kernel in kernels if not kernel.shader.startswith("conv")] == ["pool"] * min(groups, 2)
+    assert any(pick.variant == "conv_column" for pick in kernels[1].choice.candidates()[:3])
 
 
 def test_columns_serve_other_sizes_than_they_were_chosen_for(as_gpu):

@@ -210,18 +210,24 @@ def check(graph, shapes, scheduler=None):
                 np.testing.assert_array_equal(got, want, err_msg=f"{name} at {shape} of {graph.nodes}", strict=True)
 
 
+@pytest.fixture
+def scheduler(seed, es31_min, scheduler_of_family):
+    """Both tests give a seed the same family, so that the driver compiles its shaders once."""
+    family = ("videocore", None, "mali", "nvidia")[seed % 4]
+    return scheduler_of_family(family) if family else es31_min
+
+
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(
     ("kind", "shapes"), [(VaryingGraph, any_shapes), (TiedGraph, nearby_shapes)], ids=["free", "tied"]
 )
-def test_random_graph(kind, shapes, seed, es31_min, scheduler_of_family):
-    family = ("videocore", None, "mali", "nvidia")[seed % 4]
-    check(kind(seed), shapes, scheduler_of_family(family) if family else es31_min)
+def test_random_graph(kind, shapes, seed, scheduler):
+    check(kind(seed), shapes, scheduler)
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", [VaryingGraph, TiedGraph])
-def test_the_cache_gives_the_same_bytes_at_every_size(kind, seed, cache, tmp_path, es31_min):
+def test_the_cache_gives_the_same_bytes_at_every_size(kind, seed, cache, tmp_path, scheduler):
     graph = kind(seed)
     (path := tmp_path / "model").write_bytes(graph.model({name: ["n", "c", "h", "w"] for name in graph.feeds}))
     shapes = nearby_shapes(graph.feeds["plain"].shape, graph.random)
@@ -231,7 +237,7 @@ def test_the_cache_gives_the_same_bytes_at_every_size(kind, seed, cache, tmp_pat
         with suppress(gcrt.GCError):
             return [(y.shape, y.tobytes()) for y in model.run(feeds).values()]
 
-    fresh, cached = (gcrt.load(path, scheduler=es31_min) for _ in range(2))
+    fresh, cached = (gcrt.load(path, scheduler=scheduler) for _ in range(2))
     assert results(fresh, runs[0]) == results(cached, runs[0])
     assert is_from_cache(cached) or "depend on data" in cached.cache_report()
     for feeds in runs[1:]:

@@ -98,7 +98,7 @@ def test_harris(size, gradient, block, border):
     across, down = (each / (2 ** (gradient - 1) * 255 * block) for each in slopes(image, gradient, border))
     xx, yy, xy = (correlated(each, np.ones((block, block)), border, 0) for each in (across**2, down**2, across * down))
     scores = xx * yy - xy * xy - 0.04 * (xx + yy) ** 2
-    if size == "photo" and border is BorderMode.REPLICATE:
+    if size == "noisy photo" and border is BorderMode.REPLICATE:
         opencv = cv2.cornerHarris(image, block, gradient, 0.04, borderType=cv2.BORDER_REPLICATE)
         np.testing.assert_allclose(scores, opencv, atol=1e-5 * scores.max())
     scores = peaks(scores * (scores > 1e-5))
