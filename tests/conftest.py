@@ -19,6 +19,12 @@ os.environ["XDG_CACHE_HOME"] = test_cache.name
 os.environ.pop("GCRT_CACHE", None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def children_use_the_systems_malloc():
+    """The programs that tests start run as a user's do, without the allocator that tools/test preloads."""
+    os.environ["LD_PRELOAD"] = os.environ.get("LD_PRELOAD", "").removeprefix("libmimalloc.so ")
+
+
 @pytest.fixture(scope="session")
 def es31_min():
     """A scheduler on a second context, held to the limits that ES 3.1 guarantees."""

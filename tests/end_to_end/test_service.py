@@ -3,8 +3,9 @@
 import gc
 import queue
 import random
-import resource
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -26,11 +27,6 @@ def network(digits):
 
 def image(seed):
     return noise(1, 1, 8, 8, seed=seed)
-
-
-def resident_megabytes():
-    with open("/proc/self/statm") as statm:
-        return int(statm.read().split()[1]) * resource.getpagesize() / 2**20
 
 
 def test_load_on_one_thread_run_on_four_and_drop_on_a_fifth(network):
@@ -90,22 +86,34 @@ def test_waiting_for_the_gpu_lets_other_threads_run():
     assert sum(start < moment < end for moment in ticks) >= 12  # holding the GIL would allow a tick or two per run
 
 
-def test_runs_and_load_cycles_leave_objects_and_memory_flat(network):
-    context, x = gcrt.GCScheduler.get().context, image(0)
+LOAD_CYCLES = """
+import pathlib, resource, sys, numpy as np, gcrt
 
-    def cycles(count, runs):
-        for _ in range(count):
-            with gcrt.load(network) as model:
-                for _ in range(runs):
-                    model.run(x)
-        return context.count(), resident_megabytes()
+network = pathlib.Path(sys.argv[1]).read_bytes()
+context, x = gcrt.GCScheduler.get().context, np.ones((1, 1, 8, 8), "f")
 
-    gc.collect()
-    objects, memory = cycles(20, 10)
-    for count, runs in ((1, 2000), (300, 1)):
-        objects_now, memory_now = cycles(count, runs)
-        assert objects_now == objects
-        assert memory_now < memory + 8
+def resident_megabytes():
+    with open("/proc/self/statm") as statm:
+        return int(statm.read().split()[1]) * resource.getpagesize() / 2**20
+
+def cycles(count, runs):
+    for _ in range(count):
+        with gcrt.load(network) as model:
+            for _ in range(runs):
+                model.run(x)
+    return context.count(), resident_megabytes()
+
+objects, memory = cycles(20, 10)
+for count, runs in ((1, 2000), (300, 1)):
+    objects_now, memory_now = cycles(count, runs)
+    assert objects_now == objects, (objects_now, objects)
+    assert memory_now < memory + 8, (memory_now, memory)
+"""
+
+
+def test_runs_and_load_cycles_leave_objects_and_memory_flat(digits):
+    """In a new process, where a leak cannot hide in memory that other tests have freed."""
+    subprocess.run([sys.executable, "-c", LOAD_CYCLES, digits / "model.onnx"], check=True)
 
 
 def test_result_repeats_bit_for_bit_whatever_pooled_memory_held(network):
