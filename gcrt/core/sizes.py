@@ -146,7 +146,7 @@ class Size(Live, _AsInt):
 
 
 Dim = int | Size  # tells the reader that a number may vary; to the type checker, a plain `int` may too
-_WHOLE = (Size, int, numbers.Integral)  # the test for the last is slow, so `int` comes before it
+_WHOLE: Any = (Size, int, numbers.Integral)  # the test for the last is slow, so `int` comes before it
 
 
 def symbol(symbols: Symbols, value: float, least: float = -math.inf, name: str | None = None) -> tuple[int, Any]:
