@@ -1,6 +1,7 @@
 """The `gcrt` command. Exit 0: fine. Exit 1: a check found something. Exit 2: bad usage, bad input or no device."""
 
 import importlib
+import io
 import os
 import sys
 import traceback
@@ -64,3 +65,5 @@ def main() -> None:
 
     On a new machine, start with `gcrt info` and `gcrt selftest`. `gcrt COMMAND --help` lists a command's options.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be beyond the locale's encoding

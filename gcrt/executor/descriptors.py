@@ -1,7 +1,6 @@
 """A dma-buf as the kernel has it: which buffer a descriptor stands for, and reading it through a mapping."""
 
 import errno
-import fcntl
 import mmap
 import os
 import struct
@@ -92,6 +91,8 @@ def reading(fds: Collection[int]) -> Iterator[None]:
 
 def _sync(fd: int, flags: bytes) -> bool:
     """False for plain shared memory, which needs none."""
+    import fcntl  # Windows has none, and `import gcrt` must work there
+
     while True:
         try:
             fcntl.ioctl(fd, _DMA_BUF_IOCTL_SYNC, flags)

@@ -2,6 +2,7 @@
 
 from .findings import RULES, Finding
 from .launch import Launch
+from .report import Report
 from .validator import Validator
 
-__all__ = ["RULES", "Finding", "Launch", "Validator"]
+__all__ = ["RULES", "Finding", "Launch", "Report", "Validator"]

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from os import PathLike
 from pathlib import Path
 
@@ -24,25 +25,44 @@ _OTHER_KERNEL = re.compile(r"\[\s*numthreads\b|@compute\b")
 _OWN_PREAMBLE = re.compile(r"//[ \t]*gcrt:.*--preamble")
 
 
-def find_shaders(paths: Paths, has_preamble: bool = False) -> tuple[list[Path], dict[Path, str]]:
-    """The shaders to check, and the reason for each that is passed over."""
+def find_shaders(
+    paths: Paths, has_preamble: bool = False, globs: Sequence[str] = (), only_compute: bool = False
+) -> tuple[list[Path], dict[Path, str]]:
+    """The shaders to check, and the reason for each that is passed over.
+
+    A file that matches a glob is checked. So is one that is named, unless `only_compute` has it judged like the others.
+    """
     if isinstance(paths, str | PathLike):
         paths = [paths]
+
+    def judge(file: Path) -> str | None:
+        return "" if any(_matches(file, glob) for glob in globs) else _reason(file, has_preamble)
+
     found: list[Path] = []
     passed_over: dict[Path, str] = {}
     for path in map(Path, paths):
         require(path.is_file() or path.is_dir(), f"there is no file or folder {str(path)!r}")
-        reasons = {path: ""} if path.is_file() else dict(_search(path, has_preamble))
-        inside = [file for file, reason in reasons.items() if not reason]
+        if path.is_dir():
+            reasons = dict(_search(path, judge))
+            others = "".join(printable(f"; skipped {file}: {reason}") for file, reason in reasons.items())
+            message = f"there is no compute shader (*.comp, or see --glob) in the folder {str(path)!r}{others}"
+            require("" in reasons.values(), message)
+        else:
+            reason = judge(path) if only_compute else ""
+            reasons = {path: "it is no shader of its own" if reason is None else reason}
+        found += [file for file, reason in reasons.items() if not reason]
         passed_over |= {file: reason for file, reason in reasons.items() if reason}
-        others = "".join(printable(f"; passed over {file}: {reason}") for file, reason in reasons.items())
-        require(inside, f"there is no compute shader (*.comp) in the folder {str(path)!r}{others}")
-        found += inside
     checked = dict.fromkeys(found)
     return list(checked), {file: reason for file, reason in passed_over.items() if file not in checked}
 
 
-def _search(folder: Path, has_preamble: bool) -> Iterator[tuple[Path, str]]:
+def _matches(file: Path, glob: str) -> bool:
+    """At the end of its path, in any case, and with either kind of slash. `*` also spans folders."""
+    pattern = glob.lower().replace("\\", "/").removeprefix("./").replace("**/", "*")
+    return fnmatchcase(f"/{file.as_posix().lower()}", f"*/{pattern.lstrip('/')}")
+
+
+def _search(folder: Path, judge: Callable[[Path], str | None]) -> Iterator[tuple[Path, str]]:
     """Each shader, with the reason to pass over it, which is empty for one to check."""
     for path in sorted(folder.iterdir()):
         is_hidden = path.name.startswith(".")
@@ -53,18 +73,19 @@ def _search(folder: Path, has_preamble: bool) -> Iterator[tuple[Path, str]]:
             if any(file.suffix.lower() in {*_GLSL, ".spv"} for file in path.rglob("*")):
                 yield path, "a hidden or linked folder is searched only if you name it"
         elif path.is_dir():
-            yield from _search(path, has_preamble)
-        elif path.is_file() and (reason := _reason(path, has_preamble)) is not None:
+            yield from _search(path, judge)
+        elif path.is_file() and (reason := judge(path)) is not None:
             yield path, reason or ("a hidden file is checked only if you name it" if is_hidden else "")
 
 
 def _reason(path: Path, has_preamble: bool) -> str | None:
     """Why the file is passed over. Empty if it is to be checked, and None if it is no shader."""
     ending = path.suffix.lower()
-    if ending == ".comp":
-        return ""
     with path.open("rb") as file:
         data = file.read(MAX_SOURCE_BYTES)
+    if ending == ".comp":
+        is_include = b";" in data and not re.search(rb"\bmain\b|#\s*(version|include)", data)
+        return "it has no #version and no main(), so it is an include" if is_include else ""
     if ending == ".spv":
         if not is_compute_binary(path.read_bytes()):
             return "it is not the SPIR-V of a compute shader"
@@ -91,9 +112,11 @@ def _reason_for_text(text: str, path: Path, has_preamble: bool) -> str | None:
     has_version = bool(VERSION.search(code) if ending in _GLSL else VERSION.match(code.lstrip()))
     gets_version = ending in _GLSL and has_main and (has_preamble or bool(_OWN_PREAMBLE.search(text)))
     if not (has_version or gets_version):
+        if ending in _GLSL and has_main:
+            return "it has no #version; see --preamble"
         if ending in _GLSL:
-            return "it has no #version; see --preamble" if has_main else None
+            return "it has no #version and no main()" if is_named_so else None
         return "its shader is not a file of its own with a #version" if _COMPUTES.search(text) and has_main else None
     if not has_main and "include" not in code:
         return "it has no main()"
-    return "" if computes else "nothing in it shows a compute shader; name it to have it checked"
+    return "" if computes else "nothing in it shows a compute shader; name it, or see --glob"

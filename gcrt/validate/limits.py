@@ -8,7 +8,7 @@ from ..runtime.source import Source
 from .findings import Finding, place
 from .glslang import preprocess
 from .launch import Launch
-from .profiles import PROFILES, Profile
+from .profiles import PROFILES, Profile, option_name, profile_named
 from .spirv import Module, Variable
 
 
@@ -49,22 +49,37 @@ def settle_bindings(module: Module, source: Source) -> None:
 class _Checker:
     module: Module
     source: Source
-    profile: str
+    name: str  # of the profile
+    profile: Profile
 
     def against(
-        self, rule: str, line: Callable[[], int], need: int, what: str, limit: Callable[[Profile], int]
+        self, rule: str, line: Callable[[], int], need: int, what: str, limit: str, axis: int | None = None
     ) -> Iterator[Finding]:
         """`what` has a {} for the need. `line` is a function, as finding it takes the preprocessor."""
-        if need > (allowed := limit(PROFILES[self.profile])):
-            fitting = [
-                name for name, other in PROFILES.items() if need <= limit(other) and other.is_es == self.module.is_es
-            ]
-            others = f"it would fit {' and '.join(fitting)}" if fitting else "no profile would fit"
-            message = f"{what.format(need)}, but the limit of {self.profile} is {allowed}; {others}"
-            yield Finding.at(self.source, line(), rule, message)
 
-    def how_many(self, variables: list[Variable], kind: str, limit: Callable[[Profile], int]) -> Iterator[Finding]:
-        if variables:
+        def allowed(profile: Profile) -> int:
+            return getattr(profile, limit) if axis is None else getattr(profile, limit)[axis]
+
+        if need <= allowed(self.profile):
+            return
+        others = {name: profile_named(name, self.module.is_vulkan) for name in PROFILES if name != self.name}
+        fitting = [name for name, other in others.items() if need <= allowed(other) and other.is_es == self.module.is_es]
+        lifted = [need]
+        if axis is not None:
+            lifted = list(getattr(self.profile, limit))
+            lifted[axis] = need
+        remedy = f"--limit {option_name(limit)}={','.join(map(str, lifted))} lifts it"
+        if fitting:
+            remedy = f"it would fit {' and '.join(fitting)} (see --profile), or {remedy}"
+        message = f"{what.format(need)}, but the limit of {self.name} is {allowed(self.profile)}; {remedy}"
+        yield Finding.at(self.source, line(), rule, message)
+
+    def counted(self, variables: list[Variable]) -> list[Variable]:
+        """Those that take a place. An engine's shaders often include all its blocks, and use a few."""
+        return [each for each in variables if self.profile.counts_unused or each.id in self.module.users]
+
+    def how_many(self, variables: list[Variable], kind: str, limit: str) -> Iterator[Finding]:
+        if variables := self.counted(variables):
             count = sum(variable.instances for variable in variables)
             what = f"the shader has {{}} {kind}"
             yield from self.against("block-count", self.line_of(variables[-1]), count, what, limit)
@@ -83,7 +98,7 @@ class _Checker:
             yield missing_local_size(self.source, 1)
         shape = " x ".join(map(str, module.local_size))
         what = f"the local size {shape} makes {{}} invocations in a work group"
-        yield from self.against("invocations", line, module.invocations, what, lambda at: at.limits.invocations)
+        yield from self.against("invocations", line, module.invocations, what, "invocations")
         for axis, count in enumerate(launch.groups or (1, 1, 1)):
             yield from self.along(axis, count, line)
 
@@ -91,9 +106,9 @@ class _Checker:
         name = "xyz"[axis]
         size = self.module.local_size[axis]
         what = f"local_size_{name} is {{}}"
-        yield from self.against("group-size", line, size, what, lambda at: at.limits.group_size[axis])
+        yield from self.against("group-size", line, size, what, "group_size", axis)
         what = f"the launch has {{}} work groups along {name}"
-        yield from self.against("group-count", line, groups, what, lambda at: at.limits.group_count[axis])
+        yield from self.against("group-count", line, groups, what, "group_count", axis)
 
     def shared_memory(self) -> Iterator[Finding]:
         shared = self.module.declared("shared")
@@ -104,55 +119,55 @@ class _Checker:
 
         need = sum(variable.type.std430[0] for variable in shared)
         what = "the shared variables need {} bytes of shared memory"
-        yield from self.against("shared-memory", line, need, what, lambda at: at.limits.shared_bytes)
+        yield from self.against("shared-memory", line, need, what, "shared_bytes")
 
     def storage_blocks(self, launch: Launch) -> Iterator[Finding]:
-        slots = [(v.binding + k, v, k) for v in self.module.declared("buffer") for k in range(v.instances)]
+        blocks = self.counted(self.module.declared("buffer"))
+        slots = [(v.binding + k, v, k) for v in blocks for k in range(v.instances)]
         if self.module.is_vulkan:  # several may describe one buffer, and an array takes one binding
             slots = list({(v.set, v.binding, k): (0, v, k) for _, v, k in slots}.values())
         slots.sort(key=lambda slot: slot[0])
-        limits = PROFILES[self.profile].limits
-        if len(slots) > limits.blocks:
-            line = self.line_of(slots[limits.blocks][1])
+        if len(slots) > self.profile.blocks:
+            line = self.line_of(slots[self.profile.blocks][1])
             what = "the shader has {} storage blocks"
-            yield from self.against("block-count", line, len(slots), what, lambda at: at.limits.blocks)
+            yield from self.against("block-count", line, len(slots), what, "blocks")
         elif slots:
             binding, variable, _ = slots[-1]
             what = f"block {variable.block.name} at binding {binding} needs {{}} storage bindings"
             yield from self.against(
-                "binding-range", self.line_of(variable), binding + 1, what, lambda at: at.limits.bindings
+                "binding-range", self.line_of(variable), binding + 1, what, "bindings"
             )
         for _, variable, instance in slots:
             size = self.module.unit * (launch.size(variable, instance, self.module.unit) or variable.block.span)
             what = f"block {variable.block.name} has {{}} bytes"
-            yield from self.against("block-size", self.line_of(variable), size, what, lambda at: at.limits.block_bytes)
+            yield from self.against("block-size", self.line_of(variable), size, what, "block_bytes")
 
     @property
     def uniform_blocks(self) -> list[Variable]:
         return [variable for variable in self.module.declared("uniform") if not variable.loose]
 
     def uniforms(self) -> Iterator[Finding]:
-        yield from self.how_many(self.uniform_blocks, "uniform blocks", lambda at: at.uniform_blocks)
+        yield from self.how_many(self.uniform_blocks, "uniform blocks", "uniform_blocks")
         for variable in self.uniform_blocks:
             size = self.module.unit * variable.block.span
             what = f"the uniform block {variable.block.name} has {{}} bytes"
-            yield from self.against("block-size", self.line_of(variable), size, what, lambda at: at.uniform_bytes)
+            yield from self.against("block-size", self.line_of(variable), size, what, "uniform_bytes")
         for variable in self.module.declared("push"):
             size = self.module.unit * variable.block.span
             what = "the push constants have {} bytes"
-            yield from self.against("block-size", self.line_of(variable), size, what, lambda at: at.push_bytes)
+            yield from self.against("block-size", self.line_of(variable), size, what, "push_bytes")
 
     def images(self) -> Iterator[Finding]:
         images = _images(self.module)
         textures = [each for each in self.module.declared("image") if each.block.axes and each not in images]
-        too_many = list(self.how_many(images, "images", lambda at: at.images))
+        too_many = list(self.how_many(images, "images", "images"))
         yield from too_many
         if images and not too_many and not self.module.is_vulkan:
             last = max(images, key=lambda variable: variable.binding + variable.instances)
             units = last.binding + last.instances
             what = f"image {last.name} at binding {last.binding} needs {{}} units"
-            yield from self.against("binding-range", self.line_of(last), units, what, lambda at: at.images)
-        yield from self.how_many(textures, "textures", lambda at: at.textures)
+            yield from self.against("binding-range", self.line_of(last), units, what, "images")
+        yield from self.how_many(textures, "textures", "textures")
 
     def counters(self) -> Iterator[Finding]:
         text = preprocess(self.source.text) if self.module.declared("counter") else ""
@@ -161,7 +176,7 @@ class _Checker:
             line = text.count("\n", 0, last.end()) + 1
             what = "the atomic counters need {} bindings"
             yield from self.against(
-                "binding-range", lambda: line, int(last[1]) + 1, what, lambda at: at.counter_bindings
+                "binding-range", lambda: line, int(last[1]) + 1, what, "counter_bindings"
             )
 
     def line_of(self, block: Variable) -> Callable[[], int]:
@@ -186,12 +201,18 @@ class _Checker:
 
 
 def missing_local_size(source: Source, line: int) -> Finding:
-    message = "the shader declares no local size; add layout(local_size_x = ...) in; before any use of it"
+    message = (
+        "the shader declares no local size; add layout(local_size_x = ...) in; before any use of it, "
+        "or give --local-size if its host adds that"
+    )
     return Finding.at(source, line, "local-size", message)
 
 
-def check_limits(module: Module, source: Source, profile: str, launch: Launch) -> list[Finding]:
-    checker = _Checker(module, source, profile)
+def check_limits(
+    module: Module, source: Source, name: str, launch: Launch, profile: Profile | None = None
+) -> list[Finding]:
+    """Against the profile of that `name`, or against a `profile` that goes by it."""
+    checker = _Checker(module, source, name, profile or profile_named(name, module.is_vulkan))
     return [
         *checker.work_groups(launch),
         *checker.shared_memory(),

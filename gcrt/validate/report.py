@@ -1,30 +1,96 @@
-"""Findings as text for people, and as JSON and SARIF for CI."""
+"""What a run of the validator found: as text for people, and as JSON and SARIF for CI."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from ..core.errors import printable
+from .coverage import Coverage
 from .findings import RULES, Finding
 
+_NAMED_STRETCHES = 3
 
-def as_text(findings: Sequence[Finding]) -> str:
-    lines = []
-    for finding in findings:
+
+@dataclass
+class Report:
+    """The findings of a run, and how much it saw."""
+
+    findings: list[Finding] = field(default_factory=list)
+    shaders: int = 0
+    variants: int = 0  # of all shaders together
+    unchecked: list[str] = field(default_factory=list)  # the variants that the checked run did not see through
+    skipped: dict[Path, str] = field(default_factory=dict)  # with the reasons
+    coverage: Coverage = field(default_factory=Coverage)
+    printed: list[str] = field(default_factory=list)  # by debugPrintfEXT
+    notes: list[str] = field(default_factory=list)  # such as what was invented
+
+    def remarks(self) -> list[str]:
+        """All that the findings leave unsaid."""
+        remarks = [
+            *self.notes,
+            *(f"skipped {path}: {reason}" for path, reason in self.skipped.items()),
+            *(f"unchecked, as it did not run: {name}" for name in self.unchecked),
+        ]
+        if stretches := self.coverage.never_ran():
+            unnamed = len(stretches) - _NAMED_STRETCHES
+            rest = f" and {counted(unnamed, 'other place')}" if unnamed > 0 else ""
+            remarks.append(f"never ran: {', '.join(map(str, stretches[:_NAMED_STRETCHES]))}{rest}")
+        return remarks
+
+    def summary(self) -> str:
+        """Such as "12 shaders: no findings; 41 of 44 lines ran; 3 files skipped"."""
+        has_variants = self.variants > self.shaders
+        subject = counted(self.shaders, "shader") + (f" in {self.variants} variants" if has_variants else "")
+        parts = [f"{subject}: {self.tally()}", str(self.coverage)]
+        if self.unchecked:
+            parts.append(f"{counted(len(self.unchecked), 'variant' if has_variants else 'shader')} unchecked")
+        if self.skipped:
+            parts.append(f"{counted(len(self.skipped), 'file')} skipped")
+        return "; ".join(parts)
+
+    def tally(self) -> str:
+        errors = sum(finding.severity == "error" for finding in self.findings)
+        warnings = len(self.findings) - errors
+        return f"{counted(errors, 'error')}, {counted(warnings, 'warning')}" if self.findings else "no findings"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def as_text(report: Report) -> str:
+    lines = list(report.printed)
+    for finding in report.findings:
         lines.append(f"{finding.file}:{finding.line}: {finding.severity}: {finding.message} [{finding.rule}]")
         if finding.code:
             lines.append(f"    {finding.code.expandtabs(4)}")
     return "\n".join(map(printable, lines))
 
 
-def as_json(findings: Sequence[Finding]) -> str:
+def as_json(report: Report) -> str:
     keys = ("file", "line", "severity", "rule", "message")
-    return json.dumps({"findings": [{key: getattr(finding, key) for key in keys} for finding in findings]}, indent=2)
+    findings = [{key: getattr(finding, key) for key in keys} for finding in report.findings]
+    return json.dumps({"findings": findings, **_extent(report), "printed": report.printed}, indent=2)
 
 
-def as_sarif(findings: Sequence[Finding]) -> str:
+def _extent(report: Report) -> dict[str, Any]:
+    """How much the run saw."""
+    coverage = report.coverage
+    never_ran = [stretch._asdict() for stretch in coverage.never_ran()]
+    return {
+        "shaders": report.shaders,
+        "lines": {"ran": coverage.ran, "total": coverage.total, "never_ran": never_ran},
+        "unchecked": report.unchecked,
+        "skipped": [{"file": str(path), "reason": reason} for path, reason in report.skipped.items()],
+        "notes": report.notes,
+    }
+
+
+def as_sarif(report: Report) -> str:
     rules = [{"id": rule, "shortDescription": {"text": text}} for rule, text in RULES.items()]
     results = [
         {
@@ -40,9 +106,10 @@ def as_sarif(findings: Sequence[Finding]) -> str:
                 }
             ],
         }
-        for finding in findings
+        for finding in report.findings
     ]
-    run = {"tool": {"driver": {"name": "gcrt", "version": version("gcrt"), "rules": rules}}, "results": results}
+    tool = {"driver": {"name": "gcrt", "version": version("gcrt"), "rules": rules}}
+    run = {"tool": tool, "results": results, "properties": _extent(report)}
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
 
@@ -54,4 +121,4 @@ def _uri(path: Path) -> str:
     return path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
 
 
-FORMATS: dict[str, Callable[[Sequence[Finding]], str]] = {"text": as_text, "json": as_json, "sarif": as_sarif}
+FORMATS: dict[str, Callable[[Report], str]] = {"text": as_text, "json": as_json, "sarif": as_sarif}

@@ -1,97 +1,188 @@
 """How a shader is to be checked: from the command line's options, or from the same ones in its own comments."""
 
+import functools
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, blame, require
 from ..core.files import read_arrays
 from ..inputs.images import open_photo
 from ..runtime.source import Defines
-from .launch import SUBGROUP_SIZES, Launch
-from .profiles import profile_named
+from .findings import RULES, Finding
+from .launch import SCHEDULES, SUBGROUP_SIZES, Launch
+from .profiles import PROFILE_NAMES, TYPICAL, GivenLimits, Profile, checked_limits, require_profile
 
-_OPTIONS = (
-    "-D",
-    "-I",
-    "--preamble",
-    "--limits",
-    "--profile",
-    "--groups",
-    "--buffer",
-    "--uniform",
-    "--constant",
-    "--subgroup-size",
-    "--image",
-)
 _COMMENT = re.compile(r"//[ \t]*gcrt:[ \t]*(.*)")
+_WHOLE = r"\s*[0-9]{1,18}\s*"
+
+_Command = Callable[..., Any]
+
+
+def _option(*names: str, takes: str | Sequence[str], help: str) -> click.Option:
+    """Each may be repeated. Where only one value counts, that is the last."""
+    if isinstance(takes, str):
+        return click.Option(names, multiple=True, metavar=takes, help=help)
+    return click.Option(names, multiple=True, type=click.Choice(takes), help=help)
+
+
+_LAUNCH_OPTIONS = [
+    _option("-D", "--define", takes="NAME[=VALUE]", help="Define a macro."),
+    _option("-I", "--include", takes="DIR", help="Also look for included files here."),
+    _option("--preamble", takes="FILE", help="What the host puts before each shader's own lines."),
+    _option(
+        "--each",
+        takes="NAME=VALUE,VALUE...",
+        help="Take each value of a macro or a specialization constant, and each combination of several.",
+    ),
+    _option("--local-size", takes="X[,Y[,Z]]", help="The local size of a shader whose host supplies it."),
+    _option("--groups", takes="X[,Y[,Z]]", help="The real number of work groups."),
+    _option(
+        "--buffer",
+        takes="BLOCK=LENGTH|FILE.npy",
+        help="The length of a block's open array, as a number or as in width*height, or the block's contents. "
+        "BLOCK is its name, instance name or binding.",
+    ),
+    _option("--uniform", takes="NAME=VALUE[,VALUE...]", help="The value of a uniform."),
+    _option("--constant", takes="NAME|ID=VALUE", help="The value of a specialization constant."),
+    _option("--image", takes="NAME=WxH|FILE", help="The size or contents of an image or a texture."),
+]
+_CHECK_OPTIONS = [
+    *_LAUNCH_OPTIONS,
+    _option("--subgroup-size", takes="N", help="The device's subgroup size.  [default: those of the profile]"),
+    _option("--schedule", takes=SCHEDULES, help="Run the groups together, or one after another.  [default: both]"),
+    _option("--print-from", takes="GROUP:INVOCATION", help="Show only what this invocation prints."),
+    _option(
+        "--limits",
+        "--profile",
+        "profile",
+        takes=PROFILE_NAMES,
+        help=f"The profile whose limits to fit.  [default: es31-min for GLSL ES, else {TYPICAL}]",
+    ),
+    _option("--limit", takes="NAME=N", help="Change one limit of the profile, as in blocks=32."),
+    _option("--ignore", takes="RULE", help="Drop this rule's findings."),
+]
+_COMMENT_READER = click.Command("// gcrt:", params=[*_CHECK_OPTIONS], add_help_option=False)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """With no `profile`, GLSL ES gets es31-min, and any other language desktop."""
+    """What the options say. With no `profile`, GLSL ES gets es31-min, and any other language desktop-typical."""
 
     profile: str | None = None
     defines: Defines = field(default_factory=dict)
     launch: Launch = field(default_factory=Launch)
     include: Sequence[Path] = ()
     preamble: Path | None = None
+    each: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # the values of macros and constants
+    limits: GivenLimits = field(default_factory=dict)
+    ignore: Sequence[str] = ()
+    device: Profile | None = None  # what the profile "device" stands for, if not for the default device
+
+    def checked(self) -> "Settings":
+        if self.profile is not None:
+            require_profile(self.profile)
+        for rule in self.ignore:
+            require(rule in RULES, f"there is no rule {rule!r} to ignore; choose from {', '.join(RULES)}")
+        for name, values in self.each.items():
+            is_list = isinstance(values, Sequence) and not isinstance(values, str)
+            require(is_list and values and "" not in values, f"give a list of values for each {name}, such as 4,8,16")
+        return replace(self, launch=self.launch.checked(), limits=checked_limits(self.limits))
 
     @staticmethod
     def parse(options: Mapping[str, Sequence[str]], folder: Path = Path()) -> "Settings":
-        """From the values of each option. Files are looked for from `folder`."""
+        """From the values of each option, under click's name for it. Files are looked for from `folder`."""
 
-        def last(option: str) -> str | None:
-            return options[option][-1] if options.get(option) else None
+        def last(name: str, read: Callable[[str], Any] = str) -> Any:
+            return read(options[name][-1]) if options.get(name) else None
 
-        def pairs(option: str) -> dict[str, str]:
-            return _pairs(option, options.get(option, ()))
+        def pairs(name: str, read: Callable[[str], Any] = str) -> dict[Any, Any]:
+            return {key: read(value) for key, value in _pairs(f"--{name}", options.get(name, ())).items()}
 
-        groups, size, preamble = map(last, ("--groups", "--subgroup-size", "--preamble"))
-        profile = last("--limits") if "--limits" in options else last("--profile")
-        if profile is not None:
-            profile_named(profile)
-        require(size is None or size in map(str, SUBGROUP_SIZES), f"--subgroup-size is {size}; give 1, 2, 4, ... 128")
         launch = Launch(
-            None if groups is None else _groups(groups),
-            {name: _buffer(value, folder) for name, value in pairs("--buffer").items()},
-            pairs("--uniform"),
-            {name: _image(value, folder) for name, value in pairs("--image").items()},
-            pairs("--constant"),
-            None if size is None else int(size),
+            groups=last("groups", lambda text: _counts("--groups", text)),
+            buffers=pairs("buffer", lambda text: _buffer(text, folder)),
+            uniforms=pairs("uniform"),
+            images=pairs("image", lambda text: _image(text, folder)),
+            constants=pairs("constant"),
+            subgroup_size=last("subgroup_size", _subgroup_size),
+            local_size=last("local_size", lambda text: _counts("--local-size", text)),
+            schedule=last("schedule"),
+            print_from=last("print_from", _invocation),
         )
-        defines = _pairs("-D", [text if "=" in text else f"{text}=1" for text in options.get("-D", ())])
-        include = [folder / name for name in options.get("-I", ())]
+        include = tuple(folder / name for name in options.get("include", ()))
         for each in include:
             require(each.is_dir(), f"there is no folder {str(each)!r} to include from")
-        return Settings(profile, defines, launch, include, None if preamble is None else folder / preamble)
+        return Settings(
+            profile=last("profile"),
+            defines=_pairs("-D", [text if "=" in text else f"{text}=1" for text in options.get("define", ())]),
+            launch=launch,
+            include=include,
+            preamble=last("preamble", folder.joinpath),
+            each=pairs("each", _values),
+            limits=pairs("limit", _limit),
+            ignore=tuple(rule for text in options.get("ignore", ()) for rule in _values(text)),
+        ).checked()
 
     @staticmethod
     def of_comments(text: str, folder: Path) -> "Settings":
-        """From lines such as `// gcrt: --groups 4 --uniform n=100`."""
-        options: dict[str, list[str]] = {}
-        for comment in _COMMENT.findall(text):
-            try:
-                words = iter(() if comment.startswith("ignore") else shlex.split(comment))
-            except ValueError as error:
-                raise InvalidArgumentError(str(error)) from None
-            for word in words:
-                option, value = (word[:2], word[2:]) if word[:2] in _OPTIONS else word.partition("=")[::2]
-                require(
-                    option in _OPTIONS, f"there is no option {word!r}; choose from {', '.join(_OPTIONS)}, or ignore"
-                )
-                options.setdefault(option, []).append(value or next(words, ""))
+        """From lines such as `// gcrt: --groups 4 --uniform n=100`. A backslash in them parts a path, on any system."""
+        comments = [comment for comment in _COMMENT.findall(text) if not comment.startswith("ignore")]
+        try:
+            words = [word for comment in comments for word in shlex.split(comment.replace("\\", "/"))]
+            options = _COMMENT_READER.make_context(None, words).params if words else {}
+        except click.NoSuchOption as error:
+            names = ", ".join(option.opts[0] for option in _CHECK_OPTIONS)
+            message = f"there is no option {error.option_name!r}; choose from {names}, or ignore"
+            raise InvalidArgumentError(message) from None
+        except click.UsageError as error:
+            raise InvalidArgumentError(error.format_message()) from None
+        except ValueError as error:
+            raise InvalidArgumentError(str(error)) from None
         return Settings.parse(options, folder)
 
     def over(self, others: "Settings") -> "Settings":
         """`others` fill in what these leave open."""
         merged: Settings = _over(self, others)
-        return replace(merged, launch=_over(self.launch, others.launch), include=[*self.include, *others.include])
+        fixed = {*self.defines, *map(str, self.launch.constants)} - set(self.each)
+        return replace(
+            merged,
+            launch=_over(self.launch, others.launch),
+            include=(*self.include, *others.include),
+            each={name: values for name, values in merged.each.items() if name not in fixed},
+            ignore=(*self.ignore, *others.ignore),
+        )
+
+    def keeps(self, finding: Finding) -> bool:
+        """Whether neither these settings nor a comment on its line drop it."""
+        return finding.rule not in (*self.ignore, *ignored_rules(finding.code))
+
+
+def _with_options(options: Sequence[click.Option], command: _Command) -> _Command:
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> Any:
+        values = {str(option.name): arguments.pop(str(option.name)) for option in options}
+        return command(settings=Settings.parse(values), **arguments)
+
+    # Where click's own decorators put them, the last first
+    vars(wrapper).setdefault("__click_params__", []).extend(reversed(options))
+    return wrapper
+
+
+def launch_options(command: _Command) -> _Command:
+    """Adds the options that say how a shader is built and launched. The click command gets `settings`."""
+    return _with_options(_LAUNCH_OPTIONS, command)
+
+
+def check_options(command: _Command) -> _Command:
+    """Adds those and the ones that say how it is judged, which are all that a comment may give."""
+    return _with_options(_CHECK_OPTIONS, command)
 
 
 def ignored_rules(line: str) -> list[str]:
@@ -115,19 +206,52 @@ def _pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in texts)}
 
 
-def _groups(text: str) -> tuple[int, int, int]:
-    parts = [part.strip() for part in text.split(",")]
-    valid = len(parts) <= 3 and all(re.fullmatch(r"0*[1-9][0-9]{0,17}", part) for part in parts)
-    require(valid, f"--groups takes one to three positive whole numbers, such as 4,1,1, not {text!r}")
+def _values(text: str) -> list[str]:
+    """A comma inside parentheses parts nothing, as in `vec2(0,1),vec2(1,0)`."""
+    values = [""]
+    for part in text.split(","):
+        values[-1] += part
+        if values[-1].count("(") > values[-1].count(")"):
+            values[-1] += ","
+        else:
+            values.append("")
+    require(not values.pop(), f"a parenthesis is not closed in {text!r}")
+    return list(dict.fromkeys(value.strip() for value in values))
+
+
+def _counts(option: str, text: str) -> tuple[int, int, int]:
+    parts = text.split(",")
+    valid = len(parts) <= 3 and all(re.fullmatch(_WHOLE, part) and int(part) for part in parts)
+    require(valid, f"{option} takes one to three positive whole numbers, such as 4,1,1, not {text!r}")
     x, y, z, *_ = *map(int, parts), 1, 1
     return x, y, z
 
 
-def _buffer(text: str, folder: Path) -> int | np.ndarray:
-    if re.fullmatch(r"[0-9]{1,18}", text):
+def _limit(text: str) -> tuple[int, ...]:
+    require(re.fullmatch(f"{_WHOLE}(,{_WHOLE})*", text), f"--limit takes whole numbers, as in blocks=32, not {text!r}")
+    return tuple(map(int, text.split(",")))
+
+
+def _subgroup_size(text: str) -> int:
+    require(text in map(str, SUBGROUP_SIZES), f"--subgroup-size is {text}; give 1, 2, 4, ... 128")
+    return int(text)
+
+
+def _invocation(text: str) -> tuple[int, int]:
+    valid = re.fullmatch(f"{_WHOLE}:{_WHOLE}", text)
+    require(valid, f"--print-from takes a group and an invocation, such as 0:3, not {text!r}")
+    group, invocation = map(int, text.split(":"))
+    return group, invocation
+
+
+def _buffer(text: str, folder: Path) -> int | str | np.ndarray:
+    if re.fullmatch(_WHOLE, text):
         return int(text)
-    require(text.lower().endswith(".npy"), f"--buffer takes a number of elements or a .npy file, not {text!r}")
-    return _array(folder / text)
+    if text.lower().endswith(".npy"):
+        return _array(folder / text)
+    is_formula = re.search(r"[A-Za-z_]|\d\s*[-+*/]", text)
+    require(is_formula, f"--buffer takes a number of elements, a formula of uniforms or a .npy file, not {text!r}")
+    return text
 
 
 def _image(text: str, folder: Path) -> tuple[int, ...] | np.ndarray:

@@ -1,30 +1,48 @@
 """The checks on one shader that need no driver."""
 
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 from ..core.errors import GCError, InvalidArgumentError, ShaderError, UnsupportedError, require
-from ..runtime.library import builtin_folder
-from ..runtime.source import ShaderFile, Source
+from ..runtime.source import Source
 from .checked_run import checked_run, unsupported
-from .dialects import VERSION, Dialect, dialect_of, is_es, read_compute_stage, with_version_first
+from .coverage import Coverage
+from .dialects import VERSION, Dialect, dialect_of, is_es, with_version_first
 from .findings import Finding
 from .glslang import language_errors, preprocess, to_spirv
 from .launch import LaunchKeys, accepted_names, refuse_unknown_names
 from .limits import check_limits, missing_local_size, settle_bindings
-from .profiles import profile_named
+from .profiles import DEVICE, TYPICAL, profile_named
 from .settings import Settings
 from .spirv import Module, read_module
+from .variants import blaming_comments, combinations, own_settings, refuse_unvaried, variant_name, variants
 
 MAX_SOURCE_BYTES = 4 << 20
 
 
 @dataclass
 class ShaderVerdict:
+    """What the checks found in one variant of a shader."""
+
     findings: list[Finding] = field(default_factory=list)
     names: LaunchKeys | None = None  # that the options may give; None if the shader did not compile
     for_driver: tuple[Dialect, Source] | None = None  # unless a driver would only say again what the findings do
+    ran: bool = False  # whether the checked run saw it through
+    coverage: Coverage = field(default_factory=Coverage)
+    printed: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class FileVerdict:
+    """What the checks found in a file."""
+
+    by_variant: Mapping[str, ShaderVerdict]  # the name is empty if nothing varies
+    varied: set[str] = field(default_factory=set)  # the names of `--each` that it has
+    ignore: Sequence[str] = ()  # the rules that its comments turn off
 
 
 @lru_cache(maxsize=64)
@@ -44,21 +62,33 @@ def without_module(source: Source, error: ShaderError | UnsupportedError) -> Fin
     return unsupported(source, 1, str(error))
 
 
-def check_file(path: Path, settings: Settings) -> ShaderVerdict:
+def check_file(path: Path, settings: Settings) -> FileVerdict:
     """Bad options raise. Whatever else goes wrong is a finding of this file."""
     require(path.stat().st_size <= MAX_SOURCE_BYTES, f"{path} is larger than {MAX_SOURCE_BYTES >> 20} MiB")
     try:
-        return _check_binary(path, settings) if path.suffix.lower() == ".spv" else _check_text(path, settings)
+        return _binary_verdict(path, settings) if path.suffix.lower() == ".spv" else _text_verdict(path, settings)
     except ShaderError as error:
         message = str(error).split(f":{error.line}: ", 1)[-1]
-        return ShaderVerdict([Finding(error.file or str(path), error.line or 1, "error", "compile", message)])
+        finding = Finding(error.file or str(path), error.line or 1, "error", "compile", message)
     except GCError:
         raise
     except Exception as error:
         message = (
             f"the validator failed ({type(error).__name__}: {error}), so the shader is unchecked; please report it"
         )
-        return ShaderVerdict([Finding(str(path), 1, "warning", "unsupported", message)])
+        finding = Finding(str(path), 1, "warning", "unsupported", message)
+    return FileVerdict({"": ShaderVerdict([finding])}, set(settings.each))
+
+
+def _binary_verdict(path: Path, settings: Settings) -> FileVerdict:
+    """Only its constants can vary."""
+    names = list(settings.each)
+    if names:
+        with suppress(GCError):  # which each variant then reports
+            constants = accepted_names(read_module(path.read_bytes())).constants
+            names = [name for name in names if name in constants]
+    chosen = combinations(settings, names, names)
+    return FileVerdict({variant_name(values): _check_binary(path, each) for values, each in chosen}, set(names))
 
 
 def _check_binary(path: Path, settings: Settings) -> ShaderVerdict:
@@ -78,14 +108,20 @@ def _without_text(path: Path, lines: int) -> Source:
     return Source("\n" * lines, tuple((str(path), line + 1) for line in range(max(lines, 1))))
 
 
-def _check_text(path: Path, given: Settings) -> ShaderVerdict:
-    try:
-        own = Settings.of_comments(read_compute_stage(path), path.parent)
-    except InvalidArgumentError as error:
-        raise ShaderError(f"a `// gcrt:` comment is wrong: {error}") from None
-    settings = given.over(own)
-    folders = [*settings.include, builtin_folder()]
-    written = ShaderFile(path, folders, read_compute_stage, settings.preamble).source(settings.defines)
+def _text_verdict(path: Path, given: Settings) -> FileVerdict:
+    own = own_settings(path)
+    shaders = variants(path, given, own)
+    verdicts = {variant.name: _check_text(variant.source, variant.settings) for variant in shaders}
+    names = [verdict.names for verdict in verdicts.values()]
+    varied = set(shaders[0].values)
+    with blaming_comments():
+        refuse_unvaried(own.each.keys() & given.over(own).each.keys(), varied)
+        if all(names):
+            refuse_unknown_names(own.launch, list(filter(None, names)))
+    return FileVerdict(verdicts, varied, own.ignore)
+
+
+def _check_text(written: Source, settings: Settings) -> ShaderVerdict:
     source = with_version_first(written) if is_es(written) else written
     findings = []
     if source is not written:
@@ -99,10 +135,6 @@ def _check_text(path: Path, given: Settings) -> ShaderVerdict:
         module = load_module(source, dialect, constants)
     except (ShaderError, UnsupportedError) as error:
         return ShaderVerdict([*findings, without_module(source, error)])
-    try:
-        refuse_unknown_names(own.launch, [accepted_names(module)])
-    except InvalidArgumentError as error:
-        raise ShaderError(f"a `// gcrt:` comment is wrong: {error}") from None
     verdict = _check_module(module, source, settings, dialect)
     verdict.findings[:0] = findings
     return verdict
@@ -130,9 +162,18 @@ def _compile(source: Source) -> tuple[Dialect | None, list[Finding]]:
 
 
 def _check_module(module: Module, source: Source, settings: Settings, dialect: Dialect | None) -> ShaderVerdict:
-    profile = settings.profile or ("es31-min" if module.is_es else "desktop")
-    findings = check_limits(module, source, profile, settings.launch)
+    launch = settings.launch
+    name = settings.profile or ("es31-min" if module.is_es else TYPICAL)
+    profile = settings.device if name == DEVICE and settings.device else profile_named(name, module.is_vulkan)
+    profile = profile.with_limits(settings.limits)
+    findings = check_limits(module, source, f"{name} with --limit" if settings.limits else name, launch, profile)
     verdict = ShaderVerdict(findings, accepted_names(module), (dialect, source) if dialect and not findings else None)
-    if not any(finding.rule == "group-count" for finding in findings):
-        findings += checked_run(module, source, settings.launch, profile_named(profile).subgroup_sizes).findings
+    if any(finding.rule == "group-count" and settings.keeps(finding) for finding in findings):
+        return verdict
+
+    result = checked_run(module, source, launch, profile.subgroup_sizes)
+    findings += result.findings
+    verdict.ran = bool(result.lines) and not any(finding.rule == "unsupported" for finding in result.findings)
+    verdict.coverage = Coverage.of(source, result.lines if verdict.ran else (), result.code_lines)
+    verdict.printed = result.printed
     return verdict

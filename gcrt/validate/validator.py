@@ -1,12 +1,13 @@
 """All the checks, on files and on the shaders of folders."""
 
 import multiprocessing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import ShaderError
 from ..gl.context import Context
@@ -16,18 +17,23 @@ from .dialects import Dialect
 from .findings import Finding
 from .folders import Paths, find_shaders
 from .launch import Launch, refuse_unknown_names
-from .profiles import profile_named
-from .settings import Settings, ignored_rules
-from .shader import ShaderVerdict, check_file
+from .profiles import GivenLimits, device_profile
+from .report import Report
+from .settings import Settings
+from .shader import FileVerdict, check_file
+from .variants import merged_findings, refuse_unvaried
 
 _FEW_FILES = 4  # fewer are checked before other processes would have started
+_MOST_JOBS = 61  # that Windows can wait for
 
 
 @dataclass
 class Validator:
-    """Checks shaders for one launch. With a `context`, its driver compiles those whose language it speaks.
+    """A checker of shaders for one launch. With a `context`, its driver compiles those whose language it speaks.
 
-    With no `profile`, GLSL ES gets es31-min, and any other language desktop. `jobs` are processes.
+    With no `profile`, GLSL ES gets es31-min, and any other language desktop-typical. `jobs` are processes.
+    The other fields are the command's options: `each={"TILE": [4, 8]}`, `limits={"blocks": 32}`, `ignore=["loop-cap"]`.
+    `report` tells all that the last `check` found, what ran and what was skipped.
     """
 
     profile: str | None = None
@@ -37,38 +43,77 @@ class Validator:
     include: Sequence[str | PathLike[str]] = ()
     preamble: str | PathLike[str] | None = None
     jobs: int = 1
-    checked: int = field(default=0, init=False)  # how many shaders the last `check` found
-    passed_over: dict[Path, str] = field(default_factory=dict, init=False)  # the shaders that it left out, and why
+    each: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    limits: GivenLimits = field(default_factory=dict)
+    ignore: Sequence[str] = ()
+    glob: Sequence[str] = ()
+    only_compute: bool = False
+    report: Report = field(default_factory=Report, init=False)
 
     def __post_init__(self) -> None:
-        if self.profile is not None:
-            profile_named(self.profile)
-        self.launch = self.launch.checked()
+        self.launch = self._settings().launch
+
+    @property
+    def passed_over(self) -> dict[Path, str]:
+        """The files that the last `check` skipped, and why."""
+        return self.report.skipped
 
     def check(self, paths: Paths, progress: Callable[[int, int], object] = lambda done, total: None) -> list[Finding]:
         """The findings in these files, and in the shaders in and below these folders."""
-        files, self.passed_over = find_shaders(paths, self.preamble is not None)
-        self.checked = len(files)
-        findings, names = [], []
-        for verdict in self._verdicts(files):
-            findings += verdict.findings
-            if self.context and verdict.for_driver:
-                findings += driver_findings(*verdict.for_driver, self.context)
-            names.append(verdict.names)
-            progress(len(names), len(files))
-        if all(names):  # a shader that did not compile might have had any name
+        settings = self._settings()
+        files, skipped = find_shaders(paths, self.preamble is not None, _listed(self.glob), self.only_compute)
+        self.report = Report(shaders=len(files), skipped=skipped)
+        names = []
+        varied: set[str] = set()
+        for done, (path, verdict) in enumerate(zip(files, self._verdicts(files, settings)), 1):
+            self._record(path, verdict, replace(settings, ignore=(*settings.ignore, *verdict.ignore)))
+            names += [variant.names for variant in verdict.by_variant.values()]
+            varied |= verdict.varied
+            progress(done, len(files))
+        if files and all(names):  # a shader that did not compile might have had any name
             refuse_unknown_names(self.launch, list(filter(None, names)))
-        return [finding for finding in dict.fromkeys(findings) if finding.rule not in ignored_rules(finding.code)]
+            refuse_unvaried(settings.each, varied)
+        self.report.findings = list(dict.fromkeys(self.report.findings))
+        return self.report.findings
 
-    def _verdicts(self, files: list[Path]) -> Iterator[ShaderVerdict]:
-        preamble = None if self.preamble is None else Path(self.preamble)
-        settings = Settings(self.profile, self.defines, self.launch, list(map(Path, self.include)), preamble)
+    def _settings(self) -> Settings:
+        return Settings(
+            self.profile,
+            self.defines,
+            self.launch,
+            list(map(Path, self.include)),
+            None if self.preamble is None else Path(self.preamble),
+            self.each,
+            self.limits,
+            _listed(self.ignore),
+            self.context and device_profile(self.context),
+        ).checked()
+
+    def _verdicts(self, files: list[Path], settings: Settings) -> Iterator[FileVerdict]:
         check = partial(check_file, settings=settings)
         if self.jobs == 1 or len(files) < _FEW_FILES:
             yield from map(check, files)
             return
-        with ProcessPoolExecutor(min(self.jobs, len(files)), multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(min(self.jobs, len(files), _MOST_JOBS), multiprocessing.get_context("spawn")) as pool:
             yield from pool.map(check, files)
+
+    def _record(self, path: Path, verdict: FileVerdict, settings: Settings) -> None:
+        report = self.report
+        findings = {}
+        for name, variant in verdict.by_variant.items():
+            from_driver = driver_findings(*variant.for_driver, self.context) if self.context and variant.for_driver else []
+            findings[name] = list(filter(settings.keeps, variant.findings + from_driver))
+            report.coverage.add(variant.coverage)
+            report.printed += [f"{line} (with {name})" if name else line for line in variant.printed]
+            if not variant.ran:
+                report.unchecked.append(f"{path} (with {name})" if name else str(path))
+        report.variants += len(findings)
+        report.findings += merged_findings(findings)
+        report.notes += dict.fromkeys(f"{path}: {note}" for each in verdict.by_variant.values() for note in each.notes)
+
+
+def _listed(given: Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
 
 
 def driver_findings(dialect: Dialect, source: Source, context: Context) -> list[Finding]:

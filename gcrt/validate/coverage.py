@@ -1,0 +1,87 @@
+"""Which lines of the shaders' files ran in checked runs."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from ..runtime.source import GENERATED, Source
+
+
+class Stretch(NamedTuple):
+    """Lines of code that never ran, with none between them that did."""
+
+    file: str
+    first: int
+    last: int
+    lines: int  # those that hold code
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.first}" + (f"-{self.last}" if self.last > self.first else "")
+
+
+@dataclass
+class Coverage:
+    """A record of each file's lines that hold code, and of whether each ran."""
+
+    files: dict[str, dict[int, bool]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(source: Source, lines: Collection[int], code_lines: Collection[int]) -> "Coverage":
+        """From the `lines` that ran and the `code_lines`, which both count in the assembled text."""
+        by_origin: dict[str, dict[int, bool]] = {}
+        for line, (file, number) in enumerate(source.origins, 1):
+            if line in code_lines and file != GENERATED:
+                known = by_origin.setdefault(file, {})
+                known[number] = known.get(number, False) or line in lines
+        coverage = Coverage()
+        for file, known in by_origin.items():
+            coverage.add(Coverage({str(short_path(Path(file))): known}))
+        return coverage
+
+    def add(self, other: "Coverage") -> None:
+        """A line ran if it ran in either."""
+        for file, lines in other.files.items():
+            known = self.files.setdefault(file, {})
+            for number, ran in lines.items():
+                known[number] = known.get(number, False) or ran
+
+    @property
+    def ran(self) -> int:
+        return sum(sum(lines.values()) for lines in self.files.values())
+
+    @property
+    def total(self) -> int:
+        return sum(map(len, self.files.values()))
+
+    def __str__(self) -> str:
+        return f"{self.ran} of {self.total} lines ran"
+
+    def never_ran(self) -> list[Stretch]:
+        """The longest first."""
+        return sorted(self._stretches(), key=lambda stretch: -stretch.lines)
+
+    def _stretches(self) -> Iterator[Stretch]:
+        for file, lines in self.files.items():
+            for ran, neighbours in groupby(sorted(lines), lines.get):
+                if not ran:
+                    numbers = list(neighbours)
+                    yield Stretch(file, numbers[0], numbers[-1], len(numbers))
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """As LCOV. Its readers open every source, so a shader that is no file is left out."""
+        records = []
+        for file, lines in sorted(self.files.items()):
+            if Path(file).is_file():
+                counts = [f"DA:{number},{int(ran)}" for number, ran in sorted(lines.items())]
+                records += [f"SF:{file}", *counts, f"LF:{len(lines)}", f"LH:{sum(lines.values())}", "end_of_record"]
+        text = "".join(f"{record}\n" for record in records)
+        Path(path).write_text(text, encoding="utf-8", errors="surrogateescape", newline="\n")
+
+
+def short_path(path: Path) -> Path:
+    """One name for a file, however it was reached: relative to the working folder if it lies below that."""
+    path, here = path.resolve(), Path.cwd().resolve()
+    return path.relative_to(here) if path.is_relative_to(here) else path
