@@ -1,7 +1,7 @@
 """What a shader's declarations need, against what a profile guarantees."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..runtime.source import Source
@@ -63,7 +63,9 @@ class _Checker:
         if need <= allowed(self.profile):
             return
         others = {name: profile_named(name, self.module.is_vulkan) for name in PROFILES if name != self.name}
-        fitting = [name for name, other in others.items() if need <= allowed(other) and other.is_es == self.module.is_es]
+        fitting = [
+            name for name, other in others.items() if need <= allowed(other) and other.is_es == self.module.is_es
+        ]
         lifted = [need]
         if axis is not None:
             lifted = list(getattr(self.profile, limit))
@@ -84,20 +86,13 @@ class _Checker:
             what = f"the shader has {{}} {kind}"
             yield from self.against("block-count", self.line_of(variables[-1]), count, what, limit)
 
-    def local_size_line(self) -> int | None:
-        found = _declaration(self.source, r"(?i)\blocal_size_[xyz](_id)?\s*=")
-        return found[0] if found else None
-
     def work_groups(self, launch: Launch) -> Iterator[Finding]:
         module = self.module
 
         def line() -> int:
-            return self.local_size_line() or 1
+            return _local_size_line(self.source) or 1
 
-        if module.invocations == 1 and self.source.text.strip() and self.local_size_line() is None:
-            yield missing_local_size(self.source, 1)
-        shape = " x ".join(map(str, module.local_size))
-        what = f"the local size {shape} makes {{}} invocations in a work group"
+        what = f"the local size {shape_text(module.local_size)} makes {{}} invocations in a work group"
         yield from self.against("invocations", line, module.invocations, what, "invocations")
         for axis, count in enumerate(launch.groups or (1, 1, 1)):
             yield from self.along(axis, count, line)
@@ -134,9 +129,7 @@ class _Checker:
         elif slots:
             binding, variable, _ = slots[-1]
             what = f"block {variable.block.name} at binding {binding} needs {{}} storage bindings"
-            yield from self.against(
-                "binding-range", self.line_of(variable), binding + 1, what, "bindings"
-            )
+            yield from self.against("binding-range", self.line_of(variable), binding + 1, what, "bindings")
         for _, variable, instance in slots:
             size = self.module.unit * (launch.size(variable, instance, self.module.unit) or variable.block.span)
             what = f"block {variable.block.name} has {{}} bytes"
@@ -175,9 +168,7 @@ class _Checker:
         if last := max(declared, key=lambda match: int(match[1]), default=None):
             line = text.count("\n", 0, last.end()) + 1
             what = "the atomic counters need {} bindings"
-            yield from self.against(
-                "binding-range", lambda: line, int(last[1]) + 1, what, "counter_bindings"
-            )
+            yield from self.against("binding-range", lambda: line, int(last[1]) + 1, what, "counter_bindings")
 
     def line_of(self, block: Variable) -> Callable[[], int]:
         return lambda: _block_declaration(self.source, block)[0]
@@ -198,6 +189,20 @@ class _Checker:
                     )
                     yield Finding.at(self.source, late, "binding-clash", message)
                     break
+
+
+def shape_text(local_size: Sequence[int]) -> str:
+    return " x ".join(map(str, local_size))
+
+
+def _local_size_line(source: Source) -> int | None:
+    found = _declaration(source, r"(?i)\blocal_size_[xyz](_id)?\s*=")
+    return found[0] if found else None
+
+
+def lacks_local_size(module: Module, source: Source) -> bool:
+    """SPIR-V then has a size of one."""
+    return module.invocations == 1 and _local_size_line(source) is None
 
 
 def missing_local_size(source: Source, line: int) -> Finding:

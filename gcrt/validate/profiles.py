@@ -82,9 +82,7 @@ PROFILES = {
 PROFILE_NAMES = (*PROFILES, DEVICE)
 
 # Under Vulkan, that report has 2^20 descriptors of each kind.
-_TYPICAL_FOR_VULKAN = PROFILES[TYPICAL].with_limits(
-    dict.fromkeys(("blocks", "images", "textures", "uniform_blocks"), 1 << 20)
-)
+_TYPICAL_FOR_VULKAN = PROFILES[TYPICAL]._replace(blocks=2**20, images=2**20, textures=2**20, uniform_blocks=2**20)
 
 # GL's names for the limits that gcrt's own kernels never come near
 _QUERIES = {

@@ -1,7 +1,7 @@
 """What a run of the validator found: as text for people, and as JSON and SARIF for CI."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -62,9 +62,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def as_text(report: Report) -> str:
-    lines = list(report.printed)
-    for finding in report.findings:
+def as_text(findings: Sequence[Finding], printed: Sequence[str] = ()) -> str:
+    lines = list(printed)
+    for finding in findings:
         lines.append(f"{finding.file}:{finding.line}: {finding.severity}: {finding.message} [{finding.rule}]")
         if finding.code:
             lines.append(f"    {finding.code.expandtabs(4)}")
@@ -121,4 +121,8 @@ def _uri(path: Path) -> str:
     return path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
 
 
-FORMATS: dict[str, Callable[[Report], str]] = {"text": as_text, "json": as_json, "sarif": as_sarif}
+FORMATS: dict[str, Callable[[Report], str]] = {
+    "text": lambda report: as_text(report.findings, report.printed),
+    "json": as_json,
+    "sarif": as_sarif,
+}

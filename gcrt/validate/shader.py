@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,14 +10,15 @@ from ..core.errors import GCError, InvalidArgumentError, ShaderError, Unsupporte
 from ..runtime.source import Source
 from .checked_run import checked_run, unsupported
 from .coverage import Coverage
+from .debug_lines import source_of
 from .dialects import VERSION, Dialect, dialect_of, is_es, with_version_first
 from .findings import Finding
 from .glslang import language_errors, preprocess, to_spirv
 from .launch import LaunchKeys, accepted_names, refuse_unknown_names
-from .limits import check_limits, missing_local_size, settle_bindings
+from .limits import check_limits, lacks_local_size, missing_local_size, settle_bindings, shape_text
 from .profiles import DEVICE, TYPICAL, profile_named
 from .settings import Settings
-from .spirv import Module, read_module
+from .spirv import Module, read_module, specialized
 from .variants import blaming_comments, combinations, own_settings, refuse_unvaried, variant_name, variants
 
 MAX_SOURCE_BYTES = 4 << 20
@@ -93,19 +94,20 @@ def _binary_verdict(path: Path, settings: Settings) -> FileVerdict:
 
 def _check_binary(path: Path, settings: Settings) -> ShaderVerdict:
     """Lines are those that the file's debug information gives, if it has any."""
+    lineless = Source("\n", ((str(path), 1),))
     try:
         module = read_module(path.read_bytes(), settings.launch.constants)
     except UnsupportedError as error:
-        return ShaderVerdict([without_module(_without_text(path, 1), error)])
+        return ShaderVerdict([without_module(lineless, error)])
     except InvalidArgumentError as error:
         raise ShaderError(str(error)) from None
     module.is_vulkan = True
-    last_line = min(max(at.line for at in module.instructions()), MAX_SOURCE_BYTES)
-    return _check_module(module, _without_text(path, last_line), settings, None)
-
-
-def _without_text(path: Path, lines: int) -> Source:
-    return Source("\n" * lines, tuple((str(path), line + 1) for line in range(max(lines, 1))))
+    source = source_of(module, path)
+    verdict = _check_module(module, source, settings, None)
+    if source == lineless:
+        verdict.coverage = Coverage()
+        verdict.notes.append("it names no source lines, so none are counted; compile it with -g")
+    return verdict
 
 
 def _text_verdict(path: Path, given: Settings) -> FileVerdict:
@@ -162,12 +164,26 @@ def _compile(source: Source) -> tuple[Dialect | None, list[Finding]]:
 
 
 def _check_module(module: Module, source: Source, settings: Settings, dialect: Dialect | None) -> ShaderVerdict:
+    """A binary has no `dialect`."""
     launch = settings.launch
+    notes = []
+    if launch.local_size:
+        module = _with_local_size(module, launch.local_size)
+        if module.local_size != launch.local_size:
+            notes.append(
+                f"its local size is {shape_text(module.local_size)}, as --local-size changes no size that it fixes"
+            )
+        x, y, z = module.local_size
+        launch = replace(launch, local_size=(x, y, z))
+
     name = settings.profile or ("es31-min" if module.is_es else TYPICAL)
     profile = settings.device if name == DEVICE and settings.device else profile_named(name, module.is_vulkan)
     profile = profile.with_limits(settings.limits)
     findings = check_limits(module, source, f"{name} with --limit" if settings.limits else name, launch, profile)
-    verdict = ShaderVerdict(findings, accepted_names(module), (dialect, source) if dialect and not findings else None)
+    if dialect and lacks_local_size(module, source):
+        findings.insert(0, missing_local_size(source, 1))
+    for_driver = (dialect, source) if dialect and not findings else None
+    verdict = ShaderVerdict(findings, accepted_names(module), for_driver, notes=notes)
     if any(finding.rule == "group-count" and settings.keeps(finding) for finding in findings):
         return verdict
 
@@ -177,3 +193,9 @@ def _check_module(module: Module, source: Source, settings: Settings, dialect: D
     verdict.coverage = Coverage.of(source, result.lines if verdict.ran else (), result.code_lines)
     verdict.printed = result.printed
     return verdict
+
+
+def _with_local_size(module: Module, given: Sequence[int]) -> Module:
+    """A host can set only the axes that are specialization constants."""
+    axes = zip(module.size_numbers, module.local_size, given)
+    return specialized(module, local_size=[own if number is None else size for number, own, size in axes])

@@ -86,7 +86,7 @@ class Validator:
             self.each,
             self.limits,
             _listed(self.ignore),
-            self.context and device_profile(self.context),
+            device_profile(self.context) if self.context else None,
         ).checked()
 
     def _verdicts(self, files: list[Path], settings: Settings) -> Iterator[FileVerdict]:
@@ -101,7 +101,9 @@ class Validator:
         report = self.report
         findings = {}
         for name, variant in verdict.by_variant.items():
-            from_driver = driver_findings(*variant.for_driver, self.context) if self.context and variant.for_driver else []
+            from_driver = (
+                driver_findings(*variant.for_driver, self.context) if self.context and variant.for_driver else []
+            )
             findings[name] = list(filter(settings.keeps, variant.findings + from_driver))
             report.coverage.add(variant.coverage)
             report.printed += [f"{line} (with {name})" if name else line for line in variant.printed]

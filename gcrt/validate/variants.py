@@ -73,7 +73,9 @@ def combinations(
     """Each choice of values for `names`, and the settings with it. Those that are no `constants` are macros."""
     lists = [settings.each[name] for name in names]
     count = prod(map(len, lists))
-    require(count <= MAX_VARIANTS, f"--each makes {count:,} variants of a shader; give at most {MAX_VARIANTS} at a time")
+    require(
+        count <= MAX_VARIANTS, f"--each makes {count:,} variants of a shader; give at most {MAX_VARIANTS} at a time"
+    )
     for choice in product(*lists):
         values = dict(zip(names, choice))
         specialized = {name: value for name, value in values.items() if name in constants}
