@@ -1,14 +1,16 @@
 """A user's own kernel, lowered: its bindings, borders, window and layout uniforms (shaders/tensor.glsl)."""
 
 import math
+import re
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..compiler.lowering import Lowered
-from ..core.errors import blame, require
-from ..core.types import Shape, ceil_div, require_kind, round_up
+from ..core.errors import UnsupportedError, blame, require
+from ..core.layout import Layout
+from ..core.types import Shape, ceil_div, require_finite, require_kind, round_up
 from ..gl.limits import Device
 from ..gl.program import Program
 from ..kernels.movement.border import fill_border
@@ -23,7 +25,11 @@ from ..runtime.tensor_info import TensorInfo
 from ..runtime.tensor_shape import TensorShape
 from .arguments import border_value
 from .axes import higher_axes_in_use
+from .parts import Part, cut, sign_of_launch
 from .window import Window
+
+_ASSUMED_FLOPS = 256  # for each position of a kernel that states none
+_HIGHER_SIZE = re.compile(r"\.\s*size\b(?!\s*\.\s*x\b)")
 
 
 class _Argument(NamedTuple):
@@ -53,6 +59,11 @@ class CustomKernel:
         self._outputs = dict(outputs)
         self._border = BorderSize.of(border)
         self._mode = require_kind(mode, BorderMode, "border_mode")
+        require(
+            self._border.empty() or not any(tensor.dtype.names for tensor in inputs.values()),
+            "a tensor of records has no border; clamp the positions in the shader",
+        )
+        require(require_finite(kernel.flops, "kernel.flops") >= 0, "kernel.flops must not be negative")
         self._values = {name: border_value(value, tensor.info()) for name, tensor in inputs.items()}
         whole = Window()
         whole.use_tensor_dimensions(_four_axes(next(iter(outputs.values())).shape))
@@ -89,7 +100,8 @@ class CustomKernel:
                 f"to read the border of {name!r}, the shader must address it through `uniform Tensor {name};`",
             )
             prepare = self._target if writes else self._source
-            argument = prepare(scheduler.device, name, strided)
+            holds_records = bool(tensors[name].dtype.names)
+            argument = prepare(scheduler.device, name, strided and not holds_records)
             before += argument.before
             after += argument.after
 
@@ -99,23 +111,57 @@ class CustomKernel:
             size = max(round_up(end_byte, 4) - start, 4)
             holds = tensors[name].dtype, tensors[name].shape
             bindings.append(Binding(slot, view.storage, start, size, writes, holds))
-            uniforms[f"{name}.size"] = view.shape[::-1]
-            uniforms[f"{name}.stride"] = view.layout.strides[::-1]
-            uniforms[f"{name}.first"] = view.layout.offset - start // view.dtype.itemsize
+            layout = Layout.dense(_four_axes(tensors[name].shape)) if holds_records else view.layout
+            uniforms[f"{name}.size"] = layout.shape[::-1]
+            uniforms[f"{name}.stride"] = layout.strides[::-1]
+            uniforms[f"{name}.first"] = layout.offset - start // view.dtype.itemsize
 
-        with blame(kernel.shader):
-            x, y, z = self._invocations(scheduler, program)
-        width, height, depth = program.local_size
-        groups = (ceil_div(x, width), ceil_div(y, height), ceil_div(z, depth))
-        program.launcher(groups)  # refuses now what is beyond the device's limits
         layouts = {name: value for name, value in uniforms.items() if name in program.uniforms}
-        bound = replace(kernel, bindings=bindings, groups=groups, traffic=sum(binding.size for binding in bindings))
+        bound = replace(
+            kernel, bindings=bindings, flops=int(kernel.flops), traffic=sum(binding.size for binding in bindings)
+        )
         bound.fault = loop_fault(program)  # so that `run` itself raises it
         bound.uniforms = ChainMap(kernel.uniforms, layouts)  # follows later calls of `set_uniform`
         with blame(kernel.shader):
+            bound.groups = _groups(self._invocations(scheduler, program), program)
             require_fitting_tensors(bound, program)
-        kernels = [*before, bound, *after] if all(groups) else []
+            parts = self._parts(bound, program, scheduler.device) if all(bound.groups) else []
+            for part in parts:
+                program.launcher(part.groups)  # refuses now what is beyond the device's limits
+        kernels = [*before, *parts, *after] if parts else []
         return Lowered(kernels, borrowed={tensor.storage for tensor in tensors.values()})
+
+    def _parts(self, whole: GCKernel, program: Program, device: Device) -> list[GCKernel]:
+        """Its dispatches. There are several only if the shader cannot tell the difference."""
+        limits = device.limits.group_count
+        if not {"window_start", "window_count"} <= program.uniforms:
+            return [whole]
+        if sign := sign_of_launch(whole.source):
+            if any(count > limit for count, limit in zip(whole.groups, limits)):
+                raise UnsupportedError(
+                    f"{whole.groups} work groups exceed the device's limit of {limits}, and the launch cannot be "
+                    f"split, as the shader reads {sign}; work that out from the position which locate() gives"
+                )
+            return [whole]
+        positions = math.prod(self._counts)
+        flops = whole.flops or _ASSUMED_FLOPS * positions
+        share = device.family.work_budget / (flops + whole.traffic)
+
+        def kernel_of(part: Part) -> GCKernel:
+            x, y, z, w = part.counts
+            origin = zip(self._window["window_start"], self._window["window_step"], part.first)
+            window = {"window_start": tuple(start + step * n for start, step, n in origin), "window_count": part.counts}
+            own = math.prod(part.counts)
+            return replace(
+                whole,
+                groups=_groups((x, y, z * w), program),
+                uniforms=ChainMap(window, whole.uniforms),
+                flops=flops * own // positions,
+                traffic=whole.traffic * own // positions,
+            )
+
+        parts = list(cut(self._counts, program.local_size, limits, share))
+        return list(map(kernel_of, parts)) if len(parts) > 1 else [replace(whole, flops=flops)]
 
     def _invocations(self, scheduler: GCScheduler, program: Program) -> tuple[int, int, int]:
         """Along each axis. A shader that tells its invocations apart by x alone sees its tensors as vectors."""
@@ -128,7 +174,8 @@ class CustomKernel:
             return x, y, z * w
         uses_y, uses_z = higher_axes_in_use(scheduler, self._kernel)
         is_plain = not any(f"{name}.stride" in program.uniforms for name in self._inputs | self._outputs)
-        if not uses_y and not uses_z and is_plain and self._is_whole:
+        unravels = program.local_size[1:] == (1, 1) and bool(_HIGHER_SIZE.search(self._kernel.source.code))
+        if not uses_y and not uses_z and (is_plain or unravels) and self._is_whole:
             return x * y * z * w, 1, 1
         for axis, count, is_used in ("y", y, uses_y), ("z", z * w, uses_z):
             require(
@@ -162,6 +209,11 @@ class CustomKernel:
         info = TensorInfo(view.shape, 1, tensor.info().data_type())
         before = copy(device, view, aside)  # the kernel may add to what is there, or leave some of it
         return _Argument(_addressed(aside, info), aside.layout.span(), before, copy(device, aside, view))
+
+
+def _groups(invocations: Shape, program: Program) -> tuple[int, int, int]:
+    x, y, z = map(ceil_div, invocations, program.local_size)
+    return x, y, z
 
 
 def _four_axes(shape: Shape) -> Shape:

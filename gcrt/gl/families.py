@@ -127,7 +127,7 @@ _AMD_INTEGRATED = (
     r"|Radeon\S* (\d{3}M|\d{4}S)\b|Radeon\(TM\) (Vega \d+ )?Graphics"  # where a name tells no chip
 )
 _INTEL_DISCRETE = r"\((DG\d|SG1|ATS-M|PVC|BMG)|Intel.*(Data Center GPU|Xe MAX|Arc\S* (Pro )?(A\d\d|B[5-9]\d))"
-_NVIDIA_SLOW_HALVES = r"\b(GTX? |MX|GeForce )(\d{3}|10\d\d)(?!\d)|\b(Quadro|Tesla) [KMP]\d|TITAN X"  # before Volta
+_BEFORE_VOLTA = r"\b(GTX |GeForce (GT |MX)?)(\d{3}|10\d\d)(?!\d)|\b(Quadro|Tesla) [KMP]\d|TITAN X"
 _TEGRA = r"\bTegra|NVIDIA.*/integrated"
 
 # The first row that matches counts, so a special case stands before its general one.
@@ -166,6 +166,7 @@ FAMILIES = {
         replace(_AMD, name="amd-integrated", renderers=_AMD_INTEGRATED, unified_memory=True, cores=6),
         replace(_AMD, is_discrete=True),
         replace(NVIDIA, name="nvidia-tegra", renderers=_TEGRA, work_budget=1 << 31, cores=8, is_discrete=False),
+        replace(NVIDIA, name="nvidia-pre-volta", renderers=_BEFORE_VOLTA, pairs_halves=False),
         NVIDIA,
         CAUTIOUS,
     )
@@ -183,8 +184,6 @@ def family_of(renderer: str, vendor: str | None = None) -> Family:
         budget = min(family.work_budget, _AMD.work_budget)
         family = replace(family, work_budget=budget, pairs_halves=False)
         return replace(family, loss_is_reset=False, rounds_halves=False, caches_programs=False)
-    if re.search(_NVIDIA_SLOW_HALVES, renderer):
-        return replace(family, pairs_halves=False)
     return family
 
 

@@ -167,7 +167,13 @@ class ProgramInterface:
         name = self._name(_BUFFER_VARIABLE, index).removeprefix(block + ".")
         dtype = np.dtype(_STORED_SHAPES[gl_type][0].replace("?", "I"))  # a bool takes a word
         arrays = self._properties(_BUFFER_VARIABLE, index, _COUNT, _ARRAY_STRIDE, _TOP_COUNT, _TOP_STRIDE)
-        return field_of(name, dtype, self._offsets(_BUFFER_VARIABLE, index, gl_type, 1), *arrays)
+        offsets = self._offsets(_BUFFER_VARIABLE, index, gl_type, 1)
+        _, columns, rows = _STORED_SHAPES[gl_type]
+        shape: tuple[int, ...] = (rows,) if rows > 1 else ()
+        if columns > 1:
+            stride, is_row_major = self._properties(_BUFFER_VARIABLE, index, _MATRIX_STRIDE, _IS_ROW_MAJOR)
+            shape = (rows if is_row_major else columns, stride // dtype.itemsize)
+        return field_of(name, dtype, offsets, shape, *arrays)
 
     def _offsets(self, kind: int, index: int, gl_type: int, count: int) -> list[int]:
         wanted = _OFFSET, _ARRAY_STRIDE, _MATRIX_STRIDE, _IS_ROW_MAJOR

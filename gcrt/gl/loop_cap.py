@@ -8,6 +8,7 @@ import re
 
 from .context import Context
 from .limits import LOOP_CAP
+from .printf import COMMENT
 
 CODE_UNIFORM = "gcrt_cut_code"  # positive; the shader stores it in its fault word
 CUT_SHORT = (
@@ -31,7 +32,7 @@ void main() {{
 
 
 def may_be_cut(context: Context, text: str) -> bool:
-    return "llvmpipe" in context.device.name and bool(_LOOP.search(text))
+    return "llvmpipe" in context.device.name and bool(_LOOP.search(re.sub(COMMENT, " ", text, flags=re.DOTALL)))
 
 
 def fault_slot(context: Context) -> int:

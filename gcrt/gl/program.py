@@ -58,10 +58,10 @@ class Program:
         return int(self._gl.glo)
 
     def blocks_at(self, slot: int) -> list[StorageBlock]:
-        return [block for block in self._storage_blocks if block.binding == slot]
+        return [block for block in self.storage_blocks if block.binding == slot]
 
     @cached_property
-    def _storage_blocks(self) -> list[StorageBlock]:
+    def storage_blocks(self) -> list[StorageBlock]:
         with self.context:
             return self.interface.storage_blocks()
 
@@ -123,7 +123,11 @@ class Program:
         limits = self.context.device.limits
         require(min(groups) >= 0, f"the group counts {groups} must not be negative")
         if any(count > limit for count, limit in zip(groups, limits.group_count)):
-            raise UnsupportedError(f"{groups} work groups exceed the device's limit of {limits.group_count}")
+            raise UnsupportedError(
+                f"{groups} work groups exceed the device's limit of {limits.group_count}. Give each group more work, "
+                "or spread the groups over x, y and z. configure_kernel() splits the launch of a shader that takes its "
+                "position from locate() alone"
+            )
         x, y, z = self.local_size
         if x * y * z > limits.invocations or any(n > limit for n, limit in zip(self.local_size, limits.group_size)):
             raise UnsupportedError(

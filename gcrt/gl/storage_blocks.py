@@ -1,5 +1,6 @@
 """Where the members of a shader's storage blocks lie, as the driver tells."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ class Field(NamedTuple):
     offsets: np.ndarray  # of its scalars in the first element, rising
     length: int = 1  # of the top-level member; 0 if the buffer's size decides
     stride: int = 0  # of the top-level member; 0 if that is no array
+    shape: tuple[int, ...] = ()  # of a NumPy array over its scalars in one element, with the gaps between them
 
     @property
     def name(self) -> str:
@@ -65,16 +67,25 @@ class StorageBlock(NamedTuple):
 
 
 def field_of(
-    name: str, dtype: np.dtype, offsets: list[int], count: int, stride: int, top_count: int, top_stride: int
+    name: str,
+    dtype: np.dtype,
+    offsets: list[int],
+    shape: tuple[int, ...],
+    count: int,
+    stride: int,
+    top_count: int,
+    top_stride: int,
 ) -> Field | None:
-    """From GL's account of a variable, with the `offsets` of one item. None for a repeat of an earlier one."""
+    """From GL's account of a variable, with one item's `offsets` and `shape`. None for a repeat of an earlier one."""
     path: list[str | int] = [int(step) if step.isdigit() else step for step in re.findall(r"\w+", name)]
     item = np.sort(offsets)
     if path[1:] == [0]:
-        return Field((path[0],), dtype, item, count, stride)
+        return Field((path[0],), dtype, item, count, stride, shape)
     if path[-1] == 0:
         path.pop()
         item = (stride * np.arange(count)[:, None] + item).ravel()
+        row = stride // dtype.itemsize
+        shape = (count, *shape) if math.prod(shape) == row else (count, row)
     if len(path) == 1 or isinstance(path[1], str):
-        return Field(tuple(path), dtype, item)
-    return Field((path[0], *path[2:]), dtype, item, top_count, top_stride) if path[1] == 0 else None
+        return Field(tuple(path), dtype, item, shape=shape)
+    return Field((path[0], *path[2:]), dtype, item, top_count, top_stride, shape) if path[1] == 0 else None

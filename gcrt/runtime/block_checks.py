@@ -54,7 +54,7 @@ def misfit(block: StorageBlock, dtype: np.dtype, shape: Shape, size: int, is_cas
         return size_misfit(block, size) if is_dense else None
     if not all(suits(dtype, field.dtype, is_cast) for field in block.fields):
         if block.is_mixed:
-            return "lay out these types in a structured array; a tensor takes its words, as array.view(np.uint32)"
+            return f"give a structured array, such as one of kernel.dtype({block.name!r})"
         wanted = block.fields[0].dtype
         return f"convert it with astype(np.{wanted}), or declare its own type; if the bits are meant, use view()"
     if lacks_padding(block, dtype, shape):

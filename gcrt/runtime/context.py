@@ -11,7 +11,7 @@ class GCRuntimeContext:
 
     def __init__(self, device: str | int | None = None, context: str | None = None, profile: str | None = None) -> None:
         self._scheduler = GCScheduler()
-        self._library = GCKernelLibrary()
+        self._library = GCKernelLibrary(self._scheduler)
         self._scheduler.default_init(device, context, profile)
         self._context = self._scheduler.context
 

@@ -43,6 +43,13 @@ class Bindable(Protocol):
 
 
 @runtime_checkable
+class Runnable(Protocol):
+    """A function, as the scheduler sees it."""
+
+    def run(self) -> None: ...
+
+
+@runtime_checkable
 class Windowed(Protocol):
     """An `IGCKernel`, as the scheduler sees it."""
 
@@ -83,8 +90,8 @@ class GCKernel:
     images: dict[str, GCTexture] = field(default_factory=dict)
     textures: dict[str, GCTexture] = field(default_factory=dict)
     arguments: dict[int, bytes] = field(default_factory=dict)  # the words of the uniform block ARGUMENT_BLOCK
-    # If its uniforms hold ROUND_UNIFORM, it is dispatched this many times with barriers between, and that uniform
-    # counts them from 0. Its flops and traffic are those of all the rounds.
+    # It is dispatched this many times, with barriers between. Unless that is once, its groups lie along x, and its
+    # shader gets their count from 0 as ROUND_UNIFORM. Its flops and traffic are those of all the rounds.
     rounds: int = 1
 
     def __repr__(self) -> str:
@@ -169,7 +176,7 @@ class GCKernel:
     def each_round(self) -> list["GCKernel"]:
         """A kernel for each of its dispatches in the present run."""
         kernel = self.now
-        if ROUND_UNIFORM not in kernel.uniforms:
+        if kernel.rounds == 1:
             return [kernel]
         return [replace(kernel, uniforms={**kernel.uniforms, ROUND_UNIFORM: n}, rounds=1) for n in range(kernel.rounds)]
 

@@ -3,19 +3,20 @@
 import re
 import reprlib
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from ..core.errors import InvalidArgumentError, printable, require
+from ..core.types import require_whole
+from ..gl.context import leaves_contexts
 from .kernel import GCKernel
-from .source import Defines, ShaderFile, Source, assemble, assemble_text, read_text
-
-
-@cache
-def builtin_folder() -> Path:
-    return Path(import_module("gcrt.shaders").__path__[0])
+from .records import dtype_of
+from .scheduler import GCScheduler
+from .source import Defines, ShaderFile, Source, assemble, assemble_text, builtin_folder, read_text
 
 
 @cache
@@ -34,10 +35,34 @@ def builtin_source(name: str, defines: Defines, tail: str, extension: str = "") 
     return Source(source.text, source.origins, is_builtin=True)
 
 
+@dataclass(eq=False, repr=False)
+class OwnKernel(GCKernel):
+    """A kernel of a user's shader."""
+
+    scheduler: GCScheduler | None = None  # whose driver tells the layouts; by default, the default one
+
+    @leaves_contexts
+    def dtype(self, block: str | int, length: int | None = None) -> np.dtype:
+        """NumPy's type, with all padding, for the storage block of that name or binding.
+
+        Of a block that is one array, it is an element's. Otherwise it is the whole block's, and `length` is that of
+        the open array which the block may end in.
+        """
+        scheduler = self.scheduler or GCScheduler.get()
+        with scheduler.context:
+            program = scheduler.programs.get(self.shader, self.source)
+        blocks = [each for each in program.storage_blocks if each.binding != program.loop_fault_slot]
+        named = [each for each in blocks if block in (each.name, each.binding)]
+        known = ", ".join(each.name for each in blocks) or "none"
+        require(named, f"the shader uses no storage block {block!r}; it uses: {known}")
+        return dtype_of(named[0], None if length is None else require_whole(length, "length", 1))
+
+
 class GCKernelLibrary:
     """Folders of `.comp` files. The scheduler compiles each distinct source once, whichever library made it."""
 
-    def __init__(self) -> None:
+    def __init__(self, scheduler: GCScheduler | None = None) -> None:
+        self._scheduler = scheduler
         self._folders: list[Path] = []
 
     @staticmethod
@@ -59,7 +84,7 @@ class GCKernelLibrary:
 
     def create_kernel(
         self, name: str, build_options: Defines | Iterable[str] | None = None, source: str | None = None
-    ) -> GCKernel:
+    ) -> OwnKernel:
         """A kernel from `name`.comp, or from the GLSL in `source`.
 
         `build_options` maps macros to values, or lists whole `#define` lines.
@@ -67,12 +92,12 @@ class GCKernelLibrary:
         defines = build_options if isinstance(build_options, Mapping) else dict(map(_macro, build_options or ()))
         folders = [*self._folders, builtin_folder()]
         if source is None:
-            return GCKernel(name, assemble(self._file_of(name), defines, folders=folders))
+            return OwnKernel(name, assemble(self._file_of(name), defines, folders=folders), scheduler=self._scheduler)
         require(
             isinstance(source, str) and re.search(r"#\s*(version|include)\b", source),
             f"source is {reprlib.repr(source)}; give the shader's text as a str, from its #version line on",
         )
-        return GCKernel(name, assemble_text(source, Path(f"<{name}>"), defines, folders))
+        return OwnKernel(name, assemble_text(source, Path(f"<{name}>"), defines, folders), scheduler=self._scheduler)
 
     def _file_of(self, name: str) -> Path:
         shaders = {

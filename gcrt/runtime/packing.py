@@ -1,12 +1,13 @@
 """From an array to the bytes that a storage block expects, and back."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
-from ..core.types import F32, convert, round_up
+from ..core.types import F32, Shape, convert, round_up
 from ..gl.storage_blocks import Field, StorageBlock
 from .block_checks import lacks_padding, require_fit, size_misfit, suits
 
@@ -68,8 +69,7 @@ def _structured(array: np.ndarray, block: StorageBlock, what: str, is_cast: bool
     lacking = [field for field, part in found if part is None or not _fills(part, field)]
     if not lacking:
         return _scattered(array, block, parts, what)
-    is_in_place = all(part is None or _address(part) - _address(array) == field.offsets[0] for field, part in found)
-    if is_in_place and _has_layout(array, block, is_cast):
+    if _lies_as(array, block, is_cast):
         return _as_it_is(array)
     raise InvalidArgumentError(
         f"{what} holds {array.dtype}, which does not fit {block}: give it a field of the name, the kind of number "
@@ -107,6 +107,13 @@ def _fills(part: np.ndarray, field: Field) -> bool:
         return part.size == scalars
     has_rows = part.size == len(part) * scalars or (len(field.path) == 1 and scalars == 1)
     return has_rows and (not field.length or part.size <= field.length * scalars)
+
+
+def _lies_as(array: np.ndarray, block: StorageBlock, is_cast: bool) -> bool:
+    """Whether a structured array has the block's layout, with each name that both have in one place."""
+    found = [(field, _part(array, block, field)) for field in block.fields]
+    is_in_place = all(part is None or _address(part) - _address(array) == field.offsets[0] for field, part in found)
+    return is_in_place and _has_layout(array, block, is_cast)
 
 
 def _address(array: np.ndarray) -> int:
@@ -171,3 +178,20 @@ def _converted(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
     """Integers of one size keep their bits, as they do in a plain array."""
     keeps_bits = {values.dtype.kind, dtype.kind} == {"i", "u"} and values.itemsize == dtype.itemsize
     return values.astype(dtype) if keeps_bits or dtype.kind == "b" else convert(values, dtype, what)
+
+
+def require_records_fit(blocks: Sequence[StorageBlock], dtype: np.dtype, shape: Shape, is_cast: bool) -> None:
+    """For a structured array that is on the GPU already, and so cannot be repacked. One of `blocks` must fit."""
+    count = math.prod(shape)
+    for block in blocks:
+        if not block.fields:
+            return
+        sample = np.zeros(min(count, 2) if block.is_one_array else count, dtype)
+        if _lies_as(sample, block, is_cast):
+            return
+    if blocks:
+        fields = (f"{name}: {held} from byte {start}" for name, (held, start, *_) in (dtype.fields or {}).items())
+        raise InvalidArgumentError(
+            f"binding {blocks[0].binding} holds records of {dtype.itemsize} bytes ({'; '.join(fields)}), which do not "
+            f"fit {blocks[0]}: make the array with kernel.dtype({blocks[0].name!r})"
+        )

@@ -3,11 +3,14 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import count, groupby
+from time import perf_counter
 from typing import Any, ClassVar, NamedTuple, cast
 
 from ..core.errors import GCError, InvalidArgumentError, blame, require
 from ..core.outcome import Outcome
+from ..core.types import require_finite
 from ..gl.buffer import Buffer
 from ..gl.context import Context, leaves_contexts
 from ..gl.discovery import open_context
@@ -16,12 +19,13 @@ from ..gl.limits import Device
 from .commands import record
 from .faults import FaultWord, fault_messages
 from .freed import without_freed
-from .kernel import GCKernel, Windowed, storages
+from .kernel import GCKernel, Runnable, Windowed, storages
 from .late_calls import Call
 from .programs import ProgramCache
 from .steps import Step, make_step
 from .storage import Storage
 from .tile_cache import load_tiles
+from .timing import median_seconds
 
 _QUEUE_LENGTH = 128
 _LARGEST_CODE = (1 << 31) - 1
@@ -32,6 +36,12 @@ class Recording(NamedTuple):
 
     steps: list[Step]
     calls: list[Call]
+
+
+class _Watch(threading.local):
+    """What a thread has dispatched, while `time` wants to know."""
+
+    steps: list[Step] | None = None
 
 
 class GCScheduler:
@@ -45,6 +55,7 @@ class GCScheduler:
         self._context: Context | None = None
         self._queue: deque[Step | Recording | Call] = deque()  # a call is a whole run of a model
         self._fault_codes = count(1)
+        self._watch = _Watch()
         if context:
             self._adopt(context)
 
@@ -112,6 +123,60 @@ class GCScheduler:
         step = self.resolve(kernel)
         self.note_access(storages([kernel], writes=False), storages([kernel], writes=True))
         self.enqueue([step], flush)
+        if self._watch.steps is not None:
+            self._watch.steps.append(step)
+
+    @leaves_contexts
+    def time(self, work: GCKernel | Windowed | Runnable, seconds: float = 0.5) -> float:
+        """The median seconds of one run of a kernel or a function, which runs over and over for about `seconds`."""
+        require(require_finite(seconds, "seconds") >= 0, f"seconds is {seconds!r}; it must not be negative")
+        require(
+            isinstance(work, GCKernel | Windowed) or (isinstance(work, Runnable) and not hasattr(work, "inputs")),
+            f"time() takes a kernel or a configured function, not {type(work).__name__}; `gcrt bench` times a model",
+        )
+        with self.context:  # other threads' work would count too
+            self.sync()
+            receipts_before = self._receipts.batch
+            if isinstance(work, GCKernel | Windowed):
+                batch = partial(self.time_steps, self._dispatch_watched(work))
+            else:
+                batch = partial(self._time_runs, work)
+                work.run()
+            self.sync()
+            require(
+                self._receipts.batch is not receipts_before,
+                "it dispatched nothing here; give it some groups, and time it on the scheduler of its tensors",
+            )
+            return median_seconds(batch, seconds)
+
+    def _dispatch_watched(self, kernel: GCKernel | Windowed) -> list[Step]:
+        steps: list[Step] = []
+        self._watch.steps = steps
+        try:
+            self.dispatch(kernel)
+        finally:
+            self._watch.steps = None
+        return steps
+
+    @leaves_contexts
+    def time_steps(self, steps: list[Step], repeats: int = 1) -> float:
+        """The seconds that so many runs of `steps` take, with one wait. They are recorded before the clock starts."""
+        with self.context as context:
+            self.sync()
+            recording = Recording(steps * repeats, record(context, steps * repeats))
+            kernels = [step.kernel for step in steps]
+            self.note_access(storages(kernels, writes=False), storages(kernels, writes=True))
+            start = perf_counter()
+            self.enqueue([recording], flush=True)
+            context.wait()
+            return perf_counter() - start
+
+    def _time_runs(self, function: Runnable, repeats: int) -> float:
+        start = perf_counter()
+        for _ in range(repeats):
+            function.run()
+        self.sync()
+        return perf_counter() - start
 
     def note_access(self, read: Sequence[Storage], written: Sequence[Storage]) -> None:
         """For steps that are about to be queued. What they write is in doubt as long as they or their inputs are."""

@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -83,6 +84,11 @@ def literal(value: Any) -> str:
     raise InvalidArgumentError(f"{value!r} cannot be a #define; give a number, a bool or a string of GLSL")
 
 
+@cache
+def builtin_folder() -> Path:
+    return Path(import_module("gcrt.shaders").__path__[0])
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig", errors="replace")
@@ -115,9 +121,8 @@ class ShaderFile:
         if text is None:
             lines = list(self._expand(str(path), read(path), path.parent, self._included))
         else:  # a string often starts with a line break, which GLSL ES forbids before #version
-            lines = list(
-                dropwhile(lambda line: not line[0].strip(), self._expand(str(path), text, None, self._included))
-            )
+            written = self._expand(str(path), text, None, self._included)
+            lines = list(dropwhile(lambda line: not line[0].strip(), written))
         if own_version := _after_version(lines):
             given = [line for line in given if not _VERSION.match(line[0])]
         lines[own_version:own_version] = given

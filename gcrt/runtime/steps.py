@@ -13,8 +13,10 @@ from ..gl.program import Program
 from .block_checks import casts_bits, require_fit
 from .kernel import ROUND_UNIFORM, Binding, Fault, GCKernel
 from .late_calls import Call, LateBind, LateDispatch, LateRounds, LateUniform
+from .packing import require_records_fit
 from .resources import resource_calls
 from .storage import Storage
+from .unused import without_unused
 
 Range = tuple[Buffer | Storage, int, float]  # first byte, and one past the last; in a storage, if that moves
 
@@ -60,6 +62,7 @@ def make_step(kernel: GCKernel, program: Program, fault_word: Storage, fault_cod
     """Inside the context."""
     if not kernel.source.is_builtin:
         require_fitting_tensors(kernel, program)
+        kernel = without_unused(kernel, program)
     binds = [_bind(binding, program) for binding in kernel.bindings]
     reads = tuple(span for binding, (_, span, _) in zip(kernel.bindings, binds) if not binding.writes)
     writes = tuple(span for binding, (_, span, _) in zip(kernel.bindings, binds) if binding.writes)
@@ -81,7 +84,10 @@ def make_step(kernel: GCKernel, program: Program, fault_word: Storage, fault_cod
     groups = settled(kernel.groups)
     dispatch = program.launcher(now(groups))
     receipts = int(program.leaves_receipt and 0 not in now(groups))
-    if ROUND_UNIFORM in uniforms and not same(kernel.rounds, 1):
+    if not same(kernel.rounds, 1):
+        can_count = ROUND_UNIFORM in program.uniforms and now(groups)[1:] == (1, 1)
+        require(can_count, f"a kernel with rounds uses `uniform int {ROUND_UNIFORM}`, and has groups along x alone")
+        uniforms[ROUND_UNIFORM] = 0
         dispatch = LateRounds(program, groups[0], kernel.rounds, kernel.work)
         setters = tuple(setter for setter in setters if setter[0] != ROUND_UNIFORM)
         receipts = 0
@@ -111,8 +117,14 @@ def loop_fault(program: Program) -> Fault | None:
 
 def require_fitting_tensors(kernel: GCKernel, program: Program) -> None:
     for binding in kernel.bindings:
-        if binding.holds:
-            require_fit(program.blocks_at(binding.slot), *binding.holds, binding.size, casts_bits(kernel.source))
+        if not binding.holds:
+            continue
+        dtype, shape = binding.holds
+        blocks = program.blocks_at(binding.slot)
+        if dtype.names:
+            require_records_fit(blocks, dtype, shape, casts_bits(kernel.source))
+        else:
+            require_fit(blocks, dtype, shape, binding.size, casts_bits(kernel.source))
 
 
 def _bind(binding: Binding, program: Program) -> tuple[int, Range, Call]:
@@ -126,7 +138,9 @@ def _bind(binding: Binding, program: Program) -> tuple[int, Range, Call]:
     require(storage.buffer.context is program.context, f"binding {slot} is a tensor of another context")
     first = storage.offset + offset
     size = storage.room if is_live(size) else int(size)
-    return slot, (storage.buffer, first, first + size), storage.buffer.binder(slot, first, size, binding.texels)
+    is_gcrts = slot == program.loop_fault_slot  # which lies beyond a profile's bindings
+    binder = storage.buffer.quick_binder if is_gcrts else storage.buffer.binder
+    return slot, (storage.buffer, first, first + size), binder(slot, first, size, binding.texels)
 
 
 def _setter(program: Program, name: str, value: Any) -> tuple[str, object, Call]:

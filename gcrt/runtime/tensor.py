@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
 from ..core.layout import Layout
-from ..core.types import BOOL, F32, Shape, as_array, convert, require_kind, round_up
+from ..core.types import BOOL, F32, Shape, Spec, as_array, convert, require_kind, round_up
 from ..gl.buffer import Buffer
 from ..gl.context import leaves_contexts
 from .context import Owner, scheduler_of
@@ -80,6 +80,10 @@ class GCTensor:
     ) -> "GCTensor":
         """A copy of `array` on the GPU. float64 becomes float32. With `quantization_info`, the integers are codes."""
         array = as_array(array, "the array")
+        if array.dtype.names:
+            is_plain = data_layout is DataLayout.NCHW and quantization_info is None and format is None
+            require(is_plain, "a structured array takes no data_layout, quantization_info or format")
+            return RecordTensor(array, ctx)
         data_type = _data_type(F32 if array.dtype.name == "float64" else array.dtype, quantization_info)
         tensor = GCTensor(ctx)
         tensor.info().init(array.shape, 1, data_type, data_layout, quantization_info)
@@ -158,7 +162,7 @@ class GCTensor:
     @leaves_contexts
     def write(self, array: Any) -> None:
         """Replace the tensor's values, allocating it if nobody has."""
-        array = convert(array, self.dtype, "the array")
+        array = convert(array, self._info.data_type().dtype, "the array")
         layout = self._info.layout()
         require(
             TensorShape.of(array.shape or (1,)) == self._info.tensor_shape(),
@@ -167,11 +171,11 @@ class GCTensor:
         with self.scheduler.context:
             self.allocate_if_new()
             self.require_ready()
-            if layout.runs() == Layout.dense(self.shape).runs():
+            if layout.runs() == Layout.dense(self._info.shape).runs():
                 self._upload(array, layout.offset * array.itemsize)
             else:  # keep what lies between the rows
                 memory, layout, start = self._download(layout)
-                layout.put(memory, array.reshape(self.shape))
+                layout.put(memory, array.reshape(self._info.shape))
                 self._upload(memory, start)
 
     @leaves_contexts
@@ -194,7 +198,7 @@ class GCTensor:
         if not isinstance(other, GCTensor) or other is self or other.scheduler is not self.scheduler:
             return False
         are_plain = all(t.root is t and t._info.initialized and t._info.padding().empty() for t in (self, other))
-        return are_plain and self._info.spec == other._info.spec
+        return are_plain and self._info.spec == other._info.spec and self.dtype == other.dtype
 
     @leaves_contexts
     def clear(self) -> None:
@@ -214,7 +218,7 @@ class GCTensor:
             memory, layout, _ = self._download(self._info.layout(), whole=self.root is self)
             strides = [stride * memory.itemsize for stride in layout.strides]
             start = layout.offset * memory.itemsize if layout.size else 0
-            self._mapping = np.ndarray(self.shape, memory.dtype, memory.data, start, strides), memory
+            self._mapping = np.ndarray(self._info.shape, memory.dtype, memory.data, start, strides), memory
             self.root._mapped_parts = WeakSet([*(self.root._mapped_parts or ()), self])
             Storage.touch()
             return self._mapping[0]
@@ -294,11 +298,12 @@ class GCTensor:
     @leaves_contexts
     def _download(self, layout: Layout, whole: bool = False) -> tuple[np.ndarray, Layout, int]:
         """The memory that `layout` spans, the layout in there, and the byte of the storage where that starts."""
-        size = self.dtype.itemsize
+        dtype = self._info.data_type().dtype
+        size = dtype.itemsize
         first, end = (0, self._info.total_size() // size) if whole else layout.span()
         with self.scheduler.context:
             self.scheduler.flush()
-            memory = self._buffer().read(self.storage.offset + first * size, (end - first) * size).view(self.dtype)
+            memory = self._buffer().read(self.storage.offset + first * size, (end - first) * size).view(dtype)
             self.storage.settle_doubts()
         return memory, replace(layout, offset=layout.offset - first), first * size
 
@@ -310,6 +315,47 @@ class GCTensor:
 
 
 GCImage = GCTensor  # as in ACL
+
+
+class RecordTensor(GCTensor):
+    """A structured array, for users' kernels. Its `info()` describes words: a row of U32 for each record."""
+
+    def __init__(self, array: np.ndarray, ctx: Owner) -> None:
+        dtype = array.dtype
+        require(
+            not dtype.hasobject and dtype.isnative and dtype.itemsize and dtype.itemsize % 4 == 0,
+            f"records of {dtype} are not whole 32-bit words of numbers; make the array with kernel.dtype()",
+        )
+        super().__init__(ctx)
+        self._records = Spec(array.shape, dtype)
+        self._info.init((*array.shape, dtype.itemsize // 4), 1, DataType.U32)
+        self.write(array)
+
+    @property
+    def shape(self) -> Shape:
+        return self._records.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._records.dtype
+
+    def numpy(self, padded: bool = False) -> np.ndarray:
+        require(not padded, "a tensor of records has no padding around its planes")
+        return super().numpy().view(self.dtype)[..., 0]
+
+    def map(self, blocking: bool = True) -> np.ndarray:
+        records = super().map(blocking).view(self.dtype)[..., 0]
+        assert self._mapping
+        self._mapping = records, self._mapping[1]
+        return records
+
+    def write(self, array: Any) -> None:
+        array = as_array(array, "the array")
+        require(
+            Spec(array.shape, array.dtype) == self._records,
+            f"the array is {array.shape} of {array.dtype}, but the tensor is {self.shape} of {self.dtype}",
+        )
+        super().write(np.frombuffer(array.tobytes(), np.uint32).reshape(self._info.shape))
 
 
 class GCSubTensor(GCTensor):

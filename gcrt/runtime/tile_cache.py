@@ -8,7 +8,7 @@ from pathlib import Path
 from ..core.errors import InvalidArgumentError
 from ..core.user_cache import cache_root
 from ..gl.limits import Device, Pick
-from .library import builtin_folder
+from .source import builtin_folder
 
 Tiles = dict[str, Pick]
 
