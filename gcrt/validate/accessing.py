@@ -2,18 +2,20 @@
 
 import operator
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
+from .bitfields import UsedBits, changed_bits
 from .computing import Action, Computing
 from .memory import UNSET, Range, Site, both, exchange
-from .races import Order
+from .ordering import SPACES, Order, Sync
+from .races import unsteady_barrier
+from .sharing import BITWISE, Sharing
 from .spirv import Instruction
 from .state import Mask, Sighting
 from .types import Member, Type
 from .uses import Uses
-from .values import INVENTED, LOOSE, Value, bits, choose, rows
+from .values import GROUPS, INVENTED, LOOSE, Value, bits, choose, rows
 
 ATOMICS: dict[str, Callable[..., int]] = {
     "AtomicExchange": exchange,
@@ -28,15 +30,19 @@ ATOMICS: dict[str, Callable[..., int]] = {
     **dict.fromkeys(("AtomicSMin", "AtomicUMin", "AtomicFMin"), min),
     **dict.fromkeys(("AtomicSMax", "AtomicUMax", "AtomicFMax"), max),
 }
+_CLEARED = (0,)  # the role of a flag or a lock, which a host sets to 0 before the launch
 _ANY_LENGTH = 1 << 31  # only a negative index is outside an array of invented length
 
 
 class Accessing:
     """The register of a block holds a `Range` for each instance; any other pointer is a `Pointer`."""
 
-    def __init__(self, computing: Computing, order: Order, invent_size: Callable[[], int]) -> None:
+    def __init__(self, computing: Computing, order: Order, sharing: Sharing, invent_size: Callable[[], int]) -> None:
         self.computing = computing
         self.order = order
+        self.sharing = sharing
+        self.has_bitwise_atomics = any(at.name in BITWISE for at in sharing.atomics)
+        self.afterwards: dict[int, list[Action]] = {}  # what is to run once the instruction with this result has
         self.invent_size = invent_size
         self.module = computing.module
         self.state = computing.state
@@ -191,11 +197,13 @@ class Accessing:
         if self.is_forgetting(result):
             return lambda: registers.__setitem__(result, (np.zeros((held.scalars, 1), held.dtype), UNSET, 0))
         if variable := self.module.variables.get(self.module.root(source)):
-            tolerant = result in self.peeks or bool(member and member.volatile)
-            site = site._replace(role=self.uses.role(at, member), tolerant=tolerant, needed=self.needed(at))
+            site = site._replace(role=self.uses.role(at, member), needed=self.needed(at))
             is_cached = variable.space == "buffer" and not (variable.coherent or self.module.has_memory_model)
             site = site._replace(coherent=not is_cached or source in self.coherent_chains)
 
+        is_shared = bool(self.sharing.atomics or self.sharing.flags) and self.sharing.flow.space(source) in SPACES
+        if is_shared:
+            site = self.shared_read(at, site)
         if isinstance(registers[source], list):  # a whole block
             return lambda: registers.__setitem__(result, _whole(registers[source][0], site))
 
@@ -207,7 +215,46 @@ class Accessing:
             action()
             registers[result] = self.computing.check_mediump(at, registers[result], f"`{name}`")
 
-        return narrowing_action if member and member.mediump and held.kind != "array" else action
+        loading = narrowing_action if member and member.mediump and held.kind != "array" else action
+        return self.watching_barriers(at, site, loading) if is_shared else loading
+
+    def shared_read(self, at: Instruction, site: Site) -> Site:
+        """The site of a plain load, in a shader whose invocations may pass values to each other."""
+        sharing, registers, source = self.sharing, self.registers, at.operands[0]
+        site = site._replace(is_led=source in sharing.heard)
+        if at in sharing.flags:
+            sync = Sync(reads=True, writes=False, decides=True)
+            return site._replace(role=_CLEARED, peeks=True, sync=sync, steers=self.steered_line(at))
+        if sharing.is_peek(at):
+            return site._replace(peeks=True, steers=self.steered_line(at))
+        if self.has_bitwise_atomics and at.type.kind == "scalar" and at.type.width == 4:
+            used = UsedBits(self.module, registers, at, sharing.flow.block(at))
+            if mask := used.mask:
+                self.afterwards.setdefault(used.last.result, []).append(
+                    lambda: registers[source][0].touch_bits(registers[source], site, mask())
+                )
+                return site._replace(needed=[])
+        return site
+
+    def steered_line(self, at: Instruction) -> int:
+        barrier = self.sharing.steered_barrier(at)
+        return barrier.line if barrier else 0
+
+    def watching_barriers(self, at: Instruction, site: Site, read: Action) -> Action:
+        """Invented data may never make another group raise a flag, but real data can do so at any time."""
+        state = self.state
+        changer = self.sharing.changer(at.operands[0]) if max(state.groups) > 1 else None
+        if not changer or not (line := self.steered_line(at)):
+            return read
+
+        def action() -> None:
+            read()
+            unfenced = self.order.fence["buffer"][state.group] == 0  # after a fence, all changes may be over
+            readers = np.flatnonzero(both(state.mask, unfenced))
+            if self.registers[at.result][2] & INVENTED and state.has_company(readers):
+                state.report(unsteady_barrier(state, line, site.name, site.line, changer.line, INVENTED | GROUPS))
+
+        return action
 
     def is_forgetting(self, loaded: int) -> bool:
         """Whether this is the `x = (x = x)` of `rewriting.with_fresh_variables`."""
@@ -224,26 +271,13 @@ class Accessing:
             chosen |= {k % load.type.count for k in user.operands[2:]}
         return sorted(chosen) or None
 
-    @cached_property
-    def peeks(self) -> set[int]:
-        """Loads that only prepare for an atomic, which settles the matter: compare-and-swap, or a test before max."""
-        found = set()
-        for function in self.module.functions.values():
-            ahead: set[int] = set()
-            for at in reversed(list(function.instructions())):
-                if at.name == "ControlBarrier":
-                    ahead.clear()
-                elif at.name in ATOMICS and at.name not in ("AtomicIAdd", "AtomicISub", "AtomicXor"):
-                    ahead.add(self.module.root(at.operands[0]))
-                elif at.name == "Load" and self.module.root(at.operands[0]) in ahead:
-                    found.add(at.result)
-        return found
-
     def store(self, at: Instruction) -> Action:
         registers = self.registers
         target, source = at.operands[:2]
         held, name, member = self.target(target)
-        site = Site(held, self.line(at), name)
+        site = Site(held, self.line(at), name, is_led=target in self.sharing.heard)
+        if held.kind == "scalar" and self.sharing.signals(at):
+            site = site._replace(sync=Sync(reads=False, writes=True))
 
         def action() -> None:
             pointer = registers[target]
@@ -274,19 +308,29 @@ class Accessing:
         target = at.operands[0]
         combine = ATOMICS[at.name]
         operands = at.operands[4:] if at.name == "AtomicCompareExchange" else at.operands[3:]
-        variable = self.module.variables.get(self.module.root(target))
-        # In a buffer, these two are how an invocation changes its own bits of a word that others read.
-        tolerant = at.name in ("AtomicAnd", "AtomicOr") and not (variable and variable.space == "shared")
         held, name, _ = self.target(target)
-        site = Site(held, at.line, name, "counter", tolerant)
-        used = at.result in self.module.users
+        sharing, only_reads = self.sharing, self.sharing.only_reads(at)
+        sync = Sync(
+            reads=at.result in self.module.users,
+            writes=not only_reads,
+            decides=sharing.decides(at),
+            replaces=at.name == "AtomicStore",
+            scope=self.module.constants[at.operands[1]].item(),
+            semantics=self.module.constants[at.operands[2]].item(),
+            needs_acquire=self.module.has_memory_model or at.name == "AtomicLoad",
+        )
+        role = _CLEARED if sharing.is_state(at) else "counter"
+        site = Site(held, at.line, name, role, peeks=only_reads, sync=sync, is_led=target in sharing.heard)
+        if only_reads:
+            site = site._replace(steers=self.steered_line(at))
+        is_partial = at.name in BITWISE and not only_reads
 
         def action() -> None:
-            pointer = registers[target]
-            registers[at.result] = pointer[0].update(pointer, site, combine, [registers[k] for k in operands])
-            self.order.pass_atomic(used, swaps=at.name.endswith("Exchange"))
+            pointer, values = registers[target], [registers[k] for k in operands]
+            part = changed_bits(at.name, values[0][0]) if is_partial else None
+            registers[at.result] = pointer[0].update(pointer, site, combine, values, part)
 
-        return action
+        return self.watching_barriers(at, site, action) if only_reads else action
 
 
 def _fitting(array: Type, start: int, size: int | None) -> int:

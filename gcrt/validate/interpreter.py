@@ -18,7 +18,8 @@ from .computing import Action, Computing, Registers
 from .images import Image, Imaging
 from .memory import Composite, Memory, Scalar
 from .opcodes import BuiltIn
-from .races import LOCAL_BITS, Order
+from .ordering import LOCAL_BITS, SUBGROUP, Order
+from .sharing import Sharing
 from .spirv import Function, Instruction, Module, Variable
 from .state import Mask, RunState, Sighting
 from .subgroups import Subgroups, built_ins
@@ -30,7 +31,7 @@ _BRIEF_STEPS = 100_000
 _BATCH_INVOCATIONS = 4096
 _BATCH_WORDS = 1 << 24
 _UNROLLED_TRIPS = 32  # a constant loop this short is unrolled, and costs nothing against the cap
-_SUBGROUP_SCOPE = 3
+_PATIENT_TRIPS = 4  # of a loop that polls, before it is asked whether it gets anywhere
 _NO_VALUES = ("void", "pointer", "image")
 _FLOW = {"Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unreachable", "LoopMerge", "Phi"}
 
@@ -57,6 +58,7 @@ class _Block:
     leavers: set[int] = field(default_factory=set)  # results that are read after a loop around the block
     trips: int = 0
     constant_bound: bool = False  # of a loop
+    snapshot: tuple = ()  # of a loop that polls: all that its latest pass started from
 
 
 class ShaderInterpreter:
@@ -68,14 +70,18 @@ class ShaderInterpreter:
         self.order = order
         self.registers: Registers = {result: (data, None, 0) for result, data in module.constants.items()}
         computing = Computing(module, state, self.registers)
+        self.sharing = Sharing(module)
+        order.is_heard = bool(self.sharing.listeners)
+        accessing = Accessing(computing, order, self.sharing, invent_size)
+        self.afterwards = accessing.afterwards
         self.decoders: dict[str, Callable[[Instruction], Action]] = {
             **computing.decoders,
-            **Accessing(computing, order, invent_size).decoders,
+            **accessing.decoders,
             **Imaging(computing, invent_size, unnamed).decoders,
             **Subgroups(computing).decoders,
             "FunctionCall": self.decode_call,
             "ControlBarrier": lambda at: lambda: self.barrier(at),
-            "MemoryBarrier": lambda at: lambda: order.pass_fence(module.constants[at.operands[1]].item()),
+            "MemoryBarrier": lambda at: lambda: order.pass_fence(*(module.constants[k].item() for k in at.operands)),
         }
         self.blocks: dict[int, _Block] = {}  # by label
         for function in module.functions.values():
@@ -114,6 +120,8 @@ class ShaderInterpreter:
         self.patient = patient
         for first in range(0, total, per_batch):
             state.begin(first, min(per_batch, total - first))
+            self.order.begin()
+            self.stuck: _Block | None = None  # the head of a loop whose latest pass changed nothing
             self.steps = self.loop_basis = 0
             self.passes = np.zeros(state.width, np.int64)
             self.most_passes = 0
@@ -191,7 +199,7 @@ class ShaderInterpreter:
         partings: list[tuple[int, int]] = []  # before each branch on invented values: how many ran, and `control`
         result: Value | None = None
         while waiting:
-            block = min(waiting, key=_position)
+            block = self.rescuer(self.stuck, waiting) if self.stuck in waiting else min(waiting, key=_position)
             state.mask = waiting.pop(block)
             state.alone = not waiting
             while partings and self.count(state.mask) >= partings[-1][0]:
@@ -213,6 +221,38 @@ class ShaderInterpreter:
                     self.jump(block, label, mask, waiting)
         state.mask, state.alone, state.control = outside
         return result
+
+    def snapshot(self, loop: _Block, mask: Mask) -> tuple:
+        """If this is the same at the start of two passes in a row, all further passes will be the same too."""
+        module = self.module
+        own = [*module.declared("private"), *self.sharing.flow.home(loop.code[0]).variables]
+        variables = [self.registers[variable.id][0].contents() for variable in own]
+        sources = [source for at in loop.code if at.name == "Phi" for source in at.operands[::2]]
+        carried = [self.registers[source][0].tobytes() for source in sources if source in self.registers]
+        return self.state.changes, None if mask is None else mask.tobytes(), variables, carried
+
+    def rescuer(self, loop: _Block, waiting: dict[_Block, Mask]) -> _Block:
+        """The block to run while `loop` waits in vain. Only another subgroup is sure to go on meanwhile."""
+        assert loop.loop
+        state, waiters = self.state, waiting[loop]
+        if state.changes != loop.snapshot[0]:
+            self.stuck = None
+            return min(waiting, key=_position)
+        subgroups = (state.group << LOCAL_BITS | state.local_index) // state.subgroup_size
+        in_free_subgroup = ~np.isin(subgroups, subgroups[waiters])
+        in_held_group = np.isin(state.group, state.group[waiters])
+        for block in sorted(waiting.keys() - {loop}, key=_position):
+            mask = waiting[block]
+            is_held = self.sharing.barriers(block.code) and (mask & in_held_group).any()
+            if (mask & in_free_subgroup).any() and not is_held:
+                return block
+        invocation = 0 if waiters is None else int(waiters.argmax())
+        message = (
+            f"{state.name_of(invocation)} waits in this loop for ever: neither a later group nor the rest of its own "
+            "subgroup is sure to run meanwhile; what follows is unchecked"
+        )
+        state.report(Sighting("step-limit", loop.loop.line, "", message, self.loop_basis | state.basis_of(invocation)))
+        raise OutOfSteps
 
     def count(self, mask: Mask) -> int:
         return self.state.width if mask is None else int(np.count_nonzero(mask))
@@ -236,8 +276,9 @@ class ShaderInterpreter:
             self.state.lines |= code_lines(block.code)
             for at in block.code:
                 if at.name not in _FLOW:  # one at a time: decoding looks at what the earlier actions left in registers
-                    block.actions.append(self.decoders[at.name](at))
-                    block.actions[-1]()
+                    for action in (self.decoders[at.name](at), *self.afterwards.get(at.result, ())):
+                        block.actions.append(action)
+                        action()
         else:
             for action in block.actions:
                 action()
@@ -323,6 +364,10 @@ class ShaderInterpreter:
         state, line = self.state, loop.loop.line
         loop.trips += 1
         self.charge(loop, mask)
+        if loop.trips >= _PATIENT_TRIPS and loop.loop.operands[0] in self.sharing.waiting_loops:
+            previous, loop.snapshot = loop.snapshot, self.snapshot(loop, mask)
+            if previous == loop.snapshot and loop.trips > _PATIENT_TRIPS:
+                self.stuck = loop
         if self.most_passes > LOOP_CAP:  # an upper bound so far, which is cheaper to keep
             self.most_passes = int(self.passes.max())
         if self.most_passes > LOOP_CAP and not any(seen.rule == "loop-cap" for seen in state.sightings.values()):
@@ -346,9 +391,9 @@ class ShaderInterpreter:
 
     def barrier(self, at: Instruction) -> None:
         state = self.state
-        scope, _, semantics = (self.module.constants[operand].item() for operand in at.operands)
-        self.order.pass_fence(semantics)
-        if scope == _SUBGROUP_SCOPE:
+        scope, memory_scope, semantics = (self.module.constants[operand].item() for operand in at.operands)
+        self.order.pass_fence(memory_scope, semantics)
+        if scope == SUBGROUP:
             self.order.pass_subgroup_barrier()
             return
         if state.mask is not None:

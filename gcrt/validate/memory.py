@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .races import ATOMIC, READ, WRITE, Access, Order, Shadow
+from .ordering import Order, Sync
+from .races import ATOMIC, PEEK, READ, WRITE, Access, Shadow
 from .state import Mask, RunState
 from .types import Type
 from .values import INVENTED, LOOSE, NEVER_WRITTEN, SCATTERED, Value, bits, choose, sparse_zeros, typed
@@ -35,9 +36,12 @@ class Site(NamedTuple):
     line: int
     name: str
     role: Role = "data"  # should the value have to be invented
-    tolerant: bool = False  # see Access
     needed: list[int] | None = None  # the scalars that the shader goes on to use, if not all
     coherent: bool = True
+    peeks: bool = False  # it only reads, and expects atomics to change the word meanwhile
+    sync: Sync | None = None  # for this and the next two, see Access
+    is_led: bool = False
+    steers: int = 0
 
 
 class Scalar:
@@ -51,6 +55,9 @@ class Scalar:
     def assign(self, value: Value) -> None:
         """For every invocation, active or not."""
         self.value = value
+
+    def contents(self) -> bytes:
+        return self.value[0].tobytes()
 
     def load(self, pointer: Pointer, site: Site) -> Value:
         data, poison, basis = value = self.value
@@ -79,6 +86,9 @@ class Composite:
         self._words[self._index(0, self._held)] = bits(value[0])
         self._poison[:] = 0
         self._basis = value[2]
+
+    def contents(self) -> bytes:
+        return self._words.tobytes()
 
     def _index(self, offset: np.ndarray | int, held: Type) -> Any:
         if isinstance(offset, int):
@@ -144,14 +154,31 @@ class Memory:
         return invocations, words.take(invocations, 1)
 
     def _touch(
-        self, kind: str, placed: int, site: Site, invocations: np.ndarray, words: np.ndarray, changes: Mask = None
+        self,
+        kind: str,
+        placed: int,
+        site: Site,
+        invocations: np.ndarray,
+        words: np.ndarray,
+        changes: Mask = None,
+        part: np.ndarray | None = None,
     ) -> Access:
-        """Tell the race detector. `placed` is the basis of the address."""
-        access = Access(kind, site.line, site.name, placed | self.state.control, site.tolerant, site.coherent)
+        """Tell the race detector. `placed` is the basis of the address, and `part` has the bits that matter."""
+        state = self.state
+        steers = site.steers if site.steers and state.has_company(invocations) else 0
+        if site.peeks:
+            kind = READ if steers else PEEK  # all must find the same value, or they part before the barrier
+        basis = placed | state.control
+        access = Access(kind, site.line, site.name, basis, site.coherent, site.sync, site.is_led, steers)
         if self._shadow and len(invocations):
             by_word = np.tile(invocations, len(words)) if len(words) > 1 else invocations
-            self._shadow.touch(access, words.ravel(), by_word, changes)
+            part = None if part is None else np.broadcast_to(part, state.width)[invocations]
+            self._shadow.touch(access, words.ravel(), by_word, changes, part)
         return access
+
+    def touch_bits(self, pointer: Pointer, site: Site, part: np.ndarray) -> None:
+        """Tell the race detector of a load that needed no whole scalar, once it is known which bits it uses."""
+        self._touch(READ, pointer[3], site, *self._reach(pointer, site.type.offsets), part=part)
 
     def _fill(self, words: np.ndarray, site: Site, scattered: bool) -> int:
         """Invent what is missing of `words`, and return their basis."""
@@ -173,7 +200,8 @@ class Memory:
         if self._shadow or self._invent:
             invocations, words = self._reach(pointer, site.type.offsets)
             basis |= self._fill(words, site, not isinstance(offset, int))
-            self._touch(READ, placed, site, invocations, words[site.needed] if site.needed else words)
+            if site.needed != []:
+                self._touch(READ, placed, site, invocations, words[site.needed] if site.needed else words)
         poison = None
         if self._poison is not None:
             poison = self._poison.take(addresses, mode="clip")
@@ -187,7 +215,9 @@ class Memory:
         data, poison, basis = value
         invocations, words = self._reach(pointer, site.type.offsets)
         new = self._columns(bits(data), invocations, words)
-        access = self._touch(WRITE, placed, site, invocations, words, (self.words[words] != new).ravel())
+        changes = (self.words[words] != new).ravel()
+        access = self._touch(WRITE, placed, site, invocations, words, changes)
+        self.state.changes += bool(np.count_nonzero(changes))
         self.words[words.ravel()] = new.ravel()
         if self._shadow and np.count_nonzero(lost := self.words[words] != new):
             self._shadow.collide(access, words.ravel(), np.tile(invocations, len(words)), lost.ravel())
@@ -201,8 +231,8 @@ class Memory:
         elif poison is not None:
             self.state.decide(poison, site.line, "an output")
 
-    def update(self, pointer: Pointer, site: Site, combine: Callable[..., int], operands: list[Value]) -> Value:
-        """An atomic operation, invocation after invocation. Returns what each invocation found."""
+    def update(self, pointer: Pointer, site: Site, combine: Callable[..., int], operands: list[Value], part: np.ndarray | None = None) -> Value:
+        """An atomic operation on these bits, invocation after invocation. Returns what each invocation found."""
         state, dtype = self.state, site.type.dtype
         *_, placed = pointer
         invocations, words = self._reach(pointer, site.type.offsets)
@@ -211,7 +241,6 @@ class Memory:
             self.words[words[unknown]] = self._columns(bits(operands[1][0]), invocations, words)[unknown]
             self._known[words] = True
         basis = self._fill(words, site, True) | placed
-        self._touch(ATOMIC, placed, site, invocations, words)
         poisons = [poison for _, poison, _ in operands]
         if self._poison is not None:
             if combine is not exchange:
@@ -230,7 +259,11 @@ class Memory:
         for address, *arguments in zip(addresses, *columns):
             found.append(current[address])
             current[address] = combine(found[-1], *arguments)
+        before = self.words[words[0]]
         self.words[list(current)] = _cells(current.values(), dtype)
+        state.changes += not np.array_equal(before, self.words[words[0]])
+        swapped = np.equal(found, columns[1]) if len(operands) == 2 else None
+        self._touch(ATOMIC, placed, site, invocations, words, swapped, part)
         self._note_sizes(words, site)
         for _, _, operand_basis in operands:
             self._basis |= operand_basis | placed | state.control

@@ -1,90 +1,39 @@
-"""Race detection: who last touched each word, and which of those accesses are ordered before the present.
+"""Race detection: who last touched each word, and whether that is ordered before the present access."""
 
-An access is recorded as one integer: the time, the work group and the local index, from the high bits to the low.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from .ordering import GROUP, LOCAL_BITS, WHO, Order, Sync, group_of
 from .state import Race, RunState, Sighting
 from .values import GROUPS, sparse_zeros
 
-LOCAL_BITS, GROUP_BITS = 12, 24
-_TIME_SHIFT = LOCAL_BITS + GROUP_BITS
-_WHO = (1 << _TIME_SHIFT) - 1
-_GROUP = _WHO >> LOCAL_BITS << LOCAL_BITS
-
 READ, WRITE, ATOMIC = "reads", "writes", "atomically updates"
-_CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (WRITE, READ, ATOMIC), ATOMIC: (WRITE, READ)}
-_FENCE_BITS = {"shared": 0x100, "buffer": 0x440, "image": 0x800}  # of SPIR-V's memory semantics
+PEEK = "looks at"  # a read that expects atomics to change the word meanwhile
+_CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (WRITE, READ, ATOMIC, PEEK), ATOMIC: (WRITE, READ), PEEK: (WRITE,)}
+_MOST_REPORTS = 8  # for one access
 
 
 class Access(NamedTuple):
+    """One instruction's access to a memory."""
+
     kind: str
     line: int
     name: str
     basis: int  # of the address
-    tolerant: bool  # a read that expects atomics to change the word meanwhile, or an atomic that expects such reads
     coherent: bool = True
+    sync: Sync | None = None
+    is_led: bool = False  # its address comes from what an atomic found
+    steers: int = 0  # the line of a barrier that each invocation reaches or not by what it reads here
 
 
-class Order:
-    """The barriers, fences and atomics of each work group, as the times of the latest ones."""
+class _Touch(NamedTuple):
+    """An access as it was made."""
 
-    def __init__(self, state: RunState) -> None:
-        self._state = state
-        self.accesses: list[Access | None] = [None]  # by time; None is a barrier, a fence or an acquisition
-        self.last_sync = 0
-        count = int(np.prod(state.groups))
-        self.barrier = np.zeros(count, np.int64)
-        self.subgroup_barrier = np.zeros(count, np.int64)
-        self.fence = {space: np.zeros(count, np.int64) for space in _FENCE_BITS}
-        self.released = {space: np.zeros(count, np.int64) for space in _FENCE_BITS}  # a fence that an atomic followed
-        self.acquired = np.zeros(count, np.int64)  # an atomic whose result is used
-        self.locked = np.zeros(count, np.int64)  # ... and which swaps, as a lock does
-
-    def tick(self, access: Access | None = None) -> int:
-        if access is None:
-            self.last_sync = len(self.accesses)
-        self.accesses.append(access)
-        return (len(self.accesses) - 1) << _TIME_SHIFT
-
-    def _active_groups(self) -> np.ndarray:
-        state = self._state
-        return state.group[:: state.group_size] if state.mask is None else state.group[state.mask]
-
-    def pass_barrier(self) -> None:
-        self.barrier[self._active_groups()] = self.tick()
-
-    def pass_subgroup_barrier(self) -> None:
-        self.subgroup_barrier[self._active_groups()] = self.tick()
-
-    def within_subgroup(self, earlier: np.ndarray, now: np.ndarray) -> np.ndarray:
-        """Whether the two are of one subgroup, with a subgroupBarrier() between them."""
-        size = self._state.subgroup_size
-        return ((earlier & _WHO) // size == (now & _WHO) // size) & (earlier < self.subgroup_barrier[_group(now)])
-
-    def pass_fence(self, semantics: int) -> None:
-        for space, flags in _FENCE_BITS.items():
-            if semantics & flags:
-                self.fence[space][self._active_groups()] = self.tick()
-
-    def pass_atomic(self, used: bool, swaps: bool) -> None:
-        groups = self._active_groups()
-        for space, fence in self.fence.items():
-            self.released[space][groups] = fence[groups]
-        if used:
-            self.acquired[groups] = self.tick()
-            if swaps:
-                self.locked[groups] = self.acquired[groups]
-
-    def handed_over(self, space: str, earlier: np.ndarray, now: np.ndarray) -> np.ndarray:
-        """Whether a fence and an atomic after `earlier`, and then an atomic before `now`, order the two."""
-        theirs, mine = _group(earlier), _group(now)
-        released = self.released[space][theirs]
-        return (earlier < released) & (released < np.where(theirs == mine, self.locked[mine], self.acquired[mine]))
+    access: Access
+    bits: tuple[np.ndarray, np.ndarray] | None  # if it is not to whole words: its records, and the bits of each
 
 
 class Shadow:
@@ -97,23 +46,35 @@ class Shadow:
         self._size = size
         self._where = where
         self._records: dict[str, list[np.ndarray]] = {}
+        self._touches: dict[int, _Touch] = {}  # by time
+        self._number = order.memories
+        order.memories += 1
         self._pattern: tuple = ()  # of the latest access
         self._repeated: set[Access] = set()  # the accesses in a row that had it
 
     def touch(
-        self, access: Access, words: np.ndarray, invocations: np.ndarray, changes: np.ndarray | None = None
+        self,
+        access: Access,
+        words: np.ndarray,
+        invocations: np.ndarray,
+        changes: np.ndarray | None = None,
+        bits: np.ndarray | None = None,
     ) -> None:
-        """`invocations` access `words`, pair by pair. A write that `changes` nothing races with no other write."""
+        """`invocations` access `words`, pair by pair, or only these `bits` of them.
+
+        A write that `changes` nothing races with no other write, and such an atomic releases nothing.
+        """
         state, order = self._state, self._order
         pattern = order.last_sync, state.first_group, words.tobytes(), invocations.tobytes()
         if pattern != self._pattern:
             self._pattern = pattern
             self._repeated = set()
-        elif access in self._repeated:  # a loop that works on the same words again can show nothing new
-            return
+        elif access in self._repeated and bits is None and not (access.sync and order.is_heard):
+            return  # a loop that works on the same words again can show nothing new
         self._repeated.add(access)
         groups = state.group[invocations]
-        now = order.tick(access) | groups << LOCAL_BITS | state.local_index[invocations]
+        now = order.tick() | groups << LOCAL_BITS | state.local_index[invocations]
+        self._touches[order.time] = _Touch(access, None if bits is None else (now, bits))
         barrier = order.barrier[groups]
         for kind in _CONFLICTS[access.kind]:
             since = barrier
@@ -122,37 +83,40 @@ class Shadow:
             for records in self._records.get(kind, ()):
                 earlier = records[words]
                 apart = earlier ^ now
-                racing = ((apart & _WHO) != 0) & (earlier > since)
+                racing = ((apart & WHO) != 0) & (earlier > since)
                 if self._space != "shared":
-                    racing |= ((apart & _GROUP) != 0) & (earlier != 0)
-                if kind == WRITE and changes is not None:
+                    racing |= ((apart & GROUP) != 0) & (earlier != 0)
+                if kind == access.kind == WRITE and changes is not None:
                     racing &= changes
                 if np.count_nonzero(racing):
                     self._report(access, words[racing], earlier[racing], now[racing])
         if access.kind == READ and not access.coherent and WRITE in self._records:
             self._check_visible(access, words, self._records[WRITE][0][words], now)
         self._record(access.kind, words, now)
+        if access.sync and order.is_heard:
+            written = self._records[WRITE][0][words] if WRITE in self._records else 0 * words
+            wrote = changes if access.kind == ATOMIC and changes is not None else np.ones(len(words), bool)
+            order.pass_atomic(access.sync, [np.full(len(words), self._number), words, written], invocations, now, wrote)
 
     def _check_visible(self, access: Access, words: np.ndarray, written: np.ndarray, now: np.ndarray) -> None:
         """Without `coherent`, an invocation may never see what another has written, however the two are ordered."""
-        is_foreign = (((written ^ now) & _WHO) != 0) & (written != 0)
+        is_foreign = (((written ^ now) & WHO) != 0) & (written != 0)
         if not np.count_nonzero(is_foreign):
             return
         state, k = self._state, int(is_foreign.argmax())
-        other = self._order.accesses[written[k] >> _TIME_SHIFT]
-        assert other
+        other = self._touches[written[k] & ~WHO].access
         message = (
             f"{self._who(now[k])} reads what {self._who(written[k])} wrote to `{access.name}` at "
             f"{state.place(other.line, access.line)}, but may not see it; declare the {self._space} coherent"
         )
-        basis = access.basis | other.basis | (GROUPS if _group(now[k] | written[k]) else 0)
+        basis = access.basis | other.basis | (GROUPS if group_of(now[k] | written[k]) else 0)
         state.report(Sighting("not-coherent", access.line, access.name, message, basis))
 
     def collide(self, access: Access, words: np.ndarray, invocations: np.ndarray, lost: np.ndarray) -> None:
         """The writes that `lost` marks, of those just recorded, gave way to another invocation's different value."""
         latest = self._records[WRITE][0][words[lost]]
         writers = invocations[lost]
-        losers = latest & ~_WHO | self._state.group[writers] << LOCAL_BITS | self._state.local_index[writers]
+        losers = latest & ~WHO | self._state.group[writers] << LOCAL_BITS | self._state.local_index[writers]
         self._report(access, words[lost], losers, latest)
 
     def _record(self, kind: str, words: np.ndarray, now: np.ndarray) -> None:
@@ -165,7 +129,7 @@ class Shadow:
         latest = records[0][words]
         for displaced in (before, now):
             apart = (displaced ^ latest) * (displaced != 0)
-            for slot, field in enumerate((_WHO, _GROUP), 1):
+            for slot, field in enumerate((WHO, GROUP), 1):
                 other = (apart & field) != 0
                 if not np.count_nonzero(other):
                     break
@@ -174,37 +138,72 @@ class Shadow:
                 records[slot][words[other]] = displaced[other]
 
     def _report(self, access: Access, words: np.ndarray, earlier: np.ndarray, now: np.ndarray) -> None:
-        state, order = self._state, self._order
-        racing = ~(order.handed_over(self._space, earlier, now) | order.within_subgroup(earlier, now))
-        between_groups = ((earlier ^ now) & _GROUP) != 0
-        times = earlier >> _TIME_SHIFT
-        for time in np.unique(times[racing])[:8]:
-            other = order.accesses[time]
-            assert other
-            if WRITE not in (access.kind, other.kind) and (access.tolerant or other.tolerant):
-                continue
-            pairs = np.flatnonzero(racing & (times == time))
-            k = pairs[np.argmin(between_groups[pairs])]
-            if between_groups[k]:
-                remedy = "nothing orders different work groups"
-            elif earlier[k] < order.barrier[_group(now[k])]:
-                remedy = f"the barrier() between them needs a memoryBarrier{self._space.title()}() before it"
-            else:
-                remedy = "no barrier() lies between them"
-            message = (
-                f"race on `{access.name}`{self._where(words[k])}: {self._who(now[k])} {access.kind} it at "
-                f"{state.place(access.line, access.line)} and {self._who(earlier[k])} {other.kind} it at "
-                f"{state.place(other.line, access.line)}; {remedy}"
-            )
-            first_group_alone = not (between_groups[k] or _group(now[k]))
-            basis = access.basis | other.basis | (0 if first_group_alone else GROUPS)
-            rule = "shared-race" if self._space == "shared" else "buffer-race"
-            race = Race(other.line, between_writes=access.kind == other.kind)
-            state.report(Sighting(rule, access.line, access.name, message, basis, race))
+        """Of the pairs that no barrier parts, report those that nothing else orders."""
+        for k in islice(self._unordered(access, words, earlier, now), _MOST_REPORTS):
+            self._state.report(self._sighting(access, int(words[k]), int(earlier[k]), int(now[k])))
 
-    def _who(self, record: np.ndarray) -> str:
-        return self._state.name_in_group(int(_group(record)), int(record) & ((1 << LOCAL_BITS) - 1))
+    def _unordered(self, access: Access, words: np.ndarray, earlier: np.ndarray, now: np.ndarray) -> Iterator[int]:
+        """One pair for each earlier access, within a group if there is such a one."""
+        apart = ~self._order.within_subgroup(earlier, now)
+        times = earlier & ~WHO
+        for time in np.unique(times[apart]).tolist():
+            other = self._touches[time].access
+            kinds = {access.kind, other.kind}
+            if WRITE in kinds and access.sync and other.sync and kinds != {WRITE}:
+                continue  # a flag that is raised while others look
+            pairs = np.flatnonzero(apart & (times == time))
+            if WRITE not in kinds:
+                pairs = pairs[self._bits(earlier[pairs]) & self._bits(now[pairs]) != 0]
+            pairs = pairs[np.argsort((earlier[pairs] ^ now[pairs]) & GROUP != 0, kind="stable")]
+            racing = (k for k in pairs if not self._follows(access, other, int(words[k]), int(earlier[k]), int(now[k])))
+            yield from islice(racing, 1)
+
+    def _bits(self, records: np.ndarray) -> np.ndarray:
+        """Those that each of these records, all of one time, is about."""
+        partial = self._touches[int(records[0]) & ~WHO].bits
+        return ~np.zeros(len(records), np.uint64) if partial is None else partial[1][partial[0].searchsorted(records)]
+
+    def _follows(self, access: Access, other: Access, word: int, earlier: int, now: int) -> bool:
+        order = self._order
+        if not order.is_heard:
+            return False
+        if other.sync and not access.steers and order.has_looked_since((self._number, word), earlier, now):
+            return True
+        return order.handed_over(self._space, earlier, now, access.is_led)
+
+    def _sighting(self, access: Access, word: int, earlier: int, now: int) -> Sighting:
+        state = self._state
+        other = self._touches[earlier & ~WHO].access
+        between_groups = (earlier ^ now) & GROUP
+        basis = access.basis | other.basis | (GROUPS if between_groups or group_of(now) else 0)
+        for reader, changer in ((access, other), (other, access)):
+            if reader.steers and changer.kind == ATOMIC:
+                return unsteady_barrier(state, reader.steers, reader.name, reader.line, changer.line, basis)
+        if between_groups and self._order.is_heard:
+            fence = f"memoryBarrier{self._space.title()}()"
+            remedy = f"nothing orders different work groups but {fence} and then an atomic that the other waits for"
+        elif between_groups:
+            remedy = "nothing orders different work groups"
+        elif earlier < self._order.barrier[group_of(now)]:
+            remedy = f"the barrier() between them needs a memoryBarrier{self._space.title()}() before it"
+        else:
+            remedy = "no barrier() lies between them"
+        message = (
+            f"race on `{access.name}`{self._where(word)}: {self._who(now)} {access.kind} it at "
+            f"{state.place(access.line, access.line)} and {self._who(earlier)} {other.kind} it at "
+            f"{state.place(other.line, access.line)}; {remedy}"
+        )
+        rule = "shared-race" if self._space == "shared" else "buffer-race"
+        return Sighting(rule, access.line, access.name, message, basis, Race(other.line, access.kind == other.kind))
+
+    def _who(self, record: int) -> str:
+        return self._state.name_in_group(int(group_of(record)), int(record) & ((1 << LOCAL_BITS) - 1))
 
 
-def _group(records: np.ndarray) -> np.ndarray:
-    return (records & _GROUP) >> LOCAL_BITS
+def unsteady_barrier(state: RunState, line: int, name: str, read_line: int, change_line: int, basis: int) -> Sighting:
+    message = (
+        f"whether an invocation reaches this barrier depends on `{name}`, which each reads for itself at "
+        f"{state.place(read_line, line)} while another may change it at {state.place(change_line, line)}; "
+        "let one invocation read it into a shared variable, or guard the work instead of the barrier"
+    )
+    return Sighting("divergent-barrier", line, "", message, basis)

@@ -66,6 +66,7 @@ class RunState:
         self.group = first_group + self.batch_group
         self.mask: Mask = None
         self.alone = True  # no other invocation waits inside the current function
+        self.changes = 0  # how many instructions have changed memory that is shared
         self.control = 0  # the basis of the branches that parted the active invocations from the rest
 
     def active(self, among: np.ndarray) -> Mask:
@@ -78,6 +79,10 @@ class RunState:
         """The row and the invocation of the earliest invocation that `among` marks."""
         invocation, row = np.argwhere(among.T)[0]
         return int(row), int(invocation)
+
+    def has_company(self, invocations: np.ndarray) -> bool:
+        """Whether two of these, which are in order, are of one group."""
+        return not np.diff(self.group[invocations]).all()
 
     def name_in_group(self, group: int, local_index: int) -> str:
         return f"invocation {_coordinates(local_index, self.local_size)} of group {_coordinates(group, self.groups)}"

@@ -1,0 +1,141 @@
+"""Where values go in a shader's text, and which code a branch decides on."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from .spirv import Function, Instruction, Module
+
+BRANCHES = ("BranchConditional", "Switch")
+
+
+class Flow:
+    """A module's data flow and control flow. A variable counts as one value, whenever it is written."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._regions: dict[int, list[Instruction]] = {}
+
+    def space(self, pointer: int) -> str:
+        """As `Variable.space`. What a reference points to is a buffer."""
+        module = self._module
+        root = module.root(pointer)
+        if root in module.variables:
+            return module.variables[root].space
+        return "local"
+
+    def reach(self, value: int, through_shared: bool = False, through_branches: bool = False) -> set[int]:
+        """The values and variables that are made from `value`, itself included."""
+        module = self._module
+        carriers = ("local", "private", "shared") if through_shared else ("local", "private")
+        reached, fresh = {value}, [value]
+        while fresh:
+            source = fresh.pop()
+            for user in module.users.get(source, []):
+                affected = [user]
+                if user.name in BRANCHES:
+                    affected = self.decided_by(user) if through_branches else []
+                elif user.name == "Store" and user.operands[1] != source:
+                    continue
+                made = {each for at in affected for each in self._made_by(at, source, carriers)} - reached
+                reached |= made
+                fresh += made
+        return reached
+
+    def _made_by(self, at: Instruction, source: int, carriers: tuple[str, ...]) -> list[int]:
+        if at.name == "Store":
+            root = self._module.root(at.operands[0])
+            return [root, *self._arguments[root]] if self.space(at.operands[0]) in carriers else []
+        if at.name == "FunctionCall" and source in at.operands:
+            parameters = self._module.functions[at.operands[0]].parameters
+            return [parameter for parameter, argument in zip(parameters, at.operands[1:]) if argument == source]
+        if at.name == "ReturnValue":
+            return [call.result for call in self._calls if self._module.functions[call.operands[0]] is self.home(at)]
+        return [at.result] if at.result else []
+
+    def users(self, values: Iterable[int], *names: str) -> list[Instruction]:
+        return [at for value in values for at in self._module.users.get(value, []) if at.name in names]
+
+    def same(self, a: int, b: int) -> bool:
+        """Whether the two are written alike, as `v[i + 1]` and `v[i + 1]`."""
+        first, second = self._module.definitions.get(a), self._module.definitions.get(b)
+        if a == b or not first or not second or "Phi" in (first.name, second.name):
+            return a == b
+        count = 1 if first.name == "Load" else None  # plain numbers follow its pointer
+        is_alike = first.name == second.name and len(first.operands) == len(second.operands)
+        return is_alike and all(map(self.same, first.operands[:count], second.operands[:count]))
+
+    def home(self, at: Instruction) -> Function:
+        return self._places[id(at)][0]
+
+    def block(self, at: Instruction) -> list[Instruction]:
+        function, label, _ = self._places[id(at)]
+        return function.blocks[label]
+
+    def position(self, at: Instruction) -> int:
+        """In its function."""
+        return self._places[id(at)][2]
+
+    def with_callees(self, code: Iterable[Instruction]) -> Iterator[Instruction]:
+        for at in code:
+            yield at
+            if at.name == "FunctionCall":
+                yield from self.with_callees(self._module.functions[at.operands[0]].instructions())
+
+    def decided_by(self, branch: Instruction) -> list[Instruction]:
+        """The code from the branch to where all its ways have met again, with the Phi instructions there."""
+        if id(branch) not in self._regions:
+            function, label, _ = self._places[id(branch)]
+            ahead = _reachable(function, _successors(branch), None)
+            meetings = (each for each in function.blocks if each in ahead and each != label)
+            region, phis = ahead, []
+            for meeting in meetings:
+                before = _reachable(function, _successors(branch), meeting)
+                returns = any(function.blocks[each][-1].name.startswith("Return") for each in before)
+                if not returns and len(before) < len(region):
+                    region, phis = before, [at for at in function.blocks[meeting] if at.name == "Phi"]
+            code = [at for each, block in function.blocks.items() if each in region for at in block]
+            self._regions[id(branch)] = code + phis
+        return self._regions[id(branch)]
+
+    def repeats(self, branch: Instruction) -> bool:
+        """Whether the branch decides on another pass of a loop."""
+        return any(at is branch for at in self.decided_by(branch))
+
+    @cached_property
+    def _places(self) -> dict[int, tuple[Function, int, int]]:
+        """By an instruction's identity: its function, its block's label and its position."""
+        places = {}
+        for function in self._module.functions.values():
+            code = ((label, at) for label, block in function.blocks.items() for at in block)
+            places |= {id(at): (function, label, position) for position, (label, at) in enumerate(code)}
+        return places
+
+    @cached_property
+    def _calls(self) -> list[Instruction]:
+        return [at for at in self._module.instructions() if at.name == "FunctionCall"]
+
+    @cached_property
+    def _arguments(self) -> dict[int, list[int]]:
+        """What is passed for each parameter."""
+        arguments = defaultdict(list)
+        for call in self._calls:
+            for parameter, argument in zip(self._module.functions[call.operands[0]].parameters, call.operands[1:]):
+                arguments[parameter].append(argument)
+        return arguments
+
+
+def _successors(end: Instruction) -> tuple[int, ...]:
+    labels = {"Branch": end.operands, "BranchConditional": end.operands[1:3], "Switch": end.operands[1::2]}
+    return labels.get(end.name, ())
+
+
+def _reachable(function: Function, starts: Iterable[int], stop: int | None) -> set[int]:
+    reached: set[int] = set()
+    fresh = list(starts)
+    while fresh:
+        label = fresh.pop()
+        if label != stop and label not in reached:
+            reached.add(label)
+            fresh += _successors(function.blocks[label][-1])
+    return reached
