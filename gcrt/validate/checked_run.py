@@ -16,7 +16,7 @@ from .images import Image
 from .interpreter import Lacking, OutOfSteps, ShaderInterpreter
 from .invent import ROUND, SMALL, SPREAD, WIDE, Trial, judge
 from .launch import MAX_BUFFER_WORDS, SUBGROUP_SIZES, Bound, Launch, bind, words_after
-from .races import GROUP_BITS, Order
+from .ordering import GROUP_BITS, Order
 from .spirv import VOID, Module
 from .state import RunState, Sighting
 from .uses import Uses

@@ -12,7 +12,7 @@ from .images import Image
 from .invent import Trial
 from .memory import Memory, Range
 from .numbers import cells_of
-from .races import Order
+from .ordering import Order
 from .spirv import Module, Variable
 from .state import RunState
 from .types import Type
