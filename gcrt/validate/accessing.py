@@ -10,6 +10,7 @@ from .computing import Action, Computing
 from .memory import UNSET, Range, Site, both, exchange
 from .ordering import SPACES, Order, Sync
 from .races import unsteady_barrier
+from .references import References
 from .sharing import BITWISE, Sharing
 from .spirv import Instruction
 from .state import Mask, Sighting
@@ -50,9 +51,11 @@ class Accessing:
         self.chains: dict[int, tuple[Type, str, Member | None]] = {}  # what each leads to: type, name, last member
         self.coherent_chains: set[int] = set()
         self.uses = Uses(self.module)
+        self.references = References(computing, order)
         simple = computing.simple
         self.decoders: dict[str, Callable[[Instruction], Action]] = {
             "AccessChain": self.chain,
+            "Dereference": self.references.dereference,
             "Load": self.load,
             "Store": self.store,
             "Modf": self.modf,
@@ -200,12 +203,18 @@ class Accessing:
             site = site._replace(role=self.uses.role(at, member), needed=self.needed(at))
             is_cached = variable.space == "buffer" and not (variable.coherent or self.module.has_memory_model)
             site = site._replace(coherent=not is_cached or source in self.coherent_chains)
+        elif self.sharing.flow.space(source) == "buffer":  # through a reference
+            site = site._replace(
+                needed=self.needed(at), coherent=self.module.has_memory_model or source in self.coherent_chains
+            )
 
         is_shared = bool(self.sharing.atomics or self.sharing.flags) and self.sharing.flow.space(source) in SPACES
         if is_shared:
             site = self.shared_read(at, site)
         if isinstance(registers[source], list):  # a whole block
-            return lambda: registers.__setitem__(result, _whole(registers[source][0], site))
+            return self.references.supplying(
+                at, site, lambda: registers.__setitem__(result, _whole(registers[source][0], site))
+            )
 
         def action() -> None:
             pointer = registers[source]
@@ -216,6 +225,7 @@ class Accessing:
             registers[result] = self.computing.check_mediump(at, registers[result], f"`{name}`")
 
         loading = narrowing_action if member and member.mediump and held.kind != "array" else action
+        loading = self.references.supplying(at, site, loading)
         return self.watching_barriers(at, site, loading) if is_shared else loading
 
     def shared_read(self, at: Instruction, site: Site) -> Site:
@@ -250,7 +260,7 @@ class Accessing:
         def action() -> None:
             read()
             unfenced = self.order.fence["buffer"][state.group] == 0  # after a fence, all changes may be over
-            readers = np.flatnonzero(both(state.mask, unfenced))
+            readers = np.flatnonzero(unfenced if state.mask is None else unfenced & state.mask)
             if self.registers[at.result][2] & INVENTED and state.has_company(readers):
                 state.report(unsteady_barrier(state, line, site.name, site.line, changer.line, INVENTED | GROUPS))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .computing import Registers
-from .spirv import Instruction, Module
+from .module import Instruction, Module
 from .values import bits
 
 _ALL = np.full(1, 2**32 - 1, np.uint64)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from .spirv import Function, Instruction, Module
+from .module import Function, Instruction, Module
 
 BRANCHES = ("BranchConditional", "Switch")
 
@@ -22,7 +22,7 @@ class Flow:
         root = module.root(pointer)
         if root in module.variables:
             return module.variables[root].space
-        return "local"
+        return "buffer" if root in module.definitions else "local"
 
     def reach(self, value: int, through_shared: bool = False, through_branches: bool = False) -> set[int]:
         """The values and variables that are made from `value`, itself included."""
@@ -55,6 +55,12 @@ class Flow:
 
     def users(self, values: Iterable[int], *names: str) -> list[Instruction]:
         return [at for value in values for at in self._module.users.get(value, []) if at.name in names]
+
+    def assigned(self, variable: int) -> list[int]:
+        """All that is stored in a variable or a part of it, or passed for a parameter."""
+        stores = (at for at in self._module.instructions() if at.name == "Store")
+        stored = [at.operands[1] for at in stores if self._module.root(at.operands[0]) == variable]
+        return stored + self._arguments[variable]
 
     def same(self, a: int, b: int) -> bool:
         """Whether the two are written alike, as `v[i + 1]` and `v[i + 1]`."""
@@ -105,7 +111,7 @@ class Flow:
     @cached_property
     def _places(self) -> dict[int, tuple[Function, int, int]]:
         """By an instruction's identity: its function, its block's label and its position."""
-        places = {}
+        places: dict[int, tuple[Function, int, int]] = {}
         for function in self._module.functions.values():
             code = ((label, at) for label, block in function.blocks.items() for at in block)
             places |= {id(at): (function, label, position) for position, (label, at) in enumerate(code)}

@@ -17,7 +17,7 @@ from .accessing import Accessing
 from .computing import Action, Computing, Registers
 from .images import Image, Imaging
 from .memory import Composite, Memory, Scalar
-from .opcodes import BuiltIn
+from .opcodes import BuiltIn, describe
 from .ordering import LOCAL_BITS, SUBGROUP, Order
 from .sharing import Sharing
 from .spirv import Function, Instruction, Module, Variable
@@ -42,7 +42,7 @@ class OutOfSteps(Exception):
 
 class Lacking(UnsupportedError):
     def __init__(self, instruction: Instruction) -> None:
-        super().__init__(f"this instruction ({instruction.name})")
+        super().__init__(describe(instruction.name))
         self.line = instruction.line
 
 
@@ -225,8 +225,8 @@ class ShaderInterpreter:
     def snapshot(self, loop: _Block, mask: Mask) -> tuple:
         """If this is the same at the start of two passes in a row, all further passes will be the same too."""
         module = self.module
-        own = [*module.declared("private"), *self.sharing.flow.home(loop.code[0]).variables]
-        variables = [self.registers[variable.id][0].contents() for variable in own]
+        own = [*module.declared("private"), *(v for function in module.functions.values() for v in function.variables)]
+        variables = [self.registers[variable.id][0].contents() for variable in own if variable.id in self.registers]
         sources = [source for at in loop.code if at.name == "Phi" for source in at.operands[::2]]
         carried = [self.registers[source][0].tobytes() for source in sources if source in self.registers]
         return self.state.changes, None if mask is None else mask.tobytes(), variables, carried
@@ -243,6 +243,7 @@ class ShaderInterpreter:
         in_held_group = np.isin(state.group, state.group[waiters])
         for block in sorted(waiting.keys() - {loop}, key=_position):
             mask = waiting[block]
+            assert mask is not None
             is_held = self.sharing.barriers(block.code) and (mask & in_held_group).any()
             if (mask & in_free_subgroup).any() and not is_held:
                 return block

@@ -193,6 +193,18 @@ class Memory:
             return self._basis
         return self._basis | INVENTED | LOOSE | (SCATTERED if scattered else 0)
 
+    def missing(self, pointer: Pointer, cell: int) -> np.ndarray:
+        """Of the words that lie `cell` after the pointer, those that have yet to be invented."""
+        words = np.unique(self._reach(pointer, np.full((1, 1), cell))[1])
+        return words[:0] if self._known is None else words[~self._known[words]]
+
+    def give(self, cells: dict[int, int]) -> None:
+        """Fill these words as if the user had."""
+        assert self._known is not None
+        self._given = sparse_zeros(len(self.words), bool) if self._given is None else self._given
+        self.words[list(cells)] = list(cells.values())
+        self._known[list(cells)] = self._given[list(cells)] = True
+
     def load(self, pointer: Pointer, site: Site) -> Value:
         _, offset, valid, placed = pointer
         basis = placed
@@ -231,7 +243,14 @@ class Memory:
         elif poison is not None:
             self.state.decide(poison, site.line, "an output")
 
-    def update(self, pointer: Pointer, site: Site, combine: Callable[..., int], operands: list[Value], part: np.ndarray | None = None) -> Value:
+    def update(
+        self,
+        pointer: Pointer,
+        site: Site,
+        combine: Callable[..., int],
+        operands: list[Value],
+        part: np.ndarray | None = None,
+    ) -> Value:
         """An atomic operation on these bits, invocation after invocation. Returns what each invocation found."""
         state, dtype = self.state, site.type.dtype
         *_, placed = pointer

@@ -167,7 +167,11 @@ class Shadow:
         order = self._order
         if not order.is_heard:
             return False
-        if other.sync and not access.steers and order.has_looked_since((self._number, word), earlier, now):
+        if (
+            other.sync
+            and not (access.steers or other.steers)
+            and order.has_looked_since((self._number, word), earlier, now)
+        ):
             return True
         return order.handed_over(self._space, earlier, now, access.is_led)
 

@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from .flow import BRANCHES, Flow
+from .module import Instruction, Module
 from .ordering import SUBGROUP
-from .spirv import Instruction, Module
 
 BITWISE = ("AtomicAnd", "AtomicOr", "AtomicXor")
 _ADDING = ("AtomicIAdd", "AtomicISub", "AtomicFAdd", "AtomicXor")  # to repeat one of these makes a difference
@@ -39,12 +39,9 @@ class Sharing:
     @cached_property
     def flags(self) -> list[Instruction]:
         """Loads that stand in for atomic ones: a wait on a coherent word, or a test of a volatile one."""
-        found = []
-        for at in self._module.instructions():
-            if at.name == "Load" and at.type.kind == "scalar" and (qualifier := self._qualifier(at.operands[0])):
-                if self._waits_plainly(at) or (qualifier == "volatile" and self._is_tested(at)):
-                    found.append(at)
-        return found
+        loads = (at for at in self._module.instructions() if at.name == "Load" and at.type.kind == "scalar")
+        tested = (at for at in loads if self._qualifier(at.operands[0]) and self._is_tested(at))
+        return [at for at in tested if self._qualifier(at.operands[0]) == "volatile" or self._waits_plainly(at)]
 
     @cached_property
     def listeners(self) -> list[Instruction]:
@@ -150,8 +147,6 @@ class Sharing:
 
     def _waits_plainly(self, load: Instruction) -> bool:
         """Whether a loop repeats the load until its value is another."""
-        if not self._is_tested(load):
-            return False
         flow = self.flow
         reached = flow.reach(load.result, through_shared=True)
         return any(test.operands[0] in reached or self._sets_only(test) for test in self._loop_tests(load))
@@ -165,10 +160,11 @@ class Sharing:
         earlier = list(self.flow.home(store).instructions())[: self.flow.position(store)]
         return any(at.name == "MemoryBarrier" for at in earlier)
 
-    def _member(self, pointer: int) -> tuple[int, ...]:
+    def _member(self, pointer: int) -> tuple[object, ...]:
         """The block and the member of it that a pointer leads into."""
         chain = self._module.definitions.get(pointer)
-        return (self._module.root(pointer), *(chain.operands[1:2] if chain else ()))
+        root = self._module.root(pointer)
+        return (self._module.types[root].item, *(chain.operands[1:2] if chain else ()))
 
     def _qualifier(self, pointer: int) -> str:
         """That of a buffer's member: "volatile", "coherent" or none."""

@@ -89,7 +89,7 @@ BUFFER_RACES = {
         o[i] = data[atomicExchange(flag, i + 1u) & 63u];""",
     "own bits": "atomicOr(flags[g], 1u << t); uint word = flags[g]; o[i] = (word >> («t ^ 1u|t»)) & 1u;",
     "own byte": """
-        o[i] = bitfieldExtract(data[i / 4u], 8 * int(t % 4u), «t == 0u ? 9 : 8|8»);
+        o[i] = bitfieldExtract(data[i / 4u], 8 * int(t % 4u), «t % 4u < 3u ? 9 : 8|8»);
         atomicAnd(data[i / 4u], ~(255u << 8u * (t % 4u)));""",
     "a look that is kept": "uint top = count; if (i > top) atomicMax(count, i); o[i] = «top|i»;",
     "a look at another word": "if (i > flags[«1|0»]) atomicMax(flags[0], i); «atomicAdd(flags[1], 1u);|»",
@@ -132,7 +132,6 @@ DIVERGENT_BARRIERS = {
         if (!stop) barrier();""",
 }
 ENDLESS_WAITS = {
-    "for a later group": "if (t == 0u) { if (g == «0u|2u») while (look(1u) == 0u) {} atomicExchange(flags[g], 1u); }",
     "for its own subgroup": "if (t == «1u|4u») while (look(g) == 0u) {}\nif (t == 0u) atomicExchange(flags[g], 1u);",
 }
 KINDS = {

@@ -1,0 +1,228 @@
+"""GL_EXT_buffer_reference in a checked run. Each reference that the host would supply gets a buffer of its own.
+
+An address has the number of its buffer in the high bits, and the bytes from that buffer's start in the low ones.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.errors import UnsupportedError
+from ..core.types import round_up
+from .computing import Action, Computing
+from .flow import Flow
+from .memory import Memory, Pointer, Range, Site, both
+from .module import Instruction, Module
+from .ordering import Order
+from .state import Sighting
+from .types import Member, Type
+from .values import LOOSE, Value, choose
+
+REFERENTS = 0  # the register, which is no SPIR-V id, of the function that makes a buffer from a name and a block
+_NUMBER_SHIFT = 40
+_MIDDLE = 1 << _NUMBER_SHIFT - 1  # an address may lie this far before its buffer, or after its start
+_MOST_BUFFERS = 4096
+_LIST_LENGTH = 3  # of a chain of blocks that refer to their own kind
+_CASTS = ("UConvert", "SConvert", "Bitcast", "CopyObject", "CompositeExtract", "CompositeConstruct", "IAddCarry")
+
+
+class Addresses:
+    """Where a module loads the addresses that it follows."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._flow = Flow(module)
+
+    def within(self, load: Instruction, held: Type) -> list[tuple[int, str, Type | None]]:
+        """The cell, the name and, if it is declared, the block of each address that `load` reads from a block."""
+        if self._flow.space(load.operands[0]) not in ("buffer", "uniform", "push"):
+            return []
+        if held.references:
+            return [(cell, name or self._name(load), each.referent) for cell, name, each in held.references]
+        return [(0, self._name(load), None)] if load.result in self._cast else []
+
+    def names(self) -> set[str]:
+        """Those by which `--buffer` can name a buffer."""
+        loads = (at for at in self._module.instructions() if at.name == "Load" and at.type.kind != "image")
+        return {name for at in loads for _, name, _ in self.within(at, at.type)}
+
+    def _name(self, load: Instruction) -> str:
+        """Of the last member on the way to what is loaded."""
+        module, name = self._module, ""
+        if (chain := module.definitions.get(load.operands[0])) and chain.name == "AccessChain":
+            held = module.types[chain.operands[0]].item
+            for index in chain.operands[1:]:
+                member = held.members[module.constants[index].item()] if held.kind == "struct" else None
+                held, name = (member.type, member.name) if member else (held.item, name)
+        return name
+
+    @cached_property
+    def _cast(self) -> set[int]:
+        """The loads of a uint64_t or a uvec2 that becomes a reference."""
+        uses = (at for at in self._module.instructions() if at.name == "Dereference")
+        return {load for at in uses for load in self._origins(at.operands[0], set())}
+
+    def _origins(self, value: int, seen: set[int]) -> set[int]:
+        """The loads from blocks that an address goes back to. Of a sum, it is the first term that has any."""
+        module, at = self._module, self._module.definitions.get(value)
+        if value in seen:
+            return set()
+        seen.add(value)
+        if at is None:  # a variable or a parameter
+            sources = self._flow.assigned(value)
+        elif at.name == "Load" and self._flow.space(at.operands[0]) in ("local", "private", "shared"):
+            sources = [module.root(at.operands[0])]
+        elif at.name == "Load":
+            return {value} if at.type.kind in ("scalar", "vector") and at.type.std430[0] == 8 else set()
+        elif at.name in ("IAdd", "ISub"):
+            return self._origins(at.operands[0], seen) or self._origins(at.operands[1], seen)
+        elif at.name == "FunctionCall":
+            returns = (end for end in module.functions[at.operands[0]].instructions() if end.name == "ReturnValue")
+            sources = [end.operands[0] for end in returns]
+        elif at.name in ("Phi", "Select"):
+            sources = list(at.operands[::2] if at.name == "Phi" else at.operands[1:])
+        else:
+            sources = list(at.values) if at.name in _CASTS else []
+        return {load for source in sources for load in self._origins(source, seen)}
+
+
+@dataclass
+class _Buffer:
+    name: str
+    block: Type | None  # None until its address is first cast to a reference
+    depth: int  # how many references lead to it
+    bound: Range | None = None  # made when first used
+
+
+class References:
+    """Holds what all references point to. Its pointers have an address, in cells, as their offset."""
+
+    def __init__(self, computing: Computing, order: Order) -> None:
+        self._module = computing.module
+        self._state = computing.state
+        self._registers = computing.registers
+        self._order = order
+        self._addresses = Addresses(self._module)
+        self._buffers: list[_Buffer] = []  # the first has the number 1
+        self._depths: dict[Memory, int] = {}
+        self._has_ended_list = False
+
+    def supplying(self, at: Instruction, site: Site, load: Action) -> Action:
+        """`load`, after the addresses that it is about to read have been made up."""
+        within = self._addresses.within(at, site.type)
+
+        def action() -> None:
+            pointer = self._registers[at.operands[0]]
+            if isinstance(pointer, list):  # a whole block
+                pointer = pointer[0].memory, pointer[0].first, None, 0
+            for part in self._parts(pointer, site) if pointer[0] is self else [pointer]:
+                for cell, name, block in within:
+                    self._supply(part, cell, name, block, is_pair=site.type.kind == "vector")
+            load()
+
+        return action if within else load
+
+    def _supply(self, pointer: Pointer, cell: int, name: str, block: Type | None, is_pair: bool) -> None:
+        memory: Memory = pointer[0]
+        depth = self._depths.get(memory, 0) + 1
+        is_link = block is not None and any(each.referent is block for _, _, each in block.references)
+        for word in memory.missing(pointer, cell).tolist():
+            address = 0
+            if is_link and depth > _LIST_LENGTH:
+                self._has_ended_list = True
+            elif len(self._buffers) == _MOST_BUFFERS:
+                raise UnsupportedError(f"more than {_MOST_BUFFERS:,} buffer references")
+            else:
+                self._buffers.append(_Buffer(name, block, depth))
+                address = len(self._buffers) << _NUMBER_SHIFT
+            halves = {word: 0, word + 4 // self._module.unit: address >> 32}
+            memory.give(halves if is_pair else {word: address})
+
+    def dereference(self, at: Instruction) -> Action:
+        state, block = self._state, at.type.item
+
+        def action() -> None:
+            data, poison, basis = self._registers[at.operands[0]]
+            if poison is not None:
+                state.decide(poison, at.line, "an address")
+            addresses = np.broadcast_to(data[0].astype(np.int64), state.width)
+            valid = None if poison is None else np.broadcast_to(poison[0] == 0, state.width)
+            active = both(state.mask, valid)
+            for number in np.unique(_number(addresses if active is None else addresses[active])).tolist():
+                if 0 < number <= len(self._buffers):
+                    self._bind(self._buffers[number - 1], block)
+                elif number and not basis & LOOSE:
+                    raise UnsupportedError("an address that was given as data, and so leads to no known buffer")
+            self._registers[at.result] = self, addresses // self._module.unit, valid, basis
+
+        return action
+
+    def _bind(self, buffer: _Buffer, block: Type) -> None:
+        if buffer.bound:
+            return
+        block, unit = buffer.block or block, self._module.unit
+        if not block.open_array:  # the buffer is an array of such blocks
+            stride = max(round_up(*block.std430) // unit, block.span)
+            block = Type.struct(block.name, (Member("", Type.sequence("array", block, 0, stride), 0),))
+        bound: Range = self._registers[REFERENTS](buffer.name, block)
+        bound.memory.watch(self._order, "buffer", lambda cell: f" at byte {unit * cell} of the buffer")
+        buffer.bound = bound
+        self._depths[bound.memory] = buffer.depth
+
+    def _parts(self, pointer: Pointer, site: Site) -> Iterator[Pointer]:
+        """A pointer into each buffer that is used, while only the invocations that use it are active."""
+        state, unit = self._state, self._module.unit
+        _, offset, valid, basis = pointer
+        numbers = _number(offset * unit)
+        outside, active = state.mask, both(state.mask, valid)
+        for number in np.unique(numbers if active is None else numbers[active]).tolist():
+            users = numbers == number if active is None else active & (numbers == number)
+            buffer = self._buffers[number - 1] if 0 < number <= len(self._buffers) else None
+            if not buffer or not buffer.bound:
+                if not self._has_ended_list:  # a real list may be longer
+                    self._report(site, users, f"`{site.name}` is reached through a null reference", basis)
+                continue
+            memory, first, size, size_basis = buffer.bound
+            cells = offset - (number << _NUMBER_SHIFT) // unit
+            beyond = users & (cells + site.type.span > size) if size is not None else users & False
+            for bad, doubt in ((users & (cells < 0), 0), (beyond, size_basis)):
+                if bad.any():
+                    length = "at any length" if size is None else f"of {unit * size:,} bytes"
+                    message = f"byte {unit * cells[bad.argmax()]} is out of range for `{buffer.name}` {length}"
+                    self._report(site, bad, message, basis | doubt)
+                    users = users & ~bad
+            state.mask = users
+            yield memory, (first + cells) * users, None, basis
+            state.mask = outside
+
+    def _report(self, site: Site, bad: np.ndarray, what: str, basis: int) -> None:
+        state, invocation = self._state, int(bad.argmax())
+        message = f"{what} ({state.name_of(invocation)}){state.callers(site.line)}"
+        state.report(Sighting("out-of-range", site.line, site.name, message, basis | state.basis_of(invocation)))
+
+    def _gathered(self, pointer: Pointer, site: Site, read: Callable[[Pointer], Value]) -> Value:
+        value: Value = np.zeros((site.type.scalars, 1), site.type.dtype), None, 0
+        for part in self._parts(pointer, site):
+            assert self._state.mask is not None
+            value = choose(self._state.mask, read(part), value)
+        return value
+
+    def load(self, pointer: Pointer, site: Site) -> Value:
+        return self._gathered(pointer, site, lambda part: part[0].load(part, site))
+
+    def update(self, pointer: Pointer, site: Site, *operation: object) -> Value:
+        return self._gathered(pointer, site, lambda part: part[0].update(part, site, *operation))
+
+    def store(self, pointer: Pointer, site: Site, value: Value) -> None:
+        for part in self._parts(pointer, site):
+            part[0].store(part, site, value)
+
+    def touch_bits(self, pointer: Pointer, site: Site, bits: np.ndarray) -> None:
+        for part in self._parts(pointer, site):
+            part[0].touch_bits(part, site, bits)
+
+
+def _number(addresses: np.ndarray) -> np.ndarray:
+    return (addresses + _MIDDLE) >> _NUMBER_SHIFT
