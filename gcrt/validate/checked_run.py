@@ -1,30 +1,30 @@
 """The checked run: interpret a shader on the CPU and report what it does wrong."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
 from ..core.errors import UnsupportedError, require
 from ..runtime.source import Source
+from .binding import too_large
 from .findings import Finding
-from .images import Image
-from .interpreter import Lacking, OutOfSteps, ShaderInterpreter
-from .invent import ROUND, SMALL, SPREAD, WIDE, Trial, judge
-from .launch import MAX_BUFFER_WORDS, SUBGROUP_SIZES, Bound, Launch, bind, words_after
-from .ordering import GROUP_BITS, Order
-from .spirv import VOID, Module
-from .state import RunState, Sighting
-from .uses import Uses
-from .values import GROUPS, INVENTED, LOOSE
+from .interpreter import Lacking, code_lines
+from .launch import MAX_BUFFER_WORDS, Launch
+from .module import Module
+from .ordering import GROUP_BITS
+from .placeholders import unset_constants
+from .shapes import group_counts, local_sizes, subgroup_sizes, with_local_size
+from .sharing import schedules
+from .spirv import specialized
+from .state import Sighting
+from .trials import Shape, Trials
+from .values import CONSTANT, GROUPS, INVENTED, LENGTH, TIED
 
-DEFAULT_GROUPS = (2, 1, 1)
 MAX_INVOCATIONS = 1 << 26
 
+_LISTED_NAMES = 6
 _ONCE_FOR_A_VARIABLE = ("uninitialised", "not-coherent", "image-coordinate")
 
 
@@ -35,100 +35,86 @@ class RunResult:
     lines: set[int] = field(default_factory=set)  # those of the assembled source that ran in any trial
     code_lines: set[int] = field(default_factory=set)  # those that hold code
     printed: list[str] = field(default_factory=list)  # by one trial
+    invented: list[str] = field(default_factory=list)  # a phrase for a made-up local size, and one for constants
 
 
-class _Shape(NamedTuple):
-    """Of one launch that is tried."""
+def checked_run(module: Module, source: Source, launch: Launch, possible_sizes: Sequence[int] = (32,)) -> RunResult:
+    """`possible_sizes` are those of subgroups, the usual one first.
 
-    groups: tuple[int, ...]
-    subgroup_size: int
+    Of several invented local sizes, the one with the fewest findings is taken for the host's.
+    """
+    try:
+        module = with_local_size(module, launch)
+        results = []
+        for constants in [] if launch.is_real else local_sizes(module, launch.subgroup_size or possible_sizes[0]):
+            sized = specialized(module, constants)
+            sized.set_numbers = module.set_numbers
+            size = " x ".join(map(str, sized.local_size))
+            doubt = f"an invented local size of {size} (give the real one with --local-size)"
+            results.append(_check(sized, source, launch, possible_sizes, [doubt]))
+            if not results[-1].findings:
+                break
+        results = results or [_check(module, source, launch, possible_sizes, [])]
+        result = min(results, key=lambda each: len(each.findings))
+    except UnsupportedError as error:
+        result = RunResult([unsupported(source, error.line if isinstance(error, Lacking) else 1, str(error))])
+    result.code_lines = code_lines(module.instructions())
+    return result
 
 
-def checked_run(module: Module, source: Source, launch: Launch, subgroup_sizes: Sequence[int] = (32,)) -> RunResult:
-    groups = launch.groups or DEFAULT_GROUPS
+def _check(
+    module: Module, source: Source, launch: Launch, possible_sizes: Sequence[int], doubts: list[str]
+) -> RunResult:
+    """With a settled local size. Every finding has these `doubts`."""
+    groups, *other_groups = group_counts(module, launch)
     require(
         prod(groups) <= 1 << GROUP_BITS and (prod(groups) * module.invocations <= MAX_INVOCATIONS or not launch.groups),
         f"{prod(groups):,} groups of {module.invocations:,} invocations are beyond the checked run's limit of "
         f"{1 << GROUP_BITS:,} groups and {MAX_INVOCATIONS:,} invocations; check a smaller launch",
     )
-    usual_size, *other_sizes = _subgroup_sizes(module, launch, subgroup_sizes)
-    try:
-        if faults := _check_buffers(module, launch):
-            return RunResult([_finding(source, launch, fault) for fault in faults])
-        sightings, words = _try(module, source, launch, _Shape(groups, usual_size))
-        if launch.groups is None:
-            for axis in sorted(Uses(module).group_axes() - {0}):  # never two at once, which x may spill into
-                along_axis = tuple(2 if each == axis else 1 for each in range(3))
-                sightings += _try(module, source, launch, _Shape(along_axis, usual_size), is_further=True)[0]
-        for size in other_sizes:
-            if sightings:
-                break
-            found = _distinct(_try(module, source, launch, _Shape(groups, size))[0], module)
-            remark = f". That is with subgroups of {size}, and not of {usual_size}; --subgroup-size fixes their size"
-            sightings = [first._replace(message=first.message + remark) for first in found[:1]]  # all have one cause
-    except UnsupportedError as error:
-        return RunResult([unsupported(source, error.line if isinstance(error, Lacking) else 1, str(error))])
-    return RunResult([_finding(source, launch, sighting) for sighting in _distinct(sightings, module)], words)
+    if faults := _check_buffers(module, launch):
+        return RunResult([_finding(source, fault, []) for fault in faults])
+    usual_size, *other_sizes = subgroup_sizes(module, launch, possible_sizes)
+    schedule, *other_schedules = [launch.schedule] if launch.schedule else schedules(module)
+    usual = Shape(groups, usual_size, schedule)
+    further = [usual._replace(groups=each) for each in other_groups]
+    further += [usual._replace(schedule=each) for each in other_schedules if prod(groups) > 1]
+
+    tried = [Trials(module, source, launch, shape, shape is not usual) for shape in (usual, *further)]
+    sightings = [fault for trials in tried for fault in trials.faults()]
+    for size in other_sizes:
+        if sightings:
+            break
+        tried.append(Trials(module, source, launch, usual._replace(subgroup_size=size), is_further=False))
+        found = _distinct(tried[-1].faults(), module)
+        remark = f". That is with subgroups of {size}, and not of {usual_size}; --subgroup-size fixes their size"
+        sightings = [first._replace(message=first.message + remark) for first in found[:1]]  # all have one cause
+
+    explanations = _explanations(module, launch, prod(groups))
+    findings = []
+    for sighting in _distinct(sightings, module):
+        own_doubts = [text for flag, text in explanations.items() if sighting.basis & flag]
+        findings.append(_finding(source, sighting, own_doubts + doubts))
+    first = tried[0].runs[0]
+    lines = {line for trials in tried for trial in trials.runs for line in trial.lines}
+    invented = [*doubts, explanations[CONSTANT]] if CONSTANT in explanations else doubts
+    return RunResult(findings, first.results, lines, printed=first.printed, invented=invented)
 
 
-def _subgroup_sizes(module: Module, launch: Launch, possible: Sequence[int]) -> Sequence[int]:
-    """A shader that has a constant for the size gets that from its host."""
-    if launch.subgroup_size:
-        return [launch.subgroup_size]
-    for constant in module.specialized:
-        size = module.constants[constant].item()
-        if re.search("(subgroup|warp|wave)_?size$", module.names.get(constant, "").lower()) and size in SUBGROUP_SIZES:
-            return [size]
-    asks = any(variable.name.startswith(("gl_Subgroup", "gl_NumSub")) for variable in module.declared("input"))
-    return possible if asks or any(at.name.startswith("Subgroup") for at in module.instructions()) else possible[:1]
-
-
-def _try(
-    module: Module, source: Source, launch: Launch, shape: _Shape, is_further: bool = False
-) -> tuple[list[Sighting], dict[int, np.ndarray]]:
-    """The faults worth reporting, and the buffers. A further launch ends early if its first trial shows nothing."""
-    run = partial(_run_trial, module, source, launch, shape)
-    first, *others = (ROUND, SMALL, WIDE) if is_further else (SMALL, ROUND, WIDE)
-    trials = [run(first, _never if is_further else _unless_loose)]
-    if trials[0].used and (trials[0].sightings or not is_further):
-        trials += [run(style, _never) for style in others]
-    if not any(trial.finished for trial in trials) and not trials[0].saw("step-limit") and not is_further:
-        trials[0] = run(SMALL, _always)  # long whatever the data, so see it through
-    if any(sighting.basis & LOOSE for sighting in judge(trials)):
-        trials.append(run(SPREAD, _never))
-    return list(judge(trials)), trials[0].results
-
-
-def _always(basis: int) -> bool:
-    return True
-
-
-def _never(basis: int) -> bool:
-    return False
-
-
-def _unless_loose(basis: int) -> bool:
-    return not basis & LOOSE
-
-
-def _run_trial(
-    module: Module, source: Source, launch: Launch, shape: _Shape, style: int, patient: Callable[[int], bool]
-) -> Trial:
-    """`patient` says, from the basis of its loops, whether a long run is seen through."""
-    state = RunState(source, module, shape.groups, shape.subgroup_size)
-    extent = max(count * size for count, size in zip(state.groups, state.local_size))
-    trial = Trial(style, extent, state.sightings, module.unit)
-    order = Order(state)
-    unnamed_texture = Image.of(None, VOID, "", state, trial.words)
-    interpreter = ShaderInterpreter(module, state, order, trial.size, unnamed_texture)
-    ranges, copies = bind(module, launch, trial, state, order)
-    try:
-        interpreter.run(ranges, patient)
-    except OutOfSteps:
-        trial.finished = False
-    arrays = {id(given.words): given.words for given in launch.buffers.values() if isinstance(given, Bound)}
-    trial.results = {key: words_after(memory, arrays[key], module.unit) for key, memory in copies.items()}
-    return trial
+def _explanations(module: Module, launch: Launch, groups: int) -> dict[int, str]:
+    """For each flag of a basis that is in doubt: what was invented, and the option that settles it."""
+    texts = {
+        INVENTED: "invented data (give the real data with --buffer and --uniform)",
+        LENGTH: "an invented length (give the real one with --buffer or --image)",
+        TIED: "a length that is tied to invented values (give the real ones with --uniform)",
+    }
+    if unset := unset_constants(module, launch):
+        names = [module.names.get(constant) or f"constant {number}" for number, constant in unset.items()]
+        listed = ", ".join(names[:_LISTED_NAMES]) + (" and others" if names[_LISTED_NAMES:] else "")
+        texts[CONSTANT] = f"invented values of {listed} (give the real ones with --constant)"
+    if launch.groups is None:
+        texts[GROUPS] = f"an invented count of {groups} groups (give the real count with --groups)"
+    return texts
 
 
 def unsupported(source: Source, line: int, what: str) -> Finding:
@@ -145,7 +131,7 @@ def _check_buffers(module: Module, launch: Launch) -> list[Sighting]:
             size = launch.size(variable, instance, module.unit)
             name = f"block {block.name}"
             if max(size or 0, block.span) > MAX_BUFFER_WORDS:
-                raise UnsupportedError(f"{name}, which is larger than {MAX_BUFFER_WORDS >> 18} MiB")
+                raise too_large(block)
             if uses and size is not None and size < block.span:
                 message = (
                     f"{name} needs {module.unit * block.span:,} bytes, but its buffer has only {module.unit * size:,}"
@@ -182,12 +168,7 @@ def _follows_from_another(sighting: Sighting, sightings: list[Sighting], module:
     return False
 
 
-def _finding(source: Source, launch: Launch, sighting: Sighting) -> Finding:
-    doubts = []
-    if sighting.basis & INVENTED:
-        doubts.append("invented data (give the real data with --buffer and --uniform)")
-    if sighting.basis & GROUPS and launch.groups is None:
-        doubts.append(f"an invented count of {prod(DEFAULT_GROUPS)} groups (give the real count with --groups)")
+def _finding(source: Source, sighting: Sighting, doubts: list[str]) -> Finding:
     is_certain = not doubts and sighting.rule != "image-coordinate"
     message = f"{sighting.message}. This rests on {' and on '.join(doubts)}" if doubts else sighting.message
     return Finding.at(source, sighting.line, sighting.rule, message, "error" if is_certain else "warning")

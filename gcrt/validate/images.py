@@ -8,11 +8,12 @@ import numpy as np
 
 from ..core.errors import UnsupportedError, require
 from .computing import Action, Computing
+from .lengths import binds
 from .memory import Inventor, Memory, Pointer, Site
 from .spirv import Instruction
 from .state import RunState, Sighting
 from .types import INT, Type
-from .values import INVENTED, LOOSE, Value, bits, rows, sparse_zeros
+from .values import INVENTED, LENGTH, LOOSE, Value, bits, rows, sparse_zeros
 
 MAX_TEXELS = 1 << 26
 
@@ -27,6 +28,7 @@ _LEVEL, _OFFSETS = 0x2, 0x18  # among the flags that say which further operands 
 class Image(NamedTuple):
     memory: Memory
     size: tuple[int, ...] | None  # (x, y, z), unless it has to be invented
+    basis: int = LENGTH | LOOSE  # of its size, if that is invented
 
     @staticmethod
     def of(given: Any, held: Type, name: str, state: RunState, invent: Inventor) -> "Image":
@@ -49,6 +51,16 @@ class Image(NamedTuple):
         return Image(Memory(state, bits(texels).astype(state.cell).ravel()), (*array.shape[-2::-1], 1, 1)[:3])
 
 
+class _Stray(NamedTuple):
+    """An access outside an image."""
+
+    invocations: np.ndarray
+    first: int
+    message: str
+    basis: int
+    has_size: bool  # if not, a coordinate is negative
+
+
 class Imaging:
     """The register of an image holds a list of `Image`, one for each instance."""
 
@@ -64,7 +76,7 @@ class Imaging:
             **dict.fromkeys(_SAMPLES, self.with_image(self.sample)),
             **dict.fromkeys(("ImageFetch", "ImageRead"), self.with_image(self.read)),
             "ImageWrite": self.with_image(self.write),
-            "ImageTexelPointer": self.with_image(lambda at, image: self.texel(at, image, self.place(at))[0]),
+            "ImageTexelPointer": self.with_image(lambda at, image: self.texel(image, self.place(at))),
             **dict.fromkeys(("ImageQuerySize", "ImageQuerySizeLod"), self.with_image(self.size)),
             **dict.fromkeys(("ImageQueryLevels", "ImageQuerySamples"), simple(_one)),
             **dict.fromkeys(("Image", "SampledImage"), simple(lambda at, image, *sampler: image)),
@@ -99,58 +111,79 @@ class Imaging:
             self.state.decide(poison, at.line, "an image coordinate")
         return np.broadcast_to(data, (len(data), self.state.width)), None, basis
 
-    def texel(self, at: Instruction, image: Image, place: Value) -> tuple[Pointer, np.ndarray]:
-        """With the invocations that are outside the image, at any size if that is not known."""
+    def texel(self, image: Image, place: Value) -> Pointer:
         data, _, basis = place
         data = data.view(INT).astype(np.int64)
         extent = np.array(image.size or _KEPT)[: len(data), None]
         strides = 4 * np.cumprod([1, *extent[:-1, 0]])[:, None]
         valid = np.asarray(((data >= 0) & (data < extent)).all(0))
-        outside = ~valid if image.size else np.asarray((data < 0).any(0))
-        return (image.memory, (data * strides).sum(0) * valid, valid, basis), outside[None]
+        return image.memory, (data * strides).sum(0) * valid, valid, basis
 
-    def describe(self, at: Instruction, image: Image, place: Value, invocation: int) -> str:
-        coordinates = ", ".join(map(str, place[0][:, invocation]))
-        size = f"of {' x '.join(map(str, image.size[: len(place[0])]))}" if image.size else "at any size"
-        return f"the texel ({coordinates}) is outside `{self.site(at, at.type).name}` {size}"
+    def stray(self, at: Instruction, image: Image, place: Value) -> _Stray | None:
+        """The active invocations that are outside the image, if there are any."""
+        data, basis = place[0].view(INT), place[2]
+        size = image.size and image.size[: len(data)]
+        outside = (data < 0) | (data >= np.array(size)[:, None]) if size else data < 0
+        if not size and (basis | self.state.control) & LENGTH and self.state.active(outside) is None:
+            side = self.invent_size()
+            is_bound = [[binds(image.basis, side, (row[None], None, basis), self.state)] for row in data]
+            outside = (data >= side) & is_bound
+            size, basis = (side,) * len(data), basis | image.basis
+        if (bad := self.state.active(outside.any(0)[None])) is None:
+            return None
+        invocation = self.state.first(bad)[1]
+        coordinates = ", ".join(map(str, data[:, invocation]))
+        extent = f"of {' x '.join(map(str, size))}" if size else "at any size"
+        message = f"the texel ({coordinates}) is outside `{self.site(at, at.type).name}` {extent}"
+        return _Stray(bad, invocation, message, basis, bool(size))
 
-    def note_outside(self, at: Instruction, image: Image, place: Value, outside: np.ndarray, effect: str) -> None:
-        """It is defined, but with a real size it may tell of a wrong launch."""
-        if image.size and (bad := self.state.active(outside)) is not None:
-            invocation = self.state.first(bad)[1]
-            message = f"{self.describe(at, image, place, invocation)} ({self.state.name_of(invocation)}), so {effect}"
-            basis = place[2] | self.state.basis_of(invocation)
+    def note_outside(self, at: Instruction, stray: _Stray, effect: str) -> None:
+        """It is defined, but where the size is known it may tell of a wrong launch or a wrong guard."""
+        if stray.has_size:
+            message = f"{stray.message} ({self.state.name_of(stray.first)}), so {effect}"
+            basis = stray.basis | self.state.basis_of(stray.first)
             self.state.report(Sighting("image-coordinate", at.line, at.name, message, basis))
+
+    def is_own_texel(self, place: Value, invocation: int) -> bool:
+        """Whether the coordinates are those of the invocation itself, and so not a neighbour's."""
+        state = self.state
+        group = np.unravel_index(state.group[invocation], state.groups, order="F")
+        local = np.unravel_index(state.local_index[invocation], state.local_size, order="F")
+        own = np.multiply(group, state.local_size) + local
+        return bool((place[0][:, invocation] == own[: len(place[0])]).all())
 
     def read(self, at: Instruction, image: Image) -> Value:
         place = self.place(at)
-        pointer, outside = self.texel(at, image, place)
+        pointer = self.texel(image, place)
         data, poison, basis = image.memory.load(pointer, self.site(at, at.type))
-        value = np.where(outside, 0, data) if image.size else data, poison, basis
-        if at.name == "ImageRead" and not self.module.is_vulkan:
-            self.note_outside(at, image, place, outside, "it reads as zeros")
-        elif (bad := self.state.active(outside)) is not None:
-            message = f"{self.describe(at, image, place, self.state.first(bad)[1])}, so its value is undefined"
-            return self.computing.spoil(value, bad, "out-of-range", at, message, place[2])
+        value = np.where(pointer[2], data, 0) if image.size else data, poison, basis  # type: ignore[arg-type]
+        if not (stray := self.stray(at, image, place)):
+            return value
+        if at.name != "ImageRead" or self.module.is_vulkan:
+            message = f"{stray.message}, so its value is undefined"
+            return self.computing.spoil(value, stray.invocations, "out-of-range", at, message, stray.basis)
+        if image.size or self.is_own_texel(place, stray.first):  # a stencil may count on zeros around the image
+            self.note_outside(at, stray, "it reads as zeros")
         return value
 
     def write(self, at: Instruction, image: Image) -> None:
         place = self.place(at)
-        pointer, outside = self.texel(at, image, place)
-        self.note_outside(at, image, place, outside, "the store is dropped")
-        image.memory.store(pointer, self.site(at, self.module.types[at.operands[2]]), self.registers[at.operands[2]])
+        if stray := self.stray(at, image, place):
+            self.note_outside(at, stray, "the store is dropped")
+        site = self.site(at, self.module.types[at.operands[2]])
+        image.memory.store(self.texel(image, place), site, self.registers[at.operands[2]])
 
     def sample(self, at: Instruction, image: Image) -> Value:
         """The nearest texel stands for what a filter would give."""
         data, _, basis = self.place(at)
         extent = np.array(image.size or (64, 64, 4))[: len(data), None]
         nearest = (np.nan_to_num(data) % 1 * extent).astype(INT).clip(0, extent - 1).astype(INT)
-        value = image.memory.load(self.texel(at, image, (nearest, None, basis))[0], self.site(at, at.type))
+        value = image.memory.load(self.texel(image, (nearest, None, basis)), self.site(at, at.type))
         return value[0], value[1], value[2] | INVENTED | LOOSE
 
     def size(self, at: Instruction, image: Image) -> Value:
         if image.size is None:
-            return np.full((at.type.scalars, 1), self.invent_size(), at.type.dtype), None, INVENTED | LOOSE
+            return np.full((at.type.scalars, 1), self.invent_size(), at.type.dtype), None, image.basis
         return np.array(image.size[: at.type.scalars], at.type.dtype)[:, None], None, 0
 
 

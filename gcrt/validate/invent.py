@@ -1,72 +1,93 @@
-"""Data for a launch that the user has not described, and the judgement of what was found with it.
+"""The values that one run makes up for what the user has not described."""
 
-Made-up values may break a promise that real callers keep: that an index is small, or a width covers the launch.
-So there are three trials with very different values. A fault that depends on the range of such a value counts only if
-all three have it; any other fault counts if one has it, and is certain if all do.
-"""
-
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 import numpy as np
 
 from .memory import Index, Role
 from .state import Key, Sighting
-from .values import INVENTED, LOOSE, SCATTERED, encoded
+from .values import encoded
 
-SMALL, ROUND, WIDE, SPREAD = range(4)
+
+class Style(IntEnum):
+    """The first three look for faults. The others only confirm or acquit what those have found."""
+
+    SMALL = 0  # sizes of 4, which end inside a group; integers from 0 to 7; floats from 0 to 1
+    ROUND = 1  # sizes that the launch covers exactly; integers that all differ; floats from 0 to 1
+    WIDE = 2  # sizes 4 to 8 times as large; integers of any bits; floats from -8 to 8
+    EDGE = 3  # as SMALL, with sizes of 6
+    ONES = 4  # every integer is 1, also one that is kept in a float's bits
+    TWOS = 5  # the same with 2
 
 
 @dataclass
 class Trial:
-    """One run's made-up values.
+    """One run's made-up values, and what it saw."""
 
-    SMALL: sizes of 4, which end inside a group; integers from 0 to 7; floats from 0 to 1.
-    ROUND: sizes that the launch covers exactly; integers that all differ; floats from 0 to 1.
-    WIDE: sizes 4 to 8 times as large; integers of any bits; floats from -8 to 8.
-    SPREAD: as ROUND, but with strides so large and unlike that no two rows overlap. It only ever acquits.
-    """
-
-    style: int
+    style: Style
     extent: int  # invocations along the longest axis of the launch
-    sightings: dict[Key, Sighting]
     unit: int = 4  # the bytes between addresses
-    used: bool = False  # whether anything had to be invented
+    is_spread: bool = False  # whether strides are so large and unlike that no two rows overlap
+    has_bit_casts: bool = False  # whether the shader reads the bits of floats
+    used: bool = False  # whether any data had to be invented
     finished: bool = True
+    sightings: dict[Key, Sighting] = field(default_factory=dict)
+    lines: set[int] = field(default_factory=set)
+    printed: list[str] = field(default_factory=list)
     results: dict[int, np.ndarray] = field(default_factory=dict)
 
     def saw(self, rule: str) -> bool:
         return any(sighting.rule == rule for sighting in self.sightings.values())
 
+    @property
+    def turn(self) -> int:
+        """Which of several choices it takes."""
+        return self.style if self.style <= Style.WIDE else 0
+
+    @property
+    def _size(self) -> int:
+        return (4, self.extent, 4 * self.extent, 6, 1, 2)[self.style]
+
     def size(self) -> int:
         self.used = True
-        return (4, self.extent, 4 * self.extent, self.extent)[self.style]
+        return self._size
 
     def words(self, cells: np.ndarray, codes: np.ndarray, role: Role) -> np.ndarray:
         """The same for one address every time."""
-        size = self.size()  # which also sets `used`
-        wide = self.style == WIDE
+        self.used = True
         addresses = cells if role == "data" else cells * self.unit // 4
-        noise = _hash(addresses + (self.style << 28))
-        if role == "data":
-            fraction = 0.05 + 0.9 * noise / 2.0**32
-            if wide:
-                return encoded(codes, 16 * fraction - 8, noise)
-            integers = np.minimum(noise >> 29, addresses) if self.style == SMALL else addresses + 1
-            return encoded(codes, fraction, integers)
-
-        # Parameters rise in the order of their declaration, as the ends of a range do.
-        floats = (self.style + 1) * (1 + addresses) / (8.3 + addresses)
-        integers = size + np.minimum(addresses, 4) * self.extent * wide
-        if isinstance(role, Index):
-            integers = (addresses + self.style) % role.length
-        elif isinstance(role, tuple):
-            integers = np.full(len(addresses), role[self.style % len(role)])
-        elif role == "counter":  # each counts from 0, or through a range of its own
-            floats, integers = 0 * floats, (addresses << 12) * wide
-        elif role == "stride" and self.style == SPREAD:
-            integers = 64 * (4096 + noise % 4096)
+        floats, integers = self._data(addresses) if role == "data" else self.parameters(addresses, role)
+        is_tame = self.style in (Style.ONES, Style.TWOS)
+        if isinstance(role, Index) or (is_tame and self.has_bit_casts):  # a float indexes only by its bits
+            floats = integers.astype(np.uint32).view(np.float32)
         return encoded(codes, floats, integers)
+
+    def _data(self, addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        noise = _hash(addresses + (self.turn << 28))
+        fraction = 0.05 + 0.9 * noise / 2.0**32
+        if self.style == Style.WIDE:
+            return 16 * fraction - 8, noise
+        if self.style == Style.ROUND:
+            return fraction, addresses + 1
+        if self.style in (Style.ONES, Style.TWOS):
+            return fraction, np.full(len(addresses), self._size)
+        return fraction, np.minimum(noise >> 29, addresses)
+
+    def parameters(self, positions: np.ndarray, role: Role) -> tuple[np.ndarray, np.ndarray]:
+        """As floats and as integers. They rise in the order of their declaration, as the ends of a range do."""
+        wide = self.style == Style.WIDE
+        floats = (self.turn + 1) * (1 + positions) / (8.3 + positions)
+        integers = self._size + np.minimum(positions, 4) * self.extent * wide
+        if isinstance(role, Index):
+            integers = (positions + self.turn) % role.length
+        elif isinstance(role, tuple):
+            integers = np.full(len(positions), role[self.turn % len(role)])
+        elif role == "counter":  # each counts from 0, or through a range of its own
+            floats, integers = 0 * floats, (positions << 12) * wide
+        elif role == "stride" and self.is_spread:
+            integers = 64 * (4096 + _hash(positions + (3 << 28)) % 4096)
+        return floats, integers
 
 
 def _hash(numbers: np.ndarray) -> np.ndarray:
@@ -75,26 +96,3 @@ def _hash(numbers: np.ndarray) -> np.ndarray:
         x = x * np.uint32(multiplier)
         x ^= x >> 15
     return x
-
-
-def judge(trials: list[Trial]) -> Iterator[Sighting]:
-    """The faults worth reporting. INVENTED is in the basis of those that other data might not have."""
-    for key in dict.fromkeys(key for trial in trials if trial.style != SPREAD for key in trial.sightings):
-        seen = [trial for trial in trials if key in trial.sightings]
-        best = min((trial.sightings[key] for trial in seen), key=lambda sighting: sighting.basis.bit_count())
-        missed = [trial for trial in trials if key not in trial.sightings]
-        if best.rule in ("loop-cap", "step-limit"):  # a trial that was cut short does not acquit
-            missed = [trial for trial in missed if trial.finished]
-        is_ranged = best.basis & LOOSE or best.subject.startswith("Shift")  # a count is often one field of a word
-        if is_ranged and missed and not any(_plain_race(best, trial) for trial in seen):
-            continue
-        yield best._replace(basis=best.basis | INVENTED) if any(trial.finished for trial in missed) else best
-
-
-def _plain_race(sighting: Sighting, trial: Trial) -> bool:
-    """Whether a read races with a write for another reason than sizes that make outputs overlap."""
-    if sighting.race is None or sighting.race.between_writes:
-        return False
-    races = (other.race for other in trial.sightings.values() if other.subject == sighting.subject)
-    overlapping = any(race and race.between_writes for race in races)
-    return bool(sighting.basis & SCATTERED) or not overlapping

@@ -1,4 +1,4 @@
-"""What a shader is launched with, and how that becomes the memory of a checked run."""
+"""What a shader is launched with, and the names by which a user sets each part."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,17 +8,11 @@ import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
 from ..core.types import as_array, group_counts
-from .images import Image
-from .invent import Trial
-from .memory import Memory, Range
-from .numbers import cells_of
-from .ordering import Order
-from .spirv import Module, Variable
-from .state import RunState
+from .formulas import Formula
+from .module import Module, Variable
+from .references import Addresses
 from .types import Type
-from .values import sparse_zeros
 
-_KEPT_WORDS = 1 << 24  # of an array of invented length
 MAX_BUFFER_WORDS = 1 << 28
 SUBGROUP_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 SCHEDULES = ("lockstep", "serial")
@@ -77,10 +71,19 @@ class Launch:
         if isinstance(given, Bound):
             return 4 * given.size // unit
         if isinstance(given, np.ndarray):
-            return len(_bytes(given, block)) // unit
+            return len(bytes_of(given, block)) // unit
         if not (array := block.open_array):
             return block.span
         return array.offset + given * array.type.stride if isinstance(given, int) else None
+
+    @property
+    def has_formulas(self) -> bool:
+        return any(isinstance(given, str) for given in self.buffers.values())
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it is a dispatch whose results count. Its constants keep their defaults."""
+        return any(isinstance(given, Bound) for given in self.buffers.values())
 
 
 def _three_counts(what: str, given: Any) -> tuple[int, int, int] | None:
@@ -92,7 +95,10 @@ def _three_counts(what: str, given: Any) -> tuple[int, int, int] | None:
 
 
 def _length_or_contents(name: str | int, given: object) -> int | str | np.ndarray | Bound:
-    if isinstance(given, str | np.ndarray | Bound):
+    if isinstance(given, str):
+        formula = Formula(given)
+        return given if formula.names else formula.value({})
+    if isinstance(given, np.ndarray | Bound):
         return given
     array = as_array(given, f"the buffer {name}")
     if array.ndim:
@@ -114,13 +120,14 @@ def accepted_names(module: Module) -> LaunchKeys:
     blocks = [variable for variable in module.declared("buffer", "uniform", "push") if not variable.loose]
     numbers = module.specialized.values()
     return LaunchKeys(
-        {name for variable in blocks for k in range(variable.instances) for name in _block_names(variable, k)},
-        {name for variable in module.declared("uniform", "push") for name, _, _ in _uniforms(variable)},
+        {name for variable in blocks for k in range(variable.instances) for name in _block_names(variable, k)}
+        | Addresses(module).names(),
+        {name for variable in module.declared("uniform", "push") for name, _, _ in uniform_parts(variable)},
         {
             name
             for variable in module.declared("image")
             for k in range(variable.instances)
-            for name in _image_names(variable, k)
+            for name in image_names(variable, k)
         },
         {*numbers, *map(str, numbers), *(module.names[each] for each in module.specialized if each in module.names)},
     )
@@ -135,75 +142,13 @@ def refuse_unknown_names(launch: Launch, accepted: Sequence[LaunchKeys]) -> None
                 raise InvalidArgumentError(f"there is no {kind} {name!r}; the names are: {listed}")
 
 
-def bind(
-    module: Module, launch: Launch, trial: Trial, state: RunState, order: Order
-) -> tuple[dict[int, list], dict[int, Memory]]:
-    """What every block and image is bound to, and the memory made from each `Bound` array, by the array's id."""
-    writers = (at for at in module.instructions() if at.name == "Store" or at.name.startswith("Atomic"))
-    written = {module.root(at.operands[0]) for at in writers}
-    copies: dict[int, Memory] = {}
-    descriptors: dict[tuple, Range] = {}  # Vulkan lets several blocks describe one buffer
-
-    def image(variable: Variable, instance: int) -> Image:
-        given = next((launch.images[name] for name in _image_names(variable, instance) if name in launch.images), None)
-        made = Image.of(given, variable.block, variable.name, state, trial.words)
-        if variable.block.is_storage:
-            made.memory.watch(order, "image", lambda word: "")
-        return made
-
-    def block(variable: Variable, instance: int) -> Range:
-        bound = new_range(variable, instance)
-        if module.is_vulkan and variable.space == "buffer" and launch.buffer(variable, instance) is None:
-            first = descriptors.setdefault((variable.set, variable.binding, instance), bound)
-            bound = bound._replace(memory=first.memory) if len(first.memory.words) >= len(bound.memory.words) else bound
-        if variable.id in written:
-            bound.memory.watch(order, "buffer", lambda cell: f" at byte {module.unit * cell} of the buffer")
-        return bound
-
-    def new_range(variable: Variable, instance: int) -> Range:
-        given, size = launch.buffer(variable, instance), launch.size(variable, instance, module.unit)
-        if isinstance(given, Bound):
-            if id(given.words) not in copies:
-                copies[id(given.words)] = _holding(given.words.view(np.uint8), module, state)
-            return Range(copies[id(given.words)], 4 * given.first // module.unit, size)
-        if isinstance(given, np.ndarray):
-            return Range(_holding(_bytes(given, variable.block), module, state), 0, size)
-        if variable.space in ("uniform", "push"):
-            return Range(_uniform_memory(variable, launch, trial, state), 0, size)
-        cells = sparse_zeros(_KEPT_WORDS if size is None else max(size, 1), module.cell)
-        return Range(Memory(state, cells, trial.words), 0, size)
-
-    variables = module.declared("buffer", "uniform", "push", "counter", "image")
-    made = {v.id: [(image if v.space == "image" else block)(v, k) for k in range(v.instances)] for v in variables}
-    return made, copies
-
-
-def _holding(data: np.ndarray, module: Module, state: RunState) -> Memory:
-    """Each cell has the bytes from its address on, as many as fit, so that a scalar of any size finds its own."""
-    if module.unit == module.cell.itemsize:
-        return Memory(state, data.view(module.cell).copy())
-    padded = np.pad(data, (0, module.cell.itemsize))
-    memory = Memory(state, np.ndarray(len(data) // module.unit, module.cell, padded.data, 0, (module.unit,)).copy())
-    memory.stored = np.zeros(len(memory.words), np.uint8)
-    return memory
-
-
-def words_after(memory: Memory, before: np.ndarray, unit: int) -> np.ndarray:
-    """A `Bound` array's words after the run."""
-    if memory.stored is None:
-        return memory.words
-    data = before.view(np.uint8).copy()
-    for byte in range(memory.words.itemsize):
-        (cells,) = np.nonzero(memory.stored > byte)
-        data[unit * cells + byte] = (memory.words[cells] >> 8 * byte) & 255
-    return data.view(np.uint32)
-
-
-def _image_names(variable: Variable, instance: int) -> list[str]:
+def image_names(variable: Variable, instance: int) -> list[str]:
     return [f"{variable.name}[{instance}]", variable.name]
 
 
 def _block_names(variable: Variable, instance: int) -> list[str | int]:
+    if variable.space == "referent":  # what a buffer reference points to
+        return [variable.name]
     names = [name for name in (variable.block.name, variable.name) if name]
     if variable.type.kind == "array":
         names = [f"{name}[{instance}]" for name in names] + names
@@ -211,7 +156,7 @@ def _block_names(variable: Variable, instance: int) -> list[str | int]:
     return [*names, binding, str(binding)] if variable.space == "buffer" else [*names]
 
 
-def _bytes(array: np.ndarray, block: Type) -> np.ndarray:
+def bytes_of(array: np.ndarray, block: Type) -> np.ndarray:
     """Whole words. Unless the block has 64-bit numbers, NumPy's default types are taken by value."""
     require(array.dtype.kind in "fiubV" and array.size, f"the array for {block.name} must hold numbers")
     held = block.open_array.type.item if block.open_array else block
@@ -222,7 +167,7 @@ def _bytes(array: np.ndarray, block: Type) -> np.ndarray:
     return np.pad(data, (0, -len(data) % 4)) if len(data) % 4 else data
 
 
-def _uniforms(variable: Variable) -> Iterator[tuple[str, Type, int]]:
+def uniform_parts(variable: Variable) -> Iterator[tuple[str, Type, int]]:
     """Every name by which a part of a uniform block can be set, with its type and offset."""
     prefixes = {"", *(f"{name}." for name in (variable.block.name, variable.name) if name and not variable.loose)}
     parts = [(member.name, member.type, member.offset) for member in variable.block.members]
@@ -232,14 +177,3 @@ def _uniforms(variable: Variable) -> Iterator[tuple[str, Type, int]]:
         parts += [(f"{name}.{member.name}", member.type, offset + member.offset) for member in held.members]
         if held.kind == "array" and held.count <= 1024:
             parts += [(f"{name}[{k}]", held.item, offset + k * held.stride) for k in range(held.count)]
-
-
-def _uniform_memory(variable: Variable, launch: Launch, trial: Trial, state: RunState) -> Memory:
-    words = np.zeros(variable.block.span, state.cell)
-    known = np.zeros(len(words), bool)
-    for name, held, offset in _uniforms(variable) if launch.uniforms else ():
-        if name in launch.uniforms:
-            addresses = offset + held.offsets[:, 0]
-            words[addresses] = cells_of(f"the uniform {name}", launch.uniforms[name], held)
-            known[addresses] = True
-    return Memory(state, words) if known.all() else Memory(state, words, trial.words, known)

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from functools import cached_property
 
+from .binary import instructions_of
 from .memory import Index, Role
-from .opcodes import BuiltIn
-from .spirv import Instruction, Module
+from .module import Instruction, Module
+from .opcodes import CORE
 from .types import Member
 
 _COPIES = ("Bitcast", "CopyObject", "CompositeExtract", "UConvert", "SConvert", "VectorShuffle")
 _COMPARISONS = ("LessThan", "LessThanEqual", "GreaterThan", "GreaterThanEqual", "Min", "Div", "Mod")  # ends of names
-_GROUP_IDS = (BuiltIn.WORK_GROUP_ID, BuiltIn.GLOBAL_INVOCATION_ID)  # those that tell groups apart
 
 
 class Uses:
@@ -24,31 +24,38 @@ class Uses:
         is_parameter = variable.space in ("uniform", "push") or in_header
         path = self._path(load)
         ends = [end for each in (self._loads[path] if is_parameter else [load]) for end in self._ends(each.result)]
-        if counts := [count for at, value in ends if (count := self._indexed_length(at, value))]:
-            return Index(min(counts))
+        if index := self._index(ends):
+            return index
         if not is_parameter:
             return "data"
-        is_multiplied = any(at.name == "IMul" for at, _ in ends)
-        is_compared = any(at.name.endswith(_COMPARISONS) for at, _ in ends)
-        return self._selectors.get(path) or ("stride" if is_multiplied and not is_compared else "size")
+        return self._selectors.get(path) or _size_or_stride(ends)
 
-    def group_axes(self) -> set[int]:
-        """Those along which the shader asks which group it is in."""
+    def role_of_constant(self, constant: int) -> Role:
+        """The same for a specialization constant. A flag or a mode takes only the values that the shader names."""
         module = self._module
-        axes: set[int] = set()
-        for variable in module.declared("input"):
-            for at in module.users.get(variable.id, []) if variable.built_in in _GROUP_IDS else ():
-                readers = [at] if at.name == "AccessChain" else module.users.get(at.result, [])
-                axes.update(axis for reader in readers for axis in self._components(reader))
-        return axes
+        default = int(module.constants[constant].item())
+        if module.types[constant].dtype.kind == "b":
+            return default, 1 - default
+        if cases := self._cases([constant]):
+            named = tuple(dict.fromkeys([*cases, default]))
+            return named if len(named) > 1 else (default, 1 - default)
+        ends = self._ends(constant)
+        return self._index(ends) or _size_or_stride(ends)
 
-    def _components(self, at: Instruction) -> list[int]:
-        constants = self._module.constants
-        if at.name == "AccessChain" and at.operands[1] in constants:
-            return [constants[at.operands[1]].item()]
-        if at.name in ("VectorShuffle", "CompositeExtract"):
-            return [component % 3 for component in at.operands[2 if at.name == "VectorShuffle" else 1 :]]
-        return [axis for axis, size in enumerate(self._module.local_size) if size > 1]  # it is passed on whole
+    def _index(self, ends: list[tuple[Instruction, int]]) -> Index | None:
+        counts = [count for at, value in ends if (count := self._indexed_length(at, value))]
+        return Index(min(counts)) if counts else None
+
+    @cached_property
+    def _users(self) -> dict[int, list[Instruction]]:
+        """With the operations on specialization constants, which the reader has folded."""
+        module = self._module
+        users = dict(module.users)
+        for name, words in instructions_of(module.binary) if module.specialized else ():
+            if name == "SpecConstantOp" and words[1] in module.constants:
+                at = Instruction(CORE[words[2]], module.types[words[1]], words[1], words[3:], 0)
+                users |= {operand: [*users.get(operand, []), at] for operand in at.values}
+        return users
 
     def _path(self, load: Instruction) -> tuple[int, ...]:
         chain = self._module.definitions.get(load.operands[0])
@@ -67,10 +74,11 @@ class Uses:
         module = self._module
         copies, ends = [loaded], []
         for value in copies:  # it grows
-            for at in module.users.get(value, []):
+            for at in self._users.get(value, []):
                 onward = []
                 is_scaled = at.name in ("UDiv", "SDiv") and at.operands[1] in module.constants  # as bytes to items
-                if at.name in _COPIES or is_scaled:
+                is_chosen = at.name == "Phi" or (at.name == "Select" and at.operands[0] != value)
+                if at.name in _COPIES or is_scaled or is_chosen:
                     onward = [at.result]
                 elif at.name == "Store" and at.operands[0] not in module.variables:
                     onward = [load.result for load in self._loads.get(at.operands[:1], [])]
@@ -94,14 +102,32 @@ class Uses:
     @cached_property
     def _selectors(self) -> dict[tuple[int, ...], tuple[int, ...]]:
         """For what is only ever compared with constants, as a bool or a mode is: values that take each way."""
-        module = self._module
         found = {}
         for path, loads in self._loads.items():
-            users = [at for load in loads if load.type.dtype.kind in "iu" for at in module.users.get(load.result, [])]
-            cases = [case for at in users if at.name == "Switch" for case in at.operands[2::2]]
-            tests = [at for at in users if at.name != "Switch"]
-            if all(at.name in ("IEqual", "INotEqual") and at.operands[1] in module.constants for at in tests):
-                compared = [int(module.constants[at.operands[1]][0, 0]) for at in tests]
-                none_of_them = [max(compared) + 1] if compared else []
-                found[path] = tuple(dict.fromkeys(cases + compared + none_of_them))
+            values = [load.result for load in loads if load.type.dtype.kind in "iu"]
+            if cases := self._cases(values):
+                is_tested = any(at.name != "Switch" for value in values for at in self._users.get(value, []))
+                none_of_them = [max(cases) + 1] if is_tested else []
+                found[path] = (*cases, *none_of_them)
         return found
+
+    def _cases(self, values: list[int]) -> list[int]:
+        """The numbers that these values are tested for, if they have no other use."""
+        constants = self._module.constants
+        cases = []
+        for value in values:
+            for at in self._users.get(value, []):
+                others = [operand for operand in at.operands if operand != value]
+                if at.name == "Switch":
+                    cases += at.operands[2::2]
+                elif at.name in ("IEqual", "INotEqual") and others and others[0] in constants:
+                    cases.append(int(constants[others[0]][0, 0]))
+                else:
+                    return []
+        return list(dict.fromkeys(cases))
+
+
+def _size_or_stride(ends: list[tuple[Instruction, int]]) -> Role:
+    is_multiplied = any(at.name == "IMul" for at, _ in ends)
+    is_compared = any(at.name.endswith(_COMPARISONS) for at, _ in ends)
+    return "stride" if is_multiplied and not is_compared else "size"

@@ -17,10 +17,14 @@ from numpy.typing import DTypeLike
 Poison = np.ndarray | None
 Value = tuple[np.ndarray, Poison, int]
 
-INVENTED = 1  # data, a uniform or a length that the validator made up
+INVENTED = 1  # data or a uniform that the validator made up
 LOOSE = 2  # ... whose range the shader has not narrowed itself, so that it may break what callers promise
 SCATTERED = 4  # ... which differs from invocation to invocation
 GROUPS = 8  # the number of work groups
+CONSTANT = 16  # a specialization constant that the validator made up
+LENGTH = 32  # a made-up length that the shader has asked for
+TIED = 64  # a length that the user has tied to made-up uniforms
+MEASURES = [128 << k for k in range(48)]  # beside LENGTH, whose length it is
 
 NEVER_WRITTEN = -1  # poison in memory; a load turns it into a hazard
 
@@ -31,7 +35,7 @@ def sparse_zeros(count: int, dtype: DTypeLike) -> np.ndarray:
     """Only the pages that are touched cost anything. NumPy would ask for huge pages."""
     if count < 1 << 16:
         return np.zeros(count, dtype)
-    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, flags=mmap.MAP_PRIVATE), dtype)
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype)
 
 
 def bits(data: np.ndarray) -> np.ndarray:

@@ -1,0 +1,45 @@
+"""Along which axes a shader reads the built-in variables that tell where an invocation is."""
+
+from collections.abc import Iterator
+
+from .module import Instruction, Module
+from .opcodes import BuiltIn
+
+_PER_COMPONENT = ("Bitcast", "CopyObject", "UConvert", "SConvert", "ConvertUToF", "ConvertSToF", "IAdd", "ISub", "IMul")
+WHOLE = -1  # stands for the axes of a vector that is passed on whole
+
+_Carrier = tuple[int, tuple[int, ...]]  # a value or a pointer, and the axis that each of its components comes from
+
+
+def axes_read(module: Module, *built_ins: BuiltIn) -> set[int]:
+    """Follows the components through copies, variables and calls. The result may hold `WHOLE`."""
+    carriers: list[_Carrier] = [(v.id, (0, 1, 2)) for v in module.declared("input") if v.built_in in built_ins]
+    read: set[int] = set()
+    for carrier in carriers:  # it grows
+        for at in module.users.get(carrier[0], []):
+            onward = list(_onward(module, at, carrier))
+            carriers += [each for each in onward if each not in carriers]
+            if not onward:
+                read.update(_consumed(module, at, carrier))
+    return read
+
+
+def _onward(module: Module, at: Instruction, carrier: _Carrier) -> Iterator[_Carrier]:
+    source, axes = carrier
+    if at.name == "Load" or (at.name in _PER_COMPONENT and at.type.count == len(axes)):
+        yield at.result, axes
+    elif at.name == "Store" and at.operands[0] not in module.definitions:  # a whole variable
+        yield at.operands[0], axes
+    elif at.name == "VectorShuffle" and at.operands[0] == at.operands[1]:
+        yield at.result, tuple(axes[k % len(axes)] for k in at.operands[2:])
+    elif at.name == "FunctionCall":
+        yield module.functions[at.operands[0]].parameters[at.operands.index(source) - 1], axes
+
+
+def _consumed(module: Module, at: Instruction, carrier: _Carrier) -> tuple[int, ...]:
+    _, axes = carrier
+    if at.name == "AccessChain" and at.operands[1] in module.constants:
+        return (axes[module.constants[at.operands[1]].item() % len(axes)],)
+    if at.name == "CompositeExtract":
+        return (axes[at.operands[1] % len(axes)],)
+    return (WHOLE,) if len(set(axes)) == 3 else axes

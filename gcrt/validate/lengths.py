@@ -1,0 +1,34 @@
+"""Lengths that are invented, yet binding.
+
+A length is *measured* if the shader asks for it, and *tied* if the user gives it as a formula of invented uniforms.
+Real hosts make lengths agree in ways that no shader states, so not every index beyond such a length is a fault.
+"""
+
+import numpy as np
+
+from .state import RunState
+from .values import CONSTANT, INVENTED, LENGTH, LOOSE, MEASURES, SCATTERED, TIED, Value
+
+TIED_BASIS = TIED | LOOSE
+
+
+def measured_basis(ordinal: int) -> int:
+    """Each array and image has a flag of its own, which tells whose length a guard has used."""
+    return LENGTH | LOOSE | MEASURES[ordinal % len(MEASURES)]
+
+
+def binds(length_basis: int, length: int, index: Value, state: RunState) -> bool:
+    """Whether this index has to stay below an invented length.
+
+    A measured length binds where the shader has let it decide the access, and is off by exactly one.
+    A tied one also binds the first group in any case, as every host launches that group.
+    """
+    data, _, basis = index
+    reached = np.broadcast_to(data[0], state.width).astype(np.int64)
+    reached = reached if state.mask is None else reached * state.mask
+    is_off_by_one = reached.max() == length
+    if not length_basis & TIED:
+        return bool(is_off_by_one and (basis | state.control) & length_basis & ~(LENGTH | LOOSE))
+    is_guarded = state.control & (INVENTED | CONSTANT | TIED)
+    in_first_group = (reached[state.group == 0] >= length).any()
+    return bool((is_off_by_one and is_guarded) or (in_first_group and not basis & SCATTERED))
