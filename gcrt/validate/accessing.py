@@ -7,6 +7,7 @@ import numpy as np
 
 from .bitfields import UsedBits, changed_bits
 from .computing import Action, Computing
+from .lengths import binds
 from .memory import UNSET, Range, Site, both, exchange
 from .ordering import SPACES, Order, Sync
 from .races import unsteady_barrier
@@ -146,6 +147,8 @@ class Accessing:
             holder, offset, valid, basis = pointer
             for index, array, start, array_name in moves:
                 count = array.count or _fitting(array, start, size)
+                if size_basis and not array.count and not binds(size_basis, count, registers[index], self.state):
+                    count = _ANY_LENGTH
                 number, fine = self.in_range(
                     registers[index], count, array_name, line, 0 if array.count else size_basis
                 )

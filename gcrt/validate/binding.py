@@ -36,6 +36,7 @@ class Binder:
         self._measured = {module.root(at.operands[0]) for at in module.instructions() if at.name == "ArrayLength"}
         self._copies: dict[int, Memory] = {}  # of each `Bound` array, by its id
         self._descriptors: dict[tuple, Range] = {}  # Vulkan lets several blocks describe one buffer
+        self.images: dict[str, np.ndarray] = {}  # the cells of those whose contents are given, by the launch's key
         self._tied: dict[int, set[int]] = {}  # of each uniform block, the cells that lengths are tied to
 
     def ranges(self) -> dict[int, Any]:
@@ -56,8 +57,11 @@ class Binder:
 
     def _image(self, variable: Variable, instance: int) -> Image:
         images = self._launch.images
-        given = next((images[name] for name in image_names(variable, instance) if name in images), None)
+        key = next((name for name in image_names(variable, instance) if name in images), "")
+        given = images.get(key)
         made = Image.of(given, variable.block, variable.name, self._state, self._trial.words)
+        if isinstance(given, np.ndarray):
+            self.images[key] = made.memory.words
         if variable.block.is_storage:
             made.memory.watch(self._order, "image", lambda word: "")
         return made._replace(basis=self._measure(variable))

@@ -35,6 +35,7 @@ class RunResult:
     lines: set[int] = field(default_factory=set)  # those of the assembled source that ran in any trial
     code_lines: set[int] = field(default_factory=set)  # those that hold code
     printed: list[str] = field(default_factory=list)  # by one trial
+    images: dict[str, np.ndarray] = field(default_factory=dict)  # the cells of each given array after the run
     invented: list[str] = field(default_factory=list)  # a phrase for a made-up local size, and one for constants
 
 
@@ -98,7 +99,7 @@ def _check(
     first = tried[0].runs[0]
     lines = {line for trials in tried for trial in trials.runs for line in trial.lines}
     invented = [*doubts, explanations[CONSTANT]] if CONSTANT in explanations else doubts
-    return RunResult(findings, first.results, lines, printed=first.printed, invented=invented)
+    return RunResult(findings, first.results, lines, printed=first.printed, images=first.images, invented=invented)
 
 
 def _explanations(module: Module, launch: Launch, groups: int) -> dict[int, str]:

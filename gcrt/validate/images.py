@@ -129,7 +129,7 @@ class Imaging:
             is_bound = [[binds(image.basis, side, (row[None], None, basis), self.state)] for row in data]
             outside = (data >= side) & is_bound
             size, basis = (side,) * len(data), basis | image.basis
-        if (bad := self.state.active(outside.any(0)[None])) is None:
+        if (bad := self.state.active(np.atleast_2d(outside.any(0)))) is None:
             return None
         invocation = self.state.first(bad)[1]
         coordinates = ", ".join(map(str, data[:, invocation]))
@@ -174,10 +174,11 @@ class Imaging:
         image.memory.store(self.texel(image, place), site, self.registers[at.operands[2]])
 
     def sample(self, at: Instruction, image: Image) -> Value:
-        """The nearest texel stands for what a filter would give."""
+        """The nearest texel stands for what a filter would give. A texture of known size is clamped to its edge."""
         data, _, basis = self.place(at)
         extent = np.array(image.size or (64, 64, 4))[: len(data), None]
-        nearest = (np.nan_to_num(data) % 1 * extent).astype(INT).clip(0, extent - 1).astype(INT)
+        within = np.nan_to_num(data).clip(0, 1) if image.size else np.nan_to_num(data) % 1
+        nearest = (within * extent).astype(INT).clip(0, extent - 1).astype(INT)
         value = image.memory.load(self.texel(image, (nearest, None, basis)), self.site(at, at.type))
         return value[0], value[1], value[2] | INVENTED | LOOSE
 

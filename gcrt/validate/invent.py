@@ -36,6 +36,7 @@ class Trial:
     lines: set[int] = field(default_factory=set)
     printed: list[str] = field(default_factory=list)
     results: dict[int, np.ndarray] = field(default_factory=dict)
+    images: dict[str, np.ndarray] = field(default_factory=dict)
 
     def saw(self, rule: str) -> bool:
         return any(sighting.rule == rule for sighting in self.sightings.values())

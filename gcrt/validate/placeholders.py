@@ -1,4 +1,4 @@
-"""Specialization constants whose defaults only hold the place of what a host sets. They are invented as uniforms are."""
+"""Specialization constants whose defaults only hold the place of what a host sets, and the values made up for them."""
 
 from collections.abc import Iterator
 from math import prod

@@ -95,6 +95,7 @@ class Trials:
         trial.lines = state.lines
         trial.printed = state.printed
         trial.results = binder.results()
+        trial.images = binder.images
         return trial
 
     def _second_opinion(self, style: Style, is_spread: bool = False, keeps_defaults: bool = False) -> Trial:

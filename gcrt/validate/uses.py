@@ -114,7 +114,7 @@ class Uses:
     def _cases(self, values: list[int]) -> list[int]:
         """The numbers that these values are tested for, if they have no other use."""
         constants = self._module.constants
-        cases = []
+        cases: list[int] = []
         for value in values:
             for at in self._users.get(value, []):
                 others = [operand for operand in at.operands if operand != value]
