@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import click
 import numpy as np
+from click.core import ParameterSource
 
 from ..compare import HALF_TOLERANCE, TOLERANCE
 from ..compiled.config import GraphConfig
@@ -17,18 +19,27 @@ from ..inputs.files import inputs_or_noise, possible_paths
 from ..inputs.image_input import ImageOptions
 from ..model.stage import Stage
 from ..runtime.scheduler import GCScheduler
+from ..validate.folders import GLSL_SUFFIXES
+from ..validate.settings import Settings, launch_options
+from .bench_shader import bench_shader
 from .options import on_device, outputs_option, seconds_option, shape_option, signature_option, with_config, with_images
 from .peer import Peer, agreement
 from .progress import load_showing_progress, warm_up
 
 _MAX_TIMING_ROUNDS = 25
+_SHADER_SECONDS = 0.5  # of each variant
+_COMMON_PARAMETERS = ("model_path", "seconds", "device", "context", "limits")
+_SHADER_PARAMETERS = (
+    *("define", "include", "preamble", "each", "local_size", "groups"),
+    *("buffer", "uniform", "constant", "image", "checks"),
+)
 _TURNS = 4  # few, as a runtime's threads keep spinning for a while after its turn
 
 
-@click.command("bench", short_help="Time a model, in all or dispatch by dispatch.")
-@click.argument("model_path", metavar="MODEL")
+@click.command("bench", short_help="Time a model, or the variants of a shader.")
+@click.argument("model_path", metavar="MODEL|SHADER")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
-@seconds_option(2, "How long to warm up, and then how long to measure.")
+@seconds_option(2, "How long to warm up, and then how long to measure. A shader's variants take 0.5 each by default.")
 @click.option("--against-cpu", is_flag=True, help="Also time the installed onnxruntime or LiteRT, and compare.")
 @click.option("--profile", "by_dispatch", is_flag=True, help="Print each dispatch's time, GFLOP/s, bytes and nodes.")
 @click.option("--trace", "trace_path", metavar="FILE", help="Write the dispatches as a JSON trace for Perfetto.")
@@ -38,6 +49,10 @@ _TURNS = 4  # few, as a runtime's threads keep spinning for a while after its tu
 @signature_option
 @with_config
 @with_images
+@launch_options
+@click.option(
+    "--check/--no-check", "checks", default=True, help="Try a shader's launch in the checked run before the GPU."
+)
 @on_device
 def command(
     model_path: str,
@@ -52,12 +67,25 @@ def command(
     signature: str | None,
     config: GraphConfig,
     images: ImageOptions,
+    settings: Settings,
+    checks: bool,
     scheduler: GCScheduler,
 ) -> None:
     """Time loading MODEL, and running it from host arrays to host arrays.
 
     Without an INPUT it runs on seeded noise.
+
+    A SHADER, such as blur.comp, runs on seeded data with the --groups, --buffer and --uniform that you give.
     """
+    is_shader = Path(model_path).suffix.lower() in (*GLSL_SUFFIXES, ".spv")
+    given = _given_parameters()
+    for name, spelling in given.items():
+        applies = name in _COMMON_PARAMETERS or (name in _SHADER_PARAMETERS) == is_shader
+        require(applies, f"{spelling} is not for a {'shader' if is_shader else 'model'}; leave it out")
+    if is_shader:
+        bench_shader(Path(model_path), settings, scheduler, seconds if "seconds" in given else _SHADER_SECONDS, checks)
+        return
+
     require(not (against_cpu and outputs), "--against-cpu times the whole model; leave out --outputs")
     peer = Peer(model_path, signature) if against_cpu else None
     start = time.perf_counter()
@@ -104,6 +132,16 @@ def command(
         _write(dot_path, "".join(graph.to_dot() for graph in graphs))
     if peer:
         click.echo(f"{_ranking(times, peer_times[0], peer.name)}, and {outputs_verdict}")
+
+
+def _given_parameters() -> dict[str, str]:
+    """Those on the command line, each with its spelling."""
+    context = click.get_current_context()
+    return {
+        str(parameter.name): parameter.opts[0] if isinstance(parameter, click.Option) else "an INPUT"
+        for parameter in context.command.params
+        if context.get_parameter_source(str(parameter.name)) is ParameterSource.COMMANDLINE
+    }
 
 
 def _time_in_turns(runs: Sequence[Callable[[], object]], seconds: float) -> list[list[float]]:

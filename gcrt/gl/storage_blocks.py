@@ -58,6 +58,17 @@ class StorageBlock(NamedTuple):
         fixed = (field for field in self.fields if field.length)
         return max((int(f.offsets[-1]) + (f.length - 1) * f.stride + f.dtype.itemsize for f in fixed), default=0)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it ends in an array whose length the buffer's size decides."""
+        return not all(field.length for field in self.fields)
+
+    def size(self, length: int) -> int:
+        """Its bytes with that many elements in its open array, and with the padding of the last."""
+        first = self.repeated[0]
+        start = 0 if self.is_one_array else int(first.offsets[0])
+        return max(self.fixed_size, start + length * first.stride)
+
     def __str__(self) -> str:
         def described(field: Field) -> str:
             repeats = f", every {field.stride} bytes" if field.stride else ""

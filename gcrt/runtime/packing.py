@@ -151,12 +151,7 @@ def _codes(dtype: np.dtype) -> np.ndarray:
 def _scattered(array: np.ndarray, block: StorageBlock, parts: Callable[[np.ndarray], list], what: str) -> BlockBytes:
     """`parts` gives a view of an array for each of the block's fields. What is in none comes back unchanged."""
     places = [field.places(part.size // field.offsets.size) for field, part in zip(block.fields, parts(array))]
-    size = block.fixed_size
-    for field, offsets in zip(block.fields, places):
-        if not field.length:  # the array ends with the padding of its last element
-            start = 0 if block.is_one_array else int(field.offsets[0])
-            size = max(size, start + len(offsets) * field.stride)
-            break
+    size = block.size(len(places[-1])) if block.is_open else block.fixed_size
     data = np.zeros(round_up(size, 8), np.uint8)
     for field, part, offsets in zip(block.fields, parts(array), places):
         values = _converted(part, field.dtype, f"{field.name} of {what}")

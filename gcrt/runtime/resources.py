@@ -41,7 +41,7 @@ def resource_calls(kernel: GCKernel, program: Program, uniforms: Mapping[str, An
         texture = kernel.textures[name].on_device(context, name, unit.kind, None)
         calls.append(partial(texture.bind_texture, unit.number))
     for name, unit in interface.images.items():
-        texture = kernel.images[name].on_device(context, name, unit.kind, _declared_format(kernel.source.code, name))
+        texture = kernel.images[name].on_device(context, name, unit.kind, declared_format(kernel.source.code, name))
         calls.append(partial(texture.bind_image, unit.number))
     if interface.images or interface.textures:  # their hazards are not tracked
         calls.append(context.barrier())
@@ -58,7 +58,7 @@ def _contents(block: UniformBlock, kernel: GCKernel, uniforms: Mapping[str, Any]
     return kernel.argument_words().view(np.uint8)
 
 
-def _declared_format(code: str, name: str) -> str | None:
+def declared_format(code: str, name: str) -> str | None:
     """GL has no query for it. Where a macro hides it, the array's type decides."""
     qualifier = r"\b(r(?:g|gba)?\d+(?:f|u?i|_snorm)?)\b"  # such as rgba8 or r32ui
     rest_of_layout = r"[^;()]*\)"

@@ -127,21 +127,18 @@ class GCScheduler:
             self._watch.steps.append(step)
 
     @leaves_contexts
-    def time(self, work: GCKernel | Windowed | Runnable, seconds: float = 0.5) -> float:
+    def time(self, work: GCKernel | Windowed | Runnable | Callable[[], object], seconds: float = 0.5) -> float:
         """The median seconds of one run of a kernel or a function, which runs over and over for about `seconds`."""
         require(require_finite(seconds, "seconds") >= 0, f"seconds is {seconds!r}; it must not be negative")
-        require(
-            isinstance(work, GCKernel | Windowed) or (isinstance(work, Runnable) and not hasattr(work, "inputs")),
-            f"time() takes a kernel or a configured function, not {type(work).__name__}; `gcrt bench` times a model",
-        )
         with self.context:  # other threads' work would count too
             self.sync()
             receipts_before = self._receipts.batch
             if isinstance(work, GCKernel | Windowed):
                 batch = partial(self.time_steps, self._dispatch_watched(work))
             else:
-                batch = partial(self._time_runs, work)
-                work.run()
+                run = _run_of(work)
+                batch = partial(self._time_runs, run)
+                run()
             self.sync()
             require(
                 self._receipts.batch is not receipts_before,
@@ -171,10 +168,10 @@ class GCScheduler:
             context.wait()
             return perf_counter() - start
 
-    def _time_runs(self, function: Runnable, repeats: int) -> float:
+    def _time_runs(self, run: Callable[[], object], repeats: int) -> float:
         start = perf_counter()
         for _ in range(repeats):
-            function.run()
+            run()
         self.sync()
         return perf_counter() - start
 
@@ -282,6 +279,15 @@ class GCScheduler:
         """After Ctrl-C: what was dispatched must neither race with what comes next, nor be blamed on it."""
         self.context.barrier()()
         self.context.api.glFinish()
+
+
+def _run_of(function: Runnable | Callable[[], object]) -> Callable[[], object]:
+    run = function.run if isinstance(function, Runnable) else function
+    require(
+        callable(run) and not isinstance(function, type),
+        f"time() takes a kernel, a configured function or a call with no arguments, not {type(function).__name__}",
+    )
+    return run
 
 
 GCScheduler._default = GCScheduler()

@@ -15,7 +15,7 @@ from .spirv import is_compute_binary
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
-_GLSL = {".comp", ".glsl", ".cs", ".csh", ".compute"}  # also the endings of includes, of other stages and of C#
+GLSL_SUFFIXES = {".comp", ".glsl", ".cs", ".csh", ".compute"}  # also the endings of includes, of other stages and of C#
 _OTHER_LANGUAGES = {".hlsl", ".wgsl", ".metal", ".slang"}
 _OTHER_STAGES = {".vert", ".frag", ".geom", ".tesc", ".tese", ".mesh", ".task"}
 _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
@@ -67,10 +67,10 @@ def _search(folder: Path, judge: Callable[[Path], str | None]) -> Iterator[tuple
     for path in sorted(folder.iterdir()):
         is_hidden = path.name.startswith(".")
         if not os.access(path, os.R_OK):
-            if path.is_dir() or path.suffix.lower() in _GLSL:
+            if path.is_dir() or path.suffix.lower() in GLSL_SUFFIXES:
                 yield path, "it cannot be read"
         elif path.is_dir() and (is_hidden or path.is_symlink()):
-            if any(file.suffix.lower() in {*_GLSL, ".spv"} for file in path.rglob("*")):
+            if any(file.suffix.lower() in {*GLSL_SUFFIXES, ".spv"} for file in path.rglob("*")):
                 yield path, "a hidden or linked folder is searched only if you name it"
         elif path.is_dir():
             yield from _search(path, judge)
@@ -93,7 +93,7 @@ def _reason(path: Path, has_preamble: bool) -> str | None:
     if data.startswith(_SPIRV_MAGIC):
         return "SPIR-V is checked only under the ending .spv"
     if b"\0" in data:
-        return "it is not UTF-8 text" if ending in _GLSL else None
+        return "it is not UTF-8 text" if ending in GLSL_SUFFIXES else None
     return _reason_for_text(data.decode("utf-8-sig", "replace"), path, has_preamble)
 
 
@@ -101,20 +101,20 @@ def _reason_for_text(text: str, path: Path, has_preamble: bool) -> str | None:
     ending = path.suffix.lower()
     if ending in _OTHER_STAGES:
         return "it is not a compute shader"
-    if ending in _OTHER_LANGUAGES or (ending in _GLSL and _OTHER_KERNEL.search(text)):
+    if ending in _OTHER_LANGUAGES or (ending in GLSL_SUFFIXES and _OTHER_KERNEL.search(text)):
         return "it is not GLSL"
-    if ending not in _GLSL and not (_COMPUTES.search(text) or "#version" in text):
+    if ending not in GLSL_SUFFIXES and not (_COMPUTES.search(text) or "#version" in text):
         return None
     code = without_comments(text)
     has_main = bool(_MAIN.search(code))
     is_named_so = ending in (".csh", ".compute") or ".comp." in path.name.lower()
     computes = is_named_so or bool(_COMPUTES.search(code))
-    has_version = bool(VERSION.search(code) if ending in _GLSL else VERSION.match(code.lstrip()))
-    gets_version = ending in _GLSL and has_main and (has_preamble or bool(_OWN_PREAMBLE.search(text)))
+    has_version = bool(VERSION.search(code) if ending in GLSL_SUFFIXES else VERSION.match(code.lstrip()))
+    gets_version = ending in GLSL_SUFFIXES and has_main and (has_preamble or bool(_OWN_PREAMBLE.search(text)))
     if not (has_version or gets_version):
-        if ending in _GLSL and has_main:
+        if ending in GLSL_SUFFIXES and has_main:
             return "it has no #version; see --preamble"
-        if ending in _GLSL:
+        if ending in GLSL_SUFFIXES:
             return "it has no #version and no main()" if is_named_so else None
         return "its shader is not a file of its own with a #version" if _COMPUTES.search(text) and has_main else None
     if not has_main and "include" not in code:

@@ -10,13 +10,17 @@ from .types import Type
 from .values import encoded
 
 
-def cells_of(what: str, value: Any, held: Type) -> np.ndarray:
+def numbers_of(what: str, value: Any) -> np.ndarray:
     if isinstance(value, str):
         value = [{"true": "1", "false": "0"}.get(part.lower(), part) for part in re.split(r"\s*,\s*", value.strip())]
     try:
-        numbers = np.array([_number(part) for part in np.ravel(value)], np.float64)
+        return np.array([_number(part) for part in np.ravel(value)], np.float64)
     except (TypeError, ValueError):
         raise InvalidArgumentError(f"{what} takes numbers, not {value!r}") from None
+
+
+def cells_of(what: str, value: Any, held: Type) -> np.ndarray:
+    numbers = numbers_of(what, value)
     codes = held.codes[:, 0]
     require(len(numbers) == len(codes), f"{what} takes {len(codes)} numbers, not {len(numbers)}")
     for number, dtype in zip(numbers, map(np.dtype, codes)):

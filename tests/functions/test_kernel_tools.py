@@ -202,6 +202,15 @@ def test_kernels_and_functions_are_timed(es31_min):
     kernel.set_uniform("passes", 50_000)
     assert 0 < 3 * short < scheduler.time(kernel, 0.03)
 
+    class Ported(gcrt.IGCKernel):
+        def run(self, window):
+            gcrt.enqueue(self, window)
+
+    ported = Ported()
+    ported._kernel = kernel
+    ported.configure(gcrt.Window())
+    assert 3 * short < scheduler.time(ported, 0)
+
     function, visits = counting((4,))
     assert scheduler.time(function, seconds=0) > 0 and visits.numpy().tolist() == [2] * 4
     for wrong, message in (visits, "takes a kernel"), (counting((4,), es31_min)[0], "scheduler of its tensors"):
@@ -220,3 +229,14 @@ def test_the_wait_counts_for_little_and_the_time_is_bounded(each, wait, limit, m
     monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock.now))
     assert timing.median_seconds(batch, limit) == pytest.approx(each, rel=0.03)
     assert clock.now <= max(limit, each)
+
+
+@pytest.mark.gc_no_sanitize
+def test_rounds_are_never_ignored():
+    kernel = from_text("v[i] = 10.0 * v[i] + float(this_round + 1);", "uniform int this_round;")
+    kernel.rounds = 3
+    assert result(kernel) == [123] * 4
+    kernel = from_text("v[i] += 1.0;")
+    kernel.rounds = 3
+    with pytest.raises(gcrt.InvalidArgumentError, match="uniform int this_round"):
+        result(kernel)
