@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from ..kernels.products.strips import STRIPS
 from ..runtime.kernel import Choice, GCKernel
 from ..runtime.scheduler import GCScheduler
 from ..runtime.storage import Storage, View
+from .coverage import Coverage
 from .dispatch import check_kernel, exceeded_limits
 from .findings import Finding
 from .launch import Bound
@@ -37,6 +39,14 @@ _TILES_DRAWN = 12  # of each variant
 _TEXELS = 1 << 16  # of a buffer texture: the fewest that a device with any has
 _SUBGROUP_SIZE = 32  # the checked run's
 _OTHER_FAMILIES = [FAMILIES[name] for name in ("videocore", "adreno", "intel", "amd")]
+
+
+class CaseRun(NamedTuple):
+    """What the checked run made of a case."""
+
+    findings: list[Finding]
+    outputs: list[np.ndarray]
+    coverage: Coverage
 
 
 @dataclass
@@ -77,18 +87,19 @@ class Case:
             view.layout.now.put(memory[view.storage].view(view.dtype), convert(array, view.dtype, self.name))
         return memory
 
-    def run(self) -> tuple[list[Finding], list[np.ndarray]]:
-        """The checked run's findings, and the outputs that it computes."""
+    def run(self) -> CaseRun:
         memory = self.initial_memory()
         findings = []
+        coverage = Coverage()
         for kernel in chain.from_iterable(kernel.each_round() for kernel in self.kernels):
             bound = {b.slot: Bound(memory[b.storage], b.offset // 4, b.size // 4) for b in kernel.bindings}
             if kernel.fault:
                 bound[kernel.fault.slot] = Bound(np.zeros(4, np.uint32), 0, 4)
             outcome = check_kernel(kernel, bound)
             findings += outcome.findings
+            coverage.add(Coverage.of(kernel.source, outcome.lines, outcome.code_lines))
             memory = {storage: outcome.words.get(id(words), words) for storage, words in memory.items()}
-        return findings, self._results(memory)
+        return CaseRun(findings, self._results(memory), coverage)
 
     @leaves_contexts
     def run_on(self, scheduler: GCScheduler) -> list[np.ndarray]:
@@ -218,7 +229,7 @@ def check_case(case: Case, profile: str, scheduler: GCScheduler | None = None) -
 
     Each message names the case.
     """
-    findings, outputs = case.run()
+    findings, outputs, _ = case.run()
     for kernel in case.kernels:
         findings += exceeded_limits(kernel.source, profile)
     if scheduler and not findings and case.can_run_on(scheduler.device):

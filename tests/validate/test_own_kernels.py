@@ -54,7 +54,7 @@ def test_a_fetch_beyond_a_buffer_texture_is_caught(cases_of):
     case = next(case for case in cases_of["softmax"] if case.reads_textures)
     (kernel,) = case.kernels
     shortened = [binding._replace(size=4) if binding.texels else binding for binding in kernel.bindings]
-    findings, _ = replace(case, kernels=[replace(kernel, bindings=shortened)]).run()
+    findings = replace(case, kernels=[replace(kernel, bindings=shortened)]).run().findings
     assert {finding.rule for finding in findings} == {"out-of-range"}
 
 
