@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from .findings import RULES, Finding
 from .launch import SCHEDULES, SUBGROUP_SIZES, Launch
 from .profiles import PROFILE_NAMES, TYPICAL, GivenLimits, Profile, checked_limits, require_profile
 
+_MAX_VARIANTS = 256
 _COMMENT = re.compile(r"//[ \t]*gcrt:[ \t]*(.*)")
 _WHOLE = r"\s*[0-9]{1,18}\s*"
 
@@ -93,6 +95,8 @@ class Settings:
         for name, values in self.each.items():
             is_list = isinstance(values, Sequence) and not isinstance(values, str)
             require(is_list and values and "" not in values, f"give a list of values for each {name}, such as 4,8,16")
+        count = prod(map(len, self.each.values()))
+        require(count <= _MAX_VARIANTS, f"--each makes {count:,} variants; give at most {_MAX_VARIANTS} at a time")
         return replace(self, launch=self.launch.checked(), limits=checked_limits(self.limits))
 
     @staticmethod

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
-from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ from .findings import Finding
 from .glslang import preprocess
 from .settings import Settings
 
-MAX_VARIANTS = 256
 _NAMED_VARIANTS = 8  # in one message
 _CONSTANT = re.compile(r"\bconstant_id\b[^;]*?\)[\w\s]*?(\w+)\s*=")
 _CONSTANT_NUMBER = re.compile(r"\b(?:constant|local_size_[xyz])_id\s*=\s*(\d+)")
@@ -56,6 +54,8 @@ def own_settings(path: Path) -> Settings:
 def variants(path: Path, given: Settings, own: Settings | None = None) -> list[Variant]:
     """Of a GLSL file, whose `own` comments fill in what is not `given`. Names that it never mentions do not vary."""
     settings = given.over(own or own_settings(path))
+    with blaming_comments():
+        settings = settings.checked()  # together they may make too many variants
     file = ShaderFile(path, [*settings.include, builtin_folder()], read_compute_stage, settings.preamble)
     code = file.source(settings.defines).code if settings.each else ""
     constants = {*_CONSTANT.findall(code), *_CONSTANT_NUMBER.findall(code)}
@@ -71,12 +71,7 @@ def combinations(
     settings: Settings, names: Sequence[str], constants: Collection[str]
 ) -> Iterator[tuple[dict[str, Any], Settings]]:
     """Each choice of values for `names`, and the settings with it. Those that are no `constants` are macros."""
-    lists = [settings.each[name] for name in names]
-    count = prod(map(len, lists))
-    require(
-        count <= MAX_VARIANTS, f"--each makes {count:,} variants of a shader; give at most {MAX_VARIANTS} at a time"
-    )
-    for choice in product(*lists):
+    for choice in product(*(settings.each[name] for name in names)):
         values = dict(zip(names, choice))
         specialized = {name: value for name, value in values.items() if name in constants}
         macros = {name: value for name, value in values.items() if name not in constants}
