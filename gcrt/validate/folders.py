@@ -57,9 +57,10 @@ def find_shaders(
 
 
 def _matches(file: Path, glob: str) -> bool:
-    """At the end of its path, in any case, and with either kind of slash. `*` also spans folders."""
-    pattern = glob.lower().replace("\\", "/").removeprefix("./").replace("**/", "*")
-    return fnmatchcase(f"/{file.as_posix().lower()}", f"*/{pattern.lstrip('/')}")
+    """In any case, and with either kind of slash. A glob with one matches the path's end, where `*` spans folders."""
+    pattern = glob.lower().replace("\\", "/").removeprefix("./").removeprefix("**/").replace("**/", "*")
+    subject = file.as_posix() if "/" in pattern else file.name
+    return fnmatchcase(f"/{subject.lower()}", f"*/{pattern.lstrip('/')}")
 
 
 def _search(folder: Path, judge: Callable[[Path], str | None]) -> Iterator[tuple[Path, str]]:

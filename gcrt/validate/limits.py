@@ -90,7 +90,7 @@ class _Checker:
         module = self.module
 
         def line() -> int:
-            return _local_size_line(self.source) or 1
+            return local_size_line(self.source) or 1
 
         what = f"the local size {shape_text(module.local_size)} makes {{}} invocations in a work group"
         yield from self.against("invocations", line, module.invocations, what, "invocations")
@@ -195,14 +195,14 @@ def shape_text(local_size: Sequence[int]) -> str:
     return " x ".join(map(str, local_size))
 
 
-def _local_size_line(source: Source) -> int | None:
+def local_size_line(source: Source) -> int | None:
     found = _declaration(source, r"(?i)\blocal_size_[xyz](_id)?\s*=")
     return found[0] if found else None
 
 
 def lacks_local_size(module: Module, source: Source) -> bool:
     """SPIR-V then has a size of one."""
-    return module.invocations == 1 and _local_size_line(source) is None
+    return module.invocations == 1 and local_size_line(source) is None
 
 
 def missing_local_size(source: Source, line: int) -> Finding:

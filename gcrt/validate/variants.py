@@ -13,7 +13,7 @@ from ..runtime.library import builtin_folder
 from ..runtime.source import ShaderFile, Source, with_declaration
 from .dialects import read_compute_stage
 from .findings import Finding
-from .glslang import preprocess
+from .limits import local_size_line
 from .settings import Settings
 
 _NAMED_VARIANTS = 8  # in one message
@@ -87,7 +87,7 @@ def refuse_unvaried(names: Collection[str], varied: Collection[str]) -> None:
 
 def _with_layout(source: Source, size: tuple[int, int, int] | None, path: Path) -> Source:
     """With the line that a host adds to a shader that has no local size."""
-    if size is None or ("local_size_" in source.code and "local_size_" in preprocess(source.text)):
+    if size is None or local_size_line(source):
         return source
     layout = "layout(local_size_x = {}, local_size_y = {}, local_size_z = {}) in;".format(*size)
     place = with_declaration(source.code, layout).split("\n").index(layout)
