@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from .launch import LaunchKeys, accepted_names, refuse_unknown_names
 from .limits import check_limits, lacks_local_size, missing_local_size, settle_bindings, shape_text
 from .profiles import DEVICE, TYPICAL, profile_named
 from .settings import Settings
-from .spirv import Module, read_module, specialized
+from .shapes import with_local_size
+from .spirv import Module, read_module
 from .variants import blaming_comments, combinations, own_settings, refuse_unvaried, variant_name, variants
 
 MAX_SOURCE_BYTES = 4 << 20
@@ -166,16 +167,7 @@ def _compile(source: Source) -> tuple[Dialect | None, list[Finding]]:
 def _check_module(module: Module, source: Source, settings: Settings, dialect: Dialect | None) -> ShaderVerdict:
     """A binary has no `dialect`."""
     launch = settings.launch
-    notes = []
-    if launch.local_size:
-        module = _with_local_size(module, launch.local_size)
-        if module.local_size != launch.local_size:
-            notes.append(
-                f"its local size is {shape_text(module.local_size)}, as --local-size changes no size that it fixes"
-            )
-        x, y, z = module.local_size
-        launch = replace(launch, local_size=(x, y, z))
-
+    module = with_local_size(module, launch)
     name = settings.profile or ("es31-min" if module.is_es else TYPICAL)
     profile = settings.device if name == DEVICE and settings.device else profile_named(name, module.is_vulkan)
     profile = profile.with_limits(settings.limits)
@@ -183,7 +175,10 @@ def _check_module(module: Module, source: Source, settings: Settings, dialect: D
     if dialect and lacks_local_size(module, source):
         findings.insert(0, missing_local_size(source, 1))
     for_driver = (dialect, source) if dialect and not findings else None
-    verdict = ShaderVerdict(findings, accepted_names(module), for_driver, notes=notes)
+    verdict = ShaderVerdict(findings, accepted_names(module), for_driver)
+    if launch.local_size not in (None, module.local_size):
+        size = shape_text(module.local_size)
+        verdict.notes.append(f"its local size is {size}, as --local-size changes no size that it fixes")
     if any(finding.rule == "group-count" and settings.keeps(finding) for finding in findings):
         return verdict
 
@@ -192,10 +187,5 @@ def _check_module(module: Module, source: Source, settings: Settings, dialect: D
     verdict.ran = bool(result.lines) and not any(finding.rule == "unsupported" for finding in result.findings)
     verdict.coverage = Coverage.of(source, result.lines if verdict.ran else (), result.code_lines)
     verdict.printed = result.printed
+    verdict.notes += [f"checked with {phrase}" for phrase in result.invented]
     return verdict
-
-
-def _with_local_size(module: Module, given: Sequence[int]) -> Module:
-    """A host can set only the axes that are specialization constants."""
-    axes = zip(module.size_numbers, module.local_size, given)
-    return specialized(module, local_size=[own if number is None else size for number, own, size in axes])

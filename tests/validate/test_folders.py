@@ -51,7 +51,7 @@ def test_the_command_names_them_even_without_linux(tmp_path, monkeypatch):
     result = CliRunner().invoke(command, ["--no-driver", str(tmp_path)])
     assert result.exit_code == 0
     assert "b.glsl: it has no #version" in result.stderr
-    assert result.stderr.endswith("; 1 file skipped\n")
+    assert result.stderr.endswith("1 shader: no findings; 1 of 1 lines ran; 1 file skipped\n")
 
 
 def test_importing_gcrt_needs_no_c_library():

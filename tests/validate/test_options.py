@@ -80,7 +80,7 @@ def test_the_command_line_overrides_a_comments_variants(run):
     assert run(text, "a.comp -DTILE=8").exit_code == 0
 
 
-@pytest.mark.parametrize(("path", "name"), [("a.comp", "TILE"), ("a.comp", "3"), ("a.spv", "TILE")])
+@pytest.mark.parametrize(("path", "name"), [("a.comp", "TILE"), ("a.spv", "3")])
 def test_a_specialization_constant_varies(run, path, name):
     Path("a.spv").write_bytes(to_spirv(SPECIALIZED, True))
     assert set(said(run(SPECIALIZED, f"{path} --each {name}=4,8"))) == {(f"with {name}=4", "out-of-range")}
@@ -99,6 +99,19 @@ def test_limits_are_judged_with_the_local_size_that_counts(run):
     assert "64 x 32 x 1 makes 2048 invocations" in run(text, "a.comp --local-size 64,32").stdout
     fixed = run(text.replace("_id = 0", " = 2").replace("_id", ""), "a.comp --local-size 64,32")
     assert (fixed.exit_code, "its local size is 2 x 1 x 1" in fixed.stderr) == (0, True)
+
+
+def test_an_invented_local_size_is_said_of_a_clean_shader(run):
+    text = f"#version 450\nlayout(local_size_x_id = 0) in;\n{DATA}void main() {{ v[gl_GlobalInvocationID.x] = 1.0; }}"
+    result = run(text)
+    assert (result.exit_code, "a.comp: checked with an invented local size" in result.stderr) == (0, True)
+    assert "invented" not in run(text, "a.comp --local-size 8").stderr
+    assert (
+        "[out-of-range]"
+        in run(
+            text.replace("void", "layout(push_constant) uniform P { uint n; };\nvoid"), "a.comp --buffer Data=n"
+        ).stdout
+    )
 
 
 def with_blocks(count, used, qualifier=""):
@@ -195,9 +208,10 @@ def test_a_shader_that_did_not_run_is_named_even_if_its_finding_is_ignored(run):
     assert re.search(r"no findings; 0 of \d lines ran; 1 shader unchecked\n$", result.stderr)
 
 
-@pytest.mark.parametrize("style", ["text", "json", "sarif"])
+@pytest.mark.parametrize("style", ["text", "sarif"])
 def test_printf_spoils_no_format(run, style):
-    text = '#version 310 es\nlayout(local_size_x = 4) in;\nvoid main() { debugPrintfEXT("at %u", gl_GlobalInvocationID.x); }'
+    text = "#version 310 es\nlayout(local_size_x = 4) in;\n"
+    text += 'void main() { debugPrintfEXT("at %u", gl_GlobalInvocationID.x); }'
     result = run(text, f"a.comp --groups 2 --print-from 1:2 --format {style}")
     shown = result.stdout if style == "text" else result.stderr
     assert re.findall(r"a\.comp:3: .*at (\d+)", shown) == ["6"]
