@@ -72,7 +72,7 @@ class _Checker:
             lifted[axis] = need
         remedy = f"--limit {option_name(limit)}={','.join(map(str, lifted))} lifts it"
         if fitting:
-            remedy = f"it would fit {' and '.join(fitting)} (see --profile), or {remedy}"
+            remedy = f"it would fit {' or '.join(fitting)} (see --profile), and {remedy}"
         message = f"{what.format(need)}, but the limit of {self.name} is {allowed(self.profile)}; {remedy}"
         yield Finding.at(self.source, line(), rule, message)
 

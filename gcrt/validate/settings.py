@@ -97,7 +97,8 @@ class Settings:
             require(is_list and values and "" not in values, f"give a list of values for each {name}, such as 4,8,16")
         count = prod(map(len, self.each.values()))
         require(count <= _MAX_VARIANTS, f"--each makes {count:,} variants; give at most {_MAX_VARIANTS} at a time")
-        return replace(self, launch=self.launch.checked(), limits=checked_limits(self.limits))
+        each = {str(name): values for name, values in self.each.items()}  # a constant may go by its number
+        return replace(self, launch=self.launch.checked(), each=each, limits=checked_limits(self.limits))
 
     @staticmethod
     def parse(options: Mapping[str, Sequence[str]], folder: Path = Path()) -> "Settings":
