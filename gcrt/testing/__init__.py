@@ -1,1 +1,17 @@
-"""The pytest plugin, for testing shaders and code that uses gcrt."""
+"""`run_shader`, and the pytest plugin for testing shaders and code that uses gcrt."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .runner import run_shader
+
+__all__ = ["run_shader"]
+
+
+def __getattr__(name: str) -> Any:
+    """Every start of pytest imports this package, so it loads nothing until it is used."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .runner import run_shader
+
+    return run_shader

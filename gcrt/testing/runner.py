@@ -1,99 +1,177 @@
-"""`run_shader`: one dispatch of a shader file, with arrays in and out."""
+"""`run_shader`: one dispatch of a shader, with arrays in and out."""
 
+import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from ..core.errors import InvalidArgumentError, UnsupportedError, require
-from ..core.types import as_array, group_counts, round_up
-from ..gl.buffer import Buffer
+from ..core.errors import GCError, InvalidArgumentError, UnsupportedError, require
+from ..core.types import as_array, group_counts
+from ..gl.context import Context
+from ..gl.storage_blocks import StorageBlock
+from ..runtime.binding import bound_bytes
 from ..runtime.block_checks import casts_bits
-from ..runtime.kernel import Binding, GCKernel
+from ..runtime.kernel import GCKernel
 from ..runtime.library import builtin_folder
 from ..runtime.packing import pack
 from ..runtime.scheduler import GCScheduler
-from ..runtime.source import Defines, Source, assemble, read_text
-from ..runtime.storage import Storage
+from ..runtime.source import Defines, Source, assemble, assemble_text
 from ..runtime.texture import GCTexture
+from ..validate.dialects import Dialect, dialect_of
+from ..validate.dispatch import bound_to, check_kernel, exceeded_limits
+from ..validate.glslang import compiles_only_for_vulkan
+from ..validate.launch import Launch
+from ..validate.report import as_text
+from . import current
+from .interpreted import Arrays, Interpreted, show_printed
+
+LABEL = "run_shader"  # of its kernels
 
 
 @dataclass
 class ShaderRunner:
-    scheduler: GCScheduler
-    folders: Sequence[Path]  # where a relative path is looked up
+    """`run_shader` with a scheduler or folders of its own."""
+
+    scheduler: GCScheduler | None = None
+    folders: Sequence[Path] = ()  # where a relative path is looked up
 
     def __call__(
         self,
         shader: str | PathLike[str],
-        buffers: Mapping[int, object] | None = None,
+        buffers: Mapping[Any, object] | None = None,
         groups: int | Sequence[int] = (1, 1, 1),
         uniforms: Mapping[str, object] | None = None,
         defines: Defines | None = None,
         images: Mapping[str, object] | None = None,
         textures: Mapping[str, object] | None = None,
-    ) -> dict[int | str, np.ndarray]:
-        """Returns a new array for each binding and image, shaped like the one given. `shader` is a path, or GLSL."""
-        require(isinstance(buffers, Mapping | None), "`buffers` maps each binding to its array, as in {0: x, 1: y}")
-        counts = group_counts(groups)
-        source = self._source(shader, defines)
-        kernel = GCKernel(Path(source.origins[0][0]).name, source, groups=counts)
-        for name, value in (uniforms or {}).items():
-            kernel.set_uniform(name, value)
-        kernel.images = {name: GCTexture(array) for name, array in (images or {}).items()}
-        kernel.textures = {name: GCTexture(array) for name, array in (textures or {}).items()}
-        arrays = {slot: _storable(slot, array) for slot, array in (buffers or {}).items()}
-        context = self.scheduler.context
-        if context.profile:
-            _check_profile(source, context.profile)
-        program = self.scheduler.programs.get(kernel.shader, source)
-        packed = {
-            slot: pack(array, program.blocks_at(slot), f"buffer {slot}", casts_bits(source))
-            for slot, array in arrays.items()
-        }
-        held: dict[int, Buffer] = {}
-        try:
-            for slot, (data, _) in packed.items():
-                size = round_up(data.size, 4)  # no more, as the shader's length() comes from it
-                storage = Storage(size)
-                held[slot] = Buffer(context, size, np.pad(data, (0, size - data.size)))
-                storage.place(held[slot])
-                kernel.bindings.append(Binding(slot, storage, 0, size, writes=True))
-            self.scheduler.dispatch(kernel)
-            results: dict[int | str, np.ndarray] = {name: image.numpy() for name, image in kernel.images.items()}
-            for slot, (data, unpack) in packed.items():
-                results[slot] = unpack(held[slot].read(0, data.size))
-            return results
-        finally:
-            for buffer in held.values():
-                buffer.release()
+        *,
+        constants: Mapping[Any, object] | None = None,
+        on: Literal["driver", "interpreter"] | None = None,
+        print_from: tuple[int, int] | None = None,
+    ) -> Arrays:
+        """Dispatches `shader` once. Returns a new array for each buffer and image, shaped like the one given.
 
-    def _source(self, shader: str | PathLike[str], defines: Defines | None) -> Source:
-        includes = [*self.folders, builtin_folder()]
+        `shader` is a path, or GLSL. The keys of `buffers` are bindings or names of blocks. Vulkan GLSL and SPIR-V run
+        in the interpreter, with `constants` for their specialization constants and push constants among `uniforms`.
+        `print_from` is the group and the invocation whose debugPrintfEXT calls print, if not all do.
+        """
+        __tracebackhide__ = True
+        require(isinstance(buffers, Mapping | None), "`buffers` maps each binding to its array, as in {0: x, 1: y}")
+        require(isinstance(constants, Mapping | None), '`constants` maps names to values, as in {"TILE": 8}')
+        require(on in (None, "driver", "interpreter"), f'`on` is {on!r}; give "driver" or "interpreter"')
+        arrays = {key: _storable(key, array) for key, array in (buffers or {}).items()}
+        launch = Launch(group_counts(groups), {}, uniforms or {}, constants=constants or {}, print_from=print_from)
+        _require_invocation(print_from)
+        images, textures = images or {}, textures or {}
+
+        found = self._find(shader, defines)
+        if isinstance(found, Source) and on != "interpreter" and not _is_vulkan(found):
+            require(not constants, "only Vulkan GLSL has specialization constants; give this shader `defines`")
+            kernel = _kernel(found, launch, images, textures)
+            return _on_driver(self.scheduler or GCScheduler.get(), kernel, arrays, print_from)
+        require(on != "driver", "no GL driver takes Vulkan GLSL or SPIR-V; leave `on` out, and the interpreter runs it")
+        return Interpreted(found, launch).run(arrays, images, textures)
+
+    def _find(self, shader: str | PathLike[str], defines: Defines | None) -> Source | Path:
+        """The text of GLSL, or the path of SPIR-V."""
+        folders = [each.absolute() for each in self.folders or current.folders or (Path(), Path(sys.path[0]))]
+        includes = [*folders, builtin_folder()]
         if isinstance(shader, str) and "#version" in shader:
-            inline = self.folders[0] / "<shader>"
-            text = shader.lstrip()
-            return assemble(inline, defines, "", includes, lambda path: text if path == inline else read_text(path))
-        for folder in self.folders:
-            if (folder / shader).is_file():
-                return assemble(folder / shader, defines, folders=includes)
-        places = " or ".join(dict.fromkeys(map(str, self.folders)))
+            return assemble_text(shader, folders[0] / "<shader>", defines, includes)
+        for path in (folder / shader for folder in folders):
+            if path.is_file() and path.suffix.lower() == ".spv":
+                require(not defines, "SPIR-V is compiled already, so it takes no `defines`; use `constants`")
+                return path
+            if path.is_file():
+                return assemble(path, defines, folders=includes)
+        places = " or ".join(dict.fromkeys(map(str, folders)))
         raise InvalidArgumentError(f"there is no shader {str(shader)!r} in {places}")
 
 
-def _storable(slot: int, value: object) -> np.ndarray:
-    require(isinstance(slot, int | np.integer), f"the keys of `buffers` are binding numbers, not {slot!r}")
-    array = as_array(value, f"buffer {slot}")
-    require(array.dtype.kind in "fiubV" and not array.dtype.hasobject, f"buffer {slot} must hold numbers")
+run_shader = ShaderRunner().__call__
+
+
+def _storable(key: object, value: object) -> np.ndarray:
+    require(
+        isinstance(key, int | np.integer | str), f"the keys of `buffers` are bindings or blocks' names, not {key!r}"
+    )
+    array = as_array(value, f"buffer {key}")
+    require(array.dtype.kind in "fiubV" and not array.dtype.hasobject, f"buffer {key} must hold numbers")
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
-def _check_profile(source: Source, profile: str) -> None:
-    """The driver enforces only its own limits on shared memory and blocks."""
-    from ..validate.dispatch import exceeded_limits
-    from ..validate.report import as_text
+def _require_invocation(given: Any) -> None:
+    is_pair = np.shape(given) == (2,) and all(isinstance(number, int | np.integer) for number in given)
+    require(given is None or is_pair, f"print_from is {given!r}; give a group and an invocation, as in (0, 3)")
 
-    if findings := exceeded_limits(source, profile):
+
+def _is_vulkan(source: Source) -> bool:
+    dialect = dialect_of(source)
+    try:
+        return dialect is Dialect.VULKAN or (dialect is Dialect.DESKTOP and compiles_only_for_vulkan(source.text))
+    except GCError:  # glslang is missing, which the driver does not need
+        return False
+
+
+def _kernel(source: Source, launch: Launch, images: Mapping[str, object], textures: Mapping[str, object]) -> GCKernel:
+    assert launch.groups
+    kernel = GCKernel(Path(source.origins[0][0]).name, source, groups=launch.groups, label=LABEL)
+    for name, value in launch.uniforms.items():
+        kernel.set_uniform(name, value)
+    kernel.images = {name: GCTexture(array) for name, array in images.items()}
+    kernel.textures = {name: GCTexture(array) for name, array in textures.items()}
+    return kernel
+
+
+def _on_driver(scheduler: GCScheduler, kernel: GCKernel, arrays: Arrays, print_from: tuple[int, int] | None) -> Arrays:
+    __tracebackhide__ = True
+    context, source = scheduler.context, kernel.source
+    _require_suitable(context, source)
+    program = scheduler.programs.get(kernel.shader, source)
+    blocks = [block for slot in program.bindings for block in program.blocks_at(slot)]
+    slots = {key: _binding(key, blocks, source) for key in arrays}
+    require(len(set(slots.values())) == len(slots), f"`buffers` has two arrays for one binding: {slots}")
+    packed = {
+        slot: pack(arrays[key], program.blocks_at(slot), f"buffer {key}", casts_bits(source))
+        for key, slot in slots.items()
+    }
+    contents = {slot: data for slot, (data, _) in packed.items()}
+    if "debugPrintfEXT" in source.code:
+        result = check_kernel(kernel, {slot: bound_to(data) for slot, data in contents.items()}, print_from)
+        show_printed(result)
+        if lacks := [finding for finding in result.findings if finding.rule == "unsupported"]:
+            print(f"debugPrintfEXT cannot print: {as_text(lacks)}")
+    with bound_bytes(kernel, context, contents) as held:
+        scheduler.dispatch(kernel)
+        results: Arrays = {name: image.numpy() for name, image in kernel.images.items()}
+        for key, slot in slots.items():
+            results[key] = packed[slot].unpack(held[slot].read(0, contents[slot].size))
+        return results
+
+
+def _require_suitable(context: Context, source: Source) -> None:
+    if context.es and dialect_of(source) is Dialect.DESKTOP:
+        raise UnsupportedError(
+            f"{source.origins[0][0]} is desktop GLSL, but the context is OpenGL ES. Pass --gc-context gl to pytest "
+            '(elsewhere, set GCRT_CONTEXT=gl), or run it with on="interpreter"'
+        )
+    # The driver enforces only its own limits on shared memory and blocks.
+    if context.profile and (findings := exceeded_limits(source, context.profile)):
         raise UnsupportedError(as_text(findings))
+
+
+def _binding(key: int | str, blocks: Sequence[StorageBlock], source: Source) -> int:
+    if not isinstance(key, str):
+        return key
+    bindings = {block.name: block.binding for block in blocks}
+    block_of_instance = dict(pair[::-1] for pair in re.findall(r"(\w+)\s*\{[^{}]*\}\s*(\w+)\s*[;\[]", source.code))
+    instance, bracket, index = key.partition("[")
+    for name in (key, block_of_instance.get(instance, "") + bracket + index):
+        if name in bindings:
+            return bindings[name]
+    raise InvalidArgumentError(f"there is no block {key!r}; the names are: {', '.join(bindings) or 'none'}")

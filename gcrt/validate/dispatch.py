@@ -1,7 +1,10 @@
-"""The checked run on gcrt's kernels, with the buffers that they really have."""
+"""The checked run on kernels, with the buffers that they really have."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 
@@ -13,16 +16,20 @@ from ..runtime.kernel import ARGUMENT_BLOCK, GCKernel
 from ..runtime.source import Source
 from ..runtime.steps import Step
 from .checked_run import RunResult, checked_run
+from .dialects import Dialect, is_es
 from .findings import Finding
 from .launch import Bound, Launch
 from .limits import check_limits
+from .settings import Settings
 from .shader import load_module, without_module
 
 
-def check_kernel(kernel: GCKernel, buffers: Mapping[int, Bound]) -> RunResult:
+def check_kernel(
+    kernel: GCKernel, buffers: Mapping[int, Bound], print_from: tuple[int, int] | None = None
+) -> RunResult:
     """`buffers` has what is bound to each slot. It is left as it is."""
     try:
-        module = load_module(kernel.source)
+        module = load_module(kernel.source, Dialect.ES if is_es(kernel.source) else Dialect.DESKTOP)
     except (ShaderError, UnsupportedError) as error:
         return RunResult([without_module(kernel.source, error)])
     images = {name: image.read() for name, image in {**kernel.textures, **kernel.images}.items()}
@@ -32,7 +39,13 @@ def check_kernel(kernel: GCKernel, buffers: Mapping[int, Bound]) -> RunResult:
             images[f"{SAMPLER_PREFIX}{binding.slot}"] = _texels(blocks.pop(binding.slot), binding.texels)
     arguments = {ARGUMENT_BLOCK: kernel.argument_words()} if kernel.arguments else {}
     launch = Launch(kernel.groups, {**blocks, **arguments}, kernel.uniforms, images)  # type: ignore[dict-item]
-    return checked_run(module, kernel.source, launch)
+    return checked_run(module, kernel.source, replace(launch, print_from=print_from))
+
+
+def bound_to(data: np.ndarray, unit: int = 4) -> Bound:
+    """A copy of these bytes, which ends after whole cells of `unit` bytes."""
+    words = np.pad(data, (0, -data.size % 4)).view(np.uint32)
+    return Bound(words, 0, Fraction(round_up(data.size, unit), 4))  # type: ignore[arg-type]
 
 
 def _texels(bound: Bound, texel_format: str) -> np.ndarray:
@@ -45,6 +58,19 @@ def _texels(bound: Bound, texel_format: str) -> np.ndarray:
 
 def check_step(step: Step) -> list[Finding]:
     """For `GCScheduler.observer`: check a dispatch that is about to run."""
+    return faults_of(interpret_step(step), step.kernel.source)
+
+
+def faults_of(result: RunResult, source: Source) -> list[Finding]:
+    """Its findings, without those that the shader's comments ignore. GL defines what happens outside an image."""
+    findings = [finding for finding in result.findings if finding.rule != "image-coordinate"]
+    if findings:
+        settings = Settings.of_comments(source.text, Path(source.origins[0][0]).parent)
+        findings = list(filter(settings.keeps, findings))
+    return findings
+
+
+def interpret_step(step: Step) -> RunResult:
     hulls: dict[Buffer, tuple[int, int]] = {}  # the bytes that span all bindings of each
     for _, buffer, first, end in step.bound():
         low, high = hulls.get(buffer, (first, end))
@@ -54,8 +80,7 @@ def check_step(step: Step) -> list[Finding]:
         slot: Bound(words[buffer], (first - hulls[buffer][0]) // 4, (end - first) // 4)
         for slot, buffer, first, end in step.bound()
     }
-    findings = check_kernel(step.kernel.now, bound).findings
-    return [finding for finding in findings if finding.rule != "image-coordinate"]  # GL defines what happens there
+    return check_kernel(step.kernel.now, bound)
 
 
 def exceeded_limits(source: Source, profile: str) -> list[Finding]:

@@ -19,11 +19,29 @@ _ERROR = re.compile(r"^ERROR: (?:(?:shader\.comp|\d+):(\d+): )?(.*)$", re.MULTIL
 _NOISE = re.compile(r"compilation terminated|compilation errors?\.")
 _LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*line\b.*$", re.MULTILINE)  # findings give the lines of the file itself
 
+# Each with its feature, and a pattern for a use of that
+_EXTENSIONS = {
+    "GL_ARB_bindless_texture": ("bindless textures", r"([iu]?(sampler|image)\w+|texture\w*|texelFetch\w*)\s*\("),
+    "GL_NV_bindless_texture": ("bindless textures", r"[iu]?(sampler|image)[123CB]\w+\s*\("),
+    "GL_KHR_cooperative_matrix": ("cooperative matrices", r"coopmat\b"),
+    "GL_NV_cooperative_matrix2": ("cooperative matrices", r"coopmat\b|tensorLayoutNV"),
+    "GL_NV_cooperative_vector": ("cooperative vectors", r"coopvecNV"),
+    "GL_EXT_integer_dot_product": ("integer dot products", r"dot\w*EXT"),
+    "GL_EXT_bfloat16": ("bfloat16 numbers", r"bfloat16_t|bf16vec"),
+    "GL_EXT_expect_assume": ("assumptions", r"(assume|expect)EXT"),
+    "GL_KHR_shader_subgroup_rotate": ("subgroup rotation", r"subgroup(Clustered)?Rotate"),
+    "GL_EXT_ray_tracing_position_fetch": ("ray queries", r"rayQueryEXT"),
+}
+
 
 def language_errors(text: str, is_vulkan: bool = False) -> list[tuple[int, str]]:
     """The line and the message of each violation."""
-    succeeded, log, _ = _for_vulkan(text) if is_vulkan else _run(text, "-l")
-    return [] if succeeded else _errors(log)
+    succeeded, log, _ = _for_vulkan(text) if is_vulkan else _for_gl(text)
+    return [] if succeeded or _beyond_glslang(text, log) else _errors(log)
+
+
+def compiles_only_for_vulkan(text: str) -> bool:
+    return bool(language_errors(text)) and not language_errors(text, is_vulkan=True)
 
 
 @lru_cache(maxsize=64)
@@ -42,7 +60,7 @@ def to_spirv(text: str, is_vulkan: bool = False) -> bytes:
         relaxed = ("-V", "-R", "-g", "--amb", "--aml", "--target-env", "vulkan1.1", *(f"-D{macro}" for macro in MACROS))
         succeeded, log, binary = _run(with_fresh_variables(as_vulkan(text)), *relaxed)
     if not succeeded:
-        line, message = _errors(log)[0]
+        line, message = _beyond_glslang(text, log) or _errors(log)[0]
         raise ShaderError(message, line=line)
     return binary
 
@@ -50,6 +68,21 @@ def to_spirv(text: str, is_vulkan: bool = False) -> bytes:
 @lru_cache(maxsize=8)
 def _for_vulkan(text: str) -> tuple[bool, str, bytes]:
     return _run(with_fresh_variables(text), "-V", "-g", "--amb", "--target-env", "vulkan1.2")
+
+
+@lru_cache(maxsize=8)
+def _for_gl(text: str) -> tuple[bool, str, bytes]:
+    return _run(text, "-l")
+
+
+def _beyond_glslang(text: str, log: str) -> tuple[int, str] | None:
+    """The first use and the name of a feature that this glslang is too old for, or cannot turn into SPIR-V."""
+    for extension, (feature, use) in _EXTENSIONS.items():
+        if re.search(rf"not supported: {extension}\b|'{extension}' : not allowed", log):
+            code = without_comments(text)
+            found = re.search(rf"\b(?:{use})", code) or re.search(extension, code)
+            return code.count("\n", 0, found.start() if found else 0) + 1, f"{feature}, {extension}"
+    return None
 
 
 def _errors(log: str) -> list[tuple[int, str]]:

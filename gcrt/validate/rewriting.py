@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from ..gl.printf import COMMENT, STRING
+from ..runtime.source import without_comments
+
 COUNTER_BLOCK = "AtomicCounters_"
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_COMMENT_OR_STRING = re.compile(rf'{_COMMENT.pattern}|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_COMMENT_OR_STRING = re.compile(f"{COMMENT}|{STRING}", re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
 _OPAQUE_LAYOUT = re.compile(r"(\blayout\s*\([^()]*?)\b(?:shared|packed)\b")
 _EXTERNAL = re.compile(r"\b(samplerExternalOES|__samplerExternal2DY2YEXT)\b")
@@ -50,7 +52,7 @@ def as_vulkan(text: str) -> str:
             count += int(size or 1)
         return block * bool(count) + "\n" * declaration[0].count("\n")
 
-    text = _COUNTERS.sub(indices, re.sub(r"precision\s+highp\s+atomic_uint\s*;", "", _blanked(_COMMENT, text)))
+    text = _COUNTERS.sub(indices, re.sub(r"precision\s+highp\s+atomic_uint\s*;", "", without_comments(text)))
     return re.sub(r"\batomic_uint\b", "uint", text)
 
 

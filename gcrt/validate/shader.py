@@ -13,7 +13,7 @@ from .coverage import Coverage
 from .debug_lines import source_of
 from .dialects import VERSION, Dialect, dialect_of, is_es, with_version_first
 from .findings import Finding
-from .glslang import language_errors, preprocess, to_spirv
+from .glslang import compiles_only_for_vulkan, language_errors, preprocess, to_spirv
 from .launch import LaunchKeys, accepted_names, refuse_unknown_names
 from .limits import check_limits, lacks_local_size, missing_local_size, settle_bindings, shape_text
 from .profiles import DEVICE, TYPICAL, profile_named
@@ -131,7 +131,7 @@ def _check_text(written: Source, settings: Settings) -> ShaderVerdict:
         findings.append(Finding.at(source, 1, "compile", "#version must be the first line in GLSL ES"))
 
     constants = tuple(settings.launch.constants.items())
-    dialect, errors = _compile(source)
+    dialect, errors = compile_findings(source)
     if dialect is None or errors:
         return ShaderVerdict(findings + errors)
     try:
@@ -143,7 +143,7 @@ def _check_text(written: Source, settings: Settings) -> ShaderVerdict:
     return verdict
 
 
-def _compile(source: Source) -> tuple[Dialect | None, list[Finding]]:
+def compile_findings(source: Source) -> tuple[Dialect | None, list[Finding]]:
     dialect = dialect_of(source)
     if dialect is None:
         version = VERSION.search(source.text)
@@ -152,9 +152,9 @@ def _compile(source: Source) -> tuple[Dialect | None, list[Finding]]:
             "a compute shader must begin with #version 310 es, or 430 or later; for a host's lines, see --preamble"
         )
         return None, [Finding.at(source, line, "compile", message)]
-    errors = language_errors(source.text, dialect is Dialect.VULKAN)
-    if errors and dialect is Dialect.DESKTOP and not language_errors(source.text, is_vulkan=True):
+    if dialect is Dialect.DESKTOP and compiles_only_for_vulkan(source.text):
         return Dialect.VULKAN, []
+    errors = language_errors(source.text, dialect is Dialect.VULKAN)
     findings: dict[int, Finding] = {}  # later errors on a line follow from the first
     for line, message in errors:
         lacks_size = "gl_WorkGroupSize" in message and "local_size_" not in preprocess(source.text)

@@ -245,7 +245,7 @@ class _Reader:
             if _MATRIX_STRIDE in notes:
                 held = held.with_matrix_layout(notes[_MATRIX_STRIDE] // unit, _ROW_MAJOR in notes)
             offset = notes.get(_OFFSET, unit * end) // unit
-            name = self.member_names.get((result, index), "")
+            name = self.member_names.get((result, index), f"_m{index}")
             members.append(Member(name, held, offset, _RELAXED in notes, _VOLATILE in notes, _is_coherent(notes)))
             end = offset + held.span
         struct = Type.struct(self.module.names.get(result, ""), tuple(members))

@@ -21,6 +21,19 @@ void main() {
 }
 """
 
+BRANCH = """#version 310 es
+layout(local_size_x = 1) in;
+layout(std430, binding = 0) buffer Data { int v; };
+void main() {
+    if (v > 0)
+        v = 1;
+    else if (v < 0)
+        v = 2;
+    else
+        v = 3;
+}
+"""
+
 TESTS = """
 import numpy as np
 import pytest
@@ -66,8 +79,13 @@ def test_function(gc_context, result):
     multiply.run()
     np.testing.assert_array_equal(result.numpy(), x * x)
 
-def test_without_gl():
-    pass
+def test_without_gl(run_shader):
+    defines = {"THREADS": 8, "SLACK": 0}
+    assert run_shader("scale.comp", {0: x, 1: x}, 1, {"line": (0, 1)}, defines, on="interpreter")[1].all()
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_branch(run_shader, sign):
+    run_shader("branch.comp", {0: [sign]})
 """
 
 
@@ -76,6 +94,7 @@ def project(tmp_path):
     """Runs pytest, and returns the tests that did not pass, with the output."""
     (tmp_path / "suite").mkdir()
     (tmp_path / "suite" / "scale.comp").write_text(SCALE)
+    (tmp_path / "suite" / "branch.comp").write_text(BRANCH)
     (tmp_path / "suite" / "test_it.py").write_text(TESTS)
     (tmp_path / "pytest.ini").write_text("[pytest]")
 
@@ -90,10 +109,13 @@ def project(tmp_path):
     return run
 
 
-def test_leaks_and_gl_errors_fail_their_own_test_under_xdist(project):
-    failed, output = project("-n", "2", "--gc-context", "gl")
+def test_leaks_gl_errors_and_coverage_under_xdist(project, tmp_path):
+    failed, output = project("-n", "2", "--gc-context", "gl", "--gc-coverage", "lines.info")
     assert failed == {"leak", "gl_error"}
     assert "leaked 1 GPU buffer" in output and "GL_INVALID_VALUE" in output
+    records = (tmp_path / "lines.info").read_text().split()
+    assert [line for line in records if line.startswith("SF:")] == ["SF:suite/branch.comp", "SF:suite/scale.comp"]
+    assert {"DA:6,1", "DA:8,1", "DA:10,0"} <= set(records[: records.index("end_of_record")])
 
 
 def test_sanitize_and_profile(project):
@@ -110,9 +132,11 @@ def test_no_context_fails_with_the_reason_unless_told_to_skip(project):
     assert (failed, "1 passed, 1 skipped" in output) == (set(), True)
 
 
-def test_loading_the_plugin_touches_no_gl():
-    code = "import sys, gcrt.testing.plugin; sys.exit(bool({'moderngl', 'glcontext', 'onnx'} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_loading_the_plugin_loads_nothing_else():
+    """So it cannot slow pytest down, nor break it on a system that lacks Linux's calls."""
+    code = "import sys, pytest; old = set(sys.modules); import gcrt.testing.plugin; print(*set(sys.modules) - old)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
+    assert set(loaded) == {"gcrt", "gcrt.testing", "gcrt.testing.current", "gcrt.testing.plugin"}
 
 
 def test_run_shader_takes_text_and_any_array_and_changes_none(run_shader):
