@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import printable
+from .coverage import short_path
 from .state import RunState
 from .values import Value
 
@@ -25,6 +27,7 @@ def print_values(state: RunState, line: int, template: str, values: Sequence[Val
         group, local_index = state.print_from
         chosen = chosen & (state.group == group) & (state.local_index == local_index)
     file, number = state.source.origins[min(line, len(state.source.origins)) - 1]
+    file = str(short_path(Path(file)))
     for invocation in np.flatnonzero(chosen)[: MAX_LINES + 1 - len(state.printed)]:
         text = formatted(template, [data[:, invocation % data.shape[1]] for data, _, _ in values])
         text = text.strip("\n").replace("\n", " ").expandtabs(4)[:_MAX_CHARACTERS]

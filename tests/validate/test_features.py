@@ -61,7 +61,7 @@ def test_a_module_is_specialized_again():
         ("NV_cooperative_matrix", "#extension GL_KHR_memory_scope_semantics : require",
          "fcoopmatNV<32, gl_ScopeSubgroup, 8, 8> m; coopMatLoadNV(m, v, 0, 8, false);", "cooperative matrices"),
         ("KHR_cooperative_matrix", "#extension GL_KHR_memory_scope_semantics : require",
-         "coopmat<float, gl_ScopeSubgroup, 8, 8, gl_MatrixUseA> m; coopMatLoad(m, v, 0, 8, 0);", "cooperative matrices"),
+         "coopmat<float, gl_ScopeSubgroup, 8, 8, gl_MatrixUseA> m;", "cooperative matrices"),
         ("ARB_shader_clock", "", "v[0] = float(clock2x32ARB().x);", "clocks"),
         ("ARB_bindless_texture", "uniform uvec2 handle;", "v[0] = textureLod(sampler2D(handle), vec2(0), 0.0).x;",
          "bindless textures"),
