@@ -38,7 +38,7 @@ class _Target(NamedTuple):
     place: object  # equal for the blocks that describe one buffer
     block: Type
     binding: int
-    is_used: bool
+    is_needed: bool
 
 
 class Interpreted:
@@ -62,9 +62,10 @@ class Interpreted:
         module = self.module
         pictures = {name: as_array(array, f"the image {name}") for name, array in {**textures, **images}.items()}
         refuse_unknown_names(Launch(images=pictures), [accepted_names(module)])
-        if unset := next(self.unset(pictures), None):
-            raise InvalidArgumentError(printable(unset))
         targets = self.targets_of(arrays)
+        filled = {target.block for own in targets.values() for target in own}
+        if unset := next(self.unset(pictures, filled), None):
+            raise InvalidArgumentError(printable(unset))
         is_cast = casts_bits(self.source) or not self.source.text.strip()  # SPIR-V without its text might do so
         packed = {
             key: pack(
@@ -98,14 +99,14 @@ class Interpreted:
             first = keys.setdefault(places.pop(), key)
             require(first == key, f"`buffers` has two arrays for one binding: {first!r} and {key!r}")
         for target in targets:
-            require(target.place in keys or not target.is_used, f"`buffers` has no array for {target.keys[0]!r}")
+            require(target.place in keys or not target.is_needed, f"`buffers` has no array for {target.keys[0]!r}")
         return {key: [target for target in targets if target.place == place] for place, key in keys.items()}
 
-    def unset(self, pictures: Mapping[str, object]) -> Iterator[str]:
-        """What the shader uses and nobody has set, apart from buffers."""
+    def unset(self, pictures: Mapping[str, object], filled: set[Type]) -> Iterator[str]:
+        """What the shader uses and nobody has set, apart from buffers. The `filled` blocks are given as arrays."""
         module = self.module
         for variable in module.declared("image", "counter", "uniform", "push"):
-            if variable.id not in module.users:
+            if variable.id not in module.users or variable.block in filled:
                 continue
             if variable.space == "counter":
                 yield "the shader has atomic counters, which run_shader cannot bind; use atomicAdd on a buffer"
@@ -165,6 +166,10 @@ def _targets(module: Module) -> Iterator[_Target]:
             keys: list[int | str] = [name + index for name in (variable.block.name, variable.name) if name]
             place = (variable.set, variable.binding, k)
             yield _Target([*keys, binding], place, variable.block, binding, variable.id in module.users)
+    for variable in module.declared("uniform") if module.is_vulkan else ():  # whose bindings count with the others
+        if variable.block.name and variable.type.kind != "array":
+            keys = [*filter(None, (variable.block.name, variable.name)), variable.binding]
+            yield _Target(keys, (variable.set, variable.binding, 0), variable.block, variable.binding, False)
     followed = {module.names[at.result] for at in module.instructions() if at.name == "Dereference"}
     for variable in module.declared("push", "uniform"):
         for _, name, reference in variable.block.references:

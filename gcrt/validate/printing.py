@@ -27,11 +27,10 @@ def print_values(state: RunState, line: int, template: str, values: Sequence[Val
         group, local_index = state.print_from
         chosen = chosen & (state.group == group) & (state.local_index == local_index)
     file, number = state.source.origins[min(line, len(state.source.origins)) - 1]
-    file = str(short_path(Path(file)))
     for invocation in np.flatnonzero(chosen)[: MAX_LINES + 1 - len(state.printed)]:
         text = formatted(template, [data[:, invocation % data.shape[1]] for data, _, _ in values])
         text = text.strip("\n").replace("\n", " ").expandtabs(4)[:_MAX_CHARACTERS]
-        state.printed.append(printable(f"{file}:{number}: {state.name_of(invocation)}: {text}"))
+        state.printed.append(printable(f"{short_path(Path(file))}:{number}: {state.name_of(invocation)}: {text}"))
     if len(state.printed) > MAX_LINES:
         state.printed[-1] = (
             f"... and more than these {MAX_LINES:,} lines; print under a condition, or from one invocation "

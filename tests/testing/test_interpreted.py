@@ -1,5 +1,6 @@
 """`run_shader` as a plain function: in the interpreter, with names for keys, and with printf."""
 
+import shutil
 import subprocess
 
 import numpy as np
@@ -73,6 +74,52 @@ def test_spirv_runs_with_or_without_names(tmp_path, options, gain):
 def test_nothing_is_invented_or_dropped(change, message):
     with pytest.raises(InvalidArgumentError, match=message):
         run_shader(SUMS, **{**SUMS_LAUNCH, **change})
+
+
+def test_a_vulkan_uniform_block_may_be_given_as_a_buffer():
+    text = SUMS.replace("push_constant", "binding = 5").replace("uint unused", "float unused")
+    out = run_shader(text, {"In": X, "Out": [0], 5: [3, 0]}, constants={0: 12})
+    assert out["Out"].tolist() == [3 * 66]
+
+
+POINTER_STEP = """
+OpCapability Shader
+OpCapability PhysicalStorageBufferAddresses
+OpMemoryModel PhysicalStorageBuffer64 GLSL450
+OpEntryPoint GLCompute %main "main" %push
+OpExecutionMode %main LocalSize 1 1 1
+OpMemberName %Push 0 "pairs"
+OpMemberName %Pair 0 "a"
+OpMemberName %Pair 1 "b"
+OpDecorate %Push Block
+OpDecorate %to_Pair ArrayStride 8
+%void = OpTypeVoid
+%function = OpTypeFunction %void
+%int = OpTypeInt 32 1
+%zero = OpConstant %int 0
+%one = OpConstant %int 1
+%Pair = OpTypeStruct %int %int
+%to_Pair = OpTypePointer PhysicalStorageBuffer %Pair
+%to_int = OpTypePointer PhysicalStorageBuffer %int
+%Push = OpTypeStruct %to_Pair
+%to_Push = OpTypePointer PushConstant %Push
+%to_member = OpTypePointer PushConstant %to_Pair
+%push = OpVariable %to_Push PushConstant
+%main = OpFunction %void None %function
+%start = OpLabel
+%member = OpAccessChain %to_member %push %zero
+%pairs = OpLoad %to_Pair %member
+%second_b = OpPtrAccessChain %to_int %pairs %one %one
+OpStore %second_b %one Aligned 4
+OpReturn
+OpFunctionEnd
+"""
+
+
+@pytest.mark.skipif(not shutil.which("spirv-as"), reason="needs spirv-as")
+def test_pointer_arithmetic_of_other_compilers(tmp_path):
+    subprocess.run(["spirv-as", "-o", "step.spv", "-"], input=POINTER_STEP, text=True, cwd=tmp_path, check=True)
+    assert run_shader(tmp_path / "step.spv", {"pairs": [0] * 4})["pairs"].tolist() == [0, 0, 0, 1]
 
 
 def test_a_finding_is_an_error():
