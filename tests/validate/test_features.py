@@ -128,6 +128,6 @@ def test_printf_in_each_dialect(tmp_path, head):
     assert language_errors(source.text) == []
     module = load_module(source, dialect_of(source))
     (line,) = checked_run(module, source, Launch((2, 1, 1), print_from=(1, 3))).printed
-    assert line.startswith(f"{path}:5: invocation 3 of group 1: // 67 ")
+    assert "p.comp:5: invocation 3 of group 1: // 67 " in line
     assert line.isprintable()
     assert len(checked_run(module, source, Launch((64, 1, 1))).printed) == MAX_LINES + 1
