@@ -207,6 +207,7 @@ class Accessing:
             is_cached = variable.space == "buffer" and not (variable.coherent or self.module.has_memory_model)
             site = site._replace(coherent=not is_cached or source in self.coherent_chains)
         elif self.sharing.flow.space(source) == "buffer":  # through a reference
+            site = site._replace(role="size" if self.references.is_parameter(source) else "data")
             site = site._replace(
                 needed=self.needed(at), coherent=self.module.has_memory_model or source in self.coherent_chains
             )
@@ -327,6 +328,7 @@ class Accessing:
             reads=at.result in self.module.users,
             writes=not only_reads,
             decides=sharing.decides(at),
+            singles_out=sharing.singles_out(at),
             replaces=at.name == "AtomicStore",
             scope=self.module.constants[at.operands[1]].item(),
             semantics=self.module.constants[at.operands[2]].item(),

@@ -36,6 +36,7 @@ class Sync(NamedTuple):
     reads: bool  # and uses what it finds
     writes: bool
     decides: bool = False  # a branch depends on what it finds
+    singles_out: bool = False  # ... being equal to something, as when the last to arrive is picked
     replaces: bool = False  # it writes without reading, which ends a release sequence
     scope: int = DEVICE
     semantics: int = 0
@@ -104,7 +105,7 @@ class Order:
         self._sequences: dict[tuple[int, ...], _Sequence] = defaultdict(_Sequence)
         self._acquired: dict[Team, list[_Acquisition]] = defaultdict(list)
         self._unfenced: dict[int, list[_Acquisition]] = defaultdict(list)  # by group
-        self._looks: dict[tuple[int, int], dict[Team, list[int]]] = defaultdict(dict)  # deciding reads of each word
+        self._looks: dict[tuple[int, int], dict[Team, list[tuple[int, Sync]]]] = defaultdict(dict)  # by word
 
     def begin(self) -> None:
         """A new batch starts."""
@@ -175,11 +176,15 @@ class Order:
         met = self._subgroup_barrier[self._invocation(now)]
         return ((earlier & WHO) // size == (now & WHO) // size) & (earlier < met)
 
-    def has_looked_since(self, place: tuple[int, int], earlier: int, now: int) -> bool:
-        """Whether `now` follows from a later look at the word that the atomic `earlier` used, as a reset does."""
+    def has_looked_since(self, place: tuple[int, int], earlier: int, now: int, is_write: bool) -> bool:
+        """Whether `now` follows from a later look at the word that the atomic `earlier` used.
+
+        So the last to arrive may reset a count, or read it. A test against a bound excuses no read.
+        """
         self._read_log()
         looks = self._looks.get(place, {})
-        return any(earlier < look < horizon for team, horizon in self._past(now) for look in looks.get(team, ()))
+        since = (sync for team, end in self._past(now) for look, sync in looks.get(team, ()) if earlier < look < end)
+        return any(is_write or sync.singles_out for sync in since)
 
     def handed_over(self, space: str, earlier: int, now: int, is_led: bool) -> bool:
         """Whether a chain of releases and acquisitions leads from `earlier` to `now`.
@@ -246,7 +251,7 @@ class Order:
             sequence = self._sequences[tuple(place)]
             teams = self._teams(record)
             for team in teams if sync.decides else ():
-                self._looks[place[0], place[1]].setdefault(team, []).append(record)
+                self._looks[place[0], place[1]].setdefault(team, []).append((record, sync))
             if sync.reads and sequence.releases:
                 read = _Acquisition(record, record, sequence, sync.scope, _ANY_SPACE, sync.decides)
                 if not sync.needs_acquire:

@@ -167,11 +167,8 @@ class Shadow:
         order = self._order
         if not order.is_heard:
             return False
-        if (
-            other.sync
-            and not (access.steers or other.steers)
-            and order.has_looked_since((self._number, word), earlier, now)
-        ):
+        is_counted = other.sync and not (access.steers or other.steers)
+        if is_counted and order.has_looked_since((self._number, word), earlier, now, access.kind == WRITE):
             return True
         return order.handed_over(self._space, earlier, now, access.is_led)
 

@@ -69,6 +69,10 @@ class Sharing:
         """Whether a branch depends on what `at` finds."""
         return bool(at.result and self.flow.users(self.flow.reach(at.result, through_shared=True), *BRANCHES))
 
+    def singles_out(self, at: Instruction) -> bool:
+        """Whether what `at` finds is tested for equality."""
+        return bool(self.flow.users(self.flow.reach(at.result, through_shared=True), "IEqual", "INotEqual"))
+
     def is_state(self, at: Instruction) -> bool:
         """Whether what `at` finds is tested but indexes nothing, as with a lock or a count of arrivals."""
         return self.decides(at) and not self.flow.users(self.flow.reach(at.result, through_shared=True), "AccessChain")
@@ -81,11 +85,16 @@ class Sharing:
         lookers = self.flags + (self.polls if self._follows_fence(store) else [])
         return any(self._member(at.operands[0]) == self._member(pointer) for at in lookers)
 
+    @cached_property
+    def image_peeks(self) -> set[int]:
+        """The results of the image reads that `is_peek` holds for."""
+        return {at.result for at in self._module.instructions() if at.name == "ImageRead" and self.is_peek(at)}
+
     def is_peek(self, load: Instruction) -> bool:
         """Whether the load only prepares for an atomic on the same word, which settles the matter."""
         flow = self.flow
         for atomic in self.atomics:
-            if atomic.name in _ADDING or not flow.same(load.operands[0], atomic.operands[0]):
+            if atomic.name in _ADDING or not self._is_on_same_word(load, atomic):
                 continue
             reached = flow.reach(load.result)
             if atomic.name == "AtomicCompareExchange" and atomic.operands[-1] in reached:
@@ -97,6 +106,16 @@ class Sharing:
             if not is_kept and any(at is atomic for at in guarded):
                 return True
         return False
+
+    def _is_on_same_word(self, load: Instruction, atomic: Instruction) -> bool:
+        module = self._module
+        if load.name == "Load":
+            return self.flow.same(load.operands[0], atomic.operands[0])
+        texel = module.definitions.get(atomic.operands[0])
+        if not texel or texel.name != "ImageTexelPointer":
+            return False
+        is_same_image = module.root(load.operands[0]) == module.root(texel.operands[0])
+        return is_same_image and self.flow.same(load.operands[1], texel.operands[1])
 
     def steered_barrier(self, at: Instruction) -> Instruction | None:
         """A barrier that an invocation reaches or not, by the value that it has read itself at `at`."""

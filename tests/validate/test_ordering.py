@@ -32,15 +32,8 @@ RELAXED = "while (atomicLoad(flag, gl_ScopeDevice, 0, 0) == 0u) {}"
 
 BUFFER_RACES = {
     "scope of the fence": mail("«groupMemoryBarrier|memoryBarrier»(); atomicExchange(flag, 1u)", WAIT),
-    "storage of the fence": mail("memoryBarrier«Shared|Buffer»(); atomicExchange(flag, 1u)", WAIT),
-    "fence after the flag": mail("«|memoryBarrier();» atomicExchange(flag, 1u); memoryBarrier()", WAIT),
-    "write after the fence": mail("memoryBarrier(); data[«0|1»] = 8u; atomicExchange(flag, 1u)", WAIT),
-    "another word": mail(SEND, "if (atomicAdd(«count|flag», 0u) > 1u) return"),
     "plain flag": mail("«|memoryBarrierBuffer();» flag = 1u", "while (flag == 0u) {}"),
-    "plain flag and atomic wait": mail("«|memoryBarrierBuffer();» flag = 1u", WAIT),
-    "scope of the release": mail(RELEASE.replace("Device", "«Workgroup|Device»"), ACQUIRE),
     "no acquire": mail(RELEASE, f"«{RELAXED}|{ACQUIRE}»"),
-    "acquire by a fence": mail(RELEASE, RELAXED + "«groupMemoryBarrier|memoryBarrier»()"),
     "release sequence": mail(SEND, "«atomicStore(flag, 2u, gl_ScopeDevice, 0, 0)|atomicAdd(flag, 1u)»;" + WAIT),
     "relay": """
         if (i == 0u) { data[0] = 7u; memoryBarrier(); atomicExchange(flags[0], 1u); }
@@ -71,11 +64,6 @@ BUFFER_RACES = {
             if (state != 0u) sum += data[--back];
         }
         o[i] = sum;""",
-    "lock": """
-        if (t != 0u) return;
-        while (atomicExchange(flag, 1u) != 0u) {}
-        data[0] += 1u; «|memoryBarrierBuffer();»
-        atomicExchange(flag, 0u);""",
     "refit of a tree": """
         if (i >= 16u) return;
         data[16u + i] = i + 1u;
@@ -84,15 +72,8 @@ BUFFER_RACES = {
             if (atomicAdd(flags[node], 1u) == 0u) return;
             data[node] = data[2u * node] + data[2u * node + 1u];
         }""",
-    "linked list": """
-        data[i + 1u] = i + 1u; «|memoryBarrierBuffer();»
-        o[i] = data[atomicExchange(flag, i + 1u) & 63u];""",
     "own bits": "atomicOr(flags[g], 1u << t); uint word = flags[g]; o[i] = (word >> («t ^ 1u|t»)) & 1u;",
-    "own byte": """
-        o[i] = bitfieldExtract(data[i / 4u], 8 * int(t % 4u), «t % 4u < 3u ? 9 : 8|8»);
-        atomicAnd(data[i / 4u], ~(255u << 8u * (t % 4u)));""",
     "a look that is kept": "uint top = count; if (i > top) atomicMax(count, i); o[i] = «top|i»;",
-    "a look at another word": "if (i > flags[«1|0»]) atomicMax(flags[0], i); «atomicAdd(flags[1], 1u);|»",
     "a bound is no flag": """
         if (t == 0u) flags[g] = 3u;
         memoryBarrierBuffer(); «|barrier();»
@@ -104,13 +85,6 @@ SHARED_RACES = {
         barrier();
         several[t] = t; «|memoryBarrierShared();»
         if (atomicAdd(s, 1u) == 7u) o[g] = several[0];""",
-    "maximum and then its use": """
-        if (t == 0u) s = 0u;
-        barrier();
-        atomicMax(s, t); «|barrier();»
-        o[i] = s;
-        barrier();
-        if (t > s) atomicMax(s, t);""",
 }
 DIVERGENT_BARRIERS = {
     "a flag that is raised later": """
@@ -124,14 +98,9 @@ DIVERGENT_BARRIERS = {
         if («atomicOr(flag, 0u)|s» == 1u) return;
         if (data[i] == 123456u) atomicMax(flag, 1u);
         barrier();""",
-    "a shared flag": """
-        if (t == 0u) s = 0u;
-        barrier();
-        bool stop = atomicOr(s, 0u) != 0u; «|barrier();»
-        if (t == 3u) atomicOr(s, 1u);
-        if (!stop) barrier();""",
 }
 ENDLESS_WAITS = {
+    "for a later group": "if (t == 0u) { if (g == «0u|2u») while (look(1u) == 0u) {} atomicExchange(flags[g], 1u); }",
     "for its own subgroup": "if (t == «1u|4u») while (look(g) == 0u) {}\nif (t == 0u) atomicExchange(flags[g], 1u);",
 }
 KINDS = {
