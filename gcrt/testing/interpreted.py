@@ -20,6 +20,7 @@ from ..validate.dispatch import bound_to, faults_of
 from ..validate.findings import Finding
 from ..validate.launch import Launch, accepted_names, refuse_unknown_names
 from ..validate.module import Module, Variable
+from ..validate.references import Addresses
 from ..validate.report import as_text
 from ..validate.shader import compile_findings, load_module, without_module
 from ..validate.spirv import read_module, specialized
@@ -120,9 +121,10 @@ class Interpreted:
             name.removeprefix(f"{variable.name}.").removeprefix(f"{variable.block.name}.")
             for name in self.launch.uniforms
         }
+        referents = _referents(self.module)  # which are given as buffers
 
         def is_set(name: str, held: Type) -> bool:
-            if name in given or held.is_reference or held.kind == "image":
+            if name in given or held.is_reference or name.rpartition(".")[2] in referents or held.kind == "image":
                 return True
             if held.kind == "array":
                 return all(is_set(f"{name}[{k}]", held.item) for k in range(held.count))
@@ -170,10 +172,21 @@ def _targets(module: Module) -> Iterator[_Target]:
         if variable.block.name and variable.type.kind != "array":
             keys = [*filter(None, (variable.block.name, variable.name)), variable.binding]
             yield _Target(keys, (variable.set, variable.binding, 0), variable.block, variable.binding, False)
-    followed = {module.names[at.result] for at in module.instructions() if at.name == "Dereference"}
-    for variable in module.declared("push", "uniform"):
-        for _, name, reference in variable.block.references:
-            yield _Target([name], name, reference.referent, 0, name in followed)
+    for name, block in _referents(module).items():
+        yield _Target([name], name, block, 0, True)
+
+
+def _referents(module: Module) -> dict[str, Type]:
+    """The block behind each address that the shader loads from its uniforms or push constants."""
+    addresses = Addresses(module)
+    uniforms = {variable.id for variable in module.declared("push", "uniform")}
+    loads = [at for at in module.instructions() if at.name == "Load" and module.root(at.operands[0]) in uniforms]
+    casts = {module.names[at.result]: at.type.item for at in module.instructions() if at.name == "Dereference"}
+    return {
+        name: block or casts.get(name) or Type.struct(name, ())  # an unknown block takes the bytes as they are
+        for load in loads
+        for _, name, block in addresses.within(load, load.type)
+    }
 
 
 def _refuse(findings: list[Finding]) -> None:

@@ -105,7 +105,7 @@ WITHOUT_RESULT = TERMINATORS | {"Store", "AtomicStore", "ImageWrite", "ControlBa
 _FEATURES = {
     "ray queries (GL_EXT_ray_query)": [4447, *range(4472, 4480), 5340, 5341, *range(6016, 6033)],
     "cooperative matrices (GL_KHR_cooperative_matrix)": range(4456, 4461),
-    "cooperative matrices (GL_NV_cooperative_matrix)": [5293, *range(5358, 5363), *range(5366, 5383), 5384, 5390],
+    "cooperative matrices (GL_NV_cooperative_matrix)": [5293, *range(5358, 5363), *range(5366, 5380), 5382, 5384, 5390],
     "cooperative vectors (GL_NV_cooperative_vector)": [*range(5288, 5293), 5302, 5303],
     "bindless textures (GL_NV_bindless_texture)": range(5391, 5398),
     "shader clocks (GL_ARB_shader_clock, GL_EXT_shader_realtime_clock)": [5056],

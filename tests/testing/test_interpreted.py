@@ -160,6 +160,21 @@ def test_references_and_small_numbers():
     assert out["dst"].tolist() == [7, 13, 21]
 
 
+@pytest.mark.parametrize("held", ["Floats", "uint64_t"])
+def test_every_address_needs_its_buffer(held):
+    text = f"""#version 460
+    #extension GL_EXT_buffer_reference : require
+    #extension GL_EXT_shader_explicit_arithmetic_types : require
+    layout(local_size_x = 1) in;
+    layout(buffer_reference, std430) buffer Floats {{ float v[]; }};
+    layout(push_constant) uniform P {{ {held} data; }};
+    void main() {{ Floats copy = Floats(data); copy.v[0] += 1.0; }}
+    """
+    assert run_shader(text, {"data": np.float32([2])})["data"].tolist() == [3]
+    with pytest.raises(InvalidArgumentError, match="no array for 'data'"):
+        run_shader(text)
+
+
 def test_desktop_glsl_on_es_names_the_option(gc_context):
     text = es(INTS, "data.v[i] = i;").replace("310 es", "430")
     assert run_shader(text, {2: [0] * 4}, on="interpreter")[2].tolist() == [0, 1, 2, 3]
