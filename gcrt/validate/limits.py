@@ -8,8 +8,8 @@ from ..runtime.source import Source
 from .findings import Finding, place
 from .glslang import preprocess
 from .launch import Launch
+from .module import Module, Variable
 from .profiles import PROFILES, Profile, option_name, profile_named
-from .spirv import Module, Variable
 
 
 def _declaration(source: Source, pattern: str) -> tuple[int, str] | None:

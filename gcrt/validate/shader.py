@@ -16,10 +16,11 @@ from .findings import Finding
 from .glslang import compiles_only_for_vulkan, language_errors, preprocess, to_spirv
 from .launch import LaunchKeys, accepted_names, refuse_unknown_names
 from .limits import check_limits, lacks_local_size, missing_local_size, settle_bindings, shape_text
+from .module import Module
 from .profiles import DEVICE, TYPICAL, profile_named
 from .settings import Settings
 from .shapes import with_local_size
-from .spirv import Module, read_module
+from .spirv import read_module
 from .variants import blaming_comments, combinations, own_settings, refuse_unvaried, variant_name, variants
 
 MAX_SOURCE_BYTES = 4 << 20
