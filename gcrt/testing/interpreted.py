@@ -183,9 +183,9 @@ def _referents(module: Module) -> dict[str, Type]:
     loads = [at for at in module.instructions() if at.name == "Load" and module.root(at.operands[0]) in uniforms]
     casts = {module.names[at.result]: at.type.item for at in module.instructions() if at.name == "Dereference"}
     return {
-        name: block or casts.get(name) or Type.struct(name, ())  # an unknown block takes the bytes as they are
+        slot.name: slot.block or casts.get(slot.name) or Type.struct("", ())  # which takes any bytes as they are
         for load in loads
-        for _, name, block in addresses.within(load, load.type)
+        for slot in addresses.within(load, load.type)
     }
 
 
