@@ -26,11 +26,13 @@ class Trial:
     """One run's made-up values, and what it saw."""
 
     style: Style
+    turn: int  # which of its values each flag or mode takes
     extent: int  # invocations along the longest axis of the launch
     unit: int = 4  # the bytes between addresses
     is_spread: bool = False  # whether strides are so large and unlike that no two rows overlap
     has_bit_casts: bool = False  # whether the shader reads the bits of floats
     used: bool = False  # whether any data had to be invented
+    choices: int = 1  # the most values that any flag or mode has
     finished: bool = True
     sightings: dict[Key, Sighting] = field(default_factory=dict)
     lines: set[int] = field(default_factory=set)
@@ -42,8 +44,7 @@ class Trial:
         return any(sighting.rule == rule for sighting in self.sightings.values())
 
     @property
-    def turn(self) -> int:
-        """Which of several choices it takes."""
+    def _seed(self) -> int:
         return self.style if self.style <= Style.WIDE else 0
 
     @property
@@ -60,12 +61,12 @@ class Trial:
         addresses = cells if role == "data" else cells * self.unit // 4
         floats, integers = self._data(addresses) if role == "data" else self.parameters(addresses, role)
         is_tame = self.style in (Style.ONES, Style.TWOS)
-        if isinstance(role, Index) or (is_tame and self.has_bit_casts):  # a float indexes only by its bits
+        if isinstance(role, Index) or (is_tame and self.has_bit_casts and role != "extent"):  # a float indexes only by its bits
             floats = integers.astype(np.uint32).view(np.float32)
         return encoded(codes, floats, integers)
 
     def _data(self, addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        noise = _hash(addresses + (self.turn << 28))
+        noise = _hash(addresses + (self._seed << 28))
         fraction = 0.05 + 0.9 * noise / 2.0**32
         if self.style == Style.WIDE:
             return 16 * fraction - 8, noise
@@ -78,12 +79,15 @@ class Trial:
     def parameters(self, positions: np.ndarray, role: Role) -> tuple[np.ndarray, np.ndarray]:
         """As floats and as integers. They rise in the order of their declaration, as the ends of a range do."""
         wide = self.style == Style.WIDE
-        floats = (self.turn + 1) * (1 + positions) / (8.3 + positions)
+        floats = (self._seed + 1) * (1 + positions) / (8.3 + positions)
         integers = self._size + np.minimum(positions, 4) * self.extent * wide
         if isinstance(role, Index):
-            integers = (positions + self.turn) % role.length
+            integers = (positions + self._seed) % role.length
         elif isinstance(role, tuple):
+            self.choices = max(self.choices, len(role))
             integers = np.full(len(positions), role[self.turn % len(role)])
+        elif role == "extent":  # a size that is kept in a float
+            floats = integers.astype(float)
         elif role == "counter":  # each counts from 0, or through a range of its own
             floats, integers = 0 * floats, (positions << 12) * wide
         elif role == "stride" and self.is_spread:

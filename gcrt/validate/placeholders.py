@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .invent import Style, Trial
+from .invent import Trial
 from .launch import Launch
 from .memory import Role
 from .module import Module, Variable
@@ -67,7 +67,7 @@ class Placeholders:
         """The module with this trial's values."""
         values = {}
         for position, (number, (role, is_float, _)) in enumerate(self._by_number.items()):
-            if isinstance(role, tuple) and len(role) == 2 and position % 2 and trial.style == Style.WIDE:
+            if isinstance(role, tuple) and len(role) == 2 and position % 2 and trial.turn == 2:
                 role = role[::-1]  # the flags have been all off and all on, so now they alternate
             floats, integers = trial.parameters(np.array([position]), role)
             values[number] = (floats if is_float else integers).item()

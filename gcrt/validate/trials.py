@@ -22,6 +22,7 @@ from .state import RunState, Sighting
 from .values import CONSTANT, INVENTED, LENGTH, LOOSE, SCATTERED, TIED
 
 _BEYOND_A_LENGTH = ("out-of-range", "image-coordinate")
+_MOST_CHOICES = 12  # of a mode
 
 _Patience = Callable[[int], bool]  # says, from the basis of its loops, whether a long run is seen through
 
@@ -46,6 +47,18 @@ def _unless_loose(basis: int) -> bool:
     return not basis & LOOSE
 
 
+class _Recipe(NamedTuple):
+    """What a trial makes up."""
+
+    style: Style
+    turn: int  # which of its values each flag or mode takes
+    is_spread: bool = False
+    keeps_defaults: bool = False  # of the specialization constants
+
+
+_SMALL, _ROUND, _WIDE = (_Recipe(style, turn=int(style)) for style in (Style.SMALL, Style.ROUND, Style.WIDE))
+
+
 class Trials:
     """The trials of one shape. A further shape ends early if its first trial shows nothing."""
 
@@ -55,30 +68,34 @@ class Trials:
         self._launch = launch
         self._shape = shape
         self._placeholders = Placeholders(module, launch, shape.groups, shape.subgroup_size)
-        self._second_opinions: dict[tuple, Trial] = {}
+        self._has_lengths = has_binding_lengths(module, launch)
+        self._done: dict[_Recipe, Trial] = {}
         self.runs = self._further_runs() if is_further else self._first_runs()
 
     def _first_runs(self) -> list[Trial]:
-        runs = [self._run(Style.SMALL, _unless_loose)]
+        runs = [self._run(_SMALL, _unless_loose)]
         if runs[0].used or self._placeholders:
-            runs += [self._run(Style.ROUND), self._run(Style.WIDE)]
+            runs += [self._run(_ROUND), self._run(_WIDE)]
         if not any(trial.finished for trial in runs) and not runs[0].saw("step-limit"):
-            runs[0] = self._run(Style.SMALL, _always)  # long whatever the data, so see it through
-        return runs
+            runs[0] = self._run(_SMALL, _always)  # long whatever the data, so see it through
+        choices = min(max(trial.choices for trial in runs), _MOST_CHOICES)
+        turns = range(1 if self._has_lengths else len(runs), choices)  # only small sizes reach the end of a length
+        return runs + [self._run(_SMALL._replace(turn=turn)) for turn in turns]
 
     def _further_runs(self) -> list[Trial]:
-        first = [Style.ROUND, Style.SMALL] if has_binding_lengths(self._module, self._launch) else [Style.ROUND]
-        runs = [self._run(style) for style in first]
+        runs = [self._run(recipe) for recipe in ((_ROUND, _SMALL) if self._has_lengths else (_ROUND,))]
         if (runs[0].used or self._placeholders) and any(trial.sightings for trial in runs):
-            runs += [self._run(style) for style in (Style.SMALL, Style.WIDE) if style not in first]
+            return [self._trial(recipe) for recipe in (_ROUND, _SMALL, _WIDE)]
         return runs
 
-    def _run(
-        self, style: Style, patient: _Patience = _never, is_spread: bool = False, keeps_defaults: bool = False
-    ) -> Trial:
+    def _trial(self, recipe: _Recipe) -> Trial:
+        return self._done.get(recipe) or self._run(recipe)
+
+    def _run(self, recipe: _Recipe, patient: _Patience = _never) -> Trial:
+        style, turn, is_spread, keeps_defaults = recipe
         shape = self._shape
         extent = max(count * size for count, size in zip(shape.groups, self._module.local_size))
-        trial = Trial(style, extent, self._module.unit, is_spread, _reads_bits_of_floats(self._module))
+        trial = Trial(style, turn, extent, self._module.unit, is_spread, _reads_bits_of_floats(self._module))
         module = self._module if keeps_defaults else self._placeholders.filled(trial)
         state = RunState(self._source, module, shape.groups, shape.subgroup_size, shape.schedule)
         state.print_from = self._launch.print_from
@@ -96,13 +113,8 @@ class Trials:
         trial.printed = state.printed
         trial.results = binder.results()
         trial.images = binder.images
+        self._done[recipe] = trial
         return trial
-
-    def _second_opinion(self, style: Style, is_spread: bool = False, keeps_defaults: bool = False) -> Trial:
-        key = style, is_spread, keeps_defaults
-        if key not in self._second_opinions:
-            self._second_opinions[key] = self._run(style, _never, is_spread, keeps_defaults)
-        return self._second_opinions[key]
 
     def faults(self) -> list[Sighting]:
         """Those worth reporting. Their basis has INVENTED or CONSTANT if other such values might not show them."""
@@ -122,24 +134,33 @@ class Trials:
         is_ranged = fault.basis & LOOSE or fault.subject.startswith("Shift")  # a count is often one field of a word
         if not is_ranged or self._passes_a_binding_length(fault, seen):
             return True
-        if missed:
-            plain = [trial for trial in seen if _is_plain_race(fault, trial)]
-            return bool(plain) and not _acquits(fault, self._second_opinion(plain[0].style, is_spread=True))
+        turn = seen[0].turn
+        if any(self._stands_against(fault, trial, turn) for trial in missed):
+            plain = [_Recipe(trial.style, trial.turn, is_spread=True) for trial in seen if _is_plain_race(fault, trial)]
+            return bool(plain) and not _acquits(fault, self._trial(plain[0]))
         if not fault.basis & LOOSE:
             return True
-        if _acquits(fault, self._second_opinion(Style.ROUND, is_spread=True)):
+        if _acquits(fault, self._trial(_Recipe(Style.ROUND, turn, is_spread=True))):
             return False
-        tame = (Style.ONES, Style.TWOS) if fault.rule == "out-of-range" else ()
-        opinions = map(self._second_opinion, tame)
-        return not any(fault.line in trial.lines and _acquits(fault, trial) for trial in opinions)
+        styles = (Style.ONES, Style.TWOS) if fault.rule == "out-of-range" else ()
+        tame = (self._trial(_Recipe(style, turn)) for style in styles)
+        return not any(fault.line in trial.lines and _acquits(fault, trial) for trial in tame)
+
+    def _stands_against(self, fault: Sighting, trial: Trial, turn: int) -> bool:
+        """Whether a trial that lacks the fault still lacks it with the flags and modes of the one that has it."""
+        has_choices = any(each.choices > 1 for each in self.runs)
+        if not has_choices or (fault.line in trial.lines and trial.turn <= _WIDE.turn):
+            return True
+        return _acquits(fault, self._trial(_Recipe(trial.style, turn)))
 
     def _passes_a_binding_length(self, fault: Sighting, seen: list[Trial]) -> bool:
         """Only small sizes end inside the launch. A second one shows that it is no accident of the first."""
-        if fault.rule not in _BEYOND_A_LENGTH or all(trial.style != Style.SMALL for trial in seen):
+        small = [trial for trial in seen if trial.style == Style.SMALL]
+        if fault.rule not in _BEYOND_A_LENGTH or not small or not fault.basis & (LENGTH | TIED):
             return False
         if fault.basis & TIED and not fault.basis & SCATTERED:
             return True
-        return bool(fault.basis & (LENGTH | TIED)) and fault.key in self._second_opinion(Style.EDGE).sightings
+        return fault.key in self._trial(_Recipe(Style.EDGE, small[0].turn)).sightings
 
     def _doubts(self, fault: Sighting, missed: list[Trial]) -> int:
         """What the fault rests on, though no value that it involves says so: a branch that all invocations take."""
@@ -147,7 +168,7 @@ class Trials:
         is_explained = fault.basis & (LENGTH | TIED | CONSTANT)
         doubts = INVENTED if any(trial.used for trial in acquitting) and not is_explained else 0
         if self._placeholders and not fault.basis & CONSTANT:
-            with_defaults = self._second_opinion(Style.SMALL, keeps_defaults=True)
+            with_defaults = self._trial(_SMALL._replace(keeps_defaults=True))
             if fault.key not in with_defaults.sightings or (acquitting and not is_explained):
                 doubts |= CONSTANT
         return doubts

@@ -18,7 +18,7 @@ class Uses:
         self._module = module
 
     def role(self, load: Instruction, member: Member | None) -> Role:
-        """What an integer is likely to be."""
+        """What a loaded number is likely to be."""
         variable = self._module.variables[self._module.root(load.operands[0])]
         in_header = member is not None and member in variable.block.members and member.type.kind != "array"
         is_parameter = variable.space in ("uniform", "push") or in_header
@@ -28,6 +28,8 @@ class Uses:
             return index
         if not is_parameter:
             return "data"
+        if load.type.dtype.kind == "f" and any(map(self._meets_an_integer, ends)):
+            return "extent"
         return self._selectors.get(path) or _size_or_stride(ends)
 
     def role_of_constant(self, constant: int) -> Role:
@@ -41,6 +43,14 @@ class Uses:
             return named if len(named) > 1 else (default, 1 - default)
         ends = self._ends(constant)
         return self._index(ends) or _size_or_stride(ends)
+
+    def _meets_an_integer(self, end: tuple[Instruction, int]) -> bool:
+        """Whether a float is made a whole number, or is compared with one."""
+        at, _ = end
+        if at.name.startswith("FOrd"):
+            operands = filter(None, map(self._module.definitions.get, at.operands))
+            return any(operand.name in ("ConvertSToF", "ConvertUToF") for operand in operands)
+        return at.name in ("ConvertFToS", "ConvertFToU")
 
     def _index(self, ends: list[tuple[Instruction, int]]) -> Index | None:
         counts = [count for at, value in ends if (count := self._indexed_length(at, value))]
@@ -107,7 +117,7 @@ class Uses:
             values = [load.result for load in loads if load.type.dtype.kind in "iu"]
             if cases := self._cases(values):
                 is_tested = any(at.name != "Switch" for value in values for at in self._users.get(value, []))
-                none_of_them = [max(cases) + 1] if is_tested else []
+                none_of_them = [max(cases) + 1] if is_tested and len(cases) < 3 else []  # a long list is complete
                 found[path] = (*cases, *none_of_them)
         return found
 

@@ -54,6 +54,17 @@ PAIRS = {
         ),
         *("r = 2.0;", "", "uninitialised", "--constant", {}),
     ),
+    "last of many modes": (
+        shader(
+            DATA + OTHER + constant("int OP = 0") + "uniform int width;",
+            FLAT + "switch (OP) { case 0: case 1: case 2: case 3: break; case 4: w[i] = v[int(i) @ width]; }",
+        ),
+        *("+", "-", "out-of-range", "--constant", {}),
+    ),
+    "size in a float": (
+        shader(DATA + "uniform vec2 size;", FLAT + "if (i < uvec2(size).x) v[@] += 1.0;"),
+        *("i", "i / 2", "buffer-race", "--uniform", {}),
+    ),
     "shared array of a constant's length": (
         shader(
             DATA + constant("uint SIZE = 1") + "shared float s[SIZE];",
