@@ -17,7 +17,7 @@ from .ordering import Order
 from .references import REFERENTS
 from .state import RunState
 from .types import Type
-from .values import sparse_zeros, typed
+from .values import COVERED, sparse_zeros, typed
 
 _KEPT_WORDS = 1 << 24  # of an array of invented length
 
@@ -64,7 +64,9 @@ class Binder:
             self.images[key] = made.memory.words
         if variable.block.is_storage:
             made.memory.watch(self._order, "image", lambda word: "")
-        return made._replace(basis=self._measure(variable))
+        if made.size:
+            self._trial.lengths.add(made.size)
+        return made._replace(basis=COVERED if made.size and self._trial.is_covering else self._measure(variable))
 
     def _block(self, variable: Variable, instance: int) -> Range:
         module = self._module
@@ -87,13 +89,17 @@ class Binder:
             if id(given.words) not in self._copies:
                 self._copies[id(given.words)] = _holding(given.words.view(np.uint8), module, state)
             return Range(self._copies[id(given.words)], 4 * given.first // module.unit, size)
-        if isinstance(given, np.ndarray):
-            return Range(_holding(bytes_of(given, variable.block), module, state), 0, size)
-        if variable.space in ("uniform", "push"):
-            return Range(self._uniform_memory(variable), 0, size)
+        array = variable.block.open_array
         basis = 0
         if size is None:
             size, basis = self._open_size(variable, given)
+        if array and size is not None and not basis:
+            self._trial.lengths.add(((size - array.offset) // array.type.stride,))
+            basis = COVERED if self._trial.is_covering else 0
+        if isinstance(given, np.ndarray) and not basis:
+            return Range(_holding(bytes_of(given, variable.block), module, state), 0, size)
+        if variable.space in ("uniform", "push"):
+            return Range(self._uniform_memory(variable), 0, size)
         cells = sparse_zeros(_KEPT_WORDS if size is None or basis else max(size, 1), module.cell)
         return Range(Memory(state, cells, self._trial.words), 0, size, basis)
 

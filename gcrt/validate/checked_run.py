@@ -15,7 +15,7 @@ from .launch import MAX_BUFFER_WORDS, Launch
 from .module import Module
 from .ordering import GROUP_BITS
 from .placeholders import unset_constants
-from .shapes import group_counts, local_sizes, subgroup_sizes, with_local_size
+from .shapes import covering_counts, group_counts, local_sizes, subgroup_sizes, with_local_size
 from .sharing import schedules
 from .spirv import specialized
 from .state import Sighting
@@ -82,6 +82,9 @@ def _check(
     further += [usual._replace(schedule=each) for each in other_schedules if prod(groups) > 1]
 
     tried = [Trials(module, source, launch, shape, shape is not usual) for shape in (usual, *further)]
+    lengths = set() if launch.groups or launch.is_real else tried[0].runs[0].lengths
+    for counts in covering_counts(module, lengths, groups):
+        tried.append(Trials(module, source, launch, usual._replace(groups=counts, is_covering=True), is_further=True))
     sightings = [fault for trials in tried for fault in trials.faults()]
     for size in other_sizes:
         if sightings:
@@ -91,7 +94,7 @@ def _check(
         remark = f". That is with subgroups of {size}, and not of {usual_size}; --subgroup-size fixes their size"
         sightings = [first._replace(message=first.message + remark) for first in found[:1]]  # all have one cause
 
-    explanations = _explanations(module, launch, prod(groups))
+    explanations = _explanations(module, launch)
     findings = []
     for sighting in _distinct(sightings, module):
         own_doubts = [text for flag, text in explanations.items() if sighting.basis & flag]
@@ -102,7 +105,7 @@ def _check(
     return RunResult(findings, first.results, lines, printed=first.printed, images=first.images, invented=invented)
 
 
-def _explanations(module: Module, launch: Launch, groups: int) -> dict[int, str]:
+def _explanations(module: Module, launch: Launch) -> dict[int, str]:
     """For each flag of a basis that is in doubt: what was invented, and the option that settles it."""
     texts = {
         INVENTED: "invented data (give the real data with --buffer and --uniform)",
@@ -114,7 +117,7 @@ def _explanations(module: Module, launch: Launch, groups: int) -> dict[int, str]
         listed = ", ".join(names[:_LISTED_NAMES]) + (" and others" if names[_LISTED_NAMES:] else "")
         texts[CONSTANT] = f"invented values of {listed} (give the real ones with --constant)"
     if launch.groups is None:
-        texts[GROUPS] = f"an invented count of {groups} groups (give the real count with --groups)"
+        texts[GROUPS] = "an invented count of groups (give the real count with --groups)"
     return texts
 
 

@@ -13,7 +13,7 @@ from .memory import Inventor, Memory, Pointer, Site
 from .spirv import Instruction
 from .state import RunState, Sighting
 from .types import INT, Type
-from .values import INVENTED, LENGTH, LOOSE, Value, bits, rows, sparse_zeros
+from .values import COVERED, INVENTED, LENGTH, LOOSE, Value, bits, rows, sparse_zeros
 
 MAX_TEXELS = 1 << 26
 
@@ -28,7 +28,7 @@ _LEVEL, _OFFSETS = 0x2, 0x18  # among the flags that say which further operands 
 class Image(NamedTuple):
     memory: Memory
     size: tuple[int, ...] | None  # (x, y, z), unless it has to be invented
-    basis: int = LENGTH | LOOSE  # of its size, if that is invented
+    basis: int = LENGTH | LOOSE  # of its size, if that is invented or covered
 
     @staticmethod
     def of(given: Any, held: Type, name: str, state: RunState, invent: Inventor) -> "Image":
@@ -124,11 +124,13 @@ class Imaging:
         data, basis = place[0].view(INT), place[2]
         size = image.size and image.size[: len(data)]
         outside = (data < 0) | (data >= np.array(size)[:, None]) if size else data < 0
-        if not size and (basis | self.state.control) & LENGTH and self.state.active(outside) is None:
-            side = self.invent_size()
-            is_bound = [[binds(image.basis, side, (row[None], None, basis), self.state)] for row in data]
-            outside = (data >= side) & is_bound
-            size, basis = (side,) * len(data), basis | image.basis
+        if size and image.basis & COVERED:
+            outside = self.just_beyond(image, size, place)
+            basis |= COVERED
+        elif not size and (basis | self.state.control) & LENGTH and self.state.active(outside) is None:
+            size = (self.invent_size(),) * len(data)
+            outside = self.just_beyond(image, size, place)
+            basis |= image.basis
         if (bad := self.state.active(np.atleast_2d(outside.any(0)))) is None:
             return None
         invocation = self.state.first(bad)[1]
@@ -136,6 +138,12 @@ class Imaging:
         extent = f"of {' x '.join(map(str, size))}" if size else "at any size"
         message = f"the texel ({coordinates}) is outside `{self.site(at, at.type).name}` {extent}"
         return _Stray(bad, invocation, message, basis, bool(size))
+
+    def just_beyond(self, image: Image, size: tuple[int, ...], place: Value) -> np.ndarray:
+        """The coordinates that pass a size which binds them."""
+        data, basis = place[0].view(INT), place[2]
+        axes = zip(data, size)
+        return np.array([(row >= n) & binds(image.basis, n, (row[None], None, basis), self.state) for row, n in axes])
 
     def note_outside(self, at: Instruction, stray: _Stray, effect: str) -> None:
         """It is defined, but where the size is known it may tell of a wrong launch or a wrong guard."""
@@ -162,7 +170,9 @@ class Imaging:
         if at.name != "ImageRead" or self.module.is_vulkan:
             message = f"{stray.message}, so its value is undefined"
             return self.computing.spoil(value, stray.invocations, "out-of-range", at, message, stray.basis)
-        if image.size or self.is_own_texel(place, stray.first):  # a stencil may count on zeros around the image
+        if (image.size and not image.basis & COVERED) or self.is_own_texel(
+            place, stray.first
+        ):  # a stencil may count on zeros around the image
             self.note_outside(at, stray, "it reads as zeros")
         return value
 

@@ -31,10 +31,12 @@ class Trial:
     unit: int = 4  # the bytes between addresses
     is_spread: bool = False  # whether strides are so large and unlike that no two rows overlap
     has_bit_casts: bool = False  # whether the shader reads the bits of floats
+    is_covering: bool = False  # whether the launch is made to get past a real length
     used: bool = False  # whether any data had to be invented
     choices: int = 1  # the most values that any flag or mode has
     finished: bool = True
     sightings: dict[Key, Sighting] = field(default_factory=dict)
+    lengths: set[tuple[int, ...]] = field(default_factory=set)  # the real ones of open arrays, and sizes of images
     lines: set[int] = field(default_factory=set)
     printed: list[str] = field(default_factory=list)
     results: dict[int, np.ndarray] = field(default_factory=dict)
@@ -61,7 +63,9 @@ class Trial:
         addresses = cells if role == "data" else cells * self.unit // 4
         floats, integers = self._data(addresses) if role == "data" else self.parameters(addresses, role)
         is_tame = self.style in (Style.ONES, Style.TWOS)
-        if isinstance(role, Index) or (is_tame and self.has_bit_casts and role != "extent"):  # a float indexes only by its bits
+        if isinstance(role, Index) or (
+            is_tame and self.has_bit_casts and role != "extent"
+        ):  # a float indexes only by its bits
             floats = integers.astype(np.uint32).view(np.float32)
         return encoded(codes, floats, integers)
 

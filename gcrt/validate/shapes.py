@@ -15,6 +15,7 @@ Counts = tuple[int, ...]  # along x, y and z
 _USUAL_INVOCATIONS = 64
 _MOST_INVOCATIONS = 1024
 _MOST_LOCAL_SIZES = 5
+_MOST_COVERINGS, _MOST_COVERING = 3, 1 << 17  # launches that get past a real length, and the invocations of each
 _REACH, _FLAT_REACH = 8, 72  # invocations along an axis that get past a small invented size, and past its cube
 _SUBGROUP_SIZE = re.compile("(subgroup|warp|wave)_?(size|width)$", re.IGNORECASE)
 _SUBGROUP_COUNT = re.compile("(num|n)_?(subgroup|warp|wave)s$|(subgroup|warp|wave)_?count$", re.IGNORECASE)
@@ -30,6 +31,9 @@ def with_local_size(module: Module, launch: Launch) -> Module:
 def local_sizes(module: Module, subgroup_size: int) -> list[dict[int, int]]:
     """Values for the constants of an unset local size, the likeliest first. There are none if it is set."""
     read = axes_read(module, BuiltIn.LOCAL_INVOCATION_ID, BuiltIn.GLOBAL_INVOCATION_ID)
+    within = axes_read(module, BuiltIn.LOCAL_INVOCATION_ID)
+    if within and module.declared("shared"):  # those that share memory are told apart along these alone
+        read = within
     is_flat = any(v.built_in == BuiltIn.LOCAL_INVOCATION_INDEX for v in module.declared("input"))
     read |= {0, 1, 2} if WHOLE in read else {0} if is_flat or _uses_subgroups(module) else set()
     unset = [
@@ -63,9 +67,7 @@ def group_counts(module: Module, launch: Launch) -> list[Counts]:
     """The launches to try. Most have several groups along one axis only, as x may spill into the others."""
     if launch.groups:
         return [launch.groups]
-    axes = axes_read(module, BuiltIn.WORK_GROUP_ID, BuiltIn.GLOBAL_INVOCATION_ID)
-    if WHOLE in axes:
-        axes = axes - {WHOLE} | {0} | {axis for axis, size in enumerate(module.local_size) if size > 1}
+    axes = _group_axes(module)
     if not axes:
         return [(2 if _takes_tickets(module) else 1, 1, 1)]
 
@@ -79,6 +81,26 @@ def group_counts(module: Module, launch: Launch) -> list[Counts]:
     counted = axes_read(module, BuiltIn.NUM_WORK_GROUPS)
     is_square = counted and counted < axes and len(axes) == 2  # one count stands for both
     return [along(axes)] if is_square else [along({axis}) for axis in sorted(axes)]
+
+
+def covering_counts(module: Module, lengths: set[tuple[int, ...]], tried: Counts) -> list[Counts]:
+    """Launches that get past the real lengths of arrays and sizes of images, where the `tried` one falls short."""
+    axes = _group_axes(module)
+    ends = {(sizes[axis], axis) for sizes in lengths for axis in axes if len(sizes) > 1 or axes == {0}}
+    counts = []
+    for length, axis in sorted(ends):
+        count = length // module.local_size[axis] + 2
+        if length >= max(tried[axis], 2) * module.local_size[axis] and count * module.invocations <= _MOST_COVERING:
+            counts.append(tuple(count if each == axis else 1 for each in range(3)))
+    return counts[:_MOST_COVERINGS]
+
+
+def _group_axes(module: Module) -> set[int]:
+    """Those along which the shader asks which group it is in."""
+    axes = axes_read(module, BuiltIn.WORK_GROUP_ID, BuiltIn.GLOBAL_INVOCATION_ID)
+    if WHOLE in axes:
+        return axes - {WHOLE} | {0} | {axis for axis, size in enumerate(module.local_size) if size > 1}
+    return axes
 
 
 def has_binding_lengths(module: Module, launch: Launch) -> bool:

@@ -19,7 +19,7 @@ from .ordering import Order
 from .placeholders import Placeholders
 from .shapes import Counts, has_binding_lengths
 from .state import RunState, Sighting
-from .values import CONSTANT, INVENTED, LENGTH, LOOSE, SCATTERED, TIED
+from .values import CONSTANT, COVERED, INVENTED, LENGTH, LOOSE, SCATTERED, TIED
 
 _BEYOND_A_LENGTH = ("out-of-range", "image-coordinate")
 _MOST_CHOICES = 12  # of a mode
@@ -33,6 +33,7 @@ class Shape(NamedTuple):
     groups: Counts
     subgroup_size: int
     schedule: str
+    is_covering: bool = False  # it gets past a real length, and looks only for a guard that is off by one
 
 
 def _always(basis: int) -> bool:
@@ -95,7 +96,9 @@ class Trials:
         style, turn, is_spread, keeps_defaults = recipe
         shape = self._shape
         extent = max(count * size for count, size in zip(shape.groups, self._module.local_size))
-        trial = Trial(style, turn, extent, self._module.unit, is_spread, _reads_bits_of_floats(self._module))
+        trial = Trial(
+            style, turn, extent, self._module.unit, is_spread, _reads_bits_of_floats(self._module), shape.is_covering
+        )
         module = self._module if keeps_defaults else self._placeholders.filled(trial)
         state = RunState(self._source, module, shape.groups, shape.subgroup_size, shape.schedule)
         state.print_from = self._launch.print_from
@@ -108,7 +111,8 @@ class Trials:
             interpreter.run(binder.ranges(), patient)
         except OutOfSteps:
             trial.finished = False
-        trial.sightings = state.sightings
+        sightings = state.sightings.items()
+        trial.sightings = {key: seen for key, seen in sightings if not shape.is_covering or _is_at_the_end(seen)}
         trial.lines = state.lines
         trial.printed = state.printed
         trial.results = binder.results()
@@ -172,6 +176,10 @@ class Trials:
             if fault.key not in with_defaults.sightings or (acquitting and not is_explained):
                 doubts |= CONSTANT
         return doubts
+
+
+def _is_at_the_end(sighting: Sighting) -> bool:
+    return sighting.rule in _BEYOND_A_LENGTH and bool(sighting.basis & COVERED) and not sighting.basis & LOOSE
 
 
 def _acquits(fault: Sighting, trial: Trial) -> bool:

@@ -42,6 +42,9 @@ class Uses:
             named = tuple(dict.fromkeys([*cases, default]))
             return named if len(named) > 1 else (default, 1 - default)
         ends = self._ends(constant)
+        inputs = {variable.id for variable in module.declared("input")}
+        if any(at.name == "AccessChain" and at.operands[0] in inputs for at, _ in ends):
+            return (default,)  # it names an axis, and the launch is shaped for that one
         return self._index(ends) or _size_or_stride(ends)
 
     def _meets_an_integer(self, end: tuple[Instruction, int]) -> bool:
@@ -80,7 +83,7 @@ class Uses:
         return loads
 
     def _ends(self, loaded: int) -> list[tuple[Instruction, int]]:
-        """What uses the value, each with the copy that it takes. Copies go through a function's own variables."""
+        """What uses the value, each with the copy that it takes. Copies go through functions' variables and calls."""
         module = self._module
         copies, ends = [loaded], []
         for value in copies:  # it grows
@@ -91,11 +94,19 @@ class Uses:
                 if at.name in _COPIES or is_scaled or is_chosen:
                     onward = [at.result]
                 elif at.name == "Store" and at.operands[0] not in module.variables:
-                    onward = [load.result for load in self._loads.get(at.operands[:1], [])]
+                    onward = [
+                        load.result for held in self._aliases(at.operands[0]) for load in self._loads.get((held,), [])
+                    ]
                 else:
                     ends.append((at, value))
                 copies += [copy for copy in onward if copy not in copies]
         return ends
+
+    def _aliases(self, variable: int) -> list[int]:
+        """A function's own variable, and the parameters that it is passed as."""
+        calls = (at for at in self._users.get(variable, []) if at.name == "FunctionCall")
+        functions = self._module.functions
+        return [variable, *(functions[at.operands[0]].parameters[at.operands.index(variable) - 1] for at in calls)]
 
     def _indexed_length(self, at: Instruction, index: int) -> int:
         """Of the array or vector that `at` indexes with this value; 0 if there is none, or its length is open."""

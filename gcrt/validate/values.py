@@ -24,7 +24,8 @@ GROUPS = 8  # the number of work groups
 CONSTANT = 16  # a specialization constant that the validator made up
 LENGTH = 32  # a made-up length that the shader has asked for
 TIED = 64  # a length that the user has tied to made-up uniforms
-MEASURES = [128 << k for k in range(48)]  # beside LENGTH, whose length it is
+COVERED = 128  # a real length that an invented launch was made to get past
+MEASURES = [256 << k for k in range(48)]  # beside LENGTH, whose length it is
 
 NEVER_WRITTEN = -1  # poison in memory; a load turns it into a hazard
 

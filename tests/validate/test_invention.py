@@ -56,13 +56,13 @@ PAIRS = {
     ),
     "last of many modes": (
         shader(
-            DATA + OTHER + constant("int OP = 0") + "uniform int width;",
-            FLAT + "switch (OP) { case 0: case 1: case 2: case 3: break; case 4: w[i] = v[int(i) @ width]; }",
+            DATA + OTHER + constant("int OP = 0") + "layout(push_constant) uniform P { int width; };",
+            FLAT + "switch (OP) { case 0: case 1: case 2: case 3: break;\ncase 4: w[i] = v[int(i) @ width]; }",
         ),
         *("+", "-", "out-of-range", "--constant", {}),
     ),
     "size in a float": (
-        shader(DATA + "uniform vec2 size;", FLAT + "if (i < uvec2(size).x) v[@] += 1.0;"),
+        shader(DATA + "uniform vec2 size;", FLAT + "if (i < uvec2(size).x && i > 9) v[@] += 1.0;"),
         *("i", "i / 2", "buffer-race", "--uniform", {}),
     ),
     "shared array of a constant's length": (
@@ -117,6 +117,14 @@ PAIRS = {
     "tail without a guard": (
         shader(DATA + OTHER + "uniform uint n;", FLAT + "@ v[i] = 1.0; if (t == 0) w[gl_WorkGroupID.x] = 1.0;"),
         *("if (i < n)", "", "out-of-range", "--uniform", {"buffers": {"Data": "n", "Other": "(n + 63) / 64"}}),
+    ),
+    "real length beyond two groups": (
+        shader(DATA + OTHER, FLAT + "if (i @ v.length()) v[i] = 1.0; w[i] = 1.0;"),
+        *("<", "<=", "out-of-range", "--groups", {"buffers": {"Data": 1000, "Other": 1024}}),
+    ),
+    "real image beyond two groups": (
+        shader(IMAGE, PIXEL + "ivec2 n = imageSize(a); if (p.x < n.x && p.y @ n.y) imageStore(a, p, vec4(1));", SQUARE),
+        *("<", "<=", "image-coordinate", "--groups", {"images": {"a": (64, 48)}}),
     ),
     "planes in place": (
         shader(
