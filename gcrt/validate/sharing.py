@@ -99,13 +99,28 @@ class Sharing:
             reached = flow.reach(load.result)
             if atomic.name == "AtomicCompareExchange" and atomic.operands[-1] in reached:
                 return True
-            guarded = (at for branch in flow.users(reached, *BRANCHES) for at in flow.decided_by(branch))
-            unsettled = reached - flow.reach(atomic.result)
-            stores = flow.users(unsettled, "Store", "ImageWrite")
-            is_kept = any(flow.space(at.operands[0]) not in ("local", "private") for at in stores)
-            if not is_kept and any(at is atomic for at in guarded):
+            if self._only_guards(reached, atomic):
                 return True
         return False
+
+    def _only_guards(self, reached: set[int], atomic: Instruction) -> bool:
+        """Whether these values decide on the atomic, and on no other effect that its result does not confirm."""
+        flow = self.flow
+        settled = flow.reach(atomic.result)
+        guarded = [at for branch in flow.users(reached, *BRANCHES) for at in flow.decided_by(branch)]
+        if atomic not in guarded or any(map(self._has_effect, flow.users(reached - settled, "Store", "ImageWrite"))):
+            return False
+        if atomic.name == "AtomicCompareExchange":  # it claims an empty word once, so a value that is seen there stays
+            return True
+        confirmed = [at for branch in flow.users(settled, *BRANCHES) for at in flow.decided_by(branch)]
+        unconfirmed = [at for at in guarded if at not in confirmed and settled.isdisjoint(at.values)]
+        return not any(map(self._has_effect, flow.with_callees(unconfirmed)))
+
+    def _has_effect(self, at: Instruction) -> bool:
+        """Whether others could tell how often `at` has run."""
+        if at.name == "Store":
+            return self.flow.space(at.operands[0]) not in ("local", "private")
+        return at.name == "ImageWrite" or (at.name in _ADDING and not self.only_reads(at))
 
     def _is_on_same_word(self, load: Instruction, atomic: Instruction) -> bool:
         module = self._module

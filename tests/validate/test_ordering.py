@@ -73,6 +73,10 @@ BUFFER_RACES = {
             data[node] = data[2u * node] + data[2u * node + 1u];
         }""",
     "own bits": "atomicOr(flags[g], 1u << t); uint word = flags[g]; o[i] = (word >> («t ^ 1u|t»)) & 1u;",
+    "a look that guards more than its atomic": """
+        uint bit = 1u << (i % 4u);
+        if ((flag & bit) != 0u) return;
+        «atomicOr(flag, bit);|if ((atomicOr(flag, bit) & bit) == 0u)» o[atomicAdd(count, 1u)] = bit;""",
     "a look that is kept": "uint top = count; if (i > top) atomicMax(count, i); o[i] = «top|i»;",
     "a bound is no flag": """
         if (t == 0u) flags[g] = 3u;
