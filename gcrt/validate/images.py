@@ -64,13 +64,14 @@ class _Stray(NamedTuple):
 class Imaging:
     """The register of an image holds a list of `Image`, one for each instance."""
 
-    def __init__(self, computing: Computing, invent_size: Callable[[], int], unnamed: Image) -> None:
+    def __init__(self, computing: Computing, invent_size: Callable[[], int], unnamed: Image, peeks: set[int]) -> None:
         self.computing = computing
         self.module = computing.module
         self.state = computing.state
         self.registers = computing.registers
         self.invent_size = invent_size
         self.unnamed = unnamed  # stands for the textures in structs
+        self.peeks = peeks  # the reads that only prepare for an atomic
         simple = computing.simple
         self.decoders: dict[str, Callable[[Instruction], Action]] = {
             **dict.fromkeys(_SAMPLES, self.with_image(self.sample)),
@@ -98,7 +99,11 @@ class Imaging:
         variable = self.module.variables.get(self.module.root(at.operands[0]))
         name = self.module.names.get(self.module.root(at.operands[0]), "")
         return Site(
-            Type.sequence("vector", texel, held.scalars), at.line, name, coherent=not variable or variable.coherent
+            Type.sequence("vector", texel, held.scalars),
+            at.line,
+            name,
+            coherent=not variable or variable.coherent,
+            peeks=at.result in self.peeks,
         )
 
     def place(self, at: Instruction) -> Value:

@@ -77,7 +77,7 @@ class ShaderInterpreter:
         self.decoders: dict[str, Callable[[Instruction], Action]] = {
             **computing.decoders,
             **accessing.decoders,
-            **Imaging(computing, invent_size, unnamed).decoders,
+            **Imaging(computing, invent_size, unnamed, self.sharing.image_peeks).decoders,
             **Subgroups(computing).decoders,
             "FunctionCall": self.decode_call,
             "ControlBarrier": lambda at: lambda: self.barrier(at),

@@ -23,7 +23,8 @@ class Index:
     length: int
 
 
-Role = str | Index | tuple[int, ...]  # of an integer: "data", "size", "stride", "counter", or what it selects among
+# Of a number: "data", "size", "extent" (a size that is kept in a float), "stride", "counter", or what it selects among.
+Role = str | Index | tuple[int, ...]
 Inventor = Callable[[np.ndarray, np.ndarray, Role], np.ndarray]  # cells from their addresses and types
 
 UNSET = np.full((1, 1), NEVER_WRITTEN, np.int32)

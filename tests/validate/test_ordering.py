@@ -13,6 +13,7 @@ HEAD = """#version 450
 layout(local_size_x = 8) in;
 layout(std430, binding = 0) coherent buffer Work { uint flag; uint count; uint flags[64]; uint data[64]; };
 layout(std430, binding = 1) writeonly buffer Out { uint o[]; };
+layout(r32ui, binding = 0) coherent uniform uimage2D tops;
 shared uint s, several[8];
 #define SEMANTICS(kind) gl_StorageSemanticsBuffer, gl_Semantics##kind
 uint look(uint at) { return atomicOr(flags[at], 0u); }
@@ -77,6 +78,8 @@ BUFFER_RACES = {
         uint bit = 1u << (i % 4u);
         if ((flag & bit) != 0u) return;
         «atomicOr(flag, bit);|if ((atomicOr(flag, bit) & bit) == 0u)» o[atomicAdd(count, 1u)] = bit;""",
+    "a look at another texel": """
+        if (imageLoad(tops, ivec2(«1u - t % 2u|t % 2u», 0)).x < i) imageAtomicMax(tops, ivec2(t % 2u, 0), i + 99u);""",
     "a look that is kept": "uint top = count; if (i > top) atomicMax(count, i); o[i] = «top|i»;",
     "a bound is no flag": """
         if (t == 0u) flags[g] = 3u;
