@@ -120,7 +120,7 @@ def test_every_rule_has_a_test():
 def test_a_limit_gives_the_need_the_limit_and_the_profiles_that_fit(validate):
     text = shader("", size="layout(local_size_x = 16, local_size_y = 16) in;")
     (finding,) = validate(text)
-    assert all(word in finding.message for word in ("256", "128", "v3d and panfrost"))
+    assert all(word in finding.message for word in ("256", "128", "v3d or panfrost"))
     assert validate(text, "v3d") == []
     assert [finding.rule for finding in validate(shader(""), groups=(65536, 1, 1))] == ["group-count"]
 
