@@ -21,7 +21,7 @@ from gcrt.validate.coverage import short_path
 from gcrt.validate.glslang import preprocess
 
 _CASES_SEARCHED = 24  # for those that run a mutant's line
-_CASES_CHECKED = 4
+_CASES_CHECKED = 8
 _SIZE = r"(?=[A-Z][A-Z_]+)"  # sizes are macros, and so in capitals
 _MUTATIONS = {
     "barrier dropped": [(r"\bsync_shared\(\);", ";")],

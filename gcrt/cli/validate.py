@@ -12,7 +12,7 @@ from rich.progress import Progress
 from ..core.errors import DeviceError, printable, require
 from ..gl.context import Context
 from ..runtime.scheduler import GCScheduler
-from ..validate import Finding, Report, Validator
+from ..validate import Report, Validator
 from ..validate.profiles import DEVICE, quiet_context
 from ..validate.report import FORMATS
 from ..validate.settings import Settings, check_options
@@ -56,10 +56,10 @@ def command(
         report = _check_paths(paths, settings, context, glob, only_compute)
         summary = report.summary()
     else:
-        has_options = settings != Settings(settings.profile) or glob or only_compute or coverage
-        require(not has_options, "only --profile, --format and --no-driver apply to gcrt's own shaders; give a PATH")
+        has_options = settings != Settings(settings.profile) or glob or only_compute
+        require(not has_options, "give a PATH; without one, only --profile, --coverage, --format and --no-driver apply")
         report = _check_own_kernels(settings.profile or "es31-min", context)
-        summary = f"{report.shaders} cases of gcrt's kernels: {report.tally()}"
+        summary = f"{report.shaders} cases of gcrt's kernels: {report.tally()}; {report.coverage}"
 
     if output := FORMATS[style](report):
         click.echo(output)
@@ -97,13 +97,7 @@ def _check_paths(
 def _check_own_kernels(profile: str, context: Context | None) -> Report:
     from ..validate.builtin import check_builtin  # brings in the whole compiler
 
-    results = check_builtin(profile, GCScheduler(context) if context else None)
-    return Report(_first_of_each([finding for result in results for finding in result]), len(results))
-
-
-def _first_of_each(findings: list[Finding]) -> list[Finding]:
-    """A fault in a kernel shows in many of its variants."""
-    return list({(f.file, f.line, f.rule): f for f in reversed(findings)}.values())[::-1]
+    return check_builtin(profile, GCScheduler(context) if context else None)
 
 
 def _context(is_needed: bool) -> Context | None:

@@ -34,6 +34,7 @@ from .coverage import Coverage
 from .dispatch import check_kernel, exceeded_limits
 from .findings import Finding
 from .launch import Bound
+from .report import Report
 
 _TILES_DRAWN = 12  # of each variant
 _TEXELS = 1 << 16  # of a buffer texture: the fewest that a device with any has
@@ -224,17 +225,18 @@ def _sliced(graph: Graph, inputs: list[np.ndarray], device: Device) -> Case:
     return Case(name, kernels, [(views[t], array) for t, array in feeds.items()], targets)
 
 
-def check_case(case: Case, profile: str, scheduler: GCScheduler | None = None) -> list[Finding]:
+def check_case(case: Case, profile: str, scheduler: GCScheduler | None = None) -> CaseRun:
     """With a `scheduler`, its driver must also compute what the checked run does, if it can run the case.
 
     Each message names the case.
     """
-    findings, outputs, _ = case.run()
+    findings, outputs, coverage = case.run()
     for kernel in case.kernels:
         findings += exceeded_limits(kernel.source, profile)
     if scheduler and not findings and case.can_run_on(scheduler.device):
         findings = _against_driver(case, outputs, scheduler)
-    return [replace(finding, message=f"{finding.message} (in {case.name})") for finding in findings]
+    named = [replace(finding, message=f"{finding.message} (in {case.name})") for finding in findings]
+    return CaseRun(named, outputs, coverage)
 
 
 def _against_driver(case: Case, outputs: list[np.ndarray], scheduler: GCScheduler) -> list[Finding]:
@@ -256,10 +258,17 @@ def _agree(ours: np.ndarray, theirs: np.ndarray, from_halves: bool) -> bool:
     return np.allclose(ours, theirs, 0, largest * (2e-3 if from_halves or ours.itemsize == 2 else 2e-5), equal_nan=True)
 
 
-def check_builtin(profile: str = "es31-min", scheduler: GCScheduler | None = None) -> list[list[Finding]]:
-    """The findings of each case."""
+def check_builtin(profile: str = "es31-min", scheduler: GCScheduler | None = None) -> Report:
+    """Each case counts as a shader. A fault in a kernel shows in many cases, and is reported for the first."""
+    report = Report()
+    firsts: dict[tuple[str, int, str], Finding] = {}
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # most of the time is glslang's and the driver's
     try:
-        return list(pool.map(lambda case: check_case(case, profile, scheduler), cases(profile)))
+        for run in pool.map(lambda case: check_case(case, profile, scheduler), cases(profile)):
+            report.shaders += 1
+            report.coverage.add(run.coverage)
+            for finding in run.findings:
+                firsts.setdefault((finding.file, finding.line, finding.rule), finding)
     finally:
         pool.shutdown(cancel_futures=True)
+    return replace(report, findings=list(firsts.values()))

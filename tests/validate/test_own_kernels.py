@@ -30,13 +30,13 @@ def cases_of():
 def test_clean_and_equal_to_the_driver(shader, cases_of, es31_min):
     found = cases_of[shader]
     assert found, f"no operator's example reaches {shader}.comp"
-    assert check_case(found[len(found) // 2], "es31-min", es31_min) == []
+    assert check_case(found[len(found) // 2], "es31-min", es31_min).findings == []
 
 
 def test_a_depthwise_merged_into_the_next_convolution(cases_of, es31_min):
     case = next(case for case in cases_of["conv"] + cases_of["conv_staged"] if case.name == "Separable-0")
     assert len(case.kernels) == 1
-    assert check_case(case, "es31-min", es31_min) == []
+    assert check_case(case, "es31-min", es31_min).findings == []
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def case_of_format(cases_of):
 
 @pytest.mark.parametrize("texels", ["r32f", "r32i", "r8ui", "rgba32f", "rgba32i", "rgba16f", "rgba8i", "rgba8ui"])
 def test_buffer_textures_are_read_as_the_driver_reads_them(texels, case_of_format):
-    assert check_case(case_of_format[texels], "es31-min", gcrt.GCScheduler.get()) == []
+    assert check_case(case_of_format[texels], "es31-min", gcrt.GCScheduler.get()).findings == []
 
 
 def test_a_fetch_beyond_a_buffer_texture_is_caught(cases_of):
