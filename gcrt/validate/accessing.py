@@ -9,11 +9,11 @@ from .bitfields import UsedBits, changed_bits
 from .computing import Action, Computing
 from .lengths import binds
 from .memory import UNSET, Range, Site, both, exchange
+from .module import Instruction
 from .ordering import SPACES, Order, Sync
 from .races import unsteady_barrier
 from .references import References
 from .sharing import BITWISE, Sharing
-from .spirv import Instruction
 from .state import Mask, Sighting
 from .types import Member, Type
 from .uses import Uses

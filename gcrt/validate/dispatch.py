@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +44,7 @@ def check_kernel(
 def bound_to(data: np.ndarray, unit: int = 4) -> Bound:
     """A copy of these bytes, which ends after whole cells of `unit` bytes."""
     words = np.pad(data, (0, -data.size % 4)).view(np.uint32)
-    return Bound(words, 0, Fraction(round_up(data.size, unit), 4))  # type: ignore[arg-type]
+    return Bound(words, 0, len(words), spare=words.nbytes - round_up(data.size, unit))
 
 
 def _texels(bound: Bound, texel_format: str) -> np.ndarray:

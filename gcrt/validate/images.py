@@ -10,7 +10,7 @@ from ..core.errors import UnsupportedError, require
 from .computing import Action, Computing
 from .lengths import binds
 from .memory import Inventor, Memory, Pointer, Site
-from .spirv import Instruction
+from .module import Instruction
 from .state import RunState, Sighting
 from .types import INT, Type
 from .values import COVERED, INVENTED, LENGTH, LOOSE, Value, bits, rows, sparse_zeros

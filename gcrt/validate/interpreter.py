@@ -17,10 +17,10 @@ from .accessing import Accessing
 from .computing import Action, Computing, Registers
 from .images import Image, Imaging
 from .memory import Composite, Memory, Scalar
+from .module import Function, Instruction, Module, Variable
 from .opcodes import BuiltIn, describe
 from .ordering import LOCAL_BITS, SUBGROUP, Order
 from .sharing import Sharing
-from .spirv import Function, Instruction, Module, Variable
 from .state import Mask, RunState, Sighting
 from .subgroups import Subgroups, built_ins
 from .values import GROUPS, LOOSE, Value, choose

@@ -24,6 +24,7 @@ class Bound(NamedTuple):
     words: np.ndarray
     first: int
     size: int
+    spare: int = 0  # the bytes of the last word that lie beyond the buffer
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Launch:
         given = self.buffer(variable, instance)
         block = variable.block
         if isinstance(given, Bound):
-            return 4 * given.size // unit
+            return (4 * given.size - given.spare) // unit
         if isinstance(given, np.ndarray):
             return len(bytes_of(given, block)) // unit
         if not (array := block.open_array):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..runtime.source import Source
 from .findings import place
-from .spirv import Module
+from .module import Module
 from .values import GROUPS, NEVER_WRITTEN, Poison
 
 Mask = np.ndarray | None  # which invocations take part; None for all

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .computing import Action, Computing
+from .module import Instruction
 from .opcodes import BuiltIn
-from .spirv import Instruction
 from .state import RunState
 from .values import Value
 

@@ -32,7 +32,9 @@ def passes(code, **options):
 
 
 def test_import_opens_no_context_and_loads_no_parser():
-    passes("import sys; gcrt.load; assert not {'moderngl', 'onnx', 'tflite', 'PIL', 'click', 'rich'} & set(sys.modules)")
+    passes(
+        "import sys; gcrt.load; assert not {'moderngl', 'onnx', 'tflite', 'PIL', 'click', 'rich'} & set(sys.modules)"
+    )
 
 
 def test_starts_without_a_display_warns_once_of_software_and_exits_cleanly():
