@@ -131,7 +131,7 @@ def test_a_file_that_is_no_shader_is_a_finding(run, tmp_path, content):
 
 def test_without_glslang_it_says_what_to_install(run, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: None)
-    result = run("my shader.comp")
+    result = run("my shader.comp", "-D", "NEVER_COMPILED_BEFORE")
     assert (result.exit_code, "glslang-tools" in result.stderr) == (2, True)
 
 
