@@ -22,7 +22,7 @@ from gcrt.selftest import checks
 
 def test_it_passes_and_reaches_every_family_of_kernels(tmp_path, monkeypatch):
     shaders = set()
-    monkeypatch.setattr(gcrt.GCScheduler.get(), "observer", lambda step: shaders.add(step.kernel.shader))
+    monkeypatch.setitem(vars(gcrt.GCScheduler.get()), "observer", lambda step: shaders.add(step.kernel.shader))
     monkeypatch.setattr(checks, "_TIMED_SECONDS", 0)
     monkeypatch.setattr("gcrt.cli.selftest.speed_lines", lambda scheduler: ["the speeds"])
     result = CliRunner().invoke(main, ["selftest", "--report", str(tmp_path / "report.txt")])

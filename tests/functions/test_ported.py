@@ -60,7 +60,7 @@ def test_slices_of_padded_tensors_get_their_own_arguments(monkeypatch):
     gcrt.GCScheduler.get().dispatch(Affine(src, dst))
     np.testing.assert_array_equal(dst.numpy(), 2 * x - 3)
 
-    monkeypatch.setattr(gcrt.GCScheduler.get(), "observer", lambda step: findings.extend(check_step(step)))
+    monkeypatch.setitem(vars(gcrt.GCScheduler.get()), "observer", lambda step: findings.extend(check_step(step)))
     gcrt.GCScheduler.get().dispatch(Affine(src, dst))
     assert findings == []
 

@@ -103,7 +103,7 @@ def test_weights_are_packed_again_only_after_a_write(monkeypatch):
     layer.prepare()
     gcrt.GCScheduler.get().flush()
     with monkeypatch.context() as patch:
-        patch.setattr(gcrt.GCScheduler.get(), "observer", steps.append)
+        patch.setitem(vars(gcrt.GCScheduler.get()), "observer", steps.append)
         layer.run()
         layer.run()
     assert len(steps) == 2 * len(layer.kernels)

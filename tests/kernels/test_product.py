@@ -146,7 +146,7 @@ def test_written_out_tiles_are_right_and_validate(as_software, monkeypatch, x, w
     monkeypatch.setitem(as_software.device.tiles, kernel.choice.problem, pick)
     findings = []
     if x[1] < 100:  # the validator takes seconds over a long sum
-        monkeypatch.setattr(as_software, "observer", lambda step: findings.extend(check_step(step)))
+        monkeypatch.setitem(vars(as_software), "observer", lambda step: findings.extend(check_step(step)))
     model = assert_matches_onnxruntime(nodes, inputs, weights, scheduler=as_software)
     assert model.plan(inputs).kernels[0].choice.pick == pick
     assert not findings

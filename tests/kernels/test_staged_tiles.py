@@ -100,7 +100,7 @@ def test_halves_validate_when_they_are_made_again(as_gpu, monkeypatch):
     choice, dst = lowered(as_gpu, MatMul(), np.float16(noise(130, 36) / 1e4), np.float16(noise(36, 60)))
     pick = Pick("conv_staged", (1, 1, 16, 4, 2, 1, 2))
     findings = []
-    monkeypatch.setattr(as_gpu, "observer", lambda step: findings.extend(check_step(step)))
+    monkeypatch.setitem(vars(as_gpu), "observer", lambda step: findings.extend(check_step(step)))
     run(as_gpu, choice, pick, dst)
     assert in_halves(choice, pick)
     assert not findings

@@ -200,6 +200,6 @@ def test_printf_prints_the_real_values(on, capsys):
 @pytest.mark.parametrize("comment", ["ignore buffer-race", "--ignore buffer-race", "ignore shared-race"])
 def test_the_sanitizer_obeys_comments(monkeypatch, comment):
     findings = []
-    monkeypatch.setattr(GCScheduler.get(), "observer", lambda step: findings.extend(check_step(step)))
+    monkeypatch.setitem(vars(GCScheduler.get()), "observer", lambda step: findings.extend(check_step(step)))
     run_shader(es(INTS, f"data.v[0] = i;  // gcrt: {comment}"), {2: [0]})
     assert len(findings) == ("shared" in comment)

@@ -105,7 +105,7 @@ def test_queued_kernels_see_each_others_images_and_their_own_blocks():
 @pytest.mark.parametrize(("count", "rules"), [(1, []), (2, ["out-of-range"])])
 def test_the_sanitizer_sees_real_images_and_blocks(run, monkeypatch, count, rules):
     findings = []
-    monkeypatch.setattr(run.scheduler, "observer", lambda step: findings.extend(check_step(step)))
+    monkeypatch.setitem(vars(run.scheduler), "observer", lambda step: findings.extend(check_step(step)))
     text = shader(OUT + COUNTS + "uniform P { int first; };", "o[first + imageLoad(counts, at).x] = 1.0;")
     run(text, {0: np.zeros(4)}, uniforms={"first": 2}, images={"counts": [[count]]})
     assert [finding.rule for finding in findings] == rules

@@ -60,7 +60,7 @@ def test_a_fetch_beyond_a_buffer_texture_is_caught(cases_of):
 
 def test_dropout_is_clean(monkeypatch):
     findings = []
-    monkeypatch.setattr(gcrt.GCScheduler.get(), "observer", lambda step: findings.append(check_step(step)))
+    monkeypatch.setitem(vars(gcrt.GCScheduler.get()), "observer", lambda step: findings.append(check_step(step)))
     source, mask, result = gcrt.GCTensor.from_numpy(np.ones((3, 7), np.float32)), gcrt.GCTensor(), gcrt.GCTensor()
     dropout = gcrt.GCDropoutLayer()
     dropout.configure(source, mask, result, 0.5, True)
