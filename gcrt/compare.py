@@ -15,6 +15,8 @@ from .model import Model
 from .model.rig import Rig
 from .model.stage import Stage
 
+__all__ = ["Verdict", "compare"]
+
 TOLERANCE = 1e-4
 HALF_TOLERANCE = 5e-3
 _NOISE = 1e-6  # an element's error that counts for nothing
@@ -22,18 +24,30 @@ _TIES = 1e-3  # the share of integers that may be one off, where floats were rou
 
 
 class Verdict(NamedTuple):
-    node: str  # the names of all the file's nodes that were fused into it
+    """The result of checking one node of a compiled model against NumPy.
+
+    - `node` has the names of all the file's nodes that were fused into this one.
+    - `operator` and `shape` describe the node and its first output.
+    - `error` is the relative error in the L2 norm. It is infinite where NaN or infinity differ.
+    - `agrees` says whether the error is within the tolerance.
+    """
+
+    node: str
     operator: str
     shape: tuple[int, ...]
-    error: float  # relative, in the L2 norm; infinite where NaN or infinity differ
+    error: float
     agrees: bool
 
 
 def compare(model: Model, inputs: object = None, tolerance: float | None = None) -> Iterator[Verdict]:
-    """One verdict for each node of the compiled model, in the order in which they run.
+    """Checks each node of the compiled model against NumPy, and yields a `Verdict` for each in the order of the run.
 
-    A node's reference starts from the inputs that the GPU gave the node. So an error shows where it arises, and only
-    there. `inputs` are as for `Model.run`.
+    A node's reference starts from the inputs that the GPU gave the node, so an error shows only where it arises. Every
+    intermediate result is kept, which takes more memory than a run.
+
+    `inputs` are as for `Model.run`. `tolerance` is the relative L2 error that a node may have: by default 1e-4, or 5e-3
+    where 16-bit floats are involved. NaN and infinity must match place for place. Integers must be equal, except that
+    one in a thousand may be one off where floats were rounded to make them.
     """
     for stage in require_kind(model, Model, "model").stages(inputs):
         yield from _compare_stage(model, stage, tolerance)
@@ -63,7 +77,7 @@ def _default_tolerance(node: Node, config: GraphConfig) -> float:
 
 
 def judge(got: np.ndarray, want: np.ndarray, tolerance: float, rounds: bool) -> tuple[float, bool]:
-    """The relative error, and whether it passes. Integers must be equal, but for a few ties where a float `rounds`."""
+    """Returns the relative error and whether it passes. `rounds` says that integer results were rounded from floats."""
     finite = np.isfinite(want)
     if not (np.array_equal(got[~finite], want[~finite], equal_nan=True) and np.isfinite(got[finite]).all()):
         return math.inf, False

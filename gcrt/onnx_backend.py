@@ -11,14 +11,21 @@ from .core.errors import GCError, require
 from .importers.formats import open_model
 from .model import Model, load
 
+__all__ = ["GCBackend", "GCBackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
 
 class GCBackendRep(base.BackendRep):
+    """A prepared model, which `prepare` returns. Its attribute `model` is the `gcrt.Model`."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self._outputs = base.namedtupledict("Outputs", [info.name for info in model.outputs])
 
     def run(self, inputs: Any, **options: Any) -> tuple[np.ndarray, ...]:
-        """`inputs` is a list in the model's order, a dict by name, or one array. Outputs index by position or name."""
+        """Runs the model, and returns its outputs in a tuple that can also be indexed by name.
+
+        `inputs` is a list in the model's order, a dict by name, or one array.
+        """
         require(not options, f"run takes no options, not {list(options)}")
         if isinstance(inputs, list | tuple):
             names = [info.name for info in self.model.inputs]
@@ -29,13 +36,16 @@ class GCBackendRep(base.BackendRep):
 
 
 class GCBackend(base.Backend):
+    """gcrt as an `onnx.backend.base.Backend`. The module offers its methods as plain functions too."""
+
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        """ONNX's "CPU" says where the arrays are. GCRT_DEVICE says which GPU does the work."""
+        """Returns whether `device` is "CPU" or "GPU". Both run on the GPU, which GCRT_DEVICE chooses."""
         return device.upper().split(":")[0] in ("CPU", "GPU")
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> bool:
+        """Returns whether gcrt has every operator that the model needs. This opens no device."""
         try:
             open_model(model.SerializeToString()).require_supported()
         except GCError:
@@ -44,7 +54,7 @@ class GCBackend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> GCBackendRep:
-        """`options` go to `gcrt.load`, less the tolerances that ONNX's test runner adds."""
+        """Loads the model. `options` go to `gcrt.load`, except the tolerances that ONNX's test runner adds."""
         require(
             cls.supports_device(device), f"the device {device!r} is not 'CPU' or 'GPU'; choose one with GCRT_DEVICE"
         )
@@ -60,7 +70,7 @@ class GCBackend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype, tuple[int, ...]]] | None = None,
         **options: Any,
     ) -> tuple[np.ndarray, ...]:
-        """`inputs` are as for `GCBackendRep.run`. The option `opset_version` defaults to the newest."""
+        """Runs one node, on `inputs` as for `GCBackendRep.run`. The option `opset_version` defaults to the newest."""
         feeds = _feeds(node, inputs)
         helper = onnx.helper
         declared = [
@@ -74,7 +84,7 @@ class GCBackend(base.Backend):
 
 
 def _feeds(node: onnx.NodeProto, inputs: Any) -> dict[str, np.ndarray]:
-    """A list may have an input that the node reads twice either once or twice."""
+    """Returns the inputs by name. If the node reads an input twice, a list may hold it once or twice."""
     names = [name for name in node.input if name]
     if isinstance(inputs, Mapping):
         require(all(name in inputs for name in names), f"got the inputs {list(inputs)}, but the node takes {names}")

@@ -20,7 +20,9 @@ from .runtime.kernel import Choice
 from .runtime.steps import Step
 from .runtime.storage import View
 
-_SHORTLIST = 600  # of the tiles that the rule ranks first
+__all__ = ["Tuner"]
+
+_SHORTLIST = 600  # how many of the tiles with the lowest estimated cost are tried
 _MARGIN = 0.98  # a challenger wins only by more than the timer's noise
 _WARM_UP = 0.2  # seconds; the GPU slows its clock while the host compiles
 
@@ -39,7 +41,7 @@ class Contest:
     rejected: list[Pick] = field(default_factory=list)  # tiles that did not compile, or gave another result
 
     def next_tile(self) -> Pick:
-        """High in the rule's ranking and, every other time, close to the best so far."""
+        """Takes the next challenger: in turns, the one with the lowest estimated cost, and one that is like the best."""
         self.turns += 1
         if self.turns % 2 == 0:
             return self.untried.pop(0)
@@ -53,7 +55,12 @@ class Contest:
 
 
 class Tuner:
-    """Each round gives every problem one challenger, and times it in its place in the graph, among real neighbours."""
+    """The search behind `gcrt tune`, for one `Stage` from `Model.stages`.
+
+    A tile is the share of a kernel's work that one invocation and one work group take on. Each `round` tries one new
+    tile for every kernel, and times it in its place in the graph, among its real neighbours. A tile that gives other
+    results is rejected. `tried` counts the tiles so far.
+    """
 
     def __init__(self, stage: Stage) -> None:
         rig = Rig(stage)
@@ -76,13 +83,15 @@ class Tuner:
 
     @property
     def finished(self) -> bool:
+        """Whether no tile is left to try."""
         return not any(contest.untried for contest in self.contests.values())
 
     def winners(self) -> dict[str, Pick]:
+        """Returns the fastest variant and tile so far for each kernel, by the name of its problem."""
         return {problem: contest.best for problem, contest in self.contests.items()}
 
     def round(self, deadline: float) -> None:
-        """Compiles nothing after `deadline`, by `time.monotonic`."""
+        """Tries one more tile for each kernel. It compiles nothing after `deadline`, a value of `time.monotonic()`."""
         challengers: dict[Contest, list[Step]] = {}
         tiles: dict[Contest, Pick] = {}
         for contest in sorted(self.contests.values(), key=lambda c: -c.seconds * c.occurrences):
@@ -120,7 +129,7 @@ class Tuner:
 
     @leaves_contexts
     def _wrong(self, challengers: dict[Contest, list[Step]]) -> list[Contest]:
-        """Run the graph, and at each contest both tiles from the same state."""
+        """Returns the contests whose challenger gives other results than the best tile, from the same state."""
         wrong = []
         with self._scheduler.context:
             self._run()
@@ -134,7 +143,7 @@ class Tuner:
         return wrong
 
     def _gives_the_same(self, challenger: list[Step], holder: list[Step]) -> bool:
-        """The holder runs last, so that the rest of the graph gets its results."""
+        """Returns whether both agree. The holder runs last, so that the rest of the graph gets its results."""
         kernel = holder[-1].kernel
         assert isinstance(kernel, BuiltinKernel)
         saved = [_read(view) for view in kernel.results]
@@ -146,7 +155,7 @@ class Tuner:
         return got is not None and all(map(_agree, got, want))
 
     def _results(self, steps: list[Step], views: Iterable[View], saved: list[np.ndarray]) -> list[np.ndarray]:
-        """What `steps` leave in `views`, whose storages start as `saved`."""
+        """Returns what `steps` leave in `views`, whose storages start as `saved`."""
         for view, memory in zip(views, saved):
             assert view.storage.buffer
             view.storage.buffer.write(memory, view.storage.offset)
@@ -167,7 +176,7 @@ def _read(view: View) -> np.ndarray:
 
 
 def _spoiled(view: View, memory: np.ndarray, steps: list[Step]) -> np.ndarray:
-    """`memory` without the last run's results, which a tile that writes nothing would pass off as its own."""
+    """Returns `memory` without the last run's results, which a tile that writes nothing would pass off as its own."""
     memory = memory.copy()
     first, end = now(view.bytes())
     read = (b for step in steps for b in step.kernel.now.bindings if b.storage is view.storage and not b.writes)
@@ -177,7 +186,7 @@ def _spoiled(view: View, memory: np.ndarray, steps: list[Step]) -> np.ndarray:
 
 
 def _agree(got: np.ndarray, want: np.ndarray) -> bool:
-    """Tiles differ only in the order of their sums, which can move a narrow result by its last place."""
+    """Returns whether two results agree. Tiles differ in the order of their sums, which can move the last digit."""
     if want.dtype.kind != "f":
         different = got != want
         steps = abs(got[different].astype(np.int64) - want[different])

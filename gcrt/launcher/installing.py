@@ -1,4 +1,4 @@
-"""`install`"""
+"""`install`, which does from inside a program what `gcrt launch` does from outside."""
 
 import os
 import sys
@@ -12,10 +12,18 @@ _STARTUP = os.path.dirname(os.path.abspath(_gcrt_finder.__file__))
 
 
 def install(precision: str = "f32", fallback: bool = False) -> None:
-    """Put gcrt in the place of onnxruntime and of LiteRT's interpreter, here and in every Python started from now on.
+    """Makes this process, and every Python that it starts, use gcrt in the place of onnxruntime and LiteRT.
 
-    With `fallback`, a model that gcrt cannot run goes to the real runtime, with a warning.
-    It is an error, and changes nothing, if a real runtime has been imported: its importers would keep it.
+    From now on, importing `onnxruntime`, `tflite_runtime.interpreter` or `ai_edge_litert.interpreter` gives gcrt's
+    stand-in, whether or not the real package is installed. Nothing on disk changes: child processes inherit the choice
+    through `PYTHONPATH`.
+
+    - `precision` is `"f32"` or `"f16"`, as for `gcrt.load`, and holds for every model.
+    - With `fallback=True`, a model that gcrt cannot run goes to the real runtime, with a warning that names the model
+      and the reason. By default such a model is an error.
+
+    Call it in the program's first lines. If a real runtime has been imported already, its importers would keep it, so
+    this raises `InvalidArgumentError` and changes nothing.
     """
     require(precision in PRECISIONS, f"precision is {precision!r}; choose from {list(PRECISIONS)}")
     require(fallback in (True, False), f"fallback is {fallback!r}; give True or False")

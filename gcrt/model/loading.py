@@ -1,4 +1,4 @@
-"""`load`"""
+"""`load`, which checks its options and opens a `Model`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -28,17 +28,32 @@ def load(
     scheduler: Owner = None,
     cache: bool = True,
 ) -> Model:
-    """Open an ONNX or TFLite model from a path, bytes, a binary file or an `onnx.ModelProto`.
+    """Opens an ONNX or TFLite model, and returns it as a `Model` that runs on the GPU.
 
-    `outputs` names any tensors in place of the file's outputs. `state` maps outputs to the inputs that they feed at
-    the next run. With `image`, the input, or each one named, takes a camera's frames.
+    The format is told from the content, and the file needs no conversion. A model whose input sizes are all fixed is
+    compiled now. Any other is compiled at its first run.
 
-    `signature` is one of a TFLite file's. `seed` fixes what random operators draw.
+    - `source` is a path, bytes, a binary file or an `onnx.ModelProto`. Give a path if the weights are in other files,
+      which must lie in the model's folder or below it.
+    - `precision` is `"f32"`, the default, or `"f16"`, which stores weights and feature maps as 16-bit floats. Sums stay
+      float32, and a result that overflows raises an error that names its node.
+    - `keep_float32` names the nodes that stay float32 under `"f16"`.
+    - `outputs` names any tensors of the file, to be computed in place of its own outputs. Nodes that they do not need
+      are never imported, so those may be operators that gcrt lacks.
+    - `state` maps outputs to the inputs that they feed at the next run, as in `{"hn": "h"}`. Such an output stays on
+      the GPU, and is left out of the results. Passing its input sets the state. It starts as zeros if its shape is
+      fixed, and otherwise must be passed once.
+    - `image` is an `ImageInput`, which makes the input take a camera's frames. For a model with several inputs, give a
+      dict of them by input name.
+    - `signature` picks one of a TFLite file's signatures. By default the file's first subgraph is the model.
+    - `seed` is a whole number from 0, which fixes the sequence that random operators draw.
+    - `config` is a `gcrt.graph.GraphConfig`. `precision` and `keep_float32` override its fields.
+    - `scheduler` is a `GCScheduler` or a `GCRuntimeContext`, for a device other than the default one.
+    - `cache=False` keeps the model out of the disk cache. By default, a model from a path is compiled once and then
+      found there.
 
-    `precision` is "f32", the default, or "f16", under which the nodes named in `keep_float32` stay float32.
-    Both override `config`.
-
-    A model from a path is compiled once and then found in the user's cache, unless `cache` is false.
+    A damaged file or a bad option raises `InvalidArgumentError`. A model that needs something gcrt lacks raises one
+    `UnsupportedError`, which lists every such operator. Nothing falls back to the CPU.
     """
     scheduler = scheduler_of(scheduler, "scheduler")
     config = require_kind(config or GraphConfig(), GraphConfig, "config")

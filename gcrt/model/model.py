@@ -38,7 +38,19 @@ _NO_TURN = nullcontext()
 
 
 class Model:
-    """A loaded network, which `load` returns. Any thread may run it. It pickles without its state and its plans."""
+    """A neural network that is ready to run on the GPU. `gcrt.load` returns one.
+
+    Any thread may run a model. It is a context manager, which closes it. It pickles without its state and its compiled
+    form, so it can be sent to another process.
+
+    Its attributes describe the file:
+
+    - `inputs` and `outputs` are lists whose items have a `name`, a `dtype`, a `shape` and a `quantization`. A size that
+      may vary is `None` or a name. `quantization` is a `QuantizationInfo`, or `None` for plain numbers.
+    - `metadata` is the file's metadata as a dict, with bytes for a value that is not text.
+    - `signatures` lists the names of a TFLite file's signatures.
+    - `weight_files` lists the paths of the other files that hold its weights.
+    """
 
     def __init__(self, origin: Origin, seed: int | None = None, scheduler: GCScheduler | None = None) -> None:
         declared = origin.declaration
@@ -74,19 +86,31 @@ class Model:
     def run(self, inputs: object = None, *, region: object = None, on_device: Literal[True]) -> dict[str, GCTensor]: ...
 
     def run(self, inputs: object = None, *, region: object = None, on_device: bool = False) -> dict[str, Any]:
-        """`inputs` maps names to arrays, `GCTensor`s or `Frame`s; a model with one input also takes that by itself.
+        """Runs the model, and returns a dict of new arrays by output name, in the file's order.
 
-        `region` is the part of a frame that the model sees: a 2x3 matrix, or several for a batch.
-        With `on_device`, the results are new `GCTensor`s, and the call does not wait for them.
+        - `inputs` maps input names to NumPy arrays, `GCTensor`s or `Frame`s. A model with one input also takes the
+          value by itself. Inputs have the layout and the type that the file declares. float64 is converted for a
+          float32 input, but a conversion that would change an integer is refused.
+        - `region` is for a model that was loaded with `image=`. It is the part of the frame that the model sees: a 2x3
+          matrix, several of them for a batch, or a dict of those by input name.
+        - With `on_device=True` the results are new `GCTensor`s, which stay on the GPU and can feed other models and
+          functions. An int64 result is an `S32` tensor, and a bool one is `U8`. The call waits for the GPU only where a
+          size depends on data, or where three runs are in flight already. If the run fails, using a result raises the
+          error.
+
+        An input that does not fit, an index out of range and an integer division by zero raise `InvalidArgumentError`.
+        A run that fails changes no state, and the model stays usable.
         """
         if on_device:
             return self._run(self._for_tensors, inputs, region)
         return self._run(self._for_arrays, inputs, region)
 
     def submit(self, inputs: object = None, *, region: object = None) -> Pending:
-        """Start a run, and return once its inputs have been copied. It first waits if three are in flight already.
+        """Starts a run, and returns a `Pending` from which to fetch the results later.
 
-        A model in which sizes depend on data is run up to the last such size.
+        The arguments are those of `run`. The call returns once the inputs are copied, so their arrays may then change.
+        If three runs are in flight, it first waits for the oldest. If a size in the model depends on data, it also
+        waits until the last such size is known.
         """
         progress = Progress()
         try:
@@ -97,24 +121,27 @@ class Model:
             return Failed(error)
 
     def reset(self) -> None:
-        """Put the state back to what it was after `load`."""
+        """Puts the state back to what it was after `load`, and starts the sequence of random numbers again."""
         with self._turn():
             if self._state:
                 self._state.reset()
 
     def reset_variables(self, prefix: str) -> None:
-        """As `reset`, for only those of the file's variables whose names start so."""
+        """Resets only those of a TFLite file's variables whose names start with `prefix`."""
         with self._turn():
             if self._state:
                 self._state.forget(prefix)
 
     def share_variables(self, other: "Model") -> None:
-        """Before the first run: use the variables of another signature of the same file."""
+        """Makes this model use the variables of `other`, another signature of the same file.
+
+        Call it before the first run.
+        """
         if self._state and other._state:
             self._state = other._state
 
     def close(self) -> None:
-        """Free the model's memory. Runs in flight finish first, and keep their results."""
+        """Frees the model's memory on the GPU and the host. Runs in flight finish first, and keep their results."""
         plans, self._open_plans = self._open_plans, None
         was_on_device = plans and plans.close()
         del plans
@@ -127,11 +154,14 @@ class Model:
     # For tools
 
     def plan(self, inputs: object = None) -> Stage:
-        """The compiled form that `run(inputs)` replays; of a model with several, the last."""
+        """Returns the last of `stages(inputs)`, which for most models is the only one."""
         return self.stages(inputs)[-1]
 
     def stages(self, inputs: object = None) -> list[Stage]:
-        """Each plan that `run(inputs)` goes through. All but the last are run; the state stays as it is."""
+        """Returns a `Stage` for each compiled part that `run(inputs)` goes through, for tools that look inside.
+
+        All parts but the last are run. The model's state stays as it is.
+        """
         stages: list[Stage] = []
         with self._turn():
             state = self._latest_state()
@@ -140,7 +170,7 @@ class Model:
             return stages or [self._plans.only_stage(call, feeds)]
 
     def graph(self, inputs: object = None) -> "Graph":
-        """The file's graph for these inputs, before the passes, up to the first size that depends on data."""
+        """Returns the file's graph for these inputs, before it is optimized, up to the first size that depends on data."""
         with self._turn():
             feeds = self._interface.feeds(inputs, None, self._latest_state())
         self._interface.require_fit(feeds)
@@ -149,7 +179,10 @@ class Model:
         return self._plans.origin.importer.build(specs, lambda name: np.asarray(by_name[name]))
 
     def inferred(self, named: Mapping[str, int], denoted: Mapping[str, int]) -> Ends:
-        """`inputs` and `outputs` with all the sizes that follow, once open ones are fixed by name or by denotation."""
+        """Returns the inputs and the outputs with all the sizes that can be inferred.
+
+        `named` and `denoted` give values to open sizes, by their names and by their ONNX denotations.
+        """
         origin, outputs = self._plans.origin, self._compiled_outputs or self.outputs
         is_settled = not (named or denoted) and all(info.is_static and info.dtype is not None for info in outputs)
         if is_settled or self._compiled_outputs or origin.declaration.is_resizable:
@@ -158,7 +191,7 @@ class Model:
         return inputs, tuple(all_outputs[index] for index in self._interface.results)
 
     def output_shapes(self, shapes: Mapping[str, Shape]) -> list[Shape] | None:
-        """For inputs of these shapes, with no run. None if it takes the inputs' values to know."""
+        """Returns the outputs' shapes for inputs of these shapes, or None if they depend on the inputs' values."""
         described = dict(enumerate(Described(shapes[info.name], info.dtype) for info in self.inputs))
         self._interface.require_fit(described)
         try:
@@ -172,7 +205,7 @@ class Model:
         return [at(call.segment.plan.ends.outputs[index].shape, call.sizes) for index in self._interface.results]
 
     def cache_report(self) -> str:
-        """Whether its plans so far came from the cache or went there, or why not."""
+        """Returns a sentence on whether the compiled model came from the disk cache or went there, or why not."""
         return self._plans.cache_report()
 
     # One run
@@ -184,14 +217,14 @@ class Model:
         return self._open_plans
 
     def _turn(self) -> AbstractContextManager:
-        """Threads take turns with the state. Leaving a turn runs no Python code, so Ctrl-C cannot strike there."""
+        """Returns the state's lock. Releasing a bare lock runs no Python code, so Ctrl-C cannot strike there."""
         if self._state is None:
             return _NO_TURN
         claim_driver()  # in a forked child the lock may never be released
         return self._state.lock
 
     def _latest_state(self) -> Values:
-        """A copy, which a run may change."""
+        """Returns a copy of the state, which a run may change."""
         return dict(self._state.latest()) if self._state else {}
 
     def _run(
@@ -251,7 +284,7 @@ class Model:
         return naming.tensors([views[index].storage for index in wanted], infos), run, views
 
     def _first_meeting(self, call: SegmentCall) -> Naming:
-        """With a last segment, whose state outputs must suit their inputs."""
+        """Checks that a last segment's state outputs suit their inputs, and gives the segment its `Naming`."""
         plan = call.segment.plan
         assert plan
         for index in self._interface.pairs:
@@ -261,7 +294,9 @@ class Model:
         return call.segment.naming
 
     def _compile_if_static(self) -> None:
-        """That also settles the outputs of which the file says nothing."""
+        """Compiles a model whose input sizes are fixed, which also settles the outputs that the file leaves
+        undescribed.
+        """
         if not all(info.is_static for info in self.inputs):
             return
         described = [Described(cast(Shape, info.shape), info.dtype) for info in self.inputs]

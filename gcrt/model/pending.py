@@ -11,7 +11,10 @@ from ..gl.fork import claim_driver
 
 
 class Pending:
-    """A run that the GPU has been given. It may be dropped at any time, and it outlives its model."""
+    """A run that `Model.submit` has started, and whose results can be fetched later.
+
+    It may be dropped at any time, and it stays valid after its model is closed.
+    """
 
     def __init__(self, run: Run, by_name: Callable[[list[np.ndarray]], dict[str, np.ndarray]]) -> None:
         self._run = run
@@ -20,11 +23,11 @@ class Pending:
         self._results: dict[str, np.ndarray] | None = None
 
     def done(self) -> bool:
-        """Whether `result` would return at once."""
+        """Returns whether the run has ended, so that `result` would return at once."""
         return self._run.is_done()
 
     def result(self) -> dict[str, np.ndarray]:
-        """Waits. Raises the error of this run, if it has one."""
+        """Waits for the run, and returns its arrays by output name. If the run failed, this raises its error."""
         claim_driver()  # in a forked child the lock may never be released
         with self._lock:
             if self._results is None:

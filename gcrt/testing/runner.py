@@ -54,11 +54,28 @@ class ShaderRunner:
         on: Literal["driver", "interpreter"] | None = None,
         print_from: tuple[int, int] | None = None,
     ) -> Arrays:
-        """Dispatches `shader` once. Returns a new array for each buffer and image, shaped like the one given.
+        """Dispatches a compute shader once, and returns a dict with a new array for each buffer and image.
 
-        `shader` is a path, or GLSL. The keys of `buffers` are bindings or names of blocks. Vulkan GLSL and SPIR-V run
-        in the interpreter, with `constants` for their specialization constants and push constants among `uniforms`.
-        `print_from` is the group and the invocation whose debugPrintfEXT calls print, if not all do.
+        Each result has the key and the shape of the array that was given. Anything that the shader uses and nobody has
+        set is an error.
+
+        - `shader` is GLSL text, or the path of a GLSL or `.spv` file. In a test, a relative path is looked up beside
+          the test file, then in the working and root folders. Elsewhere it is looked up in the working folder, then
+          beside the script.
+        - `buffers` has an array for each storage block, under its binding, name or instance name. Lists and 64-bit
+          numbers are converted to the block's type, rows are padded as the block needs, and a structured array's fields
+          go to the members of their names.
+        - `groups` is one to three counts of work groups.
+        - `uniforms` has a number, a sequence or an array for each uniform. Members of uniform blocks and push constants
+          go by their own names.
+        - `defines` has a number, a bool or GLSL text for each macro.
+        - `images` and `textures` have an array for each name, as a `GCTexture` takes it.
+        - `constants` has a value for each specialization constant, by name or number. The others keep their defaults.
+        - `on` is `"driver"` or `"interpreter"`. By default, Vulkan GLSL and SPIR-V run in the validator's interpreter,
+          which needs no GPU, and other shaders run on the driver. The interpreter raises `ShaderError` for a race or
+          any other finding.
+        - `print_from` is a pair of a group and an invocation, whose `debugPrintfEXT` calls are then the only ones that
+          print.
         """
         __tracebackhide__ = True
         require(isinstance(buffers, Mapping | None), "`buffers` maps each binding to its array, as in {0: x, 1: y}")

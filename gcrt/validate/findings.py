@@ -29,26 +29,36 @@ RULES = {
     "step-limit": "A loop did not end within the checked run's step limit.",
     "unsupported": "The checked run cannot interpret the shader, so it is unchecked.",
 }
+"""The name of each of the validator's rules, with a sentence on the fault that it stands for."""
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault that the validator found in a shader.
+
+    - `file` and `line` say where it is, and `code` is the text of that line.
+    - `severity` is `"error"`, or `"warning"` if the finding rests on something that the validator invented or could not
+      check.
+    - `rule` is one of the keys of `RULES`.
+    - `message` says what is wrong.
+    """
+
     file: str
     line: int
-    severity: str  # "error", or "warning" if it rests on something that the validator made up or could not do
+    severity: str
     rule: str
     message: str
-    code: str = ""  # the text of the line
+    code: str = ""
 
     @staticmethod
     def at(source: Source, line: int, rule: str, message: str, severity: str = "error") -> "Finding":
-        """`line` counts in the assembled text."""
+        """Returns a finding at `line` of the assembled source, which it traces back to the line's own file."""
         line = min(max(line, 1), len(source.origins))
         file, number = source.origins[line - 1]
         return Finding(file, max(number, 1), severity, rule, message, source.text.split("\n")[line - 1].strip())
 
 
 def place(source: Source, line: int, seen_from: int) -> str:
-    """How a message about the line `seen_from` names another line."""
+    """Returns the words by which a message about the line `seen_from` names another line."""
     (file, number), (here, _) = (source.origins[min(max(n, 1), len(source.origins)) - 1] for n in (line, seen_from))
     return f"line {number}" if file == here else f"{file}:{number}"

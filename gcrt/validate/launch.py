@@ -29,16 +29,23 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True)
 class Launch:
-    """Whatever is left out is invented.
+    """A description of how the host launches a shader. The validator invents whatever is left out.
 
-    `buffers` maps a block's name, instance name or binding to its contents, or to the length of its open array.
-    That length is a number, or a formula of uniforms such as "width*height".
-    `uniforms` maps the name of a uniform, of a member of a uniform block or of a push constant to its scalars.
-    `images` maps the name of an image or a texture to its contents, or to its size (x, y, z).
-    `constants` maps the name or the number of a specialization constant to its value.
-    `local_size` is for a shader whose host supplies it.
-    `schedule` says whether the groups run together or one after another. With none, both are tried.
-    `print_from` is the group and the invocation whose printf calls are heard, if not all are.
+    A finding that rests on something invented is a warning. Giving the real value clears it, or makes it an error.
+
+    - `groups` is the number of work groups along x, y and z.
+    - `buffers` maps a block's name, instance name or binding to an array of its contents, or to the length of its open
+      array. A length is a number, or a formula of uniforms such as `"width*height"`.
+    - `uniforms` maps the name of a uniform, a member of a uniform block or a push constant to its numbers. Matrices go
+      by column.
+    - `images` maps the name of an image or a texture to an array of its contents, or to its size `(x, y, z)`.
+    - `constants` maps the name or the number of a specialization constant to its value.
+    - `subgroup_size` is a power of two up to 128. By default the profile's sizes are tried.
+    - `local_size` is the size of a work group, for a shader whose host supplies it.
+    - `schedule` is `"lockstep"` to run the groups side by side, or `"serial"` to run them one after another. By default
+      both are tried where that can matter.
+    - `print_from` is a pair of a group and an invocation, whose `debugPrintfEXT` calls are then the only ones that
+      print.
     """
 
     groups: tuple[int, int, int] | None = None
@@ -52,7 +59,7 @@ class Launch:
     print_from: tuple[int, int] | None = None
 
     def checked(self) -> "Launch":
-        """A user's launch with three group counts, and an int or an array for each buffer."""
+        """Returns this launch with three numbers for each count and a length or an array for each buffer, or raises."""
         require(
             self.subgroup_size in (None, *SUBGROUP_SIZES),
             f"subgroup_size is {self.subgroup_size!r}; give 1, 2, 4, ... 128",
@@ -63,10 +70,11 @@ class Launch:
         return replace(self, groups=groups, local_size=local_size, buffers=buffers)
 
     def buffer(self, variable: Variable, instance: int) -> int | str | np.ndarray | Bound | None:
+        """Returns what is given for a block, under any of its names."""
         return next((self.buffers[key] for key in _block_names(variable, instance) if key in self.buffers), None)
 
     def size(self, variable: Variable, instance: int, unit: int) -> int | None:
-        """The cells bound to a block, if that is known."""
+        """Returns the number of cells that are bound to a block, or None if that is unknown."""
         given = self.buffer(variable, instance)
         block = variable.block
         if isinstance(given, Bound):
@@ -79,11 +87,12 @@ class Launch:
 
     @property
     def has_formulas(self) -> bool:
+        """Whether any buffer's length is a formula of uniforms."""
         return any(isinstance(given, str) for given in self.buffers.values())
 
     @property
     def is_real(self) -> bool:
-        """Whether it is a dispatch whose results count. Its constants keep their defaults."""
+        """Whether this is a real dispatch, whose results count and whose constants keep their defaults."""
         return any(isinstance(given, Bound) for given in self.buffers.values())
 
 

@@ -17,19 +17,28 @@ _NAMED_STRETCHES = 3
 
 @dataclass
 class Report:
-    """The findings of a run, and how much it saw."""
+    """The findings of one `Validator.check`, with a record of how much it saw.
+
+    - `findings` is the list of each `Finding`.
+    - `shaders` counts the files that were checked, and `variants` their variants in all.
+    - `unchecked` names the variants that could not be interpreted to their end.
+    - `skipped` maps each file that was passed over to the reason.
+    - `coverage` has the lines that ran. It offers the counts `ran` and `total`, and `write(path)` for LCOV.
+    - `printed` has the lines from `debugPrintfEXT`.
+    - `notes` are further remarks, such as which values were invented.
+    """
 
     findings: list[Finding] = field(default_factory=list)
     shaders: int = 0
-    variants: int = 0  # of all shaders together
-    unchecked: list[str] = field(default_factory=list)  # the variants that the checked run did not see through
-    skipped: dict[Path, str] = field(default_factory=dict)  # with the reasons
+    variants: int = 0
+    unchecked: list[str] = field(default_factory=list)
+    skipped: dict[Path, str] = field(default_factory=dict)
     coverage: Coverage = field(default_factory=Coverage)
-    printed: list[str] = field(default_factory=list)  # by debugPrintfEXT
-    notes: list[str] = field(default_factory=list)  # such as what was invented
+    printed: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def remarks(self) -> list[str]:
-        """All that the findings leave unsaid."""
+        """Returns lines on what the findings leave unsaid: notes, skipped files and the code that never ran."""
         remarks = [
             *self.notes,
             *(f"skipped {path}: {reason}" for path, reason in self.skipped.items()),
@@ -42,7 +51,7 @@ class Report:
         return remarks
 
     def summary(self) -> str:
-        """Such as "12 shaders: no findings; 41 of 44 lines ran; 3 files skipped"."""
+        """Returns one line, such as "12 shaders: no findings; 41 of 44 lines ran; 3 files skipped"."""
         has_variants = self.variants > self.shaders
         subject = counted(self.shaders, "shader") + (f" in {self.variants} variants" if has_variants else "")
         parts = [f"{subject}: {self.tally()}", str(self.coverage)]
@@ -53,6 +62,7 @@ class Report:
         return "; ".join(parts)
 
     def tally(self) -> str:
+        """Returns the counts of the findings, such as "1 error, 0 warnings"."""
         errors = sum(finding.severity == "error" for finding in self.findings)
         warnings = len(self.findings) - errors
         return f"{counted(errors, 'error')}, {counted(warnings, 'warning')}" if self.findings else "no findings"
@@ -78,7 +88,7 @@ def as_json(report: Report) -> str:
 
 
 def _extent(report: Report) -> dict[str, Any]:
-    """How much the run saw."""
+    """Returns how much the run saw, as JSON values."""
     coverage = report.coverage
     never_ran = [stretch._asdict() for stretch in coverage.never_ran()]
     return {
@@ -115,7 +125,7 @@ def as_sarif(report: Report) -> str:
 
 
 def _uri(path: Path) -> str:
-    """Relative to the working folder where possible, which is how code scanning finds a file."""
+    """Returns a URI relative to the working folder where possible, which is how code scanning finds a file."""
     if path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
     return path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")

@@ -29,11 +29,28 @@ _MOST_JOBS = 61  # that Windows can wait for
 
 @dataclass
 class Validator:
-    """A checker of shaders for one launch. With a `context`, its driver compiles those whose language it speaks.
+    """A checker of compute shaders, which finds races, wild indices, undefined values and exceeded limits.
 
-    With no `profile`, GLSL ES gets es31-min, and any other language desktop-typical. `jobs` are processes.
-    The other fields are the command's options: `each={"TILE": [4, 8]}`, `limits={"blocks": 32}`, `ignore=["loop-cap"]`.
-    `report` tells all that the last `check` found, what ran and what was skipped.
+    It does what `gcrt validate` does, and needs `glslangValidator` but no GPU. Create one with the options, then call
+    `check`.
+
+    - `profile` names the device limits that a shader must fit: `"es31-min"`, `"v3d"`, `"panfrost"`, `"desktop"`,
+      `"desktop-typical"`, `"vulkan-min"` or `"device"`. By default GLSL ES gets the first, and any other language
+      `"desktop-typical"`.
+    - `defines` maps macros to their values.
+    - `launch` is a `Launch`, with what is known of the group counts, buffers and uniforms.
+    - `context` is a GL context. If it is given, its driver also compiles each shader whose language it speaks.
+    - `include` lists further folders in which `#include` looks.
+    - `preamble` is a file with the lines that the host puts before each shader's own.
+    - `jobs` is the number of processes that check files side by side.
+    - `each` maps macros or specialization constants to lists of values, as in `{"TILE": [4, 8]}`. Every combination is
+      checked, up to 256.
+    - `limits` changes single limits of the profile, as in `{"blocks": 32}`.
+    - `ignore` lists the rules, from `RULES`, whose findings are dropped.
+    - `glob` lists patterns of further files to check in folders.
+    - With `only_compute=True`, a named file is skipped if it is an include or of another stage, as in a folder.
+
+    After `check`, the attribute `report` is a `Report` of what was found, which lines ran and what was skipped.
     """
 
     profile: str | None = None
@@ -55,11 +72,14 @@ class Validator:
 
     @property
     def passed_over(self) -> dict[Path, str]:
-        """The files that the last `check` skipped, and why."""
+        """The files that the last `check` skipped, each with the reason. This is `report.skipped`."""
         return self.report.skipped
 
     def check(self, paths: Paths, progress: Callable[[int, int], object] = lambda done, total: None) -> list[Finding]:
-        """The findings in these files, and in the shaders in and below these folders."""
+        """Checks the files, and the shaders in and below the folders, and returns their findings.
+
+        `paths` is one path or several. `progress` is called after each file, with the number done and the total.
+        """
         settings = self._settings()
         files, skipped = find_shaders(paths, self.preamble is not None, _listed(self.glob), self.only_compute)
         self.report = Report(shaders=len(files), skipped=skipped)
