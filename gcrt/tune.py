@@ -41,7 +41,7 @@ class Contest:
     rejected: list[Pick] = field(default_factory=list)  # tiles that did not compile, or gave another result
 
     def next_tile(self) -> Pick:
-        """Takes the next challenger: in turns, the one with the lowest estimated cost, and one that is like the best."""
+        """Takes the next challenger: in turns, the cheapest by estimate, and one that is like the best so far."""
         self.turns += 1
         if self.turns % 2 == 0:
             return self.untried.pop(0)

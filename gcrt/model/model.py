@@ -170,7 +170,7 @@ class Model:
             return stages or [self._plans.only_stage(call, feeds)]
 
     def graph(self, inputs: object = None) -> "Graph":
-        """Returns the file's graph for these inputs, before it is optimized, up to the first size that depends on data."""
+        """Returns the file's unoptimized graph for these inputs, up to the first size that depends on data."""
         with self._turn():
             feeds = self._interface.feeds(inputs, None, self._latest_state())
         self._interface.require_fit(feeds)
@@ -294,9 +294,7 @@ class Model:
         return call.segment.naming
 
     def _compile_if_static(self) -> None:
-        """Compiles a model whose input sizes are fixed, which also settles the outputs that the file leaves
-        undescribed.
-        """
+        """Compiles a model whose input sizes are fixed. That settles the outputs which the file leaves open."""
         if not all(info.is_static for info in self.inputs):
             return
         described = [Described(cast(Shape, info.shape), info.dtype) for info in self.inputs]
