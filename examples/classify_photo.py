@@ -18,9 +18,9 @@ from safetensors.numpy import load_file
 
 import gcrt
 from gcrt.core.files import write_whole
-from gcrt.inputs.images import ImageOptions, read_image
+from gcrt.inputs.images import read_image
 
-IMAGENET = ImageOptions(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), crop=True)
+IMAGENET = gcrt.ImageInput(fit="crop", antialias=True, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 
 
 def resnet18(weights: dict[str, np.ndarray]) -> bytes:

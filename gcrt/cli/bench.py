@@ -16,7 +16,7 @@ from ..core.types import F16, Shape
 from ..gl.limits import MIB
 from ..graph.profile import Timing, has_timer, time_steps, trace
 from ..inputs.files import inputs_or_noise, possible_paths
-from ..inputs.image_input import ImageOptions
+from ..inputs.image_input import ImageInput
 from ..model.stage import Stage
 from ..runtime.scheduler import GCScheduler
 from ..validate.folders import GLSL_SUFFIXES
@@ -66,7 +66,7 @@ def command(
     outputs: Sequence[str] | None,
     signature: str | None,
     config: GraphConfig,
-    images: ImageOptions,
+    images: ImageInput,
     settings: Settings,
     checks: bool,
     scheduler: GCScheduler,

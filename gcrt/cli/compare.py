@@ -9,7 +9,7 @@ from ..compiled.config import GraphConfig
 from ..core.errors import printable
 from ..core.types import Shape
 from ..inputs.files import inputs_or_noise
-from ..inputs.image_input import ImageOptions
+from ..inputs.image_input import ImageInput
 from ..model import load
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, outputs_option, shape_option, signature_option, with_config, with_images
@@ -40,7 +40,7 @@ def command(
     outputs: Sequence[str] | None,
     signature: str | None,
     config: GraphConfig,
-    images: ImageOptions,
+    images: ImageInput,
     scheduler: GCScheduler,
 ) -> None:
     """Check each node of MODEL on the GPU against NumPy, and name the first that differs (exit 1).

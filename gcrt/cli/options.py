@@ -14,7 +14,7 @@ from ..compiled.config import PRECISIONS, GraphConfig
 from ..core.types import Shape
 from ..gl.discovery import KINDS
 from ..gl.limits import PROFILES
-from ..inputs.image_input import ImageOptions
+from ..inputs.image_input import ImageInput
 from ..runtime.scheduler import GCScheduler
 
 Command = Callable[..., Any]
@@ -119,7 +119,7 @@ def _numbers(text: str) -> tuple[float, ...]:
         ) from None
 
 
-def _warn_of_forgotten_scale(images: ImageOptions) -> None:
+def _warn_of_forgotten_scale(images: ImageInput) -> None:
     """Many models state their mean for pixels of 0 to 255. Taken from pixels of 0 to 1, it leaves a flat picture."""
     if images.scale is None and images.mean and max(images.mean) > 1:
         warnings.warn(
@@ -129,7 +129,7 @@ def _warn_of_forgotten_scale(images: ImageOptions) -> None:
 
 
 def with_images(command: Command) -> Command:
-    """Adds the options for image inputs. The command gets `images`, an `ImageOptions`."""
+    """Adds the options for image inputs. The command gets `images`, an `ImageInput`."""
 
     @click.option(
         "--scale",
@@ -150,7 +150,7 @@ def with_images(command: Command) -> Command:
         scale: float | None, mean: Numbers, std: Numbers, channels: str | None, crop: bool, **arguments: object
     ) -> object:
         bgr = None if channels is None else channels == "bgr"
-        images = ImageOptions(scale, mean, std, bgr, crop)
+        images = ImageInput(fit="crop" if crop else "stretch", antialias=True, scale=scale, mean=mean, std=std, bgr=bgr)
         _warn_of_forgotten_scale(images)
         return command(images=images, **arguments)
 

@@ -13,7 +13,7 @@ from rich.progress import track
 
 from ..core.errors import printable, require
 from ..core.files import refuse_overwrite, write_whole
-from ..inputs.image_input import ImageOptions
+from ..inputs.image_input import ImageInput
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, signature_option, with_images
 from .progress import load_showing_progress
@@ -46,7 +46,7 @@ def command(
     weights: Literal["int8", "int4"] | None,
     keep_float32: tuple[str, ...],
     signature: str | None,
-    images: ImageOptions,
+    images: ImageInput,
     scheduler: GCScheduler,
 ) -> None:
     """Write a float32 ONNX MODEL as a standard int8 QDQ model, calibrated on the GPU.

@@ -13,7 +13,7 @@ from ..compiled.declaration import TensorDescription
 from ..core.errors import printable, require
 from ..core.files import refuse_overwrite, write_arrays
 from ..inputs.files import possible_paths, read_inputs, read_labels
-from ..inputs.image_input import ImageOptions
+from ..inputs.image_input import ImageInput
 from ..runtime.scheduler import GCScheduler
 from .options import on_device, outputs_option, signature_option, with_config, with_images
 from .progress import load_showing_progress, warm_up
@@ -41,7 +41,7 @@ def command(
     outputs: Sequence[str] | None,
     signature: str | None,
     config: GraphConfig,
-    images: ImageOptions,
+    images: ImageInput,
     scheduler: GCScheduler,
 ) -> None:
     """Run MODEL, and print its top classes or a summary of each output.

@@ -12,7 +12,7 @@ from rich.progress import Progress
 from ..compiled.config import GraphConfig
 from ..core.types import Shape
 from ..inputs.files import inputs_or_noise
-from ..inputs.image_input import ImageOptions
+from ..inputs.image_input import ImageInput
 from ..model import Model
 from ..runtime.scheduler import GCScheduler
 from ..runtime.tile_cache import save_tiles
@@ -39,7 +39,7 @@ def command(
     outputs: Sequence[str] | None,
     signature: str | None,
     config: GraphConfig,
-    images: ImageOptions,
+    images: ImageInput,
     scheduler: GCScheduler,
 ) -> None:
     """Search for the tiles that run MODEL fastest on this GPU, and keep them for every later load.

@@ -11,13 +11,13 @@ from ..compiled.declaration import TensorDescription
 from ..core.errors import InvalidArgumentError, blame, require, require_known
 from ..core.files import read_arrays
 from ..core.types import Shape, Spec
-from .image_input import ImageOptions
+from .image_input import ImageInput
 
 
 def read_inputs(
     arguments: Sequence[str],
     wanted: Sequence[TensorDescription],
-    images: ImageOptions,
+    images: ImageInput,
     report: Callable[[str], object] | None = None,
 ) -> dict[str, np.ndarray]:
     """Each argument is NAME=FILE, or a file for the next input that has none.
@@ -55,7 +55,7 @@ def read_inputs(
 
 
 def inputs_or_noise(
-    arguments: Sequence[str], wanted: Sequence[TensorDescription], images: ImageOptions, shapes: Mapping[str, Shape]
+    arguments: Sequence[str], wanted: Sequence[TensorDescription], images: ImageInput, shapes: Mapping[str, Shape]
 ) -> dict[str, np.ndarray]:
     """The inputs in `shapes` get noise of that shape. Without `arguments`, so do all the others."""
     for name in shapes:

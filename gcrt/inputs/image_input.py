@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Protocol, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -10,28 +10,6 @@ from ..core.errors import require
 from ..core.pictures import CHANNELS, YUV_NAMES, FrameFormat
 from ..core.regions import Fit, fitted_region
 from ..core.types import F32, Shape, convert, require_finite, require_whole
-
-
-class PixelOptions(Protocol):
-    """An input is `(pixel / 255 * scale - mean) / std`, with `mean` and `std` in the model's channel order.
-
-    Where none of the three is given, the model's metadata decides, as it does for a `bgr` of None.
-    """
-
-    @property
-    def scale(self) -> float | None: ...
-    @property
-    def mean(self) -> tuple[float, ...] | None: ...
-    @property
-    def std(self) -> tuple[float, ...] | None: ...
-    @property
-    def bgr(self) -> bool | None: ...
-
-
-def require_sound(options: PixelOptions) -> None:
-    numbers = (options.scale or 0, *(options.mean or ()), *(options.std or ()))
-    require(all(map(math.isfinite, numbers)), "scale, mean and std must be finite")
-    require(all(options.std or ()), f"std {options.std} must not be zero")
 
 
 @dataclass(frozen=True)
@@ -61,7 +39,8 @@ class ImageInput:
         require(is_pixel, f"fill is {self.fill}; give one or three whole numbers from 0 to 255")
         if self.scale is not None:
             require_finite(self.scale, "scale")
-        require_sound(self)
+        require(all(map(math.isfinite, (*(self.mean or ()), *(self.std or ())))), "mean and std must be finite")
+        require(all(self.std or ()), f"std {self.std} must not be zero")
 
     def region(self, frame: Shape, model: Shape) -> np.ndarray:
         """The 2x3 matrix that `fit` uses, from the model's pixel (x, y) to the frame's. Sizes are (height, width)."""
@@ -71,17 +50,3 @@ class ImageInput:
 
     def frame_shape(self) -> tuple[int | None, ...]:
         return (None, None, CHANNELS[self.format]) if self.format in CHANNELS else (None, None)
-
-
-@dataclass(frozen=True)
-class ImageOptions:
-    """The `PixelOptions`, and whether to crop the centre of a photo in place of stretching it."""
-
-    scale: float | None = None
-    mean: tuple[float, ...] | None = None
-    std: tuple[float, ...] | None = None
-    bgr: bool | None = None
-    crop: bool = False
-
-    def __post_init__(self) -> None:
-        require_sound(self)

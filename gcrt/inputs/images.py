@@ -1,5 +1,6 @@
 """A photo as a model's input."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -15,23 +16,24 @@ from ..core.types import U8, Spec
 from ..executor.plan import Plan
 from ..runtime.scheduler import GCScheduler
 from ..segments.assumptions import OpenAxis, open_shape
-from .image_input import ImageInput, ImageOptions
+from .image_input import ImageInput
 from .pictures import PictureInput, not_a_picture
 
 if TYPE_CHECKING:
     from PIL import Image
 
 _TIFF_BITS_PER_SAMPLE = 258
+_FITTED = {"stretch": "stretched", "letterbox": "letterboxed", "crop": "cropped"}
 
 
-def read_image(path: str | PathLike[str], info: TensorDescription, options: ImageOptions | None = None) -> np.ndarray:
+def read_image(path: str | PathLike[str], info: TensorDescription, options: ImageInput | None = None) -> np.ndarray:
     """The image, upright, resized and laid out for the input `info`, as an `ImageInput` with `antialias` does it."""
-    options = options or ImageOptions()
+    options = options or ImageInput(antialias=True)
     taken = _one_picture(info, options)
     photo = open_photo(path)
     is_grey = photo.mode == "L"
     pixels = np.asarray(photo if is_grey else photo.convert("RGB"))
-    camera = ImageInput("gray" if is_grey else "rgb", fit="crop" if options.crop else "stretch", antialias=True)
+    camera = replace(options, format="gray" if is_grey else "rgb")
 
     b = Builder(name="the photo")
     symbols = b.graph.symbols = Symbols()  # with its size open, one shader serves every photo
@@ -42,11 +44,11 @@ def read_image(path: str | PathLike[str], info: TensorDescription, options: Imag
     return values
 
 
-def describe_preparation(info: TensorDescription, options: ImageOptions) -> str:
+def describe_preparation(info: TensorDescription, options: ImageInput) -> str:
     """What `read_image` does, in one line."""
     _, _, channels, height, width, is_bgr, normalization = _one_picture(info, options)
     colours = "grey" if channels == 1 else "BGR" if is_bgr else "RGB"
-    size = f"{'cropped' if options.crop else 'stretched'} to {width or 'its width'} x {height or 'its height'}"
+    size = f"{_FITTED[options.fit]} to {width or 'its width'} x {height or 'its height'}"
     if normalization:
         values = f"{normalization}{'' if info.dtype.kind == 'f' else ', then quantized'}"
     else:
@@ -54,7 +56,7 @@ def describe_preparation(info: TensorDescription, options: ImageOptions) -> str:
     return f"{colours}, {size if width or height else 'at its own size'}; {values}"
 
 
-def _one_picture(info: TensorDescription, options: ImageOptions) -> PictureInput:
+def _one_picture(info: TensorDescription, options: ImageInput) -> PictureInput:
     taken = PictureInput.of(info, options)
     if isinstance(taken.batch, int) and taken.batch != 1:
         raise not_a_picture(info)

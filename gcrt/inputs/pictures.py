@@ -15,7 +15,7 @@ from ..core.pictures import Yuv
 from ..core.types import F32
 from ..kernels.vision.colour import Sampling
 from ..layers.vision import frames
-from .image_input import ImageInput, PixelOptions
+from .image_input import ImageInput
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Normalization:
     std: tuple[float, ...] = (1.0,)
 
     @staticmethod
-    def of(info: TensorDescription, options: PixelOptions) -> "Normalization | None":
+    def of(info: TensorDescription, options: ImageInput) -> "Normalization | None":
         """None for an input that takes the pixels as they are."""
         takes_reals = info.dtype.kind == "f" or _encoding(info) is not None
         if (options.scale, options.mean, options.std) != (None, None, None):
@@ -56,7 +56,7 @@ class PictureInput(NamedTuple):
     normalization: Normalization | None
 
     @staticmethod
-    def of(info: TensorDescription, options: PixelOptions) -> "PictureInput":
+    def of(info: TensorDescription, options: ImageInput) -> "PictureInput":
         channels_last, channels, height, width = _geometry(info)
         normalization = Normalization.of(info, options)
         if normalization:

@@ -10,7 +10,8 @@ from ..core.errors import InvalidArgumentError, blame, require
 from ..core.files import read_arrays
 from ..core.types import Shape
 from ..inputs.files import archive_keys
-from ..inputs.images import ImageOptions, read_image
+from ..inputs.image_input import ImageInput
+from ..inputs.images import read_image
 
 Feeds = dict[str, np.ndarray]
 _ARRAY_SUFFIXES = (".npy", ".npz")
@@ -22,9 +23,7 @@ class Samples:
     An array holds one input, or several along its first axis or along an extra one.
     """
 
-    def __init__(
-        self, path: str | Path, inputs: Sequence[TensorDescription], images: ImageOptions | None = None
-    ) -> None:
+    def __init__(self, path: str | Path, inputs: Sequence[TensorDescription], images: ImageInput | None = None) -> None:
         from PIL import Image
 
         self._inputs = inputs
