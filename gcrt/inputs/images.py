@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,19 +9,15 @@ from ..compiled.config import GraphConfig
 from ..compiled.declaration import TensorDescription
 from ..compiler.builder import Builder
 from ..compiler.compiling import compile_graph
-from ..core.errors import GCError, InvalidArgumentError, require
 from ..core.symbols import Symbols
 from ..core.types import U8, Spec
 from ..executor.plan import Plan
 from ..runtime.scheduler import GCScheduler
 from ..segments.assumptions import OpenAxis, open_shape
 from .image_input import ImageInput
+from .photos import open_photo
 from .pictures import PictureInput, not_a_picture
 
-if TYPE_CHECKING:
-    from PIL import Image
-
-_TIFF_BITS_PER_SAMPLE = 258
 _FITTED = {"stretch": "stretched", "letterbox": "letterboxed", "crop": "cropped"}
 
 
@@ -61,35 +56,3 @@ def _one_picture(info: TensorDescription, options: ImageInput) -> PictureInput:
     if isinstance(taken.batch, int) and taken.batch != 1:
         raise not_a_picture(info)
     return taken
-
-
-def open_photo(path: str | PathLike[str]) -> "Image.Image":
-    """The picture as a viewer shows it: upright, 8-bit, and with anything transparent on white."""
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(path) as file:
-            white = _white_level(file)
-            image = ImageOps.exif_transpose(file)
-    except GCError:
-        raise
-    except Exception as error:  # each of Pillow's decoders has errors of its own for a damaged file
-        reason = getattr(error, "strerror", None) or error
-        raise InvalidArgumentError(f"cannot read the image: {reason}; inputs are images, .npy or .npz files") from None
-    if white > 255:  # Pillow would clip such a picture rather than scale it
-        image = Image.fromarray(np.rint(np.asarray(image) * (255 / white)).clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
-
-
-def _white_level(file: "Image.Image") -> int:
-    is_16_bit = file.mode.startswith("I;16") or (file.mode == "I" and file.format in ("PNG", "PPM"))
-    if is_16_bit:
-        bits = getattr(file, "tag_v2", {}).get(_TIFF_BITS_PER_SAMPLE, (16,))
-        return (1 << bits[0]) - 1
-    require(
-        file.mode not in ("I", "F"),
-        "an image of 32-bit, signed or floating-point pixels has no fixed range; save its values as a .npy file",
-    )
-    return 255

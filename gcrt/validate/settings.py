@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.errors import InvalidArgumentError, blame, require
 from ..core.files import read_arrays
-from ..inputs.images import open_photo
+from ..inputs.photos import open_photo
 from ..runtime.source import Defines
 from .findings import RULES, Finding
 from .launch import SCHEDULES, SUBGROUP_SIZES, Launch
