@@ -1,3 +1,5 @@
+"""`python -m gcrt` is the `gcrt` command."""
+
 from .cli import main
 
 main(prog_name="gcrt")

@@ -1,7 +1,6 @@
 """What older releases of the dependencies got wrong. tools/test-oldest runs this with the oldest that gcrt admits."""
 
-from configparser import ConfigParser
-from pathlib import Path
+from importlib.metadata import requires
 
 import numpy as np
 import onnx
@@ -12,10 +11,7 @@ import gcrt
 
 
 def test_every_dependency_has_a_lower_bound():
-    settings = ConfigParser(interpolation=None)
-    settings.read(Path(__file__).parent.parent / "setup.cfg")
-    lists = [settings["options"]["install_requires"], *settings["options.extras_require"].values()]
-    requirements = [line.split(";")[0] for text in lists for line in text.strip().splitlines()]
+    requirements = [line.split(";")[0] for line in requires("gcrt")]
     assert [each for each in requirements if ">=" not in each] == []
 
 

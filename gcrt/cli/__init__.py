@@ -1,4 +1,7 @@
-"""The `gcrt` command. Exit 0: fine. Exit 1: a check found something. Exit 2: bad usage, bad input or no device."""
+"""The `gcrt` command.
+
+It exits with 0 if all is well, 1 if a check found something, and 2 for bad usage, bad input or no device.
+"""
 
 import importlib
 import io
@@ -10,13 +13,16 @@ from pathlib import Path
 
 import click
 
+from .. import __version__
 from ..core.errors import GCError, printable
 
-# Each is `command` in the module of its name.
+# The module of each name defines that subcommand, as `command`.
 COMMANDS = ("info", "selftest", "launch", "run", "bench", "compare", "quantize", "tune", "cache", "validate")
 
 
 class _Commands(click.Group):
+    """A group that imports a subcommand only when it is used, and shows errors and warnings without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -37,6 +43,7 @@ class _Commands(click.Group):
 
 
 def _explain(error: Exception) -> str:
+    """Returns the message that a user sees for this error."""
     if isinstance(error, GCError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -51,7 +58,7 @@ def _explain(error: Exception) -> str:
 
 
 def _discard_unwritable_output() -> None:
-    """Or Python would try to write it again as it exits, and fail aloud."""
+    """Drops output that cannot be written, which Python would try again at its exit, with a second error."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -59,7 +66,7 @@ def _discard_unwritable_output() -> None:
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
-@click.version_option(package_name="gcrt")
+@click.version_option(__version__)
 def main() -> None:
     """Neural networks and tensor kernels on any GPU with an OpenGL ES 3.1 driver.
 

@@ -5,16 +5,18 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+from .. import __version__
 from ..gl.context import Context
 from ..runtime.library import builtin_folder
 
-_PACKAGES = ("gcrt", "moderngl", "numpy")
+_PACKAGES = ("moderngl", "numpy")
 
 
 def report(context: Context, results: list[str]) -> str:
     device = context.device
+    dependencies = [f"{name} {version(name)}" for name in _PACKAGES]
     facts = {
-        "packages": ", ".join(f"{name} {version(name)}" for name in _PACKAGES),
+        "packages": ", ".join([f"gcrt {__version__}", *dependencies]),
         "Python": platform.python_version(),
         "system": f"{_system_name()} on {platform.machine()}",
         "device": device.name,

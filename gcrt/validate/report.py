@@ -3,11 +3,11 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from .. import __version__
 from ..core.errors import printable
 from .coverage import Coverage
 from .findings import RULES, Finding
@@ -118,7 +118,7 @@ def as_sarif(report: Report) -> str:
         }
         for finding in report.findings
     ]
-    tool = {"driver": {"name": "gcrt", "version": version("gcrt"), "rules": rules}}
+    tool = {"driver": {"name": "gcrt", "version": __version__, "rules": rules}}
     run = {"tool": tool, "results": results, "properties": _extent(report)}
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)

@@ -8,6 +8,7 @@ import pytest
 from functions.harness import act
 
 import gcrt
+import gcrt.functions
 from gcrt import DataLayout, DataType, GCTensor, PadStrideInfo, QuantizationInfo, TensorInfo
 
 NONE, PLAIN = TensorInfo(), PadStrideInfo()

@@ -136,7 +136,7 @@ def test_loading_the_plugin_loads_nothing_else():
     """So it cannot slow pytest down, nor break it on a system that lacks Linux's calls."""
     code = "import sys, pytest; old = set(sys.modules); import gcrt.testing.plugin; print(*set(sys.modules) - old)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
-    assert set(loaded) == {"gcrt", "gcrt.testing", "gcrt.testing.current", "gcrt.testing.plugin"}
+    assert set(loaded) == {"gcrt", "gcrt.testing", "gcrt.testing.current", "gcrt.testing.plugin", "lazy_loader"}
 
 
 def test_run_shader_takes_text_and_any_array_and_changes_none(run_shader):

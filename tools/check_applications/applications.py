@@ -54,7 +54,9 @@ def magika() -> Job:
         return str(found.output.label), found.score
 
     root = Path(__file__).parents[2]
-    return identify, [(root / name).read_bytes() for name in ("setup.cfg", "docs/models.md", "tools/train_digits.py")]
+    return identify, [
+        (root / name).read_bytes() for name in ("pyproject.toml", "docs/models.md", "tools/train_digits.py")
+    ]
 
 
 def nudenet() -> Job:
