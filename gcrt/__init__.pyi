@@ -176,6 +176,7 @@ from .functions.vision import (
 from .functions.window import Dimension, Window
 from .inputs.frame import Frame
 from .inputs.image_input import ImageInput
+from .inputs.photos import read_photo
 from .launcher.installing import install
 from .model import Model, Pending, load
 from .runtime.border import BorderMode, BorderSize, PaddingSize
@@ -403,5 +404,6 @@ __all__ = [
     "quantize_qsymm8",
     "quantize_qsymm8_per_channel",
     "quantize_qsymm16",
+    "read_photo",
     "scaled_dimensions",
 ]
