@@ -17,7 +17,7 @@ from ..core.spans import Span
 from ..core.tables import Table
 from ..core.types import BOOL, F32, I32, I64, Spec, broadcast_shapes, normalize_axis
 from ..kernels.movement.gather import out_of_range
-from ..kernels.reductions.problems import ReduceKind
+from ..kernels.reductions.reduce import ReduceKind
 from . import ops
 from .graph import Graph
 from .host_values import HostValues, InputReader, of_elements, of_table, refuse_input

@@ -11,7 +11,7 @@ from ..core.formula import Formula
 from ..core.sizes import larger
 from ..core.sliding import Sliding
 from ..core.types import I32
-from ..kernels.reductions.problems import ReduceKind
+from ..kernels.reductions.reduce import ReduceKind
 from .scatter import scatter_rows
 
 

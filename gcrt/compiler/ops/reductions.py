@@ -15,9 +15,8 @@ from ...gl.limits import Device
 from ...kernels.operand import Operand
 from ...kernels.reductions.lrn import lrn
 from ...kernels.reductions.normalize import normalize
-from ...kernels.reductions.pool import pool
-from ...kernels.reductions.problems import PoolKind, ReduceKind
-from ...kernels.reductions.reduce import reduce
+from ...kernels.reductions.pool import PoolKind, pool
+from ...kernels.reductions.reduce import ReduceKind, reduce
 from ...kernels.reductions.scan import scan
 from ...kernels.reductions.softmax import softmax
 from ...kernels.reductions.walks import Walk

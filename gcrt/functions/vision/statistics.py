@@ -3,7 +3,7 @@
 from ...acl.vision_info import Coordinates2D
 from ...compiler.nodes import Tensor
 from ...core.types import F32, I32, require_kind
-from ...kernels.reductions.problems import ReduceKind
+from ...kernels.reductions.reduce import ReduceKind
 from ...layers.vision import points, statistics
 from ...runtime.data_types import DataType
 from ...runtime.tensor import GCTensor

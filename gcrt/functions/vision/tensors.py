@@ -9,7 +9,7 @@ from ...core.errors import require
 from ...core.fixed_point import whole_steps
 from ...core.formula import Formula
 from ...core.types import F32, I32, require_kind
-from ...kernels.reductions.problems import ReduceKind
+from ...kernels.reductions.reduce import ReduceKind
 from ...layers.coded import real, stored
 from ...layers.means import integer_mean
 from ...runtime.data_types import DataLayout, DataType

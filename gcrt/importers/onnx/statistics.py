@@ -8,7 +8,7 @@ from ...compiler.nodes import Tensor
 from ...core.fixed_point import saturating_cast
 from ...core.formula import Formula, widened
 from ...core.types import F32, I32, normalize_axis
-from ...kernels.reductions.problems import ReduceKind
+from ...kernels.reductions.reduce import ReduceKind
 from ...layers import normalization
 from ...layers.coded import Coded
 from ...layers.elementwise import has_wrapped

@@ -8,7 +8,7 @@ from ...core.fixed_point import multiplier_and_shift
 from ...core.size_functions import whole_log2
 from ...core.sizes import derive, smaller
 from ...core.types import normalize_axis
-from ...kernels.reductions.problems import ReduceKind
+from ...kernels.reductions.reduce import ReduceKind
 from ...layers import normalization, pooling
 from ...layers.coded import Coded
 from ...layers.means import integer_mean

@@ -10,7 +10,7 @@ from ...core.elementwise import Operation
 from ...core.errors import UnsupportedError, require
 from ...core.formula import Formula
 from ...core.types import BOOL, I32, Shape
-from ...kernels.reductions.problems import ReduceKind
+from ...kernels.reductions.reduce import ReduceKind
 from ...layers import scatter, windows
 from .builder import TFLiteBuilder
 from .registry import Translators

@@ -259,8 +259,8 @@ class BatchedStore(EarlyStore):
 class Atomics(Port):
     """`int add_NAME(int c0, ..., int value)`, and `lower_` and `mark_` like it. Each returns what was there."""
 
-    def __init__(self, name: str, operand: Operand, shape: Shape | None = None) -> None:
-        super().__init__(name, operand, shape or operand.shape, None, writes=True)
+    def __init__(self, name: str, operand: Operand) -> None:
+        super().__init__(name, operand, operand.shape, None, writes=True)
 
     def _definition(self, rolls_loops: bool) -> list[str]:
         (target,) = self.arrays

@@ -122,6 +122,11 @@ def launch(
     ]
 
 
+def with_uniforms(kernels: Sequence[GCKernel], **uniforms: int) -> list[GCKernel]:
+    """Returns copies of the kernels that also set these uniforms."""
+    return [replace(kernel, uniforms={**kernel.uniforms, **uniforms}) for kernel in kernels]
+
+
 def reads_textures(device: Device, work: int) -> bool:
     """Whether a launch of that many operations and bytes reads through buffer textures, where they hold its data.
 

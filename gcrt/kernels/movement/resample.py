@@ -7,7 +7,6 @@ from itertools import accumulate
 import numpy as np
 
 from ...core.errors import UnsupportedError
-from ...core.formula import Formula
 from ...core.layout import Layout
 from ...core.sampling import AnyTaps, LiveTaps, Taps, joined_indices, joined_weights, recipe
 from ...core.sizes import hint, same
@@ -42,7 +41,7 @@ def resample(
     widths = tuple(taps[axis].example.indices.shape[1] for axis in axes)
     weighted = any(table.example.weights is not None for table in taps.values())
     if src.loaded_type != F32 and any(table.example.fractional for table in taps.values()):
-        src = src.after_load(Formula.input(0, I32).cast(F32))
+        src = src.as_floats()
     dtype = src.loaded_type
     if len(axes) > 3 or (len(axes) > 1 and math.prod(widths) > _MAX_TAPS):
         return _in_two_steps(device, src, dst, taps, fill)

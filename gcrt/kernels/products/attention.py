@@ -8,7 +8,7 @@ from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ..glsl.access import Finish, Store
 from ..glsl.launch import MAX_PASSES, MAX_TOTAL_PASSES, launch, max_threads
-from ..glsl.unrolling import steps
+from ..glsl.unrolling import unrolled
 from ..operand import Operand
 from ..variants import Tiles, Variant, choose
 from .attention_launch import Sharing, assume_several, lanes, launch_attention
@@ -132,8 +132,8 @@ def _rows_tiles(device: Device, problem: Attending) -> Tiles:
 def _build_rows(device: Device, problem: Attending, tile: tuple[int, ...]) -> list[GCKernel]:
     threads, queries = tile
     defines = {
-        "DEPTH_STEPS": steps(ceil_div(problem.depth, 4)),
-        "WIDTH_STEPS": steps(ceil_div(problem.width, 4)),
+        "DEPTH_STEPS": unrolled(ceil_div(problem.depth, 4)),
+        "WIDTH_STEPS": unrolled(ceil_div(problem.width, 4)),
     }
     return launch_attention(device, "attention_rows", problem, defines, Sharing(threads, queries, pieces=threads))
 

@@ -13,12 +13,12 @@ from ..glsl.launch import max_threads, subgroups
 from ..variants import Tiles, Variant
 from .attention_launch import Sharing, assume_several, launch_attention
 from .problems import Attending
+from .product_tiles import CORE_SHARED_BYTES
 
 _LEAST_ROWS = 8
 _EASY_REGISTERS = 204  # with more, the compiler has no room to load ahead
 _SCHEDULERS = 4  # of a core
 _LANE_REGISTERS = 512  # of a scheduler, which its warps share
-_CORE_SHARED_BYTES = 64 << 10
 
 
 class Tile(NamedTuple):
@@ -118,7 +118,7 @@ def cycles(c: Cycles, device: Device, problem: Attending, tile: Tile) -> np.ndar
     stack, rows, keys = hint((problem.stack, problem.rows, problem.keys))
     all_groups = stack * ceil_div(rows, 4 * tile.quads) * tile.splits
     groups = ceil_div(all_groups, device.cores)
-    by_memory = _CORE_SHARED_BYTES // (tile.shared_bytes(device, problem) + 1024)
+    by_memory = CORE_SHARED_BYTES // (tile.shared_bytes(device, problem) + 1024)
     resident = np.clip(np.minimum(tile.groups_by_registers(problem), by_memory), 1, groups)
 
     full_round = _one_round(c, problem, tile, keys, resident)

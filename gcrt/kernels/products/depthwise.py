@@ -11,7 +11,7 @@ from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ..glsl.access import EarlyStore, Factor, Store
 from ..glsl.launch import launch, max_threads, value_types
-from ..glsl.unrolling import steps
+from ..glsl.unrolling import unrolled
 from ..glsl.window import window_defines
 from ..operand import exact_terms
 from ..variants import Tiles, Variant
@@ -89,7 +89,7 @@ def _build_columns(device: Device, problem: Depthwise, tile: tuple[int, ...]) ->
         "PIECE": piece,
         "SPLIT": split,
         "SUM": "vec4" if _sums_floats(device, problem) else "ivec4",
-        "INPUT_STEPS": steps(_input_rows(sliding, rows, piece)),
+        "INPUT_STEPS": unrolled(_input_rows(sliding, rows, piece)),
         "HEIGHT_VARIES": is_live(output[0], size[0], sliding.before[0]),
     }
     per_plane = _tops(sliding, output[0], rows) * output[1] * split

@@ -50,6 +50,11 @@ class Sizes(NamedTuple):
     size: Shape
     output: Shape
 
+    @property
+    def results(self) -> Shape:
+        """The shape under which a kernel stores the results: (batch, groups, outputs, pixels)."""
+        return self.batch, self.groups, self.outputs, math.prod(self.output)
+
 
 class Plane(NamedTuple):
     """The geometry of a 2-D convolution in which the windows of a column of pixels overlap. Pairs are (y, x)."""
@@ -122,6 +127,11 @@ class Product(NamedTuple):
             plane=self._plane(),
             is_packed=self.packed is not None,
         )
+
+    @property
+    def flops(self) -> int:
+        """The operations of the direct method, without those of a `depthwise` convolution."""
+        return 2 * math.prod(self.sizes.results) * self.sizes.inputs * self.sliding.taps
 
     def _plane(self) -> Plane | None:
         if self.sliding.dilation != (1, 1):

@@ -71,7 +71,7 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
     if is_exact_in_floats and device.family.cost_model == "cycles" and not product.depthwise:
         product = product._replace(src=product.src.as_floats(), weights=product.weights.as_floats())
     weights = product.load_weights()
-    flops = 2 * batch * area * math.prod(weights.shape)
+    flops = product.flops
 
     # The shader has one window: the depthwise convolution's if there is one, and none for a 1x1.
     ports: list[Port] = []
@@ -93,7 +93,7 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
         source = product.load_src(product.src, size)
         window = window_defines(product.sliding, size, output)
     factors, their_defines = _factor_ports(device, product, tile, source, weights)
-    ports += [*factors, EarlyStore("dst", product.dst, dtype, (batch, groups, outputs, area), quad_axis=2)]
+    ports += [*factors, EarlyStore("dst", product.dst, dtype, product.sizes.results, quad_axis=2)]
 
     defines = {
         **value_types(product.src.loaded_type),

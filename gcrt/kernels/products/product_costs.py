@@ -9,10 +9,9 @@ from ...gl.families import Family
 from ...gl.limits import Device
 from ..variants import Tiles
 from .problems import Work
-from .product_tiles import CORE_REGISTERS, Tile
+from .product_tiles import CORE_REGISTERS, CORE_SHARED_BYTES, Tile
 
 _UNPACKING = 60  # cycles of a scheduler, for a warp's vectors of packed weights
-_CORE_SHARED_BYTES = 64 << 10  # all that OpenGL gets, of which each group takes a KiB more than it declares
 _RUNS = 500  # over which a software renderer's time to compile a large tile is spread
 _TINY_SECONDS = 5e-5  # a product that takes it less stays with the plainest kernel
 
@@ -82,7 +81,7 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
     groups = ceil_div(tile.groups(work), cores)  # of the busiest core
     registers = round_up(tile.registers(work) + _SPARE_REGISTERS, 8)
     by_registers = 4 * (CORE_REGISTERS // (4 * 32 * registers)) // warps  # each scheduler has its own
-    room = np.minimum(by_registers, _CORE_SHARED_BYTES // (16 * tile.scratch(work) + 1024))
+    room = np.minimum(by_registers, CORE_SHARED_BYTES // (16 * tile.scratch(work) + 1024))
     resident = np.clip(room, 1, np.minimum(64 // warps, 16))  # groups on one core at a time
 
     rows = 4 * blocks  # vectors of weights in one step

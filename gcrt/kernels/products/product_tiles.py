@@ -13,7 +13,8 @@ from ...gl.limits import Device
 from ..glsl.launch import MAX_PASSES, max_threads
 from .problems import Work
 
-CORE_REGISTERS = 1 << 16
+CORE_REGISTERS = 1 << 16  # of an NVIDIA core
+CORE_SHARED_BYTES = 64 << 10  # all that OpenGL gets of a core's; each group takes a KiB more than it declares
 _STEPS_TO_UNROLL = 32
 _HALVES_IN_A_ROW = 24  # products, whose error is then about twice that of rounding the tensors to halves
 ANY_WORK = Work(1, 1, 1, 1, 1)  # a plain tile's memory and registers do not depend on the work

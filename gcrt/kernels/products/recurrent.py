@@ -10,7 +10,7 @@ from ...runtime.kernel import ROUND_UNIFORM, GCKernel
 from ...runtime.storage import View
 from ..glsl.access import Load, Port, Store
 from ..glsl.launch import MAX_PASSES, MAX_TOTAL_PASSES, launch, max_threads, powers_of_two, subgroups
-from ..glsl.unrolling import steps as unrolled
+from ..glsl.unrolling import unrolled
 from ..operand import Operand
 from ..pointwise import pointwise
 from ..variants import Tiles, Variant, choose

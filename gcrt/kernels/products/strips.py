@@ -20,15 +20,7 @@ from ..operand import Operand, exact_terms
 from ..pointwise import pointwise
 from ..variants import Variant
 from .problems import Product
-from .strip_tiles import (
-    Layer,
-    Strip,
-    can_copy_source,
-    flat_source,
-    over_padded_copy,
-    rows_outside,
-    strip_tiles,
-)
+from .strip_tiles import Layer, Strip, can_copy_source, flat_source, over_padded_copy, rows_outside, strip_tiles
 
 _FEWEST_EXACT_TERMS = 64  # with fewer, moving the sums to their totals would take longer than integer products
 
@@ -86,7 +78,7 @@ def _multiply(device: Device, product: Product, given: Product, tile: Strip, dst
     dtype = product.src.loaded_type
     src, weights = flat_source(product), flattened(product.load_weights())
     assert src and weights
-    ports = [src.load, weights.load, Store("dst", dst, dtype, (tile.parts, batch, groups, outputs, area), quad_axis=3)]
+    ports = [src.load, weights.load, Store("dst", dst, dtype, (tile.parts, *product.sizes.results), quad_axis=3)]
     above, below = rows_outside(product)
     defines = {
         **value_types(dtype),
@@ -113,8 +105,7 @@ def _multiply(device: Device, product: Product, given: Product, tile: Strip, dst
         ports.append(Load("given", given.src, given.load_src(given.src, given.sizes.size).shape, quad_axis=2))
         defines["GIVEN_SIZE"] = xyz((area,) if layer.is_pointwise else given.sizes.size)
         defines["MARGIN"] = xyz(given.sliding.before if tile.copies else (), 0)
-    flops = 2 * batch * area * math.prod(product.weights.shape)
-    return launch(device, "conv_strip", defines, ports, layer.work_groups(tile), tile.threads, flops)
+    return launch(device, "conv_strip", defines, ports, layer.work_groups(tile), tile.threads, product.flops)
 
 
 STRIPS = Variant[Product]("conv_strip", strip_tiles, _build, _refusal)

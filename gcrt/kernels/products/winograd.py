@@ -66,13 +66,3 @@ def load_factors(product: Product) -> tuple[Load, Load]:
     """The source, and the weights in fours of outputs."""
     shape = (product.sizes.groups, product.sizes.outputs, product.sliding.taps, product.sizes.inputs)
     return product.load_src(product.src, product.sizes.size), Factor("weights", product.weights, shape, quad_axis=1)
-
-
-def results_shape(product: Product) -> Shape:
-    sizes = product.sizes
-    return sizes.batch, sizes.groups, sizes.outputs, math.prod(sizes.output)
-
-
-def direct_flops(product: Product) -> int:
-    """Of plain sums of products. A kernel that stores results does as many if it must repair them all."""
-    return 2 * product.sizes.batch * math.prod(product.sizes.output) * math.prod(product.weights.shape)

@@ -11,17 +11,7 @@ from ..glsl.access import BatchedStore
 from ..glsl.launch import launch, max_threads
 from ..variants import Tiles, Variant
 from .problems import Product
-from .winograd import (
-    SPAN,
-    block,
-    count_patches,
-    direct_flops,
-    load_factors,
-    preference,
-    results_shape,
-    winograd_defines,
-    winograd_refusal,
-)
+from .winograd import SPAN, block, count_patches, load_factors, preference, winograd_defines, winograd_refusal
 
 
 class WinogradTile(NamedTuple):
@@ -97,9 +87,10 @@ def _build(device: Device, product: Product, numbers: tuple[int, ...]) -> list[G
     tile = WinogradTile(*numbers)
     defines = winograd_defines(product) | {name.upper(): value for name, value in tile._asdict().items()}
     defines["PITCH"] = tile.pitch
-    dst = BatchedStore("dst", product.dst, product.src.loaded_type, results_shape(product), 2, block(product)[0])
+    dst = BatchedStore("dst", product.dst, product.src.loaded_type, product.sizes.results, 2, block(product)[0])
     ports = [*load_factors(product), dst]
-    return launch(device, "conv_winograd", defines, ports, tile.groups(product), tile.threads, direct_flops(product))
+    # It takes the flops of the direct method, which it does if it must repair every result.
+    return launch(device, "conv_winograd", defines, ports, tile.groups(product), tile.threads, product.flops)
 
 
 FUSED = Variant[Product]("conv_winograd", _tiles, _build, _refusal)

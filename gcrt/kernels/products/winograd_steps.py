@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,22 +13,11 @@ from ...gl.limits import MIB, Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from ..glsl.access import Load, Port, Store
-from ..glsl.launch import launch
+from ..glsl.launch import launch, with_uniforms
 from ..operand import Operand
 from ..variants import Tiles, Variant, choose
 from .problems import Product, Sizes
-from .winograd import (
-    POINTS,
-    SPAN,
-    block,
-    count_patches,
-    direct_flops,
-    load_factors,
-    preference,
-    results_shape,
-    winograd_defines,
-    winograd_refusal,
-)
+from .winograd import POINTS, SPAN, block, count_patches, load_factors, preference, winograd_defines, winograd_refusal
 
 _PATCH_STAGE, _WINDOW_STAGE, _SUM_STAGE = range(3)
 _THREADS = 64
@@ -138,7 +126,7 @@ def _around(
 ) -> list[GCKernel]:
     """The windows are transformed once, and all else band by band, in the same scratch memory."""
     src, weights = load_factors(product)
-    dst = Store("dst", product.dst, F32, results_shape(product), quad_axis=2)
+    dst = Store("dst", product.dst, F32, product.sizes.results, quad_axis=2)
 
     def transform(stage: int, points: Operand, ports: Sequence[Port], rows: int, repairs: int = 0) -> list[GCKernel]:
         items = _items(points)
@@ -152,13 +140,11 @@ def _around(
 
     sums = Load("points", inner.dst, inner.dst.shape, quad_axis=2)
     before = transform(_PATCH_STAGE, inner.src, [src, store(inner.src)], SPAN)
-    after = transform(
-        _SUM_STAGE, inner.dst, [sums, src, weights, dst], block(product)[0], direct_flops(product) // bands
-    )
+    after = transform(_SUM_STAGE, inner.dst, [sums, src, weights, dst], block(product)[0], product.flops // bands)
     kernels = transform(_WINDOW_STAGE, inner.weights, [weights, store(inner.weights)], SPAN)
     for band in range(bands):
-        start = {"band_start": band * inner.src.shape[-1]}
-        kernels += [replace(kernel, uniforms={**kernel.uniforms, **start}) for kernel in before]
-        kernels += [replace(kernel) for kernel in multiplying]
-        kernels += [replace(kernel, uniforms={**kernel.uniforms, **start}) for kernel in after]
+        start = band * inner.src.shape[-1]
+        kernels += with_uniforms(before, band_start=start)
+        kernels += with_uniforms(multiplying)  # copies, as each place in a plan has a kernel of its own
+        kernels += with_uniforms(after, band_start=start)
     return kernels

@@ -6,9 +6,7 @@ from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from ..operand import Operand
-from ..variants import Variant, choose
-from .problems import Ranking
-from .walks import Tile, Walk
+from .walks import RowPass, Walk
 
 _HIGHEST = 0x7FFFFFFF
 _INFINITY_BITS = 0x7F800000
@@ -20,7 +18,7 @@ def arg_extreme(device: Device, src: View, dst: Operand, axis: int, largest: boo
     walk = Walk.along(keys, [axis])
     if not walk.rows:
         return []
-    return choose(device, f"arg_extreme {walk.key}", Ranking(walk, keys, dst, last), ARG_EXTREME_VARIANTS)
+    return RowPass("arg_extreme", walk, keys, dst, {"LAST": last}, keeps_rows=False, notes=2, flops=4).kernels(device)
 
 
 def _key(x: Formula, largest: bool) -> Formula:
@@ -32,14 +30,3 @@ def _key(x: Formula, largest: bool) -> Formula:
     if_negative, otherwise = (size.apply("neg"), size) if largest else (size, size.apply("neg"))
     key = if_negative.apply("select", otherwise, bits.apply("less", 0))
     return key.apply("select", _HIGHEST, size.apply("less_equal", _INFINITY_BITS))
-
-
-def _build(device: Device, problem: Ranking, tile: tuple[int, ...]) -> list[GCKernel]:
-    walk, keys, dst, last = problem
-    defines = {"LAST": last}
-    return walk.launch(device, "arg_extreme", Tile(*tile), keys, dst, defines, keeps_rows=False, notes=2, flops=4)
-
-
-ARG_EXTREME_VARIANTS = [
-    Variant[Ranking]("arg_extreme", lambda device, problem: problem.walk.tiles(device, keeps_rows=False), _build),
-]

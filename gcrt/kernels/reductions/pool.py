@@ -1,6 +1,7 @@
 """Pooling: pool.comp."""
 
 import math
+from typing import Literal, NamedTuple
 
 from ...core.sizes import hint, same
 from ...core.sliding import Sliding
@@ -13,12 +14,23 @@ from ..glsl.launch import MAX_PASSES, launch, max_threads, powers_of_two, value_
 from ..glsl.window import window_defines, xyz
 from ..operand import Operand
 from ..variants import Tiles, Variant, choose
-from .problems import Pooling, PoolKind
 from .reduce import identity, reduce
+
+PoolKind = Literal["max", "sum", "mean"]
 
 # Costs, counted in loads of one tap.
 _LOADS_PER_STORE = 6
 _LOADS_PER_DISPATCH = 40  # for each invocation that the device runs at once
+
+
+class Pooling(NamedTuple):
+    """A pooling of src (N, *channels, *size) into dst (N, *channels, *output)."""
+
+    kind: PoolKind
+    src: Operand
+    dst: Operand
+    sliding: Sliding
+    count_padding: bool
 
 
 def pool(

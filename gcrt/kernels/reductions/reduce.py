@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 
@@ -11,9 +12,9 @@ from ...core.types import storage_type
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ..operand import Operand
-from ..variants import Variant, choose
-from .problems import ReduceKind, Reduction
-from .walks import Tile, Walk
+from .walks import RowPass, Walk
+
+ReduceKind = Literal["sum", "mean", "prod", "min", "max"]
 
 _OPERATIONS = {"sum": 0, "prod": 1, "min": 2, "max": 3}
 
@@ -40,19 +41,8 @@ def reduce(
     if kind == "mean":
         kind = "sum"
         dst = dst.before_store(Formula.input(0, src.loaded_type) / walk.length)
-    return choose(device, f"reduce {walk.key}", Reduction(walk, src, dst, kind, checked), REDUCE_VARIANTS)
-
-
-def _build(device: Device, problem: Reduction, tile: tuple[int, ...]) -> list[GCKernel]:
-    walk, src, dst, kind, checked = problem
     defines = {"OPERATION": _OPERATIONS[kind], "IDENTITY": identity(kind, src), "CHECKED": checked}
     fault = INT64_OVERFLOW if checked else None
     flops = 1 + (len(src.formula.terms()) // 2 if src.formula else 0)
-    return walk.launch(
-        device, "reduce", Tile(*tile), src, dst, defines, keeps_rows=False, notes=1, flops=flops, fault=fault
-    )
-
-
-REDUCE_VARIANTS = [
-    Variant[Reduction]("reduce", lambda device, problem: problem.walk.tiles(device, keeps_rows=False), _build),
-]
+    problem = RowPass("reduce", walk, src, dst, defines, keeps_rows=False, notes=1, flops=flops, fault=fault)
+    return problem.kernels(device)

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ..operand import Operand
-from ..variants import Variant, choose
-from .problems import Softmax
-from .walks import Tile, Walk
+from .walks import RowPass, Walk
 
 
 def softmax(
@@ -15,16 +13,6 @@ def softmax(
 ) -> list[GCKernel]:
     if not src.view.layout.size:
         return []
-    walk = Walk.along(src, axes)
-    return choose(device, f"softmax {walk.key}", Softmax(walk, src, dst, log, zero_if_masked), SOFTMAX_VARIANTS)
-
-
-def _build(device: Device, problem: Softmax, tile: tuple[int, ...]) -> list[GCKernel]:
-    walk, src, dst, log, zero_if_masked = problem
     defines = {"LOGARITHM": log, "ZERO_IF_MASKED": zero_if_masked}
-    return walk.launch(device, "softmax", Tile(*tile), src, dst, defines, keeps_rows=True, notes=3, flops=5)
-
-
-SOFTMAX_VARIANTS = [
-    Variant[Softmax]("softmax", lambda device, problem: problem.walk.tiles(device, keeps_rows=True), _build),
-]
+    walk = Walk.along(src, axes)
+    return RowPass("softmax", walk, src, dst, defines, keeps_rows=True, notes=3, flops=5).kernels(device)

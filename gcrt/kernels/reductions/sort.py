@@ -1,6 +1,5 @@
 """Finding the best elements of each row: sort.comp and merge.comp."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from ..glsl.access import Load, Port, Store
-from ..glsl.launch import launch, max_threads, powers_of_two, value_types
+from ..glsl.launch import launch, max_threads, powers_of_two, value_types, with_uniforms
 from ..operand import Operand
 from .rows import Rows
 
@@ -126,4 +125,4 @@ def _merge(device: Device, src: _Ranked, dst: _Ranked, run: int, kept: int, larg
     ports = src.loads((count, length)) + dst.stores(dtype, (count, stored), quad_axis=1)
     groups = ceil_div(count * ceil_div(stored, 4), _MERGE_THREADS)
     parts = launch(device, "merge", defines, ports, groups, _MERGE_THREADS, 64 * count * stored)
-    return [replace(part, uniforms={**part.uniforms, "run": run}) for part in parts]
+    return with_uniforms(parts, run=run)

@@ -1,6 +1,5 @@
 """Non-maximum suppression of any number of sorted boxes: sweep.comp."""
 
-from dataclasses import replace
 from typing import Literal, get_args
 
 from ...core.errors import UnsupportedError
@@ -10,7 +9,7 @@ from ...gl.limits import Device
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
 from ..glsl.access import Load, Store
-from ..glsl.launch import launch, max_threads
+from ..glsl.launch import launch, max_threads, with_uniforms
 from ..operand import Operand
 from ..pointwise import copy
 
@@ -43,5 +42,5 @@ def sweep(device: Device, boxes: View, candidates: View, settings: View, dst: Vi
         ]
         flops = 16 * groups * _BLOCK * _BLOCK
         parts = launch(device, "sweep", defines, ports, groups, threads, flops, shared_bytes=_SHARED_BYTES)
-        kernels += [replace(part, uniforms={**part.uniforms, "first": block * _BLOCK}) for part in parts]
+        kernels += with_uniforms(parts, first=block * _BLOCK)
     return kernels

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ...core.layout import Layout
@@ -15,7 +15,7 @@ from ..glsl.access import Load, Port, Store
 from ..glsl.indexing import holds_quads
 from ..glsl.launch import launch, max_threads, powers_of_two, subgroups, value_types
 from ..operand import Operand
-from ..variants import Tiles
+from ..variants import Tiles, Variant, choose
 
 _MAX_STEPS = 256  # per invocation; a longer chain of float additions would lose digits
 _MAX_HELD = 8  # vectors
@@ -58,8 +58,8 @@ class Walk:
         for lanes, shape in shapes:
             if holds_quads(layout.transpose(order), shape, 1):
                 lane_axis = _lane_axis(layout, along if lanes == "ALONG" else across)
-                return Walk(order, shape, lanes, _step(layout, across, lane_axis) < _step(layout, along, lane_axis))
-        return Walk(order, (count, length, 1, 1), "APART", _step(layout, across) < _step(layout, along))
+                return Walk(order, shape, lanes, rows_are_adjacent(layout, across, along, lane_axis))
+        return Walk(order, (count, length, 1, 1), "APART", rows_are_adjacent(layout, across, along))
 
     @staticmethod
     def of_groups(src: Operand, groups: int) -> "Walk":
@@ -133,65 +133,74 @@ class Walk:
 
         return Tiles.in_order([tile(split) for split in splits])
 
-    def launch(
-        self,
-        device: Device,
-        shader: str,
-        tile: Tile,
-        src: Operand,
-        dst: Operand,
-        defines: dict[str, Any],
-        *,
-        keeps_rows: bool,
-        notes: int,
-        flops: int,
-        fault: str | None = None,
-    ) -> list[GCKernel]:
-        """If the shader `keeps_rows`, dst has src's shape. Else it has an element for each row, under any shape.
 
-        It leaves that many `notes` on each piece, and takes `flops` for each element.
-        """
-        dtype = src.loaded_type
-        shape, quad_axis = (self.shape[:2], None) if self.lanes == "APART" else (self.shape, 1)
-        load = Load("src", src.transpose(self.order), shape, quad_axis)
-        if keeps_rows:
-            store = Store("dst", dst.transpose(self.order), dtype, shape, quad_axis)
-        elif self.lanes == "ACROSS":
-            store = Store("dst", dst, dtype, (*self.shape[:3], 1), quad_axis=1)
-        else:
-            store = Store("dst", dst, dtype, (self.rows, 1))
-        defines = defines | value_types(dtype) | subgroups(device)
-        defines |= {
-            "LANES": self.lanes,
-            "ROWS": self.rows,
-            "ITEMS": self.items,
-            "USUAL_ITEMS": self.usual_items,
-            "LENGTH": self.length,
-            "EXTENT": self.shape[1],
-            "PLANE": self.shape[2],
-            "IS_FIXED": not is_live(self.items, self.length),
-            "MAX_HELD": min(ceil_div(device.family.loads_in_flight, 2), _MAX_HELD),
-            "KEEPS_ROWS": int(keeps_rows),
-            "PIECES": tile.pieces,
-        }
+class RowPass(NamedTuple):
+    """A run of a shader that includes row_batches.glsl over all the rows of `src`."""
 
-        def stage(walk: Walk, tile: Tile, ports: list[Port], measures: bool, finishes: bool) -> list[GCKernel]:
-            split, threads, pieces = tile
-            own = {"SPLIT": split, "ROWS_ADJACENT": walk.adjacent, "MEASURES": int(measures), "FINISHES": int(finishes)}
-            groups = ceil_div(self.rows * pieces * split, threads)
-            work = flops * math.prod(self.shape) if load in ports else 0
-            shared = (16 if self.lanes == "ACROSS" else 4) * threads if split > 1 else 0
-            return launch(device, shader, defines | own, ports, groups, threads, work, fault, shared)
+    shader: str
+    walk: Walk
+    src: Operand
+    dst: Operand
+    defines: dict[str, Any]  # the shader's own
+    keeps_rows: bool  # whether dst has src's shape; otherwise it has one element for each row, under any shape
+    notes: int  # the values that the shader leaves on each piece of a row
+    flops: int  # for each element
+    fault: str | None = None
 
-        if tile.pieces == 1:
-            return stage(self, tile, [load, store], measures=True, finishes=True)
-        book = Operand(View.scratch((self.rows, notes, tile.pieces, 4), dtype))
-        leave, read = Store("note", book, dtype, book.shape, quad_axis=3), Load("note", book, book.shape, quad_axis=3)
-        kernels = stage(self, tile, [load, leave], measures=True, finishes=False)
-        if keeps_rows:
-            return kernels + stage(self, tile, [load, read, store], measures=False, finishes=True)
-        over_notes = Tile(min(next_power_of_two(tile.pieces), 128), 128, 1)
-        return kernels + stage(replace(self, adjacent=False), over_notes, [read, store], measures=False, finishes=True)
+    def kernels(self, device: Device) -> list[GCKernel]:
+        return choose(device, f"{self.shader} {self.walk.key}", self, WALK_VARIANTS)
+
+
+def _build(device: Device, problem: RowPass, numbers: tuple[int, ...]) -> list[GCKernel]:
+    """Returns one launch, or two where the rows are cut into pieces."""
+    shader, walk, src, dst, defines, keeps_rows, notes, flops, fault = problem
+    tile = Tile(*numbers)
+    dtype = src.loaded_type
+    shape, quad_axis = (walk.shape[:2], None) if walk.lanes == "APART" else (walk.shape, 1)
+    load = Load("src", src.transpose(walk.order), shape, quad_axis)
+    if keeps_rows:
+        store = Store("dst", dst.transpose(walk.order), dtype, shape, quad_axis)
+    elif walk.lanes == "ACROSS":
+        store = Store("dst", dst, dtype, (*walk.shape[:3], 1), quad_axis=1)
+    else:
+        store = Store("dst", dst, dtype, (walk.rows, 1))
+    defines = defines | value_types(dtype) | subgroups(device)
+    defines |= {
+        "LANES": walk.lanes,
+        "ROWS": walk.rows,
+        "ITEMS": walk.items,
+        "USUAL_ITEMS": walk.usual_items,
+        "LENGTH": walk.length,
+        "EXTENT": walk.shape[1],
+        "PLANE": walk.shape[2],
+        "IS_FIXED": not is_live(walk.items, walk.length),
+        "MAX_HELD": min(ceil_div(device.family.loads_in_flight, 2), _MAX_HELD),
+        "KEEPS_ROWS": int(keeps_rows),
+        "PIECES": tile.pieces,
+    }
+
+    def stage(tile: Tile, ports: list[Port], adjacent: bool, measures: bool, finishes: bool) -> list[GCKernel]:
+        split, threads, pieces = tile
+        own = {"SPLIT": split, "ROWS_ADJACENT": adjacent, "MEASURES": int(measures), "FINISHES": int(finishes)}
+        groups = ceil_div(walk.rows * pieces * split, threads)
+        work = flops * math.prod(walk.shape) if load in ports else 0
+        shared = (16 if walk.lanes == "ACROSS" else 4) * threads if split > 1 else 0
+        return launch(device, shader, defines | own, ports, groups, threads, work, fault, shared)
+
+    if tile.pieces == 1:
+        return stage(tile, [load, store], walk.adjacent, measures=True, finishes=True)
+    book = Operand(View.scratch((walk.rows, notes, tile.pieces, 4), dtype))
+    leave, read = Store("note", book, dtype, book.shape, quad_axis=3), Load("note", book, book.shape, quad_axis=3)
+    kernels = stage(tile, [load, leave], walk.adjacent, measures=True, finishes=False)
+    if keeps_rows:
+        return kernels + stage(tile, [load, read, store], walk.adjacent, measures=False, finishes=True)
+    over_notes = Tile(min(next_power_of_two(tile.pieces), 128), 128, 1)
+    return kernels + stage(over_notes, [read, store], adjacent=False, measures=False, finishes=True)
+
+
+WALK_VARIANTS = [
+    Variant[RowPass]("walk", lambda device, problem: problem.walk.tiles(device, problem.keeps_rows), _build),
+]
 
 
 def _lane_axis(layout: Layout, axes: Sequence[int]) -> int | None:
@@ -200,6 +209,13 @@ def _lane_axis(layout: Layout, axes: Sequence[int]) -> int | None:
 
 def _moving(layout: Layout, axes: Sequence[int]) -> list[int]:
     return [axis for axis in axes if not same(layout.shape[axis], 1)]
+
+
+def rows_are_adjacent(
+    layout: Layout, across: Sequence[int], along: Sequence[int], lane_axis: int | None = None
+) -> bool:
+    """Whether neighbouring rows lie closer in memory than neighbours within a row, which runs `along` those axes."""
+    return _step(layout, across, lane_axis) < _step(layout, along, lane_axis)
 
 
 def _step(layout: Layout, axes: Sequence[int], lane_axis: int | None = None) -> float:

@@ -27,7 +27,7 @@ def hysteresis(device: Device, kinds: View, dst: Operand) -> list[GCKernel]:
     count = kinds.layout.size
     labels = Operand(View.scratch((count,), I32))
     uniting = {"STAGE": 1, "COUNT": count, "WIDTH": kinds.shape[1]}
-    ports = [flat_load("src", kinds), Atomics("label", labels, (count,))]
+    ports = [flat_load("src", kinds), Atomics("label", labels)]
     return [
         *by_element(device, "hysteresis", {"STAGE": 0}, [flat_load("src", kinds)], labels, I32, work=2),
         *launch(device, "hysteresis", uniting, ports, ceil_div(count, THREADS), THREADS, 100 * count),
