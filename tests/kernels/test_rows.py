@@ -62,7 +62,7 @@ def test_subgroups_of_any_size(size, lanes, split, monkeypatch):
     monkeypatch.setattr(dispatch, "Launch", partial(dispatch.Launch, subgroup_size=size))
     device = replace(gcrt.GCScheduler.get().device, limits=Limits(subgroup_size=size))
     case, want = case_of(monkeypatch, device, *OPERATORS["norm"], lanes, Tile(split, 128, 1))
-    findings, (got,) = case.run()
+    findings, (got,), _ = case.run()
     assert findings == []
     assert_close(got, want)
 
