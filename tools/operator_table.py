@@ -18,16 +18,17 @@ _NO_OPERATORS = ("STABLEHLO", "CUSTOM", "DELEGATE", "PLACEHOLDER")
 
 
 def table(translators: Mapping[str, Callable]) -> str:
-    """Operators with one note share a row."""
+    """List the operators that have no note, and then tabulate the others. Those with the same note share a row."""
     by_note = defaultdict(list)
     for name, translator in sorted(translators.items()):
         by_note[" ".join((inspect.getdoc(translator) or "").split("\n\n")[0].split())].append(name)
     plain = ", ".join(by_note.pop("", []))
     rows = "".join(f"| {', '.join(names)} | {note.replace('|', '&#124;')} |\n" for note, names in by_note.items())
-    return f"{plain}.\n\nWith a note:\n\n| Operator | Note |\n|---|---|\n{rows}"
+    return f"{plain}.\n\nThe others run with a limit or a difference:\n\n| Operator | Note |\n|---|---|\n{rows}"
 
 
 def missing(names: Iterable[str], translators: Mapping[str, Callable]) -> str:
+    """List the names that have no translator."""
     return ", ".join(sorted(set(names) - set(translators)))
 
 
@@ -39,23 +40,26 @@ def page() -> str:
     ]
     return f"""# Operators
 
-`python tools/operator_table.py` writes this page from the code. `gcrt info MODEL` tells whether a file needs anything
-else. [models.md](models.md) has the types and limits that hold for all of them.
+This page lists the operators that gcrt runs. To learn whether a model needs any other, run `gcrt info MODEL`.
+[models.md](models.md) has the types and limits that hold for all operators.
+
+<!-- tools/operator_table.py writes this page from the translators' docstrings. Do not edit it. -->
 
 ## ONNX
 
-{len(onnx_importer.TRANSLATORS)} operators, in every version since opset {OLDEST_OPSET}.
-A model may also define functions in terms of them.
+gcrt runs {len(onnx_importer.TRANSLATORS)} operators, in every version from opset {OLDEST_OPSET} to {NEWEST_OPSET}.
+It also runs functions that a model defines in terms of them.
 
 {table(onnx_importer.TRANSLATORS)}
-Still missing, up to opset {NEWEST_OPSET}: {missing(standard, onnx_importer.TRANSLATORS)}.
+gcrt lacks these standard operators: {missing(standard, onnx_importer.TRANSLATORS)}.
 
 ## TFLite
 
-{len(tflite_importer.TRANSLATORS)} operators. [quantization.md](quantization.md) covers their integer forms.
+gcrt runs {len(tflite_importer.TRANSLATORS)} operators.
+[quantization.md](quantization.md#tflite) covers their integer forms.
 
 {table(tflite_importer.TRANSLATORS)}
-Still missing, besides those of StableHLO: {missing(builtins, tflite_importer.TRANSLATORS)}.
+gcrt lacks the rest of StableHLO, and these: {missing(builtins, tflite_importer.TRANSLATORS)}.
 """
 
 
