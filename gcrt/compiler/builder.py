@@ -20,7 +20,7 @@ from ..kernels.movement.gather import out_of_range
 from ..kernels.reductions.reduce import ReduceKind
 from . import ops
 from .graph import Graph
-from .host_values import HostValues, InputReader, of_elements, of_table, refuse_input
+from .host_values import HostValues, InputReader, of_elements, refuse_input
 from .nodes import Node, Tensor, constant
 from .shape_arithmetic import whole
 from .size_limits import require_reasonable
@@ -130,7 +130,7 @@ class Builder:
     def table(self, table: Table) -> Tensor:
         self.require_fits(table.spec)
         self._budget.spend(hint(table.spec.size), f"a table of shape {table.spec.shape}")
-        return _settled(of_table(table, self.name))
+        return _settled(Tensor(self.name, *table.spec, table=table))
 
     def iota(self, count: Dim, dtype: np.dtype) -> Tensor:
         """0, 1, ... count - 1"""

@@ -124,6 +124,16 @@ class Graph:
                 consumers.setdefault(tensor, set()).add(node)
         return consumers
 
+    def nodes_behind(self, tensors: Iterable[Tensor]) -> list[Node]:
+        """Return the nodes that are needed to compute `tensors`, in order."""
+        needed = set(tensors)
+        nodes = []
+        for node in reversed(self._nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.inputs)
+                nodes.append(node)
+        return nodes[::-1]
+
     def copy(self) -> "Graph":
         """A graph that passes can change without touching this one. Constants' arrays are shared."""
         copies: dict[Tensor, Tensor] = {}

@@ -41,10 +41,6 @@ def of_elements(given: Sequence[float] | np.ndarray | float, dtype: np.dtype, na
     return Tensor(name, elements.shape, dtype, table=table)
 
 
-def of_table(table: Table, name: str) -> Tensor:
-    return Tensor(name, *table.spec, table=table)
-
-
 def is_small(tensor: Tensor) -> bool:
     return not is_live(tensor.shape) and tensor.spec.size <= SHAPE_ELEMENTS
 
@@ -84,7 +80,7 @@ class HostValues:
     def value(self, tensor: Tensor) -> np.ndarray:
         """Sizes that it depends on become fixed."""
         if self.is_constant(tensor):
-            return evaluate(tensor, self._constants, refuse_input)
+            return evaluate(tensor, self._constants)
         elements = self.elements(tensor)
         return np.array(list(map(fixed, elements.flat)), tensor.dtype).reshape(elements.shape)
 

@@ -1,7 +1,7 @@
 """What a graph is made of: tensors, and the nodes between them."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,6 +36,11 @@ class Tensor:
     @producer.setter
     def producer(self, node: "Node | None") -> None:
         self._producer = weakref.ref(node) if node else None
+
+    def made_by(self, kind: type[Op]) -> "Node | None":
+        """Return the node that produces the tensor, if its operator is of this kind."""
+        node = self.producer
+        return node if node and isinstance(node.op, kind) else None
 
     @property
     def spec(self) -> Spec:
@@ -92,17 +97,16 @@ def constant(value: object, dtype: np.dtype | None = None, name: str = "constant
     return Tensor(name, array.shape, array.dtype, array)
 
 
-def evaluate(tensor: Tensor, known: dict[Tensor, np.ndarray], read_input: Callable[[Tensor], np.ndarray]) -> np.ndarray:
+def evaluate(tensor: Tensor, known: dict[Tensor, np.ndarray]) -> np.ndarray:
     """The value of `tensor` by the NumPy reference. What is computed on the way is added to `known`."""
     pending = [tensor]
     while pending:
         top = pending.pop()
         if top in known:
             continue
-        if top.value is not None:
+        if top.producer is None:
+            assert top.value is not None
             known[top] = np.asarray(top.value)
-        elif top.producer is None:
-            known[top] = read_input(top)
         elif missing := [t for t in top.producer.inputs if t not in known]:
             pending += [top, *missing]
         else:

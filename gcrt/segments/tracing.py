@@ -11,7 +11,7 @@ from ..compiled.conditions import Assumption, DataLike, Identical
 from ..compiler.builder import Pause
 from ..compiler.graph import Graph
 from ..compiler.host_values import NeedsData, is_small, of_elements
-from ..compiler.nodes import Node, Tensor
+from ..compiler.nodes import Tensor
 from ..core.errors import InvalidArgumentError, require
 from ..core.sizes import at, is_live
 from ..core.symbols import Numbers
@@ -184,7 +184,7 @@ class _Tracer:
             varies = np.array(list(map(is_live, elements.flat)), bool).reshape(elements.shape)
             return partial(_known, tuple(elements.flat), varies, tensor.dtype)
         if host.is_constant(tensor) and not is_live(tensor.shape):
-            return partial(_always, Constant(tensor, _nodes_behind(tensor, self._trace.graph)))
+            return partial(_always, Constant(tensor, tuple(self._trace.graph.nodes_behind([tensor]))))
         if tensor.dtype == F16 and not is_result:
             return partial(_as_halves, self._export(self._b.cast(tensor, F32)))
         if tensor not in self._positions:
@@ -215,16 +215,6 @@ def _read_input(
     elements, array = open_elements(np.asarray(values[name]), True, trace.graph.symbols)
     trace.assumptions[name] = assumed._replace(elements=elements)
     return array
-
-
-def _nodes_behind(tensor: Tensor, graph: Graph) -> tuple[Node, ...]:
-    needed = {tensor}
-    nodes = []
-    for node in reversed(graph.nodes()):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            nodes.append(node)
-    return tuple(reversed(nodes))
 
 
 def _always(value: Value, run: SegmentRun) -> Value:

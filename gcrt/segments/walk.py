@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..compiler.host_values import refuse_input
 from ..compiler.nodes import evaluate
 from ..compiler.ops import Concat
 from ..core.errors import InvalidArgumentError, require
@@ -51,7 +50,7 @@ class Walk(ABC):
 
     def as_data(self, value: Value) -> Value:
         if isinstance(value, Constant):
-            return evaluate(value.tensor, {}, refuse_input)
+            return evaluate(value.tensor, {})
         return value.array if isinstance(value, Known) else value
 
     def shape(self, value: Value) -> Shape:

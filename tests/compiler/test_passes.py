@@ -11,6 +11,7 @@ from gcrt.compiler.passes.folding import fold_constants, remove_unused
 from gcrt.compiler.passes.fusion import fuse
 from gcrt.compiler.passes.padding import fold_padding
 from gcrt.core.formula import Formula
+from gcrt.core.spans import Span
 from gcrt.core.types import F32, Spec
 from gcrt.gl.limits import Device, Limits
 from gcrt.graph import Graph, GraphConfig
@@ -120,7 +121,7 @@ def test_concatenation_and_split_are_views():
     net = Net()
     x = net.input()
     joined = net.add("concat", ops.Concat(1), net.conv("left", x), net.conv("right", x))
-    net.add_output(net.conv("last", net.add("split", ops.Slice.along(joined.shape, 1, range(4, 12)), joined)))
+    net.add_output(net.conv("last", net.add("split", ops.Slice.along(joined.shape, 1, Span(4, 8)), joined)))
     assert net.dispatches() == ["left", "right", "last"]
 
 

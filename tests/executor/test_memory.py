@@ -16,6 +16,7 @@ from gcrt.compiler.lowering import lower
 from gcrt.compiler.nodes import constant
 from gcrt.compiler.passes import optimize
 from gcrt.core.formula import Formula
+from gcrt.core.spans import Span
 from gcrt.core.types import F32, Spec
 from gcrt.executor.arenas import plan_memory
 from gcrt.gl.limits import MIB, Device
@@ -62,7 +63,7 @@ def random_graph(seed, size=14):
 
     def middle(x):
         start = choice([2, 4])
-        return add(ops.Slice.along(x.shape, 1, range(start, start + 8)), x)
+        return add(ops.Slice.along(x.shape, 1, Span(start, 8)), x)
 
     steps = [
         lambda a, b: conv(a),

@@ -2,10 +2,9 @@
 
 from .indexed import ArgExtreme, Deposit, Gather, GatherElements, Scatter, Search, TopK
 from .linear import Conv, MatMul
-from .linear_attention import LinearAttention
 from .op import Example, Op
 from .pointwise import Fused, Pointwise
-from .recurrent import Recurrent
+from .recurrent import LinearAttention, Recurrent
 from .reductions import LRN, CumSum, Normalize, Pool, Reduce, Softmax
 from .sampling import GridSample, Pad, Resample
 from .views import Concat, Expand, Reshape, Slice, Transpose

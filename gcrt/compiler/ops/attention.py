@@ -16,7 +16,7 @@ from ...kernels.products.attention import WEIGHTLESS, attention, reach
 from ...kernels.products.problems import Attending
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from .op import Example, Op, sample, wide
+from .op import Example, Op, last_axis, sample, wide
 from .reductions import Softmax
 
 
@@ -36,6 +36,8 @@ class Attention(Op):
     stack: Shape | None = None  # the leading axes as the further inputs see them, if not as the queries do
     bound: float = 0.0  # if not 0, the operands of `scoring` are followed by their `Reach` under this bound
 
+    sliced_axis = last_axis
+
     def infer(self, query: Spec, key: Spec, value: Spec, *extras: Spec) -> Spec:
         return Spec((*query.shape[:-1], value.shape[-1]), value.dtype)
 
@@ -51,9 +53,6 @@ class Attention(Op):
         shares = Softmax((query.ndim - 1,), zero_if_masked=self.zero_if_masked).reference(scores)[..., : key.shape[-2]]
         result = (np.where(np.isnan(shares), 0, shares) if self.zero_if_nan else shares) @ value
         return result.reshape(*shape, value.shape[-1])
-
-    def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
-        return len(output.shape) - 1
 
     def constant_layout(self, index: int, shape: Shape) -> Layout:
         """Four queries' elements of a mask are one load."""

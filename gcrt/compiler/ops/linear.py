@@ -16,7 +16,7 @@ from ...kernels.operand import Operand
 from ...kernels.products.conv import Convolution, matmul, pays_to_repack, weights_layout
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from .op import Example, Op, require_one_type, sample, wide
+from .op import Example, Op, last_axis, require_one_type, sample, wide
 
 
 class ChannelOrder:
@@ -144,6 +144,8 @@ class Conv(ChannelOrder, Op):
 class MatMul(Op):
     """(..., M, K) times (..., K, N). The leading axes broadcast."""
 
+    sliced_axis = last_axis
+
     def infer(self, a: Spec, b: Spec) -> Spec:
         require(
             min(len(a.shape), len(b.shape)) >= 2 and a.shape[-1] == b.shape[-2],
@@ -154,9 +156,6 @@ class MatMul(Op):
 
     def reference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return wide(a) @ wide(b)
-
-    def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
-        return len(output.shape) - 1
 
     def constant_layout(self, index: int, shape: Shape) -> Layout:
         return Layout.dense(shape, sliced=len(shape) - 1)

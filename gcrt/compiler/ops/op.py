@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ...core.elementwise import Operation
 from ...core.errors import require
 from ...core.formula import Formula
 from ...core.layout import Layout
@@ -65,6 +66,10 @@ class Op(ABC):
         """The operator without whatever was fused onto its store."""
         return self
 
+    def is_just(self, *rows: Operation) -> bool:
+        """Return whether the operator is one of these rows of the element-wise table, straight on two inputs."""
+        return False
+
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
         """The axis on which the output is best sliced, given those of the inputs; None for row-major."""
         return None
@@ -105,6 +110,11 @@ def like_input(self: Op, inputs: Sequence[Spec], sliced: Sequence[int | None], o
         if axis is not None and len(spec.shape) == len(output.shape):
             return axis
     return None
+
+
+def last_axis(self: Op, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
+    """Slice the output's last axis. This is the `sliced_axis` of a matrix product."""
+    return len(output.shape) - 1
 
 
 def require_one_type(*specs: Spec) -> np.dtype:

@@ -14,7 +14,7 @@ from ...kernels.products.packed_product import packed_product, unpacked
 from ...kernels.products.packed_weights import Levels
 from ...runtime.kernel import GCKernel
 from ...runtime.storage import View
-from .op import Example, Op, noise_bytes, sample, wide
+from .op import Example, Op, last_axis, noise_bytes, sample, wide
 from .pointwise import Pointwise
 
 
@@ -62,6 +62,8 @@ class PackedMatMul(Op):
 
     unpack: Unpack
 
+    sliced_axis = last_axis
+
     def infer(self, x: Spec, *parts: Spec) -> Spec:
         weights = self.unpack.infer(*parts)
         require(x.shape[-1] * weights.shape[0] == weights.size, f"cannot multiply {x.shape} by {weights.shape}")
@@ -70,9 +72,6 @@ class PackedMatMul(Op):
     def reference(self, x: np.ndarray, *parts: np.ndarray) -> np.ndarray:
         weights = self.unpack.reference(*parts)
         return wide(x) @ wide(weights).reshape(len(weights), -1).T
-
-    def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
-        return len(output.shape) - 1
 
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
         weights = unpacked(self.unpack.formula, inputs[1:])

@@ -30,7 +30,6 @@ class Pointwise(Op):
         return str(self.formula)
 
     def is_just(self, *rows: Operation) -> bool:
-        """Whether it is one of these rows of the element-wise table, straight on two inputs."""
         operands = {arg.value if arg.op == "input" else None for arg in self.formula.args}
         return self.formula.op in rows and operands == {0, 1}
 

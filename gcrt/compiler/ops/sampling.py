@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core import sampling
 from ...core.errors import UnsupportedError, require
+from ...core.layout import Layout
 from ...core.sampling import AnyTaps, LiveTaps, PadMode, Taps, only_copy
 from ...core.sizes import same
 from ...core.types import F32, I32, Shape, Spec
@@ -90,14 +91,18 @@ class Pad(Op):
         require(x.size, f"an empty tensor cannot be padded in the mode {self.mode!r}")
         return np.pad(x, amounts, self.mode)
 
-    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        axes = enumerate(zip(inputs[0].shape, self.before, self.after))
+    def as_resample(self, shape: Shape) -> Resample:
+        """Return the same work, for an input of `shape`, as tables of indices."""
+        axes = enumerate(zip(shape, self.before, self.after))
         taps = {
             axis: sampling.taps_for(before + n + after, sampling.padded, n, before, after, self.mode)
             for axis, (n, before, after) in axes
             if not same(before + after, 0)
         }
-        return resample(device, Operand(inputs[0]), outputs[0], taps, self.value)
+        return Resample(taps, self.value)
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        return self.as_resample(inputs[0].shape).lower(device, inputs, outputs)
 
     @classmethod
     def examples(cls) -> Iterator[Example]:
@@ -166,3 +171,30 @@ class GridSample(Op):
     def examples(cls) -> Iterator[Example]:
         yield Example(cls(2, "zeros", False), [sample(2, 5, 3, 4), sample(2, 3, 2, 2)])
         yield Example(cls(4, "reflection", True), [sample(1, 2, 3, 1, 4), 2 * sample(1, 2, 2, 3, 3)])
+
+
+@dataclass(frozen=True)
+class Margin(Pad):
+    """A `Pad` whose readers mask the padding out, so that it may hold anything.
+
+    The input's producer writes into the larger tensor, and no kernel is left to run.
+    """
+
+    fusable = False
+    hosts_inputs = True
+
+    def homes(self, inputs: Sequence[Spec], output: Layout) -> Sequence[Layout | None]:
+        home: Layout | None = output
+        for axis, (start, extent) in enumerate(zip(self.before, inputs[0].shape)):
+            home = home and home.slice(axis, start, extent)
+        return [home]
+
+    def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
+        (src,) = inputs
+        dst = outputs[0].view
+        (home,) = self.homes([src.spec], dst.layout)
+        return [] if home and src.same_elements(dst.laid_out(home)) else super().lower(device, inputs, outputs)
+
+    @classmethod
+    def examples(cls) -> Iterator[Example]:
+        yield Example(cls((0, 0, 0), (0, 0, 3)), [sample(2, 3, 6)])

@@ -120,9 +120,13 @@ class Slice(ViewOp):
     sliced_axis = like_input
 
     @classmethod
-    def along(cls, shape: Shape, axis: int, indices: range) -> "Slice":
-        span = Span(indices.start, len(indices), indices.step)
+    def along(cls, shape: Shape, axis: int, span: Span) -> "Slice":
+        """Return the slice that keeps `span` of one axis of `shape`, and all of the others."""
         return cls(tuple(span if i == axis else Span(0, n) for i, n in enumerate(shape)))
+
+    def cut_axes(self, shape: Shape) -> list[int]:
+        """Return the axes that the slice does not keep as they are, for an input of `shape`."""
+        return [axis for axis, span in enumerate(self.spans) if not same(span, Span(0, shape[axis]))]
 
     def infer(self, x: Spec) -> Spec:
         return Spec(tuple(span.length for span in self.spans), x.dtype)

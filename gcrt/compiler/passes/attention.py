@@ -15,8 +15,7 @@ from ..graph import Graph
 from ..nodes import Node, Tensor
 from ..ops import Concat, Expand, Fused, MatMul, Op, Pointwise, Reshape, Slice, Softmax, Transpose
 from ..ops.attention import Attention
-from .absorbing import add_before, sole_fronts
-from .blocks import blocks_beyond
+from .editing import add_before, merge_if_fits, operand_term, sole_fronts, with_operands, with_store_of
 
 _SHORT_FORMULA = 12  # terms, of a mask that is worked out again rather than stored
 
@@ -34,14 +33,13 @@ class _Found(NamedTuple):
 def fuse_attention(graph: Graph, device: Device) -> None:
     """After fusion has made scale and mask a formula. The nodes that it replaces are left to `remove_unused`."""
     fronts = sole_fronts(graph)
-    nodes: list[Node] = []
+    earlier = {}
     for node in graph.nodes():
         graph.work_on(node.name)
         found = _find(fronts, node) if isinstance(node.op.core, MatMul) else None
         if found and _suits(device, found):
-            nodes += _replace(device, found)
-        nodes.append(node)
-    graph.set_nodes(nodes)
+            earlier[node] = _replace(device, found)
+    graph.insert_before(earlier)
 
 
 def _find(fronts: dict[Node, Node], last: Node) -> _Found | None:
@@ -50,9 +48,8 @@ def _find(fronts: dict[Node, Node], last: Node) -> _Found | None:
         return front if front and isinstance(front.op.core, kind) else None
 
     def regrouping(node: Node) -> Node | None:
-        front = fronts.get(node)
-        is_reshape = front and isinstance(front.op, Reshape)
-        return front if front and is_reshape and same(front.inputs[0].shape[-2:], node.inputs[0].shape[-2:]) else None
+        front = sole_source(node, Reshape)
+        return front if front and same(front.inputs[0].shape[-2:], node.inputs[0].shape[-2:]) else None
 
     def mapping(node: Node) -> Node | None:
         front = sole_source(node, Pointwise)
@@ -156,16 +153,9 @@ def _replace(device: Device, found: _Found) -> list[Node]:
     assert isinstance(softmax.op.core, Softmax)
     zero_if_masked, zero_if_nan = softmax.op.core.zero_if_masked, isinstance(softmax.op, Fused)
     for formula, operands in (_with_masks_inside(scoring, extras, shape), (scoring, extras)):
-        op: Op = Attention(formula, key_term, zero_if_masked, zero_if_nan, bool(sinks), query_term, stack)
+        op = Attention(formula, key_term, zero_if_masked, zero_if_nan, bool(sinks), query_term, stack)
         inputs = factors + operands + ([sinks] if sinks else [])
-        if isinstance(last.op, Fused):
-            op = Fused(op, len(inputs), last.op.formula)
-            inputs += last.inputs[2:]
-        if not blocks_beyond(device, op, inputs):
-            last.op = op
-            last.inputs = inputs
-            for earlier in (softmax, *reversed(steps), product):
-                last.absorb(earlier)
+        if merge_if_fits(device, last, with_store_of(last, op, inputs), [softmax, *reversed(steps), product]):
             return views
     return []
 
@@ -211,9 +201,9 @@ def _fits_both(mask: Tensor, a: Shape, b: Shape) -> bool:
 
 def _before_repeating(x: Tensor) -> Tensor:
     """Heads that share their keys are exported as a broadcast, and a reshape that would copy it."""
-    if x.producer and isinstance(x.producer.op, Reshape):
-        (source,) = x.producer.inputs
-        if source.producer and isinstance(source.producer.op, Expand) and same(source.shape[-2:], x.shape[-2:]):
+    if reshape := x.made_by(Reshape):
+        (source,) = reshape.inputs
+        if source.made_by(Expand) and same(source.shape[-2:], x.shape[-2:]):
             return source
     return x
 
@@ -230,19 +220,10 @@ def _with_masks_inside(
         mask = x.producer
         is_square = same(math.prod(x.shape[-2:]), math.prod(shape[-2:])) and x.rank >= 2
         if not (is_square and mask and isinstance(mask.op, Pointwise)):
-            return operand(x)
-        has_square_input = any(same(each.spec.size, x.spec.size) and not _is_broadcast(each) for each in mask.inputs)
+            return operand_term(x, operands)
+        has_square_input = any(same(each.spec.size, x.spec.size) and not each.made_by(Expand) for each in mask.inputs)
         if has_square_input or len(mask.op.formula.terms()) > _SHORT_FORMULA:
-            return operand(x)
-        return mask.op.formula.substitute(dict(enumerate(map(operand, mask.inputs))))
-
-    def operand(x: Tensor) -> Formula:
-        if x not in operands:
-            operands.append(x)
-        return Formula.input(1 + operands.index(x), x.dtype)
+            return operand_term(x, operands)
+        return with_operands(mask.op.formula, mask.inputs, {}, operands, first=1)
 
     return scoring.substitute(dict(enumerate(map(term, extras), start=1))), operands
-
-
-def _is_broadcast(x: Tensor) -> bool:
-    return bool(x.producer and isinstance(x.producer.op, Expand))

@@ -13,9 +13,9 @@ from ...gl.limits import Device
 from ...kernels.products.attention import is_worth_a_survey
 from ..graph import Graph
 from ..nodes import Node, Tensor, constant
-from ..ops import Fused, Op
 from ..ops.attention import Attention, Reach
 from .blocks import blocks_beyond
+from .editing import merge_if_fits, split_inputs, with_store_of
 
 # Keys are skipped only in runs in which no score can pass this before the mask. Even a mask of -10000 then hides a key.
 _HIGHEST_SCORE = 4096.0
@@ -112,9 +112,6 @@ def _reach_tensor(device: Device, name: str, op: Reach, masks: list[Tensor], nod
 
 def _attach(device: Device, node: Node, reach: Tensor, place: int, bound: float) -> None:
     assert isinstance(node.op.core, Attention)
-    op: Op = replace(node.op.core, bound=bound)
-    if isinstance(node.op, Fused):
-        op = Fused(op, node.op.arity + 1, node.op.formula)
-    inputs = [*node.inputs[:place], reach, *node.inputs[place:]]
-    if not blocks_beyond(device, op, inputs):
-        node.op, node.inputs = op, inputs
+    inputs, _ = split_inputs(node)
+    inputs.insert(place, reach)
+    merge_if_fits(device, node, with_store_of(node, replace(node.op.core, bound=bound), inputs))

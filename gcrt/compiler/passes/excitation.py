@@ -1,18 +1,14 @@
 """Finds squeeze-and-excite: the mean of each plane, and two small products after it."""
 
-from dataclasses import replace
-
 from ...core.sizes import is_live, same
 from ...core.types import F32
 from ...gl.limits import Device
 from ...kernels.reductions.excite import pays_to_excite
 from ..graph import Graph
 from ..nodes import Node
-from ..ops import Conv, Fused, MatMul, Op, Reduce, Reshape
-from ..ops.excite import Excite
-from .absorbing import sole_fronts
-from .blocks import blocks_beyond
-from .fusion import Merged
+from ..ops import Conv, Fused, MatMul, Reduce, Reshape
+from ..ops.chained import Excite
+from .editing import Merged, drop_absorbed, merge_if_fits, sole_fronts, split_inputs, with_store_of
 
 
 def merge_excitations(graph: Graph, device: Device) -> None:
@@ -25,14 +21,9 @@ def merge_excitations(graph: Graph, device: Device) -> None:
         chain = [first]
         while chain[-1] in fronts and (len(chain) == 1 or isinstance(chain[-1].op, Reshape)):
             chain.append(fronts[chain[-1]])
-        merged = _merged(device, chain[-1], first, node)
-        if merged and not blocks_beyond(device, *merged):
-            node.op, node.inputs = merged
-            for front in chain:
-                node.absorb(front)
+        if merge_if_fits(device, node, _merged(device, chain[-1], first, node), chain):
             absorbed.update(chain)
-    graph.set_nodes(node for node in graph.nodes() if node not in absorbed)
-    graph.declined = {pair: reason for pair, reason in graph.declined.items() if absorbed.isdisjoint(pair)}
+    drop_absorbed(graph, absorbed)
 
 
 def _sides(node: Node) -> tuple[int, int] | None:
@@ -64,7 +55,6 @@ def _merged(device: Device, pool: Node, first: Node, node: Node) -> Merged | Non
         return None
     second = node.op.core
     assert isinstance(first.op, Conv | MatMul | Fused) and isinstance(second, Conv | MatMul)
-    op: Op = Excite(channels_last, means.shape[1:], first.op, len(first.inputs), second)
-    if isinstance(node.op, Fused):
-        op = replace(node.op, op=op, arity=len(first.inputs) + node.op.arity - 1)
-    return op, [x, *first.inputs[1:], *node.inputs[1:]]
+    op = Excite(channels_last, means.shape[1:], first.op, len(first.inputs), second)
+    own, _ = split_inputs(node)
+    return with_store_of(node, op, [x, *first.inputs[1:], *own[1:]])

@@ -13,17 +13,12 @@ from ..graph import Graph
 from ..nodes import Node, Tensor
 from ..ops import Pointwise
 from ..ops.views import ViewOp
+from .editing import with_operands
 from .moves import only_moves
 
 
 def remove_unused(graph: Graph) -> None:
-    needed = set(graph.outputs())
-    kept = []
-    for node in reversed(graph.nodes()):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            kept.append(node)
-    graph.set_nodes(reversed(kept))
+    graph.set_nodes(graph.nodes_behind(graph.outputs()))
 
 
 def fold_constants(graph: Graph) -> None:
@@ -59,11 +54,7 @@ def _inline_scalars(node: Node) -> None:
     scalars = {tensor: term for tensor in node.inputs if (term := _scalar(tensor))}
     remaining = list(dict.fromkeys(tensor for tensor in node.inputs if tensor not in scalars))
     if remaining and same(broadcast_shapes(tensor.shape for tensor in remaining), node.outputs[0].shape):
-        terms = {
-            index: scalars.get(tensor) or Formula.input(remaining.index(tensor), tensor.dtype)
-            for index, tensor in enumerate(node.inputs)
-        }
-        node.op = Pointwise(node.op.formula.substitute(terms))
+        node.op = Pointwise(with_operands(node.op.formula, node.inputs, scalars, remaining, first=0))
         node.inputs = remaining
 
 

@@ -14,11 +14,11 @@ from ..graph import Graph
 from ..nodes import Node, Tensor, constant
 from ..ops import Conv, CumSum, Fused, MatMul, Op, Pointwise, Reduce
 from .blocks import blocks_beyond
+from .editing import Merged, split_inputs, with_operands
 
 _MAX_OPERATIONS = 64  # keeps shaders small, whatever the length of a chain
-_LARGEST_FOLDED = 1e18
+LARGEST_FOLDED = 1e18  # of a scale or a shift, so that its product with a weight stays finite
 
-Merged = tuple[Op, list[Tensor]]
 Rule = Callable[[Node, Node], Merged | None]
 
 
@@ -41,7 +41,7 @@ def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
     if not is_per_channel or weights.value is None or shift is None or x.dtype != np.float32:
         return None
     values = np.reshape(other.value, channels)
-    if not (abs(values) < _LARGEST_FOLDED).all():  # infinite weights would make NaN of sums that are only infinite
+    if not (abs(values) < LARGEST_FOLDED).all():  # infinite weights would make NaN of sums that are only infinite
         return None
 
     on_bias = Formula(op.formula.op, x.dtype, (Formula.input(0), Formula.input(1)))
@@ -58,20 +58,15 @@ def splice_formula(producer: Node, consumer: Node) -> Merged | None:
     result = producer.outputs[0]
     if not (isinstance(consumer.op, Pointwise) and producer.op.fusable and _keeps_shape(producer, consumer)):
         return None
+    formula = consumer.op.formula
     if isinstance(producer.op, Pointwise):
-        base, arity, first = None, 0, producer.op.formula
-    else:
-        fused = as_fused(producer)
-        base, arity, first = fused.op, fused.arity, fused.formula
-    extras = producer.inputs[arity:]
-    extras += [t for t in dict.fromkeys(consumer.inputs) if t is not result and t not in extras]
-    first_extra = 0 if base is None else 1  # input 0 of a fused formula is the operator's result
-    terms = {
-        index: first if t is result else Formula.input(first_extra + extras.index(t), t.dtype)
-        for index, t in enumerate(consumer.inputs)
-    }
-    formula = consumer.op.formula.substitute(terms)
-    return Pointwise(formula) if base is None else Fused(base, arity, formula), producer.inputs[:arity] + extras
+        operands = list(producer.inputs)
+        formula = with_operands(formula, consumer.inputs, {result: producer.op.formula}, operands, first=0)
+        return Pointwise(formula), operands
+    fused = as_fused(producer)
+    own, operands = split_inputs(producer)
+    formula = with_operands(formula, consumer.inputs, {result: fused.formula}, operands, first=1)
+    return Fused(fused.op, fused.arity, formula), own + operands
 
 
 def as_fused(node: Node) -> Fused:
@@ -94,7 +89,7 @@ def splice_operand(producer: Node, consumer: Node) -> Merged | None:
     result = producer.outputs[0]
     if not (isinstance(producer.op, Pointwise) and isinstance(op, Fused) and _keeps_shape(producer, consumer)):
         return None
-    own, extras = consumer.inputs[: op.arity], consumer.inputs[op.arity :]
+    own, extras = split_inputs(consumer)
     if result in own:
         return None
     merged = list(dict.fromkeys([*(t for t in extras if t is not result), *producer.inputs]))

@@ -3,7 +3,6 @@
 Each rule moves a `Dequantize` from a node's inputs to its result, until it meets the `Quantize` that undoes it.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,10 @@ from ..builder import Builder
 from ..graph import Graph
 from ..integer_nodes import Factor, dequantize, product, requantize, sums_fit
 from ..nodes import Node, Tensor, constant
-from ..ops import Concat, Conv, Gather, MatMul, Pad, Pointwise, Pool, Resample
+from ..ops import Concat, Conv, Gather, MatMul, Pad, Pool, Resample
 from ..ops.integer import Dequantize, Quantize, QuantizedProduct, Uncenter
 from ..ops.views import ViewOp
+from .moves import with_fill
 from .rewriting import rewrite
 
 
@@ -65,19 +65,20 @@ def _collapsed(values: np.ndarray) -> np.ndarray:
 
 
 def _source(b: Builder, x: Tensor) -> _Source | None:
-    if not (x.producer and isinstance(x.producer.op, Dequantize) and x.spec.size):
+    node = x.made_by(Dequantize)
+    if not (node and x.spec.size):
         return None
-    parameters = _parameters(b, x.producer)
-    return parameters and _Source(x.producer.inputs[0], *parameters)
+    parameters = _parameters(b, node)
+    return parameters and _Source(node.inputs[0], *parameters)
 
 
 def _dynamic_source(x: Tensor) -> tuple[Factor, Tensor] | None:
     """The codes and the scale behind a float32 tensor that was quantized to its own range."""
-    if not (x.producer and isinstance(x.producer.op, Dequantize) and x.dtype == F32):
+    node = x.made_by(Dequantize)
+    if not (node and x.dtype == F32):
         return None
-    codes, scale, zero = x.producer.inputs
-    is_dynamic = codes.producer and isinstance(codes.producer.op, Uncenter)
-    return (Factor(codes, zero), scale) if is_dynamic and scale.rank == zero.rank == 0 else None
+    codes, scale, zero = node.inputs
+    return (Factor(codes, zero), scale) if codes.made_by(Uncenter) and scale.rank == zero.rank == 0 else None
 
 
 def _scaled(total: Formula, first: Formula, second: Formula) -> Formula:
@@ -176,7 +177,7 @@ def _add_bias(b: Builder, x: Tensor, bias: Tensor, shape: tuple[int, ...]) -> Te
 
 def _add_to_sums(b: Builder, node: Node) -> Tensor | None:
     """The bias of a matrix product is a node of its own."""
-    if not (isinstance(node.op, Pointwise) and node.op.is_just("add") and len(node.inputs) == 2):
+    if not (node.op.is_just("add") and len(node.inputs) == 2):
         return None
     x, bias = node.inputs
     return _add_bias(b, x, bias, bias.shape)
@@ -187,15 +188,14 @@ def _scale_sums(b: Builder, node: Node) -> Tensor | None:
     if not _is_float_product(node):
         return None
     total, scales = node.inputs
-    sums = total.producer and total.producer.inputs[0].producer
-    if not (sums and isinstance(sums.op, QuantizedProduct) and scales.producer and _is_float_product(scales.producer)):
+    sums = total.producer and total.producer.inputs[0].made_by(QuantizedProduct)
+    if not (sums and scales.producer and _is_float_product(scales.producer)):
         return None
     return None if b.is_constant(scales) else b.map(_scaled, total, *scales.producer.inputs)
 
 
 def _is_float_product(node: Node) -> bool:
-    is_product = isinstance(node.op, Pointwise) and node.op.is_just("mul") and len(node.inputs) == 2
-    return is_product and node.outputs[0].dtype == F32
+    return node.op.is_just("mul") and len(node.inputs) == 2 and node.outputs[0].dtype == F32
 
 
 def _move_integers(b: Builder, node: Node) -> Tensor | None:
@@ -207,11 +207,7 @@ def _move_integers(b: Builder, node: Node) -> Tensor | None:
         return None
     if not all(other and other.encodes_like(first.scale, first.zero, first.q.dtype) for other in others):
         return None
-    if isinstance(op, Pad):
-        op = replace(op, value=int(first.zero))
-    elif isinstance(op, Resample):
-        op = replace(op, fill=int(first.zero))
-    return first.real(b, b.add(op, *(source.q for source in sources if source)))
+    return first.real(b, b.add(with_fill(op, int(first.zero)), *(source.q for source in sources if source)))
 
 
 def _gather_integers(b: Builder, node: Node) -> Tensor | None:

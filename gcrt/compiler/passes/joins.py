@@ -5,14 +5,14 @@ from itertools import groupby
 
 import numpy as np
 
-from ...core.sampling import OUTSIDE, Taps, only_copy, padded
+from ...core.sampling import OUTSIDE, Taps, only_copy
 from ...core.sizes import hint, is_live, same
 from ...core.spans import Span
 from ...gl.limits import Device
 from ..graph import Graph
 from ..nodes import Node, Tensor
 from ..ops import Concat, Pad, Resample, Reshape, Slice
-from .absorbing import sole_fronts
+from .editing import sole_fronts
 from .folding import remove_unused
 from .placement import sliced_axes
 
@@ -65,8 +65,7 @@ def _source_and_span(tensor: Tensor, axis: int) -> tuple[Tensor, Span]:
     node = tensor.producer
     if node and isinstance(node.op, Slice) and not is_live(node.op.spans[axis], node.inputs[0].shape[axis]):
         (source,) = node.inputs
-        others = [(span, Span(0, n)) for i, (span, n) in enumerate(zip(node.op.spans, source.shape)) if i != axis]
-        if all(same(*pair) for pair in others):
+        if set(node.op.cut_axes(source.shape)) <= {axis}:
             return source, node.op.spans[axis]
     return tensor, Span(0, tensor.shape[axis])
 
@@ -132,11 +131,10 @@ def _stack(front: Node, node: Node) -> list[Node]:
 def _copying_tables(node: Node) -> tuple[dict[int, Taps], float] | None:
     """The fixed tables of a node that only copies by them, and what it fills in."""
     op = node.op
+    if isinstance(op, Pad) and op.mode != "constant" and not node.is_live and node.inputs[0].spec.size:
+        op = op.as_resample(node.inputs[0].shape)
     if isinstance(op, Resample) and not op.is_live and only_copy(op.taps.values()):
         return {axis: table.now for axis, table in op.taps.items()}, op.fill
-    if isinstance(op, Pad) and op.mode != "constant" and not node.is_live and node.inputs[0].spec.size:
-        axes = enumerate(zip(node.inputs[0].shape, op.before, op.after))
-        return {axis: padded(n, before, after, op.mode) for axis, (n, before, after) in axes if before or after}, 0
     return None
 
 

@@ -1,7 +1,6 @@
 """A short formula that no store could take, such as a norm and an activation, joins the convolution that reads it."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 from ...compiled.config import GraphConfig
@@ -10,10 +9,9 @@ from ...core.types import F32
 from ...gl.limits import Device
 from ..graph import Graph
 from ..nodes import Node
-from ..ops import Conv, Fused, Op, Pointwise
+from ..ops import Conv, Fused, Pointwise
 from ..ops.prepared import Prepared
-from .absorbing import absorb_fronts
-from .fusion import Merged
+from .editing import Merged, absorb_fronts, split_inputs, with_store_of
 
 _CHEAP = ("add", "sub", "mul", "min", "max", "leaky_relu")
 _MOST_OPERATIONS = 5
@@ -44,8 +42,5 @@ def _merged(in_halves: bool, device: Device, front: Node, node: Node) -> Merged 
 
     operands = whole + [tensor for tensor in front.inputs if tensor is not whole[0]]
     term = front.op.formula.renumbered(lambda index: operands.index(front.inputs[index]))
-    arity = node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
-    op: Op = Prepared(conv, arity, term)
-    if isinstance(node.op, Fused):
-        op = replace(node.op, op=op, arity=arity + len(operands) - 1)
-    return op, [operands[0], *node.inputs[1:arity], *operands[1:], *node.inputs[arity:]]
+    own, _ = split_inputs(node)
+    return with_store_of(node, Prepared(conv, len(own), term), [operands[0], *own[1:], *operands[1:]])

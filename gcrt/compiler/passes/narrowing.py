@@ -17,9 +17,9 @@ from ..graph import Graph
 from ..nodes import Node, Tensor, constant
 from ..ops import Fused, MatMul, Normalize, Pointwise, Reshape, Slice, Transpose
 from ..ops.attention import Attention
-from ..ops.normed_product import NormedMatMul
 from ..ops.packed import PackedMatMul
-from .absorbing import add_before
+from ..ops.prepared import NormedMatMul
+from .editing import add_before
 
 _Axes = list[int | None]  # for each input, the axis that has the rows. None if each row needs all of that input
 
@@ -67,7 +67,7 @@ def skip_dropped_rows(graph: Graph) -> None:
 
 def _kept_rows(op: Slice, shape: Shape) -> _Rows | None:
     """None unless it cuts one axis, to at most half. The last axis does not count, as its neighbours share vectors."""
-    cuts = [_Rows(axis, span) for axis, span in enumerate(op.spans) if not same(span, Span(0, shape[axis]))]
+    cuts = [_Rows(axis, op.spans[axis]) for axis in op.cut_axes(shape)]
     if len(cuts) != 1:
         return None
     axis, span = cuts[0]
@@ -76,7 +76,7 @@ def _kept_rows(op: Slice, shape: Shape) -> _Rows | None:
 
 
 def _cut(node: Node, earlier: list[Node], tensor: Tensor, rows: _Rows) -> Tensor:
-    op = Slice(tuple(rows.span if axis == rows.axis else Span(0, n) for axis, n in enumerate(tensor.shape)))
+    op = Slice.along(tensor.shape, *rows)
     if tensor.value is not None and not op.is_live:
         return constant(op.reference(np.asarray(tensor.value)), name=tensor.name)
     return add_before(node, earlier, op, tensor)

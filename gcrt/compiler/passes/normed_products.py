@@ -18,11 +18,12 @@ from ...kernels.products.staged import can_normalize
 from ..graph import Graph
 from ..nodes import Node, Tensor, constant
 from ..ops import MatMul, Normalize, Pointwise, Reshape
-from ..ops.normed_product import NormedMatMul
+from ..ops.prepared import NormedMatMul
+from .editing import add_before
+from .fusion import LARGEST_FOLDED
 
 _MOST_PRODUCTS = 1 << 24  # for each core
 _FEW_ROWS = 8  # only the staged product takes a norm, and for so few rows another may be faster
-_LARGEST_FOLDED = 1e18  # of a scale or a shift, so that its product with a weight stays finite
 
 
 class _Affine(NamedTuple):
@@ -41,7 +42,7 @@ def fold_norms(graph: Graph, device: Device) -> None:
     def readers(node: Node) -> list[Node]:
         return [] if node.outputs[0] in outputs else list(consumers.get(node.outputs[0], ()))
 
-    folded: dict[Node, list[Node]] = {}  # what stands for each product
+    folded: dict[Node, list[Node]] = {}  # the new nodes in front of each product
     for norm in graph.nodes():
         if not _suits(device, norm):
             continue
@@ -52,7 +53,7 @@ def fold_norms(graph: Graph, device: Device) -> None:
         shares_weights = any(len(consumers[node.inputs[-1]]) > 1 for node in after)  # each would need its own copy
         if after and not shares_weights and _pays(device, affine.nodes[-1].outputs[0], after):
             folded |= {product: _fold(affine, product, readers(product)) for product in after}
-    graph.set_nodes([new for node in graph.nodes() for new in folded.get(node, [node])])
+    graph.insert_before(folded)
 
 
 def _suits(device: Device, norm: Node) -> bool:
@@ -68,9 +69,9 @@ def _extended(affine: _Affine, node: Node) -> _Affine | None:
     rows = nodes[-1].outputs[0]
     if isinstance(node.op, Reshape) and same(node.op.shape[-1:], rows.shape[-1:]):
         return _Affine([*nodes, node], scale, shift)
-    if isinstance(node.op, Pointwise) and node.op.is_just("mul") and (factor := _vector(node, rows)) is not None:
+    if node.op.is_just("mul") and (factor := _vector(node, rows)) is not None:
         return _Affine([*nodes, node], scale * factor, shift * factor)
-    if isinstance(node.op, Pointwise) and node.op.is_just("add") and (term := _vector(node, rows)) is not None:
+    if node.op.is_just("add") and (term := _vector(node, rows)) is not None:
         return _Affine([*nodes, node], scale, shift + term)
     return None
 
@@ -81,7 +82,7 @@ def _vector(node: Node, rows: Tensor) -> np.ndarray | None:
     if other.value is None or other.rank > rows.rank or other.shape != (1,) * (other.rank - 1) + rows.shape[-1:]:
         return None
     values = np.ravel(other.value)
-    return values if (abs(values) < _LARGEST_FOLDED).all() else None
+    return values if (abs(values) < LARGEST_FOLDED).all() else None
 
 
 def _pays(device: Device, rows: Tensor, products: list[Node]) -> bool:
@@ -112,15 +113,13 @@ def _fold(affine: _Affine, product: Node, readers: list[Node]) -> list[Node]:
     product.op, product.inputs = NormedMatMul(norm.op.epsilon, norm.op.centre), [x, constant(derive(scaled, operands))]
     product.sources = {name: None for node in (*affine.nodes, product) for name in node.sources}
     if not affine.shift.any():
-        return [*nodes, product]
+        return nodes
 
     shift = affine.shift @ np.asarray(weights)
     adder = readers[0] if len(readers) == 1 else product
-    if isinstance(adder.op, Pointwise) and adder.op.is_just("add") and (bias := _vector(adder, result)) is not None:
+    if adder.op.is_just("add") and (bias := _vector(adder, result)) is not None:
         adder.inputs = [result, constant(bias + shift)]
-        return [*nodes, product]
-    unshifted = Node(
-        product.name, product.op, product.inputs, [Tensor(result.name, *result.spec)], dict(product.sources)
-    )
-    product.op, product.inputs = Pointwise(Formula.input(0) + Formula.input(1)), [*unshifted.outputs, constant(shift)]
-    return [*nodes, unshifted, product]
+        return nodes
+    unshifted = add_before(product, nodes, product.op, *product.inputs)
+    product.op, product.inputs = Pointwise(Formula.input(0) + Formula.input(1)), [unshifted, constant(shift)]
+    return nodes

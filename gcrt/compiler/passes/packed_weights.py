@@ -25,7 +25,7 @@ def _unpacking(matrix: Tensor, row_axis: int) -> Node | None:
     while source.producer and isinstance(source.producer.op, ViewOp):
         views.insert(0, source.producer.op)
         source = source.producer.inputs[0]
-    if not (source.producer and isinstance(source.producer.op, Unpack)) or is_live(source.shape, matrix.shape):
+    if not source.made_by(Unpack) or is_live(source.shape, matrix.shape):
         return None
     layout: Layout | None = Layout.dense(source.shape)
     for op in views:

@@ -12,13 +12,13 @@ from ..graph import Graph
 from ..nodes import Node, Tensor, constant
 from ..ops import Pad, Pointwise, Reshape
 from ..ops.integer import QuantizedProduct, conv_of
-from ..ops.margin import Margin
+from ..ops.sampling import Margin
+from .editing import sole_readers
 
 
 def fold_padding(graph: Graph) -> None:
     """A `Pad` that no node reads any more is left to `remove_unused`."""
-    consumers = graph.consumers()
-    outputs = set(graph.outputs())
+    readers = sole_readers(graph)
     for node in graph.nodes():
         if isinstance(node.op, Pad) and same(node.inputs[0].shape, node.outputs[0].shape):
             node.op = Reshape(node.outputs[0].shape)  # a later node has shown the amounts to be 0
@@ -26,7 +26,7 @@ def fold_padding(graph: Graph) -> None:
             pass
         if isinstance(node.op, Pointwise):
             for tensor in list(node.inputs):
-                if consumers[tensor] == {node} and tensor not in outputs:
+                if readers.get(tensor) is node:
                     _into_mask(node, tensor)
 
 

@@ -1,6 +1,6 @@
 """Exporters spell layer norm, group norm and softmax out in many nodes. This pass finds them, and puts one node back.
 
-GELU needs no pattern: its nodes are all element-wise, so fusion makes them one formula.
+GELU is not among them: its nodes are all element-wise, so fusion makes them one formula, which gelu.py shortens.
 """
 
 import math
@@ -59,14 +59,13 @@ class _Subject(NamedTuple):
 
 def recognize_patterns(graph: Graph) -> None:
     """After constants are folded and before fusion. The nodes that it makes needless are left to `remove_unused`."""
-    nodes = []
+    earlier = {}
     for node in graph.nodes():
         if isinstance(node.op, Pointwise):
-            nodes += _replace(node)
+            earlier[node] = _replace(node)
         elif isinstance(node.op, Reshape):
-            nodes += _regroup(node)
-        nodes.append(node)
-    graph.set_nodes(nodes)
+            earlier[node] = _regroup(node)
+    graph.insert_before(earlier)
 
 
 def _replace(node: Node) -> list[Node]:
@@ -206,10 +205,10 @@ def _is_float_or_number(term: Formula) -> bool:
 
 def _origin(tensor: Tensor) -> Tensor:
     """The same values before a broadcast, or before a squeeze that was undone."""
-    if tensor.producer and isinstance(tensor.producer.op, Expand):
-        tensor = tensor.producer.inputs[0]
+    if expand := tensor.made_by(Expand):
+        tensor = expand.inputs[0]
     earlier = tensor
     for _ in range(2):
-        if earlier.producer and isinstance(earlier.producer.op, Reshape):
-            earlier = earlier.producer.inputs[0]
+        if reshape := earlier.made_by(Reshape):
+            earlier = reshape.inputs[0]
     return earlier if same(earlier.shape, tensor.shape) else tensor

@@ -9,7 +9,7 @@ from ...runtime.storage import View
 from ..graph import Graph
 from ..nodes import Tensor
 from ..ops import Concat, Pointwise, Reshape
-from ..ops.views import ViewOp
+from .moves import only_rearranges
 
 
 def sliced_axes(graph: Graph) -> dict[Tensor, int | None]:
@@ -59,7 +59,7 @@ def in_place(graph: Graph) -> dict[Tensor, list[Tensor]]:
     last_reader = {tensor: node for node in graph.nodes() for tensor in node.inputs}
     shared = {*graph.inputs(), *graph.outputs()}
     for node in graph.nodes():
-        if isinstance(node.op, ViewOp) or node.op.hosts_inputs:
+        if only_rearranges(node.op):
             shared.update(node.inputs, node.outputs)
     return {
         node.outputs[0]: [t for t in node.inputs if t.producer and t not in shared and last_reader[t] is node]

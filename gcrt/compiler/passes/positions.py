@@ -4,7 +4,7 @@ A half is off by up to a 2,000th of its value. That is noise in a feature, but a
 A position is known by where it comes from, or by what is done with it. Either trail ends at a layer.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
 import numpy as np
@@ -15,10 +15,11 @@ from ..graph import Graph
 from ..nodes import Node, Tensor
 from ..ops import Conv, Fused, Gather, LinearAttention, MatMul, Normalize, Pointwise, Recurrent, Softmax
 from ..ops.attention import Attention
+from ..ops.chained import Separable
 from ..ops.integer import QuantizedProduct
 from ..ops.packed import PackedMatMul
-from ..ops.row_product import RowProduct
-from ..ops.separable import Separable
+from ..ops.prepared import RowProduct
+from .editing import split_inputs
 
 _PRODUCTS = Conv | Separable | MatMul | PackedMatMul | RowProduct | QuantizedProduct | Attention
 LAYERS = _PRODUCTS | LinearAttention | Normalize | Recurrent | Softmax
@@ -50,9 +51,8 @@ def positions(graph: Graph) -> set[Tensor]:
 
 def _own_inputs(node: Node) -> list[Tensor]:
     """Those of the operator itself, and not of its formula."""
-    if isinstance(node.op, Pointwise):
-        return []
-    return node.inputs[: node.op.arity] if isinstance(node.op, Fused) else node.inputs
+    own, _ = split_inputs(node)
+    return [] if isinstance(node.op, Pointwise) else own
 
 
 def _is_layer(node: Node) -> bool:
@@ -174,11 +174,8 @@ def _handed_on(graph: Graph) -> set[Tensor]:
 
 def _read_exactly(formulas: Iterable[Formula]) -> set[int]:
     """The inputs that reach a periodic function or a step."""
-    return {index for formula in formulas for term in _sensitive_terms(formula) for index in term.inputs()}
-
-
-def _sensitive_terms(formula: Formula) -> Iterator[Formula]:
-    return (term for term in formula.terms() if term.op in _PERIODIC + _STEPS or _truncates(term))
+    terms = (term for formula in formulas for term in formula.terms())
+    return {index for term in terms if term.op in _PERIODIC + _STEPS or _truncates(term) for index in term.inputs()}
 
 
 def _truncates(term: Formula) -> bool:

@@ -14,11 +14,11 @@ from ..graph import Graph
 from ..nodes import Node, Tensor
 from ..ops import Conv, Deposit, Fused, Normalize, Op, Pad, Pointwise, Resample, Scatter, Softmax
 from ..ops.attention import Attention
-from ..ops.row_product import RowProduct
-from ..ops.separable import Separable
-from ..ops.views import ViewOp
+from ..ops.chained import Separable
+from ..ops.prepared import RowProduct
 from .blocks import blocks_beyond
-from .moves import only_moves
+from .editing import split_inputs
+from .moves import fills, only_moves, only_rearranges
 from .positions import LAYERS, positions
 
 _HALF = np.finfo(F16)
@@ -48,7 +48,7 @@ def declared_halves(graph: Graph) -> set[Tensor]:
 
     caches = set(inputs)  # an input with new parts, which nodes read where the caller gets it
     for node in graph.nodes():
-        if _moves(node) and halves.issuperset(node.inputs):
+        if only_rearranges(node.op) and halves.issuperset(node.inputs):
             halves.update(node.outputs)
         if (only_moves(node.op) or isinstance(node.op, Scatter | Deposit)) and not caches.isdisjoint(node.inputs):
             caches.update(node.outputs)
@@ -60,7 +60,7 @@ def declared_halves(graph: Graph) -> set[Tensor]:
         result = node.outputs[0]
         if result.dtype == F16 and result in consumers and consumers[result] <= moves_to_halves:
             halves.add(result)
-        if _moves(node) and result in halves:
+        if only_rearranges(node.op) and result in halves:
             moves_to_halves.add(node)
     return halves
 
@@ -78,11 +78,11 @@ def half_tensors(graph: Graph, device: Device, keep_float32: Collection[str] = (
             wide.add(node.inputs[0])
         if not kept.isdisjoint(node.sources):
             wide.update(node.outputs, (tensor for tensor in node.inputs if tensor.value is not None))
-        if not _moves(node) and blocks_beyond(device, node.op, node.inputs, reserved=1):
+        if not only_rearranges(node.op) and blocks_beyond(device, node.op, node.inputs, reserved=1):
             wide.update(node.outputs)  # no block is left to report an overflow
 
     # A tensor that is only moved keeps its type, so that the move can be a view.
-    moves = [node for node in graph.nodes() if _moves(node)]
+    moves = [node for node in graph.nodes() if only_rearranges(node.op)]
     for node in reversed(moves):
         if node.outputs[0] in wide:
             wide.update(t for t in _variables(node) if not _is_feature_map(t))
@@ -113,7 +113,8 @@ def _main_operands(graph: Graph) -> set[Tensor]:
     found: set[Tensor] = set()
     for node in graph.nodes():
         if not (node.op.core.statistic or _rearranges_or_maps(node)):
-            found.update(node.inputs[: node.op.arity] if isinstance(node.op, Fused) else node.inputs)
+            own, _ = split_inputs(node)
+            found.update(own)
     return found
 
 
@@ -144,17 +145,14 @@ def _beyond_halves(graph: Graph) -> set[Tensor]:
 
 def _passed_on(node: Node) -> list[Tensor]:
     """The inputs whose size carries over to the result: all but those of a product or a normalisation."""
-    if not isinstance(node.op.core, LAYERS):
-        return node.inputs
-    return node.inputs[node.op.arity :] if isinstance(node.op, Fused) else []
+    _, of_store = split_inputs(node)
+    return of_store if isinstance(node.op.core, LAYERS) else node.inputs
 
 
 def _own_numbers(op: Op) -> Iterator[float]:
     """The operator's constants, less those that only divide, bound or are compared."""
-    if isinstance(op.core, Pad):
-        yield op.core.value
-    if isinstance(op.core, Resample):
-        yield op.core.fill
+    if isinstance(op.core, Pad | Resample):
+        yield from fills(op.core)
     if not isinstance(op, Pointwise | Fused):
         return
     for term in op.formula.terms():
@@ -174,12 +172,8 @@ def overflow_message(node: Node) -> str:
     )
 
 
-def _moves(node: Node) -> bool:
-    return isinstance(node.op, ViewOp) or node.op.hosts_inputs
-
-
 def _rearranges_or_maps(node: Node) -> bool:
-    return _moves(node) or isinstance(node.op, Pointwise)
+    return only_rearranges(node.op) or isinstance(node.op, Pointwise)
 
 
 def _variables(node: Node) -> list[Tensor]:

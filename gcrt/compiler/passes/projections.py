@@ -15,7 +15,7 @@ from ...gl.limits import Device
 from ..graph import Graph
 from ..nodes import Node, Tensor, constant
 from ..ops import Concat, Conv, Pointwise, Resample
-from .absorbing import add_before, sole_fronts
+from .editing import add_before, sole_fronts, sole_readers
 
 _PRODUCTS_PER_DISPATCH = 1024  # that a further dispatch must save, for each invocation that the device runs at once
 _SUM = Pointwise(Formula.input(0) + Formula.input(1))
@@ -23,8 +23,7 @@ _SUM = Pointwise(Formula.input(0) + Formula.input(1))
 
 def project_before_resizing(graph: Graph, device: Device) -> None:
     """Before fusion, which puts the sums on the stores. What it makes needless is left to `remove_unused`."""
-    consumers = graph.consumers()
-    outputs = set(graph.outputs())
+    readers = sole_readers(graph)
     earlier = {}
     for node, front in sole_fronts(graph).items():
         conv, x = node.op, node.inputs[0]
@@ -36,7 +35,7 @@ def project_before_resizing(graph: Graph, device: Device) -> None:
         if is_live(*(part.shape[axis] for part in parts)):
             continue
         least = _PRODUCTS_PER_DISPATCH * device.invocations_to_fill * (len(parts) > 1)
-        private = {part for part in parts if consumers[part] == {reader} and part not in outputs}
+        private = {part for part in parts if readers.get(part) is reader}
         if resized := {part for part in private if _products_saved(part, axis, node.inputs[1].shape[0]) > least}:
             node.sources = front.sources | node.sources
             earlier[node] = _part_by_part(node, conv, parts, resized)

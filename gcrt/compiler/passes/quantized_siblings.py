@@ -7,7 +7,6 @@ vectors along the shared product's columns.
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +16,10 @@ from ...core.sizes import is_live, same
 from ...core.types import F32, I32, computed_type
 from ..graph import Graph
 from ..nodes import Node, Tensor, constant
-from ..ops import Fused, MatMul, Reshape, Slice
+from ..ops import Fused, MatMul
 from ..ops.integer import QuantizedProduct
+from .editing import operand_term, split_inputs
+from .siblings import is_split_next, turn_into_slices
 
 
 class _Layer(NamedTuple):
@@ -45,8 +46,7 @@ def merge_quantized_siblings(graph: Graph) -> None:
     consumers = graph.consumers()
     families: dict[Hashable, list[_Layer]] = defaultdict(list)
     for node in graph.nodes():
-        is_split_next = all(isinstance(each.op, Reshape) for each in consumers.get(node.outputs[0], ()))
-        if is_split_next and (layer := _layer(node)):
+        if is_split_next(node, consumers) and (layer := _layer(node)):
             families[_family(layer)].append(layer)
     earlier = {layers[0].node: [_merge(layers)] for layers in families.values() if len(layers) > 1}
     graph.insert_before(earlier)
@@ -56,8 +56,7 @@ def _layer(node: Node) -> _Layer | None:
     op, product = node.op, node.op.core
     if not (isinstance(op, Fused) and isinstance(product, QuantizedProduct) and isinstance(product.product, MatMul)):
         return None
-    weights, *zeros = node.inputs[1 : op.arity]
-    extras = node.inputs[op.arity :]
+    (_, weights, *zeros), extras = split_inputs(node)
     if weights.value is None or weights.rank != 2 or weights.shape[1] % 4 or op.is_live:
         return None
     is_by_column = all(_is_by_column(tensor) for tensor in zeros)
@@ -110,19 +109,16 @@ def _shared_formula(layers: list[_Layer]) -> tuple[Formula, list[Tensor]]:
     extras: list[Tensor] = []
     shared: dict[Formula, Formula] = {}
 
-    def operand(tensor: Tensor) -> Formula:
-        if tensor not in extras:
-            extras.append(tensor)
-        return Formula.input(1 + extras.index(tensor), tensor.dtype)
-
     for terms in zip(*(layer.formula.terms() for layer in layers)):
         term = terms[0]
         if first.numbers(term) is not None:
             numbers = _by_column(layers, [layer.numbers(own) for layer, own in zip(layers, terms)])
-            is_single = len(numbers) == 1
-            shared[term] = Formula.constant(numbers.item(), term.dtype) if is_single else operand(constant(numbers))
+            if len(numbers) == 1:
+                shared[term] = Formula.constant(numbers.item(), term.dtype)
+            else:
+                shared[term] = operand_term(constant(numbers), extras)
         elif term.op == "input" and term.value:
-            shared[term] = operand(first.extras[int(term.value) - 1])
+            shared[term] = operand_term(first.extras[int(term.value) - 1], extras)
         else:
             shared[term] = replace(term, args=tuple(shared[arg] for arg in term.args))
     return shared[first.formula], extras
@@ -141,7 +137,5 @@ def _merge(layers: list[_Layer]) -> Node:
     result = Tensor(first.name, (*x.shape[:-1], weights.shape[1]), formula.dtype)
     sources = dict.fromkeys(source for layer in layers for source in layer.node.sources)
     shared = Node(first.name, Fused(product, len(factors), formula), factors + extras, [result], sources)
-    for layer, end in zip(layers, accumulate(layer.width for layer in layers)):
-        layer.node.op = Slice.along(result.shape, x.rank - 1, range(end - layer.width, end))
-        layer.node.inputs = [result]
+    turn_into_slices([layer.node for layer in layers], result)
     return shared

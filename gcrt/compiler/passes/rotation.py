@@ -21,19 +21,18 @@ from .blocks import blocks_beyond
 
 def fuse_rotations(graph: Graph, device: Device) -> None:
     """Before fusion. The nodes that it makes needless are left to `remove_unused`."""
-    nodes = []
+    earlier = {}
     for node in graph.nodes():
         if operands := _operands(node):
             graph.work_on(node.name)
-            nodes += _replace(device, node, *operands)
-        nodes.append(node)
-    graph.set_nodes(nodes)
+            earlier[node] = _replace(device, node, *operands)
+    graph.insert_before(earlier)
 
 
 def _arguments(tensor: Tensor, operation: Operation) -> list[tuple[Tensor, ...]]:
     """Both orders of the two tensors whose sum or product this is; none if it is no such thing."""
     node = tensor.producer
-    if node and isinstance(node.op, Pointwise) and len(node.inputs) == 2 and node.op.is_just(operation):
+    if node and len(node.inputs) == 2 and node.op.is_just(operation):
         return list(permutations(node.inputs))
     return []
 
@@ -51,7 +50,7 @@ def _operands(node: Node) -> tuple[Tensor, Tensor, Tensor] | None:
 
 def _is_swapped(swapped: Tensor, x: Tensor) -> bool:
     concat = swapped.producer
-    if not (concat and isinstance(concat.op, Concat) and concat.op.axis == x.rank - 1 and len(concat.inputs) == 2):
+    if not (concat and concat.op == Concat(x.rank - 1) and len(concat.inputs) == 2):
         return False
     negation = concat.inputs[0].producer
     if not (negation and isinstance(negation.op, Pointwise)) or is_live(x.shape[-1]) or x.shape[-1] % 2:
@@ -66,7 +65,7 @@ def _is_swapped(swapped: Tensor, x: Tensor) -> bool:
 def _is_half(part: Tensor, x: Tensor, which: int) -> bool:
     node = part.producer
     half = x.shape[-1] // 2
-    spans = (*(Span(0, size) for size in x.shape[:-1]), Span(which * half, half))
+    spans = Slice.along(x.shape, x.rank - 1, Span(which * half, half)).spans
     return bool(node and isinstance(node.op, Slice) and node.inputs[0] is x and same(node.op.spans, spans))
 
 

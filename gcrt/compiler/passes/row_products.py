@@ -3,8 +3,6 @@
 Every team of its kernel then repeats that work, which pays only where a dispatch costs more than it.
 """
 
-from dataclasses import replace
-
 from ...core.formula import Formula
 from ...core.sizes import same
 from ...core.types import F32
@@ -12,11 +10,10 @@ from ...gl.limits import Device
 from ...kernels.products.teams import suits_teams
 from ..graph import Graph
 from ..nodes import Node
-from ..ops import Fused, MatMul, Normalize, Op, Pointwise
+from ..ops import Fused, MatMul, Normalize, Pointwise
 from ..ops.packed import PackedMatMul
-from ..ops.row_product import RowProduct
-from .absorbing import absorb_fronts
-from .fusion import Merged
+from ..ops.prepared import RowProduct
+from .editing import Merged, absorb_fronts, split_inputs, with_store_of
 
 _SHORT_FORMULA = 12  # terms
 
@@ -43,12 +40,9 @@ def _merged(device: Device, front: Node, node: Node) -> Merged | None:
         return None
     product = node.op.core
     assert isinstance(product, MatMul | PackedMatMul)
-    arity = node.op.arity if isinstance(node.op, Fused) else len(node.inputs)
+    own, _ = split_inputs(node)
     x, *operands = front.inputs
-    op: Op = RowProduct(product, arity, *making)
-    if isinstance(node.op, Fused):
-        op = replace(node.op, op=op, arity=arity + len(operands))
-    return op, [x, *node.inputs[1:arity], *operands, *node.inputs[arity:]]
+    return with_store_of(node, RowProduct(product, len(own), *making), [x, *own[1:], *operands])
 
 
 def _making(front: Node) -> tuple[Formula, float | None] | None:

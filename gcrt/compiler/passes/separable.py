@@ -1,7 +1,5 @@
 """Merges a depthwise convolution into the 1x1 convolution that follows it, where one dispatch is faster than two."""
 
-from dataclasses import replace
-
 from ...core.sizes import hint
 from ...core.types import ceil_div
 from ...gl.limits import Device
@@ -9,11 +7,10 @@ from ...kernels.products.conv import is_depthwise, worth_merging
 from ...kernels.products.problems import Work
 from ..graph import Graph
 from ..nodes import Node
-from ..ops import Conv, Fused, Op
+from ..ops import Conv, Fused
+from ..ops.chained import Separable
 from ..ops.integer import QuantizedProduct, conv_of
-from ..ops.separable import Separable
-from .absorbing import absorb_fronts
-from .fusion import Merged
+from .editing import Merged, absorb_fronts, split_inputs, with_store_of
 
 _MOST_TAPS = 512  # as the merged kernel goes through them for each slice of its sum
 
@@ -51,7 +48,6 @@ def _merged(device: Device, front: Node, node: Node) -> Merged | None:
         return None
     pointwise = node.op.core
     assert isinstance(front.op, Conv | QuantizedProduct | Fused) and isinstance(pointwise, Conv | QuantizedProduct)
-    op: Op = Separable(front.op, len(front.inputs), front.outputs[0].spec, pointwise)
-    if isinstance(node.op, Fused):
-        op = replace(node.op, op=op, arity=len(front.inputs) + node.op.arity - 1)
-    return op, front.inputs + node.inputs[1:]
+    op = Separable(front.op, len(front.inputs), front.outputs[0].spec, pointwise)
+    own, _ = split_inputs(node)
+    return with_store_of(node, op, front.inputs + own[1:])

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from ...core.deferred import Values
 from ...core.formula import Formula
 from ...core.sizes import same
+from ...core.spans import Span
 from ...gl.limits import Device
 from ..graph import Graph
 from ..nodes import Node, Tensor, constant
@@ -38,7 +38,7 @@ def merge_sibling_products(graph: Graph, device: Device) -> None:
     earlier = {}
     for layers in families.values():
         if not _is_gated_pair(device, layers, consumers):
-            layers = [layer for layer in layers if _is_split_next(layer, consumers)]
+            layers = [layer for layer in layers if is_split_next(layer.last, consumers)]
         if len(layers) > 1:
             earlier[layers[0].product] = _merge(layers)
     graph.insert_before(earlier)
@@ -70,15 +70,15 @@ def _layer(node: Node, consumers: dict[Tensor, set[Node]]) -> _Layer | None:
     if len(followers := consumers.get(node.outputs[0], set())) == 1:
         (follower,) = followers
         vectors = [tensor.value for tensor in follower.inputs if same(tensor.shape, (width,))]
-        if isinstance(follower.op, Pointwise) and follower.op.is_just("add") and vectors and vectors[0] is not None:
+        if follower.op.is_just("add") and vectors and vectors[0] is not None:
             last = follower
             bias = vectors[0]
     return _Layer(node, last, bias)
 
 
-def _is_split_next(layer: _Layer, consumers: dict[Tensor, set[Node]]) -> bool:
+def is_split_next(node: Node, consumers: dict[Tensor, set[Node]]) -> bool:
     """As into heads. Any other layer may have a formula to fuse, which a view would block."""
-    return all(isinstance(each.op, Reshape) for each in consumers.get(layer.last.outputs[0], ()))
+    return all(isinstance(each.op, Reshape) for each in consumers.get(node.outputs[0], ()))
 
 
 def _is_gated_pair(device: Device, layers: list[_Layer], consumers: dict[Tensor, set[Node]]) -> bool:
@@ -86,7 +86,7 @@ def _is_gated_pair(device: Device, layers: list[_Layer], consumers: dict[Tensor,
     if len(layers) != 2 or layers[0].width != layers[1].width:
         return False
     followers = [node for layer in layers for node in consumers.get(layer.last.outputs[0], ())]
-    gatings = [node for node in followers if isinstance(node.op, Pointwise) and node.op.is_just("mul")]
+    gatings = [node for node in followers if node.op.is_just("mul")]
     return any(is_row_product(device, node) for gating in gatings for node in consumers.get(gating.outputs[0], ()))
 
 
@@ -106,11 +106,11 @@ def _merge(layers: list[_Layer]) -> list[Node]:
     """The nodes of the shared product. Each layer's last node turns into a slice of it."""
     first = layers[0].product
     x = first.inputs[0]
-    widths = [layer.width for layer in layers]
+    width = sum(layer.width for layer in layers)
     sources = [source for layer in layers for node in (layer.product, layer.last) for source in node.sources]
 
     def add(op: Op, *inputs: Tensor) -> Node:
-        result = Tensor(first.name, (*x.shape[:-1], sum(widths)), x.dtype)
+        result = Tensor(first.name, (*x.shape[:-1], width), x.dtype)
         return Node(first.name, op, list(inputs), [result], dict.fromkeys(sources))
 
     nodes = [add(first.op, x, *_joined_weights([layer.product for layer in layers]))]
@@ -118,8 +118,15 @@ def _merge(layers: list[_Layer]) -> list[Node]:
         biases = [np.zeros(layer.width, x.dtype) if layer.bias is None else layer.bias for layer in layers]
         addition = Pointwise(Formula.input(0, x.dtype) + Formula.input(1, x.dtype))
         nodes.append(add(addition, nodes[0].outputs[0], constant(np.concatenate(biases))))
-    (shared,) = nodes[-1].outputs
-    for layer, end in zip(layers, accumulate(widths)):
-        layer.last.op = Slice.along(shared.shape, x.rank - 1, range(end - layer.width, end))
-        layer.last.inputs = [shared]
+    turn_into_slices([layer.last for layer in layers], nodes[-1].outputs[0])
     return nodes
+
+
+def turn_into_slices(nodes: list[Node], shared: Tensor) -> None:
+    """Make each node take its result from the next columns of `shared`."""
+    start = 0
+    for node in nodes:
+        width = node.outputs[0].shape[-1]
+        node.op = Slice.along(shared.shape, shared.rank - 1, Span(start, width))
+        node.inputs = [shared]
+        start += width

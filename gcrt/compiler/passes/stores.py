@@ -11,23 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.formula import Formula
 from ...core.layout import Axis, Layout
 from ...core.rearrangement import Move, Rearrangement
 from ...core.sizes import hint, is_live, same
-from ...core.spans import Span
 from ...gl.limits import Device
 from ..graph import Graph
 from ..nodes import Node, Tensor, constant
 from ..ops import Conv, MatMul, Normalize, Pad, Pointwise, Resample, Reshape, Slice, Transpose
 from ..ops.attention import Attention
+from ..ops.chained import Separable
 from ..ops.integer import QuantizedProduct
-from ..ops.normed_product import NormedMatMul
 from ..ops.packed import PackedMatMul
+from ..ops.prepared import NormedMatMul
 from ..ops.rearranged import Rearranged
-from ..ops.separable import Separable
-from .absorbing import drop_absorbed, sole_fronts
-from .fusion import Merged, as_fused, why_too_large
+from .editing import Merged, drop_absorbed, sole_fronts, sole_readers, with_operands
+from .fusion import as_fused, why_too_large
 from .placement import sliced_axes
 
 # Their kernels reach the output only through ports, so its axes may be split.
@@ -78,21 +76,15 @@ def store_through_views(graph: Graph, device: Device) -> None:
 
 
 def _chains(graph: Graph) -> list[_Chain]:
-    consumers = graph.consumers()
-    outputs = set(graph.outputs())
-
-    def only_reader(node: Node) -> Node | None:
-        readers = consumers.get(node.outputs[0], set())
-        return next(iter(readers)) if len(readers) == 1 and node.outputs[0] not in outputs else None
-
+    readers = sole_readers(graph)
     chains = []
     for front in graph.nodes():
         if isinstance(front.op.core, STORES_ANYWHERE) and front.op.fusable and not front.outputs[0].is_parameter:
             views = []
-            reader = only_reader(front)
+            reader = readers.get(front.outputs[0])
             while reader and isinstance(reader.op, Reshape | Transpose):
                 views.append(reader)
-                reader = only_reader(reader)
+                reader = readers.get(reader.outputs[0])
             chains.append(_Chain(front, views, reader))
     return chains
 
@@ -126,7 +118,7 @@ def _applies_to_whole(node: Node, crop: Slice, whole: Tensor) -> bool:
     part, *others = node.inputs
     if not isinstance(node.op, Pointwise) or node.op.formula.faults() or not same(node.outputs[0].shape, part.shape):
         return False
-    cut = [axis - whole.rank for axis, span in enumerate(crop.spans) if not same(span, Span(0, whole.shape[axis]))]
+    cut = [axis - whole.rank for axis in crop.cut_axes(whole.shape)]
     return all(t.value is not None and all(t.shape[axis] == 1 for axis in cut if -axis <= t.rank) for t in others)
 
 
@@ -150,15 +142,10 @@ def _with_formula(chain: _Chain, last: Node, sliced: int | None) -> tuple[Rearra
     """The chain as one operator, with the formula of the `last` node if it has one."""
     fused, early = as_fused(chain.front), chain.front.inputs
     formula = fused.formula
-    late = []
+    late: list[Tensor] = []
     if isinstance(last.op, Pointwise):
-        late = [tensor for tensor in dict.fromkeys(last.inputs) if tensor is not chain.result]
         first_number = 1 + len(early) - fused.arity
-        terms = {
-            index: formula if t is chain.result else Formula.input(first_number + late.index(t), t.dtype)
-            for index, t in enumerate(last.inputs)
-        }
-        formula = last.op.formula.substitute(terms)
+        formula = with_operands(last.op.formula, last.inputs, {chain.result: formula}, late, first_number)
     return Rearranged(fused.op, fused.arity, formula, chain.moves, len(early), sliced), early + late
 
 

@@ -17,7 +17,7 @@ from ...core.types import F32, ceil_div
 from ..graph import Graph
 from ..nodes import Node, constant
 from ..ops import Conv, Pad, Resample, Reshape, Slice, Transpose
-from .absorbing import add_before, sole_fronts
+from .editing import add_before, sole_fronts
 
 _FEWEST_PIXELS = 64  # before the doubling. With fewer, reading the larger weights costs more than the products saved
 

@@ -22,9 +22,9 @@ from ...core.sizes import same
 from ...core.types import BOOL, F32, I32, I64
 from ..graph import Graph
 from ..nodes import Node, Tensor, constant
-from ..ops import ArgExtreme, Expand, Gather, Op, Pad, Pointwise, Reduce, Resample
+from ..ops import ArgExtreme, Expand, Gather, Op, Pointwise, Reduce
 from .folding import fold_constants, remove_unused
-from .moves import fills, only_moves
+from .moves import fills, only_moves, with_fill
 
 _LOWEST, _HIGHEST = -(1 << 31), (1 << 31) - 1
 _LOST = 1 << 30
@@ -188,11 +188,8 @@ class _Carrier:
     def moved(self, node: Node, inputs: list[_Wide]) -> _Wide:
         op = node.op
         inputs, indices = (inputs[:1], node.inputs[1:]) if isinstance(op, Gather) else (inputs, [])
-        on_low = on_excess = op
-        if isinstance(op, Pad):
-            on_low, on_excess = (replace(op, value=int(part)) for part in self.split(np.array(op.value, I64)))
-        elif isinstance(op, Resample):
-            on_low, on_excess = (replace(op, fill=int(part)) for part in self.split(np.array(op.fill, I64)))
+        (fill,) = fills(op) or [0]
+        on_low, on_excess = (with_fill(op, int(part)) for part in self.split(np.array(fill, I64)))
         low = self.add(on_low, *(x.low for x in inputs), *indices)
         return _Wide(low, self.add(on_excess, *(self.spread(x.excess, x.low) for x in inputs), *indices))
 
