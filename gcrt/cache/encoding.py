@@ -1,4 +1,4 @@
-"""Records as JSON. Reading can make only the classes and functions that are listed here, and runs none of the text."""
+"""Writes records as JSON. Reading can make only the classes and functions that are listed here, and runs no text."""
 
 import dataclasses
 import json
@@ -31,7 +31,7 @@ _FUNCTION_NAMES = {function: name for name, function in NAMED.items()}
 
 
 class Unstorable(Exception):
-    """A value has no form as text."""
+    """The error for a value that has no form as text."""
 
 
 def encode(value: Any) -> bytes:
@@ -39,12 +39,12 @@ def encode(value: Any) -> bytes:
 
 
 def decode(text: bytes) -> Any:
-    """Sequences come back as tuples."""
+    """Return the value that `encode` wrote. Sequences come back as tuples."""
     return _tuples(json.loads(text, object_hook=_revive))
 
 
 def _plain(value: Any) -> Any:
-    """Anything but a number, a string or a sequence becomes {kind: the arguments that make it}."""
+    """Return the value as JSON data. All but numbers, strings and sequences become {kind: constructor's arguments}."""
     if value is None or type(value) in (bool, int, float, str):
         return value
     if type(value) in (tuple, list):
@@ -77,7 +77,7 @@ def _take_apart(value: Any) -> tuple[str, Sequence[Any]]:
 
 
 def _spans(origins: Sequence[tuple[str, int]]) -> list[tuple[str, int, int]]:
-    """Each run of lines that follow each other in one file, as that file, the first line and their count."""
+    """Compress the origins of a shader's lines: each consecutive run becomes its file, first line and length."""
     runs = groupby(enumerate(origins), key=lambda item: (item[1][0], item[1][1] - item[0]))
     lines = [[origin for _, origin in run] for _, run in runs]
     return [(*run[0], len(run)) for run in lines]
@@ -89,7 +89,7 @@ def _source(text: str, spans: Sequence[tuple[str, int, int]]) -> Source:
 
 @lru_cache(256)
 def _lines(file: str, first: int, count: int) -> tuple[tuple[str, int], ...]:
-    """Most shaders include the same files."""
+    """Expand one of the `_spans`. The result is cached, as most shaders include the same files."""
     return tuple((file, line) for line in range(first, first + count))
 
 

@@ -15,7 +15,7 @@ Piece = tuple[int, int, int]  # its offset in the storage, its size, and its che
 
 
 class Miss(Exception):
-    """An entry is missing, damaged, or not the one that was asked for."""
+    """The error for an entry that is missing, damaged, or not the one that was asked for."""
 
 
 def write_record(folder: Folder, name: str, record: Any) -> None:
@@ -37,7 +37,7 @@ def read_record(folder: Folder, name: str) -> Any:
 
 
 def _checksum(name: str, text: bytes) -> bytes:
-    """It covers the name, so that no file passes for another."""
+    """Return a checksum that also covers the file's name, so that no file passes for another."""
     return zlib.crc32(text, zlib.crc32(name.encode())).to_bytes(4, "little")
 
 

@@ -24,13 +24,13 @@ class Draft:
         self._path = path
 
     def publish(self, name: str) -> None:
-        """It replaces any file of that name, whose readers keep what they have opened."""
+        """Give the file its name. It replaces any file of that name, whose readers keep what they have opened."""
         self.file.flush()
         os.replace(self._path, self._path.with_name(name))
 
 
 class Folder:
-    """Its methods raise `OSError`, which to their callers is only a miss."""
+    """The cache's folder. Its methods raise `OSError`, which callers treat as a miss."""
 
     def __init__(self, root: Path) -> None:
         cap = os.environ.get("GCRT_CACHE_MIB") or str(_DEFAULT_CAP_MIB)
@@ -40,7 +40,7 @@ class Folder:
 
     @staticmethod
     def of_user() -> "Folder | None":
-        """None if the cache is off, or if others could have written there: shaders are code."""
+        """Return the user's folder. It is None if the cache is off, or if others can write there: shaders are code."""
         root = cache_root()
         if root is None:
             return None
@@ -53,7 +53,7 @@ class Folder:
             return None
 
     def open(self, name: str) -> BinaryIO:
-        """It also notes the use, as the file's time of access."""
+        """Open a file for reading, and record that use as the file's time of access."""
         file = open(self.path / name, "rb", opener=_without_waiting)  # noqa: SIM115
         status = os.fstat(file.fileno())
         if not _is_private(status):
@@ -64,7 +64,7 @@ class Folder:
         return file
 
     def require_room(self, size: int) -> None:
-        """One thing may take half of the cap, as a model needs two, and must not fill the disk."""
+        """Raise unless `size` bytes fit twice into the cap and the free space: a model needs a copy and constants."""
         disk = os.statvfs(self.path)
         if 2 * size > min(self.cap, disk.f_bavail * disk.f_frsize):
             raise OSError(f"{size >> 20:,} MiB are more than half of the cache's cap, or of the disk's free space")
@@ -90,7 +90,7 @@ class Folder:
                 Path(path).unlink(missing_ok=True)
 
     def _files(self) -> Iterator[tuple[int, int, str]]:
-        """Each one's last use, size and path."""
+        """Yield the last use, the size and the path of each of the cache's files."""
         with suppress(FileNotFoundError), os.scandir(self.path) as entries:
             for entry in entries:
                 with suppress(FileNotFoundError):  # another process has just deleted it
@@ -108,5 +108,5 @@ def _for_owner(path: str, flags: int) -> int:
 
 
 def _without_waiting(path: str, flags: int) -> int:
-    """A pipe in a file's place would block."""
+    """Open without blocking, which a pipe in a file's place would do."""
     return os.open(path, flags | os.O_NONBLOCK)

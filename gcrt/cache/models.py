@@ -29,7 +29,7 @@ _WRITERS = 4
 
 
 class _Listing(NamedTuple):
-    """A compiled graph in the index."""
+    """The index's entry for one compiled graph."""
 
     conditions: Conditions
     elements: tuple[int, ...]  # of each input that it was compiled for
@@ -37,7 +37,7 @@ class _Listing(NamedTuple):
 
 
 class CachedModel:
-    """The entries of one file under one set of options. Their names are digests of all that they depend on."""
+    """The entries of one model file under one set of options. Their names are digests of all they depend on."""
 
     def __init__(self, folder: Folder, file_digest: str, options: object) -> None:
         self._folder = folder
@@ -45,7 +45,7 @@ class CachedModel:
         self._weights: Mapping[str, str] = {}  # the digests of the files beside the model, by their locations
 
     def declaration(self, weights_digest: Callable[[str], str]) -> Declaration | None:
-        """None on a miss."""
+        """Return the stored declaration, or None if there is none or a file of weights has changed."""
         with suppress(Miss, GCError):
             declaration, weights = read_record(self._folder, f"{self._key}.model")
             if all(weights_digest(location) == digest for location, digest in weights.items()):
@@ -58,7 +58,7 @@ class CachedModel:
         self._try_to_store(f"{self._key}.model", (declaration, weights))
 
     def inferred(self, fixed_sizes: object) -> Ends | None:
-        """None on a miss."""
+        """Return the inputs and outputs that were inferred under these fixed sizes, or None on a miss."""
         with suppress(Miss):
             return read_record(self._folder, f"{_digest(self._key, fixed_sizes)}.shapes")
         return None
@@ -67,7 +67,7 @@ class CachedModel:
         self._try_to_store(f"{_digest(self._key, fixed_sizes)}.shapes", ends)
 
     def graphs_for(self, device: Device, values: Mapping[int, Any]) -> Iterator[tuple[Conditions, CompiledGraph]]:
-        """Those that serve these inputs, the one for the nearest sizes first. Their constants may yet raise `Miss`."""
+        """Yield the graphs that serve these inputs, nearest sizes first. Reading a constant may still raise `Miss`."""
         listings = self._listings(device)
         distances = [_distance(listing.elements, _elements(values)) for listing in listings]
         for distance, listing in sorted(zip(distances, listings), key=lambda pair: pair[0]):
@@ -78,7 +78,7 @@ class CachedModel:
     def store(
         self, device: Device, values: Mapping[int, Any], conditions: Conditions, graph: CompiledGraph
     ) -> CompiledGraph:
-        """Returns the graph with its constants in the cache. Raises `Unstorable` or `OSError`, with the reason."""
+        """Store the graph, and return it with its constants in the cache. Raises `Unstorable` or `OSError`."""
         folder = self._folder
         name = f"{_digest(self._index_name(device), encode((conditions, graph._replace(constants=()))))}.graph"
         folder.require_room(graph.constant_bytes())
@@ -133,7 +133,7 @@ def _digest(*parts: object) -> str:
 
 @cache
 def _code_digest() -> str:
-    """Of gcrt's Python and shaders, as a version number misses every change between two releases."""
+    """Hash gcrt's Python and shaders, as a version number misses every change between two releases."""
     digest = hashlib.sha256()
     for top in (Path(__file__).parents[1], builtin_folder()):
         for folder, subfolders, names in os.walk(top):

@@ -26,7 +26,7 @@ _THREADS = 8
 
 
 class Snapshot:
-    """Bytes in memory."""
+    """The contents of a file at one moment. This class holds them in memory."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
@@ -49,14 +49,14 @@ class Snapshot:
         return self._data
 
     def require_intact(self) -> None:
-        """Before the contents are read again."""
+        """Raise if the contents have changed. Call this before they are read again."""
 
     def leave_memory(self) -> None:
-        """After the contents have been read."""
+        """Let the system drop the contents from memory. Call this after they have been read."""
 
 
 class _Copy(Snapshot):
-    """A copy in the cache if that has room, or else in a nameless temporary file, or else in memory."""
+    """A snapshot in the cache if that has room, or else in a nameless temporary file, or else in memory."""
 
     def __init__(self, original: BinaryIO, folder: Folder | None) -> None:
         self._original = _Descriptor(original)
@@ -64,7 +64,7 @@ class _Copy(Snapshot):
         self._folder = folder
         self.digest = self._scan(self._original.number)
         self._contents: Contents | None = None
-        self._copy = self._earlier_copy()  # it is checked only when it is needed, which on a warm start it is not
+        self._copy = self._earlier_copy()  # checked when first read, which a warm start never does
         if self._copy is None:
             self._contents = self._copy_original()
 
@@ -119,6 +119,8 @@ class _Copy(Snapshot):
         require(digest == self.digest, "the model's file changed before all of it had been read; load it again")
 
     def _scan(self, source: int, copy_to: int | None = None) -> str:
+        """Return the digest of the open file `source`, and copy it on the way if `copy_to` is given."""
+
         def read(start: int) -> bytes:
             chunk = os.pread(source, _CHUNK, start)
             if copy_to is not None and os.pwrite(copy_to, chunk, start) < len(chunk):
@@ -129,7 +131,7 @@ class _Copy(Snapshot):
 
 
 class _Descriptor:
-    """An open file, which outlasts its name."""
+    """An open file, which stays readable after its name has been deleted."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.number = os.dup(file.fileno())
@@ -149,13 +151,13 @@ class _Descriptor:
 
 
 def _temporary_file() -> Any:
-    import tempfile  # which a warm start is spared
+    import tempfile  # here, so that a warm start does not import it
 
     return tempfile.TemporaryFile()
 
 
 def _digest(read: Callable[[int], bytes], size: int) -> str:
-    """SHA-256 of the chunks' SHA-256, so that all cores can take part."""
+    """Return the SHA-256 of the chunks' SHA-256 digests, which all cores can help to compute."""
 
     def of_chunk(start: int) -> bytes:
         return hashlib.sha256(read(start)).digest()

@@ -12,7 +12,7 @@ def map_on_threads(function: Callable[[_Item], _Result], items: Sequence[_Item],
     threads = min(most_threads, len(items), os.cpu_count() or 1)
     if threads < 2:
         return list(map(function, items))
-    from concurrent.futures import ThreadPoolExecutor  # which a small model's warm start is spared
+    from concurrent.futures import ThreadPoolExecutor  # here, so that a small model's warm start does not import it
 
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))

@@ -9,12 +9,14 @@ from ..core.symbols import Given, Numbers, SizeRules
 
 
 class Assumption(Protocol):
+    """What a compiled graph assumes of one value."""
+
     def admits(self, value: Any, given: Given) -> bool:
-        """It also adds the value's open numbers to `given`."""
+        """Return whether the value meets the assumption, and add its open numbers to `given`."""
 
 
 class Elements(NamedTuple):
-    """The values of a small tensor, each either open or assumed."""
+    """An assumption about a small tensor's values. Each is either open, and has a symbol's key, or is fixed."""
 
     keys: tuple[int | None, ...]
     assumed: tuple[str, ...]  # as text, so that NaN equals itself
@@ -29,7 +31,7 @@ class Elements(NamedTuple):
 
 
 class DataLike(NamedTuple):
-    """The value is an array on the host or on the device, and feeds an input of the graph."""
+    """The assumption that a value is an array of some type and shape. It feeds an input of the graph."""
 
     dtype: np.dtype
     rank: int
@@ -58,7 +60,7 @@ class DataLike(NamedTuple):
 
 
 class Identical(NamedTuple):
-    """The value is this very constant, or is None as it was left out."""
+    """The assumption that a value is this very constant, or is None as it was left out."""
 
     value: object
 
@@ -67,14 +69,14 @@ class Identical(NamedTuple):
 
 
 class Conditions(NamedTuple):
-    """When a compiled graph is the right one for some values. A model's inputs are named by their positions."""
+    """The conditions under which a compiled graph is right. A model's inputs are named by their positions."""
 
     assumptions: tuple[tuple[Hashable, Assumption], ...]
     size_rules: SizeRules
     forced_by: str = ""  # the node for which every size had to be fixed
 
     def sizes_for(self, values: Mapping[Any, Any], latest: Numbers | None = None) -> Numbers | None:
-        """None if the values are not admitted. `latest` is an earlier answer, which is given again if it holds."""
+        """Return the sizes that the values give, or None if they are not admitted. `latest` is reused if it holds."""
         given: Given = {}
         for name, assumption in self.assumptions:
             if not assumption.admits(values.get(name), given):
@@ -85,11 +87,11 @@ class Conditions(NamedTuple):
         return sizes if self.size_rules.admit(sizes) else None
 
     def fed(self) -> list[Hashable]:
-        """The names of the values that feed the graph's inputs, in their order."""
+        """Return the names of the values that feed the graph's inputs, in their order."""
         return [name for name, assumption in self.assumptions if isinstance(assumption, DataLike)]
 
     def fixing_nodes(self) -> list[str]:
-        """Those because of which it admits only one value of a size that may vary."""
+        """Return the names of the nodes that fixed a size which could otherwise vary."""
         return [self.forced_by] if self.forced_by else self.size_rules.fixing_nodes()
 
 

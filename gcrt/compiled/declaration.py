@@ -12,7 +12,7 @@ from ..runtime.quantization_info import QuantizationInfo
 
 @dataclass(frozen=True)
 class PixelConvention:
-    """What a file's metadata says of an image input: it takes `(pixel - mean) / std`, for pixels from 0 to 255."""
+    """How a file's metadata says to scale pixels from 0 to 255: the input takes `(pixel - mean) / std`."""
 
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] = (1.0,)
@@ -21,16 +21,21 @@ class PixelConvention:
 
 @dataclass(frozen=True)
 class TensorDescription:
-    """An input or output as the file declares it. A dynamic size is None or a name; an unknown rank is shape None."""
+    """An input or an output of a model, as its file declares it.
+
+    In `shape`, a size that varies is None or a name. The whole shape is None if even the rank is unknown. `dtype` is a
+    NumPy type. `quantization` gives the scale and the zero point of integers, where the file has them.
+    """
 
     name: str
     shape: tuple[int | str | None, ...] | None
     dtype: np.dtype
-    quantization: QuantizationInfo | None = None  # where the file says what its integers stand for
+    quantization: QuantizationInfo | None = None
     pixels: PixelConvention = field(default=PixelConvention(), repr=False)
 
     @property
     def is_static(self) -> bool:
+        """Whether every size of the shape is a fixed number."""
         return self.shape is not None and all(isinstance(n, int) for n in self.shape)
 
     def __str__(self) -> str:
@@ -49,7 +54,7 @@ class FrameInput(NamedTuple):
 
 
 class Declaration(NamedTuple):
-    """The facts of an `Importer`, which explains them."""
+    """A model's interface and metadata. `Importer` has the same fields, and explains them."""
 
     inputs: tuple[TensorDescription, ...]
     outputs: tuple[TensorDescription, ...]

@@ -18,10 +18,10 @@ class Packed(Protocol):
     """The bytes of a constant, as kernels read them. They come in pieces, so that the host never holds them all."""
 
     def pieces(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each piece's offset in the storage, and its bytes."""
+        """Yield each piece's offset in the storage, and its bytes."""
 
     def digest(self) -> str:
-        """Alike for constants with the same bytes."""
+        """Return a text that is equal for constants with equal bytes."""
 
 
 class StorageInfo(NamedTuple):
@@ -34,7 +34,7 @@ class StorageInfo(NamedTuple):
 
 
 class End(NamedTuple):
-    """An input or an output. It starts its storage."""
+    """An input or an output of the graph. It lies at the start of its storage."""
 
     name: str
     dtype: np.dtype  # as the graph has it
@@ -88,7 +88,7 @@ class CompiledGraph(NamedTuple):
         return sum(cast(int, storage.size) for storage in self.storages if storage.constant is not None)
 
     def is_sound(self) -> bool:
-        """Whether every number refers to something, and every range lies within its storage."""
+        """Return whether every number refers to something, and every range lies within its storage."""
         sizes = self.size_rules.numbers(dict(self.size_rules.hints))
         room = {number: at(storage.size, sizes) for number, storage in enumerate(self.storages)}
         uses = [use for dispatch in self.dispatches for use in dispatch.uses]

@@ -30,21 +30,21 @@ _LONGEST_COUNTED = 4096  # on the host, for each new size
 
 
 class Pause(Exception):
-    """The graph ends here. The node is translated again, in another graph, once `tensors` have been computed."""
+    """The signal to end the graph here. The node is translated again, in the next graph, once `tensors` are known."""
 
     def __init__(self, tensors: list[Tensor]) -> None:
         self.tensors = tensors
 
 
 class Builder:
-    """Methods take axes from either end, and add no node where nothing would change."""
+    """A graph under construction. Methods take axes from either end, and add no node where nothing would change."""
 
     def __init__(self, read_input: InputReader = refuse_input, graph: Graph | None = None, name: str = "") -> None:
         self.graph = graph or Graph()
         self.name = name  # of the layer, or the file's node, that is being built
         self.host = HostValues(read_input)
         self.pauses = 0  # the calls of `read_back` for the present node
-        self.resumed: dict[int, list[Tensor]] = {}  # by that count: what an earlier graph computed
+        self.resumed: dict[int, list[Tensor]] = {}  # what earlier graphs computed for each of those calls
         self._budget = self.host.budget
 
     # Nodes and values
@@ -58,7 +58,7 @@ class Builder:
         return self.add_all(op, *inputs)[0]
 
     def add_all(self, op: ops.Op, *inputs: Tensor) -> list[Tensor]:
-        """An empty tensor is a constant, so no kernel ever meets one."""
+        """Add a node, and return all its results. Empty results become constants, so that no kernel meets one."""
         inputs = tuple(map(_settled, inputs))
         self.graph.work_on(self.name)
         outputs = self.graph.add_node(self.name, op, *inputs)
@@ -76,7 +76,7 @@ class Builder:
         return list(map(_settled, outputs))
 
     def adopt(self, tensor: Tensor, nodes: Sequence[Node]) -> Tensor:
-        """A constant that `nodes` of another graph derive."""
+        """Take over a constant of another graph, with the `nodes` that derive it."""
         for node in nodes:
             if not self.is_constant(node.outputs[0]):
                 self.graph.nodes().append(node)
@@ -85,17 +85,18 @@ class Builder:
         return tensor
 
     def require_fits(self, spec: Spec) -> None:
+        """Raise if a tensor is too large. A subclass may set other limits."""
         require_reasonable(spec)
 
     def is_constant(self, tensor: Tensor) -> bool:
         return self.host.is_constant(tensor)
 
     def value(self, tensor: Tensor) -> np.ndarray:
-        """The values of a constant, or of a tensor that the plan then serves only with these."""
+        """Return a tensor's values. Unless it is a constant, the plan then serves only runs with these values."""
         return self.host.value(tensor)
 
     def numbers(self, tensor: Tensor) -> list[float]:
-        """A short list that decides a shape, such as one number per axis. Any of them may vary from run to run."""
+        """Return the elements of a short tensor that decides a shape. Any of them may vary from run to run."""
         require(tensor.spec.size <= 1 << 16, f"expected a short list, not {tensor.name!r} of shape {tensor.shape}")
         require(tensor.dtype.kind in "biuf", f"expected numbers, not {tensor.name!r} of type {tensor.dtype}")
         return list(map(settled, self.host.elements(tensor).flat))
@@ -114,7 +115,11 @@ class Builder:
         return self.ints(tensor)[0]
 
     def read_back(self, compute: Callable[[], list[Tensor]]) -> tuple[Dim, list[Tensor]]:
-        """For a size that depends on data. `compute` gives that count, and then all that is needed afterwards."""
+        """Return a size that depends on data, and the tensors that are needed along with it.
+
+        `compute` adds the nodes, and returns that size as a tensor and then the others. If only the GPU can compute the
+        size, this raises `Pause`.
+        """
         self.pauses += 1
         tensors = self.resumed.get(self.pauses) or compute()
         if self.pauses not in self.resumed and not self.is_constant(tensors[0]):
@@ -124,7 +129,7 @@ class Builder:
         return count, tensors[1:]
 
     def sizes(self, sizes: Sequence[Dim] | Dim, dtype: np.dtype) -> Tensor:
-        """A shape, or one size, as a tensor."""
+        """Return a shape, or one size, as a tensor."""
         return of_elements(sizes, dtype, self.name)
 
     def table(self, table: Table) -> Tensor:
@@ -133,7 +138,7 @@ class Builder:
         return _settled(Tensor(self.name, *table.spec, table=table))
 
     def iota(self, count: Dim, dtype: np.dtype) -> Tensor:
-        """0, 1, ... count - 1"""
+        """Return the numbers from 0 to `count` - 1."""
         if is_live(count) and hint(count) <= _LONGEST_COUNTED:
             return self.table(Table.counting(count, dtype))
         return self.cast(self.cumsum(self.full([count], 1, I32), 0, exclusive=True), dtype)
@@ -144,19 +149,19 @@ class Builder:
     # Element by element
 
     def map(self, formula: Callable[..., Formula], *inputs: Tensor) -> Tensor:
-        """An element-wise node: `formula` gets one term per input."""
+        """Add an element-wise node. `formula` is called with one term for each input."""
         terms = [Formula.input(index, tensor.dtype) for index, tensor in enumerate(inputs)]
         return self.add(ops.Pointwise(formula(*terms)), *inputs)
 
     def apply(self, op: Operation, *inputs: Tensor) -> Tensor:
-        """One row of the element-wise table."""
+        """Add a node for one row of the element-wise table."""
         return self.map(lambda first, *others: first.apply(op, *others), *inputs)
 
     def cast(self, x: Tensor, dtype: np.dtype) -> Tensor:
         return x if x.dtype == dtype else self.map(lambda x: x.cast(dtype), x)
 
     def along(self, vector: Tensor, axis: int, x: Tensor) -> Tensor:
-        """`vector` shaped to broadcast along `axis` of x."""
+        """Reshape `vector` so that it broadcasts along `axis` of x."""
         axis = normalize_axis(axis, x.rank)
         require(
             vector.spec.size == x.shape[axis], f"{vector.shape} is not one value for each of axis {axis} of {x.shape}"
@@ -166,7 +171,7 @@ class Builder:
     # Views
 
     def reshape(self, x: Tensor, shape: Iterable[Dim]) -> Tensor:
-        """One size may be -1."""
+        """Give x another shape, in which one size may be -1."""
         shape = tuple(shape)
         if -1 in shape:
             known = -math.prod(shape)
@@ -211,7 +216,7 @@ class Builder:
         return self.reshape(copies, (r * n for r, n in zip(repeats, x.shape)))
 
     def slice(self, x: Tensor, slices: Mapping[int, slice]) -> Tensor:
-        """Python's slices, by axis."""
+        """Index x with Python's slices, which are given by axis."""
         spans = [Span(0, n) for n in x.shape]
         everything = tuple(spans)
         for axis, part in slices.items():
@@ -225,7 +230,7 @@ class Builder:
         return [self.slice(x, {axis: slice(end - n, end)}) for n, end in zip(sizes, accumulate(sizes))]
 
     def concat(self, inputs: Sequence[Tensor], axis: int) -> Tensor:
-        """Empty inputs count for nothing."""
+        """Join the inputs along `axis`. Empty ones are left out, whatever their shapes."""
         inputs = [x for x in inputs if x.spec.size] or inputs
         op = ops.Concat(normalize_axis(axis, inputs[0].rank))
         return inputs[0] if len(inputs) == 1 else self.add(op, *inputs)
@@ -240,7 +245,7 @@ class Builder:
         mode: PadMode = "constant",
         value: float | Tensor = 0,
     ) -> Tensor:
-        """As `numpy.pad`. A negative amount first cuts that much off."""
+        """Pad as `numpy.pad` does. A negative amount first cuts that much off."""
         require(len(before) == len(after) == x.rank, f"{before} and {after} are not one amount per axis of {x.shape}")
         shape = list(map(sum, zip(before, x.shape, after)))
         require(all(n >= 0 for n in shape), f"cannot cut {before} and {after} off {x.shape}")
@@ -262,19 +267,22 @@ class Builder:
         return self.add(ops.Pad(before, after, mode, _element(fill, x.dtype)), x)
 
     def with_length(self, x: Tensor, axis: int, length: Dim) -> Tensor:
-        """Cut, or filled with zeros, at the end of `axis`."""
+        """Cut x, or pad it with zeros, at the end of `axis`."""
         amounts = [0] * x.rank
         amounts[axis] = length - x.shape[axis]
         return self.pad(x, [0] * x.rank, amounts)
 
     def resample(self, x: Tensor, taps: Mapping[int, AnyTaps], fill: float = 0) -> Tensor:
-        """`taps` come from core/sampling.py. Integers under float weights become float32, for the caller to round."""
+        """Resample by `taps` from core/sampling.py.
+
+        Integers under float weights become float32, and are not rounded.
+        """
         entries = sum(table.example.indices.size for table in taps.values())
         self._budget.spend(_TABLE_COST * entries, "a table of indices")
         return self.add(ops.Resample(taps, _element(fill, x.dtype)), x) if taps else x
 
     def gather(self, x: Tensor, indices: Tensor, axis: int = 0, batch_axes: int = 0) -> Tensor:
-        """As `numpy.take`, separately for each of the `batch_axes` that x and `indices` start with."""
+        """Index as `numpy.take` does, separately for each of the `batch_axes` that x and `indices` start with."""
         axis = normalize_axis(axis, x.rank)
         if batch_axes or not self.is_constant(indices) or self.is_constant(x) or indices.dtype.kind not in "iu":
             return self.add(ops.Gather(axis, batch_axes), x, self.unsqueeze(indices, [-1]))
@@ -294,22 +302,22 @@ class Builder:
         return self.reshape(picked, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
     def gather_nd(self, x: Tensor, indices: Tensor, batch_axes: int = 0) -> Tensor:
-        """The last axis of `indices` holds one index for each of the axes of x that follow the `batch_axes`."""
+        """Index several axes at once. The last axis of `indices` has an index for each axis after the `batch_axes`."""
         return self.add(ops.Gather(batch_axes, batch_axes), x, indices)
 
     def gather_elements(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
-        """As `numpy.take_along_axis`; on its other axes x may be the larger."""
+        """Index as `numpy.take_along_axis` does. On its other axes, x may be larger than `indices`."""
         axis = normalize_axis(axis, x.rank)
         require(x.rank == indices.rank, f"the indices {indices.shape} must have the rank of {x.shape}")
         x = self.slice(x, {i: slice(n) for i, n in enumerate(indices.shape) if i != axis})
         return self.add(ops.GatherElements(axis), x, indices)
 
     def top_k(self, x: Tensor, count: Dim, axis: int = -1, largest: bool = True) -> list[Tensor]:
-        """Values and int64 indices."""
+        """Return the `count` largest or smallest values along `axis`, and their int64 indices."""
         return self.add_all(ops.TopK(normalize_axis(axis, x.rank), count, largest), x)
 
     def arg_extreme(self, x: Tensor, axis: int, largest: bool = True, last: bool = False, keep: bool = True) -> Tensor:
-        """The int64 index of the first or `last` largest or smallest element."""
+        """Return the int64 index of the first or `last` largest or smallest element."""
         result = self.add(ops.ArgExtreme(normalize_axis(axis, x.rank), largest, last), x)
         return result if keep else self.squeeze(result, [axis])
 
@@ -323,7 +331,7 @@ class Builder:
         keep: bool = True,
         term: Callable[[Formula], Formula] | None = None,
     ) -> Tensor:
-        """`term` is applied to each element first."""
+        """Reduce x over `axes`, after applying `term` to each element."""
         axes = _axes(x, axes)
         formula = term(Formula.input(0, x.dtype)) if term else None
         if all(same(x.shape[axis], 1) for axis in axes):
@@ -342,7 +350,7 @@ class Builder:
         return self.add(ops.Normalize(_axes(x, axes), epsilon, centre), x)
 
     def matmul(self, a: Tensor, b: Tensor, multiply: Callable[[Tensor, Tensor], Tensor] | None = None) -> Tensor:
-        """As `numpy.matmul`, vectors included. `multiply` takes matrices, in place of `ops.MatMul`."""
+        """Multiply as `numpy.matmul` does, vectors included. `multiply` takes matrices, in place of `ops.MatMul`."""
         left = self.unsqueeze(a, [0]) if a.rank == 1 else a
         right = self.unsqueeze(b, [1]) if b.rank == 1 else b
         product = multiply(left, right) if multiply else self.unwrapped(partial(self.add, ops.MatMul()), left, right)
@@ -350,7 +358,7 @@ class Builder:
         return self.squeeze(product, added_axes)
 
     def unwrapped(self, compute: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-        """For a kernel whose integers wrap at 32 bits: the same sum in floats tells whether an int64 result did."""
+        """Apply `compute`, whose integers wrap at 32 bits. The same sum in floats makes a wrapped int64 a fault."""
         result = compute(*inputs)
         if result.dtype != I64 or self.is_constant(result):
             return result
@@ -375,7 +383,7 @@ def _element(value: float, dtype: np.dtype) -> float:
 
 
 def _settled(tensor: Tensor) -> Tensor:
-    """An empty tensor as a constant. Its other sizes may still vary."""
+    """Turn an empty tensor into a constant. Its other sizes may still vary."""
     if tensor.value is None and not tensor.spec.size:
         return Tensor(tensor.name, tensor.shape, tensor.dtype, np.empty(hint(tensor.shape), tensor.dtype))
     return tensor

@@ -22,7 +22,7 @@ from .passes import optimize
 def compile_graph(
     graph: Graph, device: Device, config: GraphConfig, state: Mapping[int, int] | None = None
 ) -> CompiledGraph:
-    """`state` maps outputs to the inputs that they feed at the next run."""
+    """Compile a graph for a device. `state` maps outputs to the inputs that they feed at the next run."""
     return freeze(optimize_and_lower(graph, device, config, state), config)
 
 
@@ -35,6 +35,7 @@ def optimize_and_lower(
 
 
 def freeze(lowered: Lowered, config: GraphConfig) -> CompiledGraph:
+    """Turn kernels into plain data, which refers to storages and shaders by number."""
     graph = lowered.graph
     ends = [view.storage for view in (*lowered.inputs, *lowered.outputs)]
     numbers = {storage: number for number, storage in enumerate(dict.fromkeys([*ends, *storages(lowered.kernels)]))}

@@ -9,7 +9,7 @@ from .nodes import Node, Tensor
 def to_dot(
     name: str, inputs: list[Tensor], nodes: list[Node], outputs: list[Tensor], declined: Mapping[tuple[Node, Node], str]
 ) -> str:
-    """Constants are listed inside the nodes that use them. An edge that fusion declined says why."""
+    """Return the text. Constants are listed inside the nodes that use them, and an unfused edge says why it is so."""
     ids: dict[Node | Tensor, str] = {tensor: f"input{i}" for i, tensor in enumerate(inputs)}
     lines = [f"{id} [shape=ellipse, label={_quoted(tensor.name)}];" for tensor, id in ids.items()]
 

@@ -18,7 +18,7 @@ from .ops.op import Example
 
 
 def example_graphs(sizes_vary: bool = False) -> Iterator[tuple[Graph, list[np.ndarray]]]:
-    """Each graph, of one node, with values for its inputs. With `sizes_vary`, their shapes are only the hints."""
+    """Yield each example as a graph, with values for its inputs. With `sizes_vary`, the shapes are hints."""
     for kind in _operators():
         for number, example in enumerate(kind.examples()):
             yield example_graph(example, number, sizes_vary)
@@ -45,7 +45,7 @@ def _spec(array: np.ndarray, symbols: Symbols | None) -> Spec:
 
 
 def _tie_equal_sizes(inputs: list[Tensor]) -> None:
-    """As the nodes around it would in a model."""
+    """Make equal sizes of different inputs one symbol, as the surrounding nodes of a model would."""
     for first, second in combinations(inputs, 2):
         for a, b in product(first.shape, second.shape):
             agree(a, b)

@@ -14,7 +14,7 @@ from .ops.op import Op
 
 
 class Edge(NamedTuple):
-    """`tensor` is input `slot` of `consumer`. A constant or an input of the graph has no producer."""
+    """A link in a graph: `tensor` is input `slot` of the node `consumer`. A constant or an input has no `producer`."""
 
     producer: Node | None
     consumer: Node
@@ -23,7 +23,11 @@ class Edge(NamedTuple):
 
 
 class Graph:
-    """Nodes in an order in which they can run. A size may vary. An id is a position in the list of its kind."""
+    """A network, as nodes in an order in which they can run.
+
+    The id of a node, an edge or a tensor is its position in `nodes()`, `edges()` or `tensors()`. After the passes,
+    `declined` maps each pair of a producer and a consumer that could not be fused to the reason.
+    """
 
     def __init__(self, id: int = 0, name: str = "") -> None:
         self._id = id
@@ -37,30 +41,36 @@ class Graph:
         self.declined: dict[tuple[Node, Node], str] = {}  # why a producer was not fused into its consumer
 
     def id(self) -> int:
+        """Return the number that the graph was made with."""
         return self._id
 
     def name(self) -> str:
+        """Return the name that the graph was made with."""
         return self._name
 
     def nodes(self) -> list[Node]:
+        """Return the nodes, in an order in which they can run."""
         return self._nodes
 
     def inputs(self) -> list[Tensor]:
+        """Return the tensors that a run takes."""
         return self._inputs
 
     def outputs(self) -> list[Tensor]:
+        """Return the tensors that a run gives."""
         return self._outputs
 
     def edges(self) -> list[Edge]:
+        """Return one edge for each input of each node."""
         return [Edge(t.producer, node, i, t) for node in self._nodes for i, t in enumerate(node.inputs)]
 
     def tensors(self) -> list[Tensor]:
-        """Constants included."""
+        """Return every tensor, constants included."""
         used = (tensor for node in self._nodes for tensor in (*node.inputs, *node.outputs))
         return list(dict.fromkeys([*self._inputs, *used, *self._outputs]))
 
     def node(self, key: int | str) -> Node:
-        """By id, or the last one that computes the layer of this name."""
+        """Return the node with this id, or the last node that computes the layer of this name."""
         if not isinstance(key, str):
             return self._nodes[key]
         nodes = [node for node in self._nodes if key in node.sources]
@@ -68,21 +78,27 @@ class Graph:
         return nodes[-1]
 
     def edge(self, id: int) -> Edge:
+        """Return the edge with this id."""
         return self.edges()[id]
 
     def tensor(self, id: int) -> Tensor:
+        """Return the tensor with this id."""
         return self.tensors()[id]
 
     def to_dot(self) -> str:
-        """The graph in Graphviz's language."""
+        """Return the graph in Graphviz's language."""
         return to_dot(self._name, self._inputs, self._nodes, self._outputs, self.declined)
 
     def add_input(self, name: str, spec: Spec) -> Tensor:
+        """Append an input with the shape and the type of `spec`, and return it."""
         self._inputs.append(Tensor(name, *spec))
         return self._inputs[-1]
 
     def add_variable(self, name: str, first: np.ndarray, before: Tensor, after: Tensor) -> None:
-        """The input `before` is `first` at the first run, and then the last run's `after`. After the outputs."""
+        """Make the input `before` a variable: it holds `first` in the first run, and then the last run's `after`.
+
+        Call this once all outputs have been added.
+        """
         self._inputs.remove(before)
         self._inputs.append(before)
         self.add_output(after)
@@ -103,14 +119,16 @@ class Graph:
         return outputs
 
     def work_on(self, name: str) -> None:
-        """Guards from now on are put down to this node."""
+        """Attribute the guards on sizes that arise from now on to the node of this name."""
         if self.symbols:
             self.symbols.node = name
 
     def add_output(self, tensor: Tensor) -> None:
+        """Append `tensor` to the outputs."""
         self._outputs.append(tensor)
 
     def set_nodes(self, nodes: Iterable[Node]) -> None:
+        """Replace the nodes. They must be in an order in which they can run."""
         self._nodes = list(nodes)
 
     def insert_before(self, earlier: Mapping[Node, Iterable[Node]]) -> None:
@@ -118,6 +136,7 @@ class Graph:
         self.set_nodes(each for node in self._nodes for each in (*earlier.get(node, ()), node))
 
     def consumers(self) -> dict[Tensor, set[Node]]:
+        """Map each tensor that some node reads to all the nodes that do."""
         consumers: dict[Tensor, set[Node]] = {}
         for node in self._nodes:
             for tensor in node.inputs:
@@ -135,7 +154,7 @@ class Graph:
         return nodes[::-1]
 
     def copy(self) -> "Graph":
-        """A graph that passes can change without touching this one. Constants' arrays are shared."""
+        """Return a graph that passes can change without touching this one. Constants' arrays are shared."""
         copies: dict[Tensor, Tensor] = {}
 
         def copy_all(tensors: list[Tensor]) -> list[Tensor]:

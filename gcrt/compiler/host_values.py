@@ -19,12 +19,14 @@ _SCALES = 16  # the same for floats, with which each run would compute one by on
 
 
 class InputReader(Protocol):
+    """A function through which the host reads an input of the graph."""
+
     def __call__(self, tensor: Tensor, row_sums: bool = False) -> np.ndarray:
-        """An input's values, or their sums along its last axis; or objects that stand for those."""
+        """Return an input's values, or their sums along its last axis. They may be symbols."""
 
 
 class NeedsData(Exception):
-    """A shape or a branch depends on values that the GPU must compute first."""
+    """The signal that a shape or a branch depends on values that the GPU must compute first."""
 
 
 def refuse_input(tensor: Tensor, row_sums: bool = False) -> np.ndarray:
@@ -32,7 +34,7 @@ def refuse_input(tensor: Tensor, row_sums: bool = False) -> np.ndarray:
 
 
 def of_elements(given: Sequence[float] | np.ndarray | float, dtype: np.dtype, name: str = "constant") -> Tensor:
-    """A tensor of these numbers. It is a constant unless some are sizes that vary."""
+    """Return a tensor of these numbers. It is a constant unless some are sizes that vary."""
     elements = np.asarray(given, object)
     numbers = settled(tuple(elements.flat))
     if not is_live(numbers):
@@ -46,6 +48,8 @@ def is_small(tensor: Tensor) -> bool:
 
 
 class HostValues:
+    """The values that the host can work out for the tensors of one graph."""
+
     def __init__(self, read_input: InputReader) -> None:
         self.budget = HostBudget()
         self._read_input = read_input
@@ -56,15 +60,15 @@ class HostValues:
         self._row_sums: dict[Tensor, np.ndarray] = {}
 
     def is_constant(self, tensor: Tensor) -> bool:
-        """Whether neither the graph's inputs nor their sizes decide its values."""
+        """Return whether neither the graph's inputs nor their sizes decide its values."""
         return tensor.value is not None or tensor in self._foldable
 
     def is_listed(self, tensor: Tensor) -> bool:
-        """Whether it is small, and each of its elements is known as a number or a size."""
+        """Return whether the tensor is small, and each of its elements is known as a number or a size."""
         return is_small(tensor) and (self.is_constant(tensor) or bool(tensor.table and tensor.table.is_listed))
 
     def note(self, node: Node) -> list[Tensor] | None:
-        """Of a new node: the tensors that stand for its results, if it only computes with shapes."""
+        """Take note of a new node. If it only computes with shapes, return the tensors that replace its results."""
         if all(map(self.is_constant, node.inputs)) and not node.is_live:
             self.budget.charge(node.op, node.inputs, node.outputs)
             self._foldable.update(node.outputs)
@@ -78,14 +82,14 @@ class HostValues:
         return None
 
     def value(self, tensor: Tensor) -> np.ndarray:
-        """Sizes that it depends on become fixed."""
+        """Return the tensor's values as numbers. The sizes that they depend on become fixed."""
         if self.is_constant(tensor):
             return evaluate(tensor, self._constants)
         elements = self.elements(tensor)
         return np.array(list(map(fixed, elements.flat)), tensor.dtype).reshape(elements.shape)
 
     def elements(self, tensor: Tensor) -> np.ndarray:
-        """An array of objects. Raises NeedsData unless it is an input, or follows from integers as shapes do."""
+        """Return the values as objects. Raises NeedsData unless they are an input's, or follow as shapes do."""
         pending = [tensor]
         while pending:
             top = pending.pop()
@@ -113,7 +117,7 @@ class HostValues:
         return self._elements[tensor]
 
     def _summed_mask(self, node: Node) -> Tensor | None:
-        """The input (batch, length) of integers whose rows the node adds up, as a decoder does for its lengths."""
+        """Return the integer input (batch, length) whose rows the node adds up, as a decoder does for lengths."""
         source = node.inputs[0]
         if node.op != Reduce("sum", (1,), checked=source.dtype == I64) or source.dtype not in (I32, I64):
             return None
@@ -125,7 +129,7 @@ class HostValues:
         return source if is_mask and is_small(node.outputs[0]) else None
 
     def _is_measurement(self, tensor: Tensor) -> bool:
-        """Whether it is an input of floats, with which only shaders compute."""
+        """Return whether the tensor is an input of floats, with which only shaders compute."""
         return tensor.dtype.kind == "f" and not (tensor.producer or tensor.table or self.is_constant(tensor))
 
 

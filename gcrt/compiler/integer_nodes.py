@@ -32,12 +32,12 @@ class Factor(NamedTuple):
 
 
 def quantize(b: Builder, x: Tensor, scale: Tensor, zero: Tensor, rounding: Rounding = "even") -> Tensor:
-    """The result has the type of `zero`."""
+    """Quantize x. The result has the type of `zero`."""
     return b.add(Quantize.of(x.dtype, scale.dtype, zero.dtype, rounding), x, scale, zero)
 
 
 def quantize_dynamically(b: Builder, x: Tensor) -> list[Tensor]:
-    """The uint8 codes that span x and 0, their scale and their zero point."""
+    """Return the uint8 codes that span x and 0, their scale and their zero point."""
     steps, encoding = b.add_all(DynamicQuantize(), x)
     scale, zero = (b.reshape(part, ()) for part in b.split(encoding, 0, [1, 1]))
     zero = b.cast(zero, U8)
@@ -45,12 +45,12 @@ def quantize_dynamically(b: Builder, x: Tensor) -> list[Tensor]:
 
 
 def dequantize(b: Builder, q: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
-    """The result has the type of `scale`. Products of such results run on the integers (passes/integer_kernels.py)."""
+    """Dequantize q to the type of `scale`. passes/integer_kernels.py runs products of the result on integers."""
     return b.add(Dequantize.of(q.dtype, scale.dtype, zero.dtype), q, scale, zero)
 
 
 def product(b: Builder, op: Conv | MatMul, x: Factor, weights: Factor) -> Tensor:
-    """`op` of the factors less their zero points. The sums are int32, or floats if x is."""
+    """Apply `op` to the factors less their zero points. The sums are int32, or floats if x is."""
 
     def centered(factor: Factor) -> tuple[Tensor, int]:
         if b.is_constant(factor.zero) and len(values := np.unique(b.value(factor.zero))) == 1:
@@ -70,7 +70,7 @@ def product(b: Builder, op: Conv | MatMul, x: Factor, weights: Factor) -> Tensor
 
 
 def requantize(b: Builder, total: Tensor, factor: Tensor, out: Encoding | Tensor, rounding: Rescaling) -> Tensor:
-    """The codes of `total * factor`. `out` is their encoding, or their zero point where that is a tensor.
+    """Return the codes of `total * factor`. `out` is their encoding, or their zero point where that is a tensor.
 
     LiteRT's roundings need int32 sums and a constant factor.
     """
@@ -92,7 +92,7 @@ def requantize(b: Builder, total: Tensor, factor: Tensor, out: Encoding | Tensor
 def sums_fit(
     b: Builder, op: Conv | MatMul, x: Factor, weights: Factor, bias: Tensor | None = None, read_weights: bool = False
 ) -> bool:
-    """Whether no sum of the product can leave an int32. A bias that may change is taken to be small.
+    """Return whether no sum of the product can leave an int32. A bias that may change is taken to be small.
 
     The types decide that. Where they leave a doubt, `read_weights` settles it by the values of constant weights.
     """
@@ -112,7 +112,7 @@ def sums_fit(
 
 
 def _largest_step(b: Builder, factor: Factor) -> int:
-    """The furthest that a code can lie from its zero point."""
+    """Return the furthest that a code can lie from its zero point."""
     limits = np.iinfo(factor.tensor.dtype)
     zero = b.value(factor.zero) if b.is_constant(factor.zero) and factor.zero.spec.size else [limits.min, limits.max]
     return max(limits.max - int(np.min(zero)), int(np.max(zero)) - limits.min)

@@ -8,7 +8,7 @@ from .waves import in_waves
 
 
 def lifetimes(lowered: Lowered, config: GraphConfig) -> dict[Storage, range]:
-    """The waves from the first to the last that touch each storage whose values last only for a run."""
+    """Map each storage whose values last only for a run to the waves from its first use to its last."""
     lasting = {view.storage for view in (*lowered.inputs, *lowered.outputs)} | lowered.borrowed
     lasting.update(storages(lowered.setup))
     tensors = {view.storage for view in lowered.views.values()}

@@ -36,7 +36,7 @@ class Borrowed(NamedTuple):
 
 @dataclass
 class Lowered:
-    """Kernels whose storages, but for those that are `borrowed`, have no place yet."""
+    """A graph as kernels. Their storages have no place in a buffer yet, except those that are `borrowed`."""
 
     kernels: list[GCKernel]
     setup: list[GCKernel] = field(default_factory=list)  # they pack the parameters, and run when those have changed
@@ -56,11 +56,13 @@ def lower(
     borrowed: Borrowed | None = None,
     state: Mapping[int, int] | None = None,
 ) -> Lowered:
-    """`state` maps outputs to the inputs that they feed at the next run."""
+    """Build the graph's kernels. `state` maps outputs to the inputs that they feed at the next run."""
     return _Lowering(graph, device, config or GraphConfig()).run(borrowed, state or {})
 
 
 class _Lowering:
+    """The lowering of one graph, with the views that it has chosen so far."""
+
     def __init__(self, graph: Graph, device: Device, config: GraphConfig) -> None:
         self.graph = graph
         self.device = replace(device, halves_allowed=config.precision == "f16")
@@ -101,7 +103,7 @@ class _Lowering:
         return lowered
 
     def copy_outputs(self, outputs: Sequence[View]) -> None:
-        """Those that were not written in place: inputs, constants, repeats, wider ones, and any that spoil an input."""
+        """Copy the outputs that were not written in place, such as inputs, constants and repeated outputs."""
         for tensor, view in zip(self.graph.outputs(), outputs):
             if not tensor.spec.size:
                 continue
@@ -113,7 +115,7 @@ class _Lowering:
             self.lowered.kernels += copy(self.device, source, view)
 
     def share_caches(self, state: Mapping[int, int]) -> None:
-        """State that only grows at one end has room to spare there, so that a run writes just the new part."""
+        """Give state that only grows at one end spare room there, so that a run writes just the new part."""
         graph, lowered = self.graph, self.lowered
         for output, input in state.items():
             before, after = graph.inputs()[input], graph.outputs()[output]
@@ -127,7 +129,7 @@ class _Lowering:
             lowered.caches[output] = input
 
     def view_tables(self) -> None:
-        """Equal tables, such as one shape that every layer works out, are uploaded once."""
+        """Give the tables their views. Equal ones, such as a shape that every layer works out, share one."""
         shared: dict[Hashable, View] = {}
         for tensor in self.graph.tensors():
             if tensor.table:
@@ -135,7 +137,7 @@ class _Lowering:
                 self.views[tensor] = shared[key] = shared.get(key) or View.of_table(tensor.table)
 
     def spoils_nothing(self, borrowed: Borrowed, index: int) -> bool:
-        """Whether an output can be written straight into the caller's memory, whatever else lies there."""
+        """Return whether an output can be written straight into the caller's memory, whatever else lies there."""
         target = borrowed.outputs[index]
         if any(target.overlaps(other) for other in borrowed.outputs[:index]):
             return False
@@ -174,6 +176,7 @@ class _Lowering:
         return Operand(view, overflow=overflow_message(node) if is_narrowed else None)
 
     def dying_or_new_view(self, tensor: Tensor) -> View:
+        """Return the view of an input that the tensor may overwrite, or else a new one."""
         new = self.new_view(tensor)
         for dying in self.overwritable.get(tensor, ()):
             view = self.views[dying]
@@ -182,7 +185,7 @@ class _Lowering:
         return new
 
     def input_views(self, node: Node) -> list[View]:
-        """A node's constants are packed as it likes them, in one storage. So are its parameters, in another."""
+        """Return the views of the node's inputs. Its constants are packed in one storage, its parameters in another."""
         constants = [index for index, tensor in enumerate(node.inputs) if tensor.value is not None]
         packed = dict(zip(constants, self.packed_constants(node, constants)))
         if not node.outputs[0].is_parameter:

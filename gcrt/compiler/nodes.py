@@ -16,6 +16,12 @@ from .ops.op import Op
 
 @dataclass(eq=False)
 class Tensor:
+    """A value in a graph: an input, a constant or the result of a node.
+
+    `shape` is in NumPy's order, and `dtype` is a NumPy type. `value` holds the array of a constant, and is otherwise
+    None.
+    """
+
     name: str
     shape: Shape
     dtype: np.dtype
@@ -35,6 +41,10 @@ class Tensor:
 
     @producer.setter
     def producer(self, node: "Node | None") -> None:
+        """The node that computes the tensor, or None for an input or a constant.
+
+        The link is weak. A strong one would be a cycle, and keep the weights alive until a full garbage collection.
+        """
         self._producer = weakref.ref(node) if node else None
 
     def made_by(self, kind: type[Op]) -> "Node | None":
@@ -44,15 +54,19 @@ class Tensor:
 
     @property
     def spec(self) -> Spec:
+        """The shape and the type together."""
         return Spec(self.shape, self.dtype)
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
 
 @dataclass(eq=False)
 class Node:
+    """One step of a graph: the operator `op`, with the tensors that are its `inputs` and its `outputs`."""
+
     name: str
     op: Op
     inputs: list[Tensor]
@@ -67,11 +81,12 @@ class Node:
 
     @property
     def label(self) -> str:
+        """The names of all the layers that the node computes, joined by " + "."""
         return " + ".join(self.sources)
 
     @property
     def is_live(self) -> bool:
-        """Whether it depends on a size that varies, beyond what its inputs hold."""
+        """Whether an attribute or the shape of an output depends on a size that varies."""
         return self.op.is_live or any(is_live(tensor.shape) for tensor in self.outputs)
 
     def absorb(self, earlier: "Node") -> None:
@@ -80,7 +95,7 @@ class Node:
         self.sources = earlier.sources
 
     def evaluate(self, arrays: Sequence[Values], rounds_halves: bool = True) -> list[np.ndarray]:
-        """The node's results by its NumPy reference. Unless it `rounds_halves`, they are float32, as on the GPU."""
+        """Compute the results in NumPy. Unless `rounds_halves` is set, halves stay float32, as on the GPU."""
         types = [t.dtype if rounds_halves else computed_type(t.dtype) for t in self.outputs]
         inputs = [np.asarray(x, None if rounds_halves else computed_type(x.dtype)) for x in arrays]
         with np.errstate(all="ignore"), blame(self.name):
@@ -98,7 +113,7 @@ def constant(value: object, dtype: np.dtype | None = None, name: str = "constant
 
 
 def evaluate(tensor: Tensor, known: dict[Tensor, np.ndarray]) -> np.ndarray:
-    """The value of `tensor` by the NumPy reference. What is computed on the way is added to `known`."""
+    """Compute in NumPy a tensor that follows from constants alone. All results on the way are added to `known`."""
     pending = [tensor]
     while pending:
         top = pending.pop()

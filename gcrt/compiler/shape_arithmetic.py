@@ -38,7 +38,7 @@ def objects(elements: Sequence[object], shape: Sequence[int]) -> np.ndarray:
 
 
 def work_out(node: Node, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The node's results. Sums and products of sizes stay polynomials, so that equal shapes are seen to be equal."""
+    """Return the node's results. Sums and products of sizes stay polynomials, so that equal shapes compare equal."""
     op = node.op
     result = node.outputs[0]
     only_picks = isinstance(op, Resample) and only_copy(op.taps.values())
@@ -91,7 +91,7 @@ def _term(term: Formula, operands: list[Any]) -> Any:
 
 
 def _of_integers(term: Formula, a: Dim, b: Any = None, *others: Dim) -> Dim | None:
-    """None where only NumPy can say."""
+    """Apply the term's operation to sizes exactly, or return None where only NumPy can compute it."""
     result = None
     if term.op in _EXACT:
         result = _EXACT[term.op](a) if b is None else _EXACT[term.op](a, b)
@@ -111,16 +111,17 @@ def _of_integers(term: Formula, a: Dim, b: Any = None, *others: Dim) -> Dim | No
 
 
 def _divide_plainly(a: Dim, b: Dim) -> bool:
-    """Whether flooring and truncating agree. The hints are asked first, so that only a yes leaves guards."""
+    """Return whether flooring and truncating agree. The hints are asked first, so that only a yes leaves guards."""
     return bool(hint(a) >= 0 and hint(b) > 0 and a >= 0 and b > 0)
 
 
 def whole(number: float | Live) -> Dim:
-    """As `int`, but a number that varies stays open."""
+    """Truncate as `int` does, but leave a number that varies open."""
     return number if isinstance(number, Size) else derive(int, number)
 
 
 def fixed(number: float | Live) -> float:
+    """Return the present value of a number. If it could vary, a guard now fixes it."""
     if isinstance(number, Size):
         return int(number)
     return float(number) if isinstance(number, Live) else number

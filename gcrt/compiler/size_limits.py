@@ -28,7 +28,7 @@ def require_reasonable(spec: Spec) -> None:
 
 
 class HostBudget:
-    """What constants and shapes may cost to work out. It grows with the weights that the file really holds."""
+    """The work that the host may spend on constants and shapes. It grows with the weights that the file holds."""
 
     def __init__(self) -> None:
         self._left = HOST_ELEMENTS
@@ -57,7 +57,7 @@ class HostBudget:
 
 
 def _products(op: ops.Op, inputs: Sequence[Tensor]) -> int:
-    """What one output costs, in products. Each tap of a window costs as much as a whole element."""
+    """Return the cost of one output element, in products. Each tap of a window costs as much as a whole element."""
     if isinstance(op, ops.MatMul):
         return inputs[0].shape[-1]
     if isinstance(op, ops.Recurrent):

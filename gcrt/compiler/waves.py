@@ -28,7 +28,7 @@ class _Access(NamedTuple):
 
 
 class _Wave:
-    """Kernels, and the bytes that they touch."""
+    """Kernels that need no barrier between them, and the bytes that they touch."""
 
     def __init__(self) -> None:
         self.kernels: list[GCKernel] = []
@@ -50,7 +50,7 @@ def _accesses(kernel: GCKernel) -> Iterator[tuple[Storage, _Access]]:
 
 
 def in_waves(kernels: Sequence[GCKernel], largest_moved: int = -1) -> list[list[GCKernel]]:
-    """A kernel that writes at most `largest_moved` bytes joins the earliest wave that it can. The others keep order."""
+    """Group kernels into waves. One that writes at most `largest_moved` bytes joins the earliest wave that it can."""
     waves: list[_Wave] = []
     for kernel in kernels:
         may_move = sum(hint(binding.size) for binding in kernel.bindings if binding.writes) <= largest_moved
@@ -67,7 +67,7 @@ def in_waves(kernels: Sequence[GCKernel], largest_moved: int = -1) -> list[list[
 
 
 def side_by_side(kernels: Sequence[GCKernel], device: Device) -> list[GCKernel]:
-    """In an order in which a network's branches advance together, with fewer barriers."""
+    """Reorder the kernels so that a network's branches advance together, with fewer barriers."""
     if device.family.runs_in_turn:
         return list(kernels)
     return [kernel for wave in in_waves(kernels, _BYTES_PER_INVOCATION * device.invocations_to_fill) for kernel in wave]

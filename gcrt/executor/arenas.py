@@ -18,6 +18,8 @@ _LEAST_ROOM = 1 << 16  # bytes for a storage whose size varies
 
 @dataclass
 class MemoryPlan:
+    """The arenas that some storages need, and the place of each storage in them."""
+
     arenas: list[int] = field(default_factory=list)  # their sizes
     places: dict[Storage, tuple[int, int]] = field(default_factory=dict)  # arena and offset
     peak: int = 0  # the most bytes that are live at one step: no plan can use fewer
@@ -54,7 +56,7 @@ class Scratch:
 
 
 def plan_memory(lives: dict[Storage, range], arena_limit: int) -> MemoryPlan:
-    """Largest first, each into the tightest gap among the storages that are live with it."""
+    """Place the storages, largest first, each into the tightest gap among those that are live with it."""
     steps = max((life.stop for life in lives.values()), default=0)
     plan = MemoryPlan()
     occupancy = _Occupancy(steps)
@@ -75,7 +77,7 @@ def plan_memory(lives: dict[Storage, range], arena_limit: int) -> MemoryPlan:
 
 
 def _tightest_gap(taken: list[tuple[int, int]], size: int, arena_limit: int) -> int:
-    """A storage beyond the limit starts an arena; kernels bind it in parts."""
+    """Return the address of the smallest gap that fits. A storage beyond the limit starts an arena."""
     gaps = []
     end = 0
     for first, last in [*taken, (_ARENA * _ARENA, 0)]:
@@ -110,13 +112,13 @@ class _Occupancy:
             bounds[i:j] = opening + closing
 
     def during(self, life: range) -> list[tuple[int, int]]:
-        """Sorted ranges, which may overlap."""
+        """Return the address ranges that are in use during `life`. They are sorted, and may overlap."""
         found = [self._at_some_step[node] for node in self._covering(life)]
         found += [self._throughout[node] for node in self._above_ends(life)]
         return sorted(pair for bounds in found if bounds for pair in zip(bounds[::2], bounds[1::2]))
 
     def _covering(self, life: range) -> Iterator[int]:
-        """The fewest nodes whose steps are together those of `life`."""
+        """Yield the fewest tree nodes whose steps are together those of `life`."""
         low, high = life.start + self._leaves, life.stop + self._leaves
         while low < high:
             if low % 2:

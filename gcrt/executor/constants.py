@@ -18,11 +18,11 @@ class Store(Protocol):
     def start(self) -> None: ...
 
     def constants(self) -> Sequence[Packed]:
-        """It waits for them."""
+        """Wait for the packed constants, and return them."""
 
 
 def upload(context: Context, constants: Mapping[Storage, Packed], shared: MutableMapping[str, Buffer] | None) -> None:
-    """`shared` holds, by their digests, the buffers that other plans have filled. It gains the new ones.
+    """Give the constants buffers, and fill them. `shared` has other plans' buffers by digest, and gains the new ones.
 
     All buffers are made before any is filled. For each, NVIDIA's driver takes a block of the heap that it never
     touches. If that were the block of a piece that has just been uploaded, it would stay resident.

@@ -29,7 +29,10 @@ class _Kind(NamedTuple):
 
 
 def copy_calls(scheduler: GCScheduler, source: View, target: View) -> list[Call]:
-    """For use inside the context. The views have one shape, and one type, or are bytes and bools. Neither is sliced."""
+    """Return the GL calls that copy `source` to `target`. Call this inside the context.
+
+    The views have one shape, and one type, or are bytes and bools. Neither is sliced.
+    """
     if not source.layout.size:
         return []
     source, target = _with_fewest_axes(source, target)
@@ -49,6 +52,8 @@ def copy_calls(scheduler: GCScheduler, source: View, target: View) -> list[Call]
 
 
 class _Copier:
+    """The shader for one kind of copy, with open sizes and strides."""
+
     def __init__(self, scheduler: GCScheduler, kind: _Kind, source: View, target: View) -> None:
         self._kind = kind
         self._symbols = Symbols()
@@ -69,7 +74,7 @@ class _Copier:
         self._let_go()
 
     def calls(self, source: View, target: View) -> list[Call]:
-        """An empty list if the copy is beyond this shader's guards."""
+        """Return the calls for one copy, or none if it is beyond this shader's guards."""
         sizes = self._rules.numbers(dict(enumerate(self._given(source, target))))
         if not self._rules.admit(sizes):
             return []
@@ -84,7 +89,7 @@ class _Copier:
         return calls
 
     def _given(self, source: View, target: View) -> list[int]:
-        """The shape, then the source's and the target's size, offset and strides."""
+        """Return the shape, then the source's and the target's size, offset and strides."""
         unit = self._kind.unit
         given = [*source.shape[:-1], source.shape[-1] // unit]
         for view in (source, target):
@@ -102,7 +107,7 @@ _copiers: WeakKeyDictionary[GCScheduler, dict[_Kind, list[_Copier]]] = WeakKeyDi
 
 def _record(scheduler: GCScheduler, source: View, target: View) -> list[Call]:
     from ..kernels.operand import Operand
-    from ..kernels.pointwise import pointwise  # which most warm starts are spared
+    from ..kernels.pointwise import pointwise  # here, as most warm starts need no kernel built
 
     conversion = None if source.dtype == target.dtype else Formula.input(0, source.dtype).cast(BOOL)
     kernels = pointwise(scheduler.device, Operand(source, conversion), Operand(target))
@@ -110,13 +115,13 @@ def _record(scheduler: GCScheduler, source: View, target: View) -> list[Call]:
 
 
 def _numbers(source: View, target: View) -> list[int]:
-    """Those that are multiples of four where whole vectors move."""
+    """Return the numbers that must be multiples of four for whole vectors to move."""
     outer_strides = (*source.layout.strides[:-1], *target.layout.strides[:-1])
     return [source.shape[-1], source.layout.offset, target.layout.offset, *outer_strides]
 
 
 def _with_fewest_axes(source: View, target: View) -> tuple[View, View]:
-    """Neighbouring axes merge where both views allow it."""
+    """Merge neighbouring axes where both views allow it."""
     axes: list[tuple[int, int, int]] = []  # extent and both strides, the innermost first
     for extent, read, write in reversed(list(zip(source.shape, source.layout.strides, target.layout.strides))):
         if extent == 1:

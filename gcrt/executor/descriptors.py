@@ -1,4 +1,4 @@
-"""A dma-buf as the kernel has it: which buffer a descriptor stands for, and reading it through a mapping."""
+"""A dma-buf as Linux has it: which buffer a file descriptor stands for, and reading that through a mapping."""
 
 import errno
 import mmap
@@ -28,7 +28,7 @@ class Identity(NamedTuple):
 
 
 class Descriptor(NamedTuple):
-    """A number that the caller owns, and the buffer that it stood for when it was given."""
+    """A file descriptor that the caller owns, and the buffer that it stood for when it was given."""
 
     fd: int
     identity: Identity
@@ -40,7 +40,7 @@ class Descriptor(NamedTuple):
         raise InvalidArgumentError(f"the descriptor {fd} is closed; give the open descriptor of a dma-buf")
 
     def is_open(self) -> bool:
-        """Whether it still stands for that buffer."""
+        """Return whether the descriptor still stands for the same buffer."""
         return _identity(self.fd) == self.identity
 
     def require_open(self) -> None:
@@ -57,7 +57,7 @@ class Descriptor(NamedTuple):
             raise InvalidArgumentError(f"the descriptor {self.fd} is no dma-buf: {error.strerror}") from None
 
     def is_dmabuf(self) -> bool:
-        """As against other memory that has a descriptor, such as a memfd."""
+        """Return whether this is a real dma-buf, and not other memory with a descriptor, such as a memfd."""
         return _sync(self.fd, _START_READING) and _sync(self.fd, _END_READING)
 
     def maps_for_writing(self) -> bool:
@@ -79,7 +79,7 @@ class Descriptor(NamedTuple):
 
 @contextmanager
 def reading(fds: Collection[int]) -> Iterator[None]:
-    """Within this, mappings of the buffers show what devices have written."""
+    """Make mappings of the buffers show what devices have written, for as long as the block lasts."""
     try:
         for fd in fds:
             _sync(fd, _START_READING)
@@ -90,7 +90,7 @@ def reading(fds: Collection[int]) -> Iterator[None]:
 
 
 def _sync(fd: int, flags: bytes) -> bool:
-    """False for plain shared memory, which needs none."""
+    """Start or end the host's access. Return False for plain shared memory, which needs no such step."""
     import fcntl  # Windows has none, and `import gcrt` must work there
 
     while True:

@@ -57,7 +57,7 @@ class Dmabufs:
 
     @leaves_contexts
     def feed(self, frame: Dmabuf, shape: Shape, reads: list[Fence]) -> Held | Scattered:
-        """What the buffer holds now, as an array of `shape`. If the GPU reads it, `reads` gets the fence for that."""
+        """Return the buffer's present bytes as an array of `shape`. If the GPU reads them, `reads` gains a fence."""
         with self._scheduler.context as context:
             opened = self._opened(context, frame)
             if opened.rows:
@@ -80,7 +80,7 @@ class Dmabufs:
 
     @leaves_contexts
     def wait_for(self, reads: Sequence[Fence]) -> None:
-        """Afterwards the camera may write to the buffers again."""
+        """Wait for the GPU's reads, after which the camera may write to the buffers again."""
         with self._scheduler.context:
             reads[-1].wait()
 
@@ -94,7 +94,7 @@ class Dmabufs:
 
     @leaves_contexts
     def _sample_another_texture(self) -> None:
-        """Mesa keeps the memory of the texture that was last sampled, even once that is deleted."""
+        """Make Mesa let go of the texture that was last sampled, which it keeps even once deleted."""
         with self._scheduler.context as context:
             target = Storage(16)
             target.allocate(context)
@@ -115,7 +115,7 @@ class Dmabufs:
         return opened
 
     def _make_room(self) -> None:
-        """An import keeps its buffer's memory allocated, so those that the caller has closed go."""
+        """Forget the buffers that the caller has closed, as an import keeps their memory, and then the stalest."""
         still_open = [(key, kept) for key, kept in self._kept.items() if all(map(Descriptor.is_open, kept[0]))]
         self._kept = dict(still_open[1 - _MOST_KEPT :])
 
@@ -135,7 +135,7 @@ class Dmabufs:
         return _Opened([], [plane.rows_in(mappings[descriptor]) for descriptor, plane in pairs])
 
     def _unpacking(self, context: Context, frame: Dmabuf) -> list[Call]:
-        """The calls that fill `self._target`. There are none if the driver refuses a plane."""
+        """Return the calls that fill `self._target`. There are none if the driver refuses a plane."""
         from ..gl.dmabuf import import_plane  # few programs need it
 
         if not all(_is_safe_to_import(context, descriptor) for descriptor in frame.descriptors):
@@ -161,7 +161,7 @@ def _is_safe_to_import(context: Context, descriptor: Descriptor) -> bool:
 
 
 def unpacking_kernel(plane: Plane, texel_bytes: int, start: int, target: Storage) -> GCKernel:
-    """It copies the texture "plane", which is yet to be bound, to the byte `start` of `target`."""
+    """Return a kernel that copies its texture "plane", yet to be bound, to the byte `start` of `target`."""
     end = start + plane.size
     groups = round_up(end - start // 4 * 4, 4 * _THREADS) // (4 * _THREADS)
     across = min(groups, _GROUPS_ACROSS)

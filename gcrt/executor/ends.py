@@ -19,7 +19,7 @@ _FEW_BYTES = 1 << 14  # to store them across the bus is quicker than another dis
 
 
 class Form(NamedTuple):
-    """An input or an output in one run."""
+    """The layout and the size of an input or an output in one run."""
 
     layout: Layout
     spec: Spec  # with the type as it is stored
@@ -28,12 +28,16 @@ class Form(NamedTuple):
 
 
 class Forms(NamedTuple):
+    """The `Form` of every input and output, at one set of sizes."""
+
     sizes: Numbers
     inputs: list[Form]
     outputs: list[Form]
 
 
 class Ends:
+    """The inputs, outputs and tables of one plan."""
+
     def __init__(self, compiled: CompiledGraph, storages: Sequence[Storage]) -> None:
         uses = Counter(use.storage for dispatch in compiled.dispatches for use in dispatch.uses)
         needed = {*uses, *(end.storage for end in compiled.outputs)}
@@ -70,7 +74,7 @@ class Ends:
         return forms
 
     def let_go(self) -> None:
-        """The caller's tensors are freed as soon as the caller drops them."""
+        """Forget the last run's buffers, so that the caller's tensors are freed as soon as the caller drops them."""
         for storage in self.moving:
             storage.buffer = None
 

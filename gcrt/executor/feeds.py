@@ -34,17 +34,17 @@ class Held:
         return self.dtype == F16 and self.view.dtype == F32
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
-        """It waits for the GPU."""
+        """Wait for the GPU, and read the values."""
         return (self.tensor.numpy() if self.tensor else self.view.read()).astype(self.dtype)
 
 
 class NeedsValues(Exception):
-    """A shape depends on the values of an input that was only described."""
+    """The signal that a shape depends on the values of an input that was only described."""
 
 
 @dataclass(frozen=True)
 class Described:
-    """Stands for data of which the shape and type are known, and at most through `read` the values."""
+    """A stand-in for data of known shape and type. Its values are available only if it has `read`."""
 
     shape: Shape
     dtype: np.dtype
@@ -58,13 +58,13 @@ class Described:
 
 @dataclass(frozen=True, eq=False)
 class Scattered(Described):
-    """Stands for the array of bytes that has the elements of its `parts` in turn, as a frame with padded rows does."""
+    """An array of bytes that is not yet gathered from its `parts`, such as a frame with padded rows."""
 
     parts: Sequence[np.ndarray] = ()
     access: Callable[[], AbstractContextManager] = nullcontext  # within which the parts may be read
 
     def gather_into(self, target: np.ndarray) -> None:
-        """`target` is contiguous."""
+        """Copy the parts, one after another, into the contiguous array `target`."""
         flat = target.reshape(-1)
         start = 0
         with self.access():
@@ -84,7 +84,7 @@ _ON_DEVICE = {I64: I32, BOOL: np.dtype(np.uint8)}  # the types that a GCTensor h
 
 
 class Declared(Protocol):
-    """What an input takes. A size that is no number, or a shape of None, is dynamic."""
+    """The description of an input. A size that is no number, or a shape of None, may vary."""
 
     @property
     def name(self) -> str: ...
@@ -95,7 +95,7 @@ class Declared(Protocol):
 
 
 def as_feed(value: Any, wanted: Declared, scheduler: GCScheduler) -> Feed:
-    """With the input's type."""
+    """Return a caller's value as a feed of the input's type."""
     if isinstance(value, GCTensor):
         return _held(value, wanted, scheduler)
     return convert(value, wanted.dtype, f"input {wanted.name!r}")

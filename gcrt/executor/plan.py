@@ -52,6 +52,8 @@ class Shared:
 
 
 class Plan:
+    """A compiled graph on a device, ready to run."""
+
     def __init__(
         self,
         scheduler: GCScheduler,
@@ -93,7 +95,7 @@ class Plan:
         return self._scratch.arenas
 
     def run(self, inputs: Sequence[Feed], sizes: Numbers | None = None) -> list[np.ndarray]:
-        """`inputs` have the graph's shapes and types at these `sizes`, by default those that it was compiled for."""
+        """Run and wait. `inputs` have the graph's shapes and types at `sizes`, by default those it was compiled for."""
         run, _ = self.submit(inputs, self._symbols.hints if sizes is None else sizes, {}, waits=True)
         return [array.astype(end.dtype, copy=False) for array, end in zip(run.take_arrays(), self.ends.outputs)]
 
@@ -168,7 +170,7 @@ class Plan:
 
     @leaves_contexts
     def watch(self, inputs: Sequence[Feed], sizes: Numbers | None, kept: Kept) -> None:
-        """For a tool that replays `steps`: bind them as `submit` would, and leave them bound after each run."""
+        """Bind `steps` as `submit` would, and leave them bound after each run, for a tool that replays them."""
         self._is_watched = True
         with self.scheduler.context:
             self.scheduler.flush()
@@ -231,7 +233,7 @@ class Plan:
     def _prepare(
         self, space: Workspace, inputs: Sequence[Feed], forms: Forms, kept: Kept
     ) -> tuple[dict[int, Storage], list[Outcome], Replay]:
-        """Bring the inputs to their places. Returns the rest of what `Workspace.prepare` does, and what to replay."""
+        """Bring the inputs to their places. Return kept outputs' places, the runs behind the inputs, and the replay."""
         replay = self._replay_at(forms.sizes, gpu_is_idle=space is self._workspaces[0])
         if space.fault_word:
             space.fault_word.clear()
@@ -268,7 +270,7 @@ class Plan:
     # Queued runs
 
     def _may_wait(self) -> bool:
-        """Whether the GPU needs less time for a run than the host does to enter the context."""
+        """Return whether the GPU needs less time for a run than the host does to enter the context."""
         if self._is_brief is None:
             work = sum(now(kernel.flops) + now(kernel.traffic) for kernel in self.kernels)
             self._is_brief = len(self.kernels) <= _QUEUED_STEPS and work <= _QUEUED_WORK * self.scheduler.device.cores
@@ -277,7 +279,7 @@ class Plan:
     def _play_queued(
         self, sizes: Numbers, uploads: list[tuple[Storage, np.ndarray]], places: list[_Place], results: list[ref]
     ) -> None:
-        """Inside the context. `places` are those of the inputs that are read, and then of the outputs."""
+        """Play a queued run, inside the context. `places` are those of the inputs that are read, then the outputs'."""
         try:
             replay = self._replay_at(sizes, gpu_is_idle=True)
             self._standing = None

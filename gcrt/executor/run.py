@@ -16,7 +16,7 @@ _numbers = count()
 
 
 class Run(Outcome):
-    """Made inside the context, once the work is with the driver.
+    """A run whose work is with the driver. It is made inside the context.
 
     `doubts` are the runs that its inputs come from. Without a fence it waits for all that the GPU has to do.
     """
@@ -42,7 +42,7 @@ class Run(Outcome):
 
     @leaves_contexts
     def is_done(self) -> bool:
-        """Without waiting."""
+        """Return whether the run has finished, without waiting."""
         if self.is_known:
             return True
         with self._context:
@@ -50,7 +50,7 @@ class Run(Outcome):
 
     @leaves_contexts
     def wait(self) -> None:
-        """Afterwards the run no longer needs its workspace."""
+        """Wait for the run, and fetch its results. Afterwards it no longer needs its workspace."""
         if self.is_known:
             return
         try:
@@ -72,14 +72,14 @@ class Run(Outcome):
             self._settle(DeviceError(str(error)))
 
     def arrays(self) -> list[np.ndarray]:
-        """The fetched outputs. Waits, and raises if the run failed."""
+        """Wait for the run, and return the fetched outputs. Raises if the run failed."""
         if not self.is_known:
             self.wait()
         self.raise_if_failed()
         return self._arrays
 
     def take_arrays(self) -> list[np.ndarray]:
-        """As `arrays`, but once: the run's workspace then no longer keeps them alive."""
+        """Return the `arrays`, but only once, so that the run's workspace no longer keeps them alive."""
         arrays = self._arrays if self.is_known and self.error is None else self.arrays()
         self._arrays = []
         return arrays

@@ -13,13 +13,13 @@ _LEAST_KEPT = 2
 
 
 class _Lease:
-    """Its buffer is free again once no storage refers to this."""
+    """A claim on a buffer, which is free again once no storage refers to the claim."""
 
     loan: "_Loan"
 
 
 class _Loan(weakref.ref):
-    """It puts itself among the free ones as its lease ends. No Python code runs then, which would swallow a Ctrl-C."""
+    """A weak reference to a lease. It frees the buffer with no Python code, which could swallow a Ctrl-C."""
 
     buffer: Buffer
 
@@ -33,7 +33,7 @@ class Spares:
         self._free: dict[int, deque[_Loan]] = {}
 
     def take(self, context: Context, size: int, room: int) -> Storage:
-        """`size` bytes in a buffer of `room`."""
+        """Return a storage of `size` bytes, in a buffer of `room` bytes."""
         free = self._free.get(room)
         if free is None:
             kept = min(max(self._kept_bytes // room, _LEAST_KEPT), _MOST_KEPT)
@@ -57,5 +57,5 @@ class Spares:
 
 
 def room_to_vary(size: int) -> int:
-    """One of two sizes for each doubling, so that values whose size varies can share buffers."""
+    """Round a size up to one of two for each doubling, so that values whose size varies can share buffers."""
     return round_up(max(size, 1), max(next_power_of_two(size) // 4, ALIGNMENT))

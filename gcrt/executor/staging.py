@@ -21,7 +21,7 @@ class Staging:
     """
 
     def __init__(self, scheduler: GCScheduler, uploads: bool, is_seldom_touched: bool = False) -> None:
-        """What kernels seldom touch stays in the host's memory even where that is slow for them."""
+        """With `is_seldom_touched`, the room stays in the host's memory even where that is slow for kernels."""
         self.buffer: Buffer | None = None
         self.storages: list[Storage] = []
         self.transfer: list[Call] = []  # to the mirror, before `read`
@@ -59,7 +59,7 @@ class Staging:
             self.buffer.write_unused(array, self.storages[index].offset)
 
     def gather(self, index: int, frame: Scattered) -> None:
-        """As `write`. The host copies the frame once, straight into the driver's memory."""
+        """Write a frame's parts. The host copies them once, straight into the driver's memory."""
         assert self.buffer
         if self._mapped:
             frame.gather_into(self._arrays[index])
@@ -71,7 +71,7 @@ class Staging:
         self.buffer.copier(place.offset, self._carrier, 0, place.size)()
 
     def read(self) -> list[np.ndarray]:
-        """New arrays, once the GPU has finished."""
+        """Return the contents as new arrays. The GPU must have finished."""
         if self._mapped:
             return list(map(np.ndarray.copy, self._arrays))
         assert self.buffer

@@ -22,7 +22,7 @@ Kept = Mapping[int, Spares]  # the outputs that stay on the device, and where ea
 
 
 class Workspace:
-    """Staging and a fault word. For use inside the context."""
+    """The staging memory and the fault word of one run at a time. Use it inside the context."""
 
     def __init__(self, scheduler: GCScheduler, ends: Ends, spares: Spares, can_fault: bool) -> None:
         self.inputs = Staging(scheduler, uploads=True)
@@ -33,11 +33,11 @@ class Workspace:
         self._ends = ends
         self._spares = spares
         self._caches = set(ends.caches.values())
-        self._forms: Forms | None = None  # what the stagings were last arranged for, with the next
+        self._forms: Forms | None = None  # with `_staged`, what the stagings were last arranged for
         self._staged: tuple[list[int], list[int]] | None = None
 
     def refill(self, feeds: Sequence[Feed], forms: Forms) -> bool:
-        """After a `prepare` in which all came from the host and went there: the same again, if it is."""
+        """Upload new inputs for a run like the last, which took all from the host. Return False if this run differs."""
         if forms is not self._forms or Held in map(type, feeds):
             return False
         for position, index in enumerate(self._ends.read):
@@ -115,7 +115,7 @@ class Workspace:
 
 
 def lies_as(view: View, form: Form) -> bool:
-    """Whether an input can be read where it is."""
+    """Return whether an input can be read where it is."""
     if view.dtype != form.spec.dtype or view.storage.size < form.size:
         return False
     return view.layout is form.layout or view.layout == form.layout or view.same_elements(view.laid_out(form.layout))

@@ -15,13 +15,13 @@ from .values import Data, Known, Name, Value
 
 
 class OpenAxis(NamedTuple):
-    """Axes that the file names alike, as a decoder's caches, share one size in a plan that first finds them equal."""
+    """An axis whose size varies. Axes of one `name` share a size in a plan that first finds them equal."""
 
     name: str | None = None
 
 
 class Variation:
-    """Which numbers of the values at one place are known to vary: by declaration, or because they have."""
+    """A record of which numbers at one place of a routine vary: they are declared to, or have been seen to."""
 
     def __init__(self, declared: Mapping[Name, tuple | None]) -> None:
         self._declared = declared
@@ -34,7 +34,7 @@ class Variation:
         return self.latest
 
     def axes(self, name: Name, data: Data) -> list[OpenAxis | None]:
-        """None for an axis whose size stays."""
+        """Note the shape of a value, and return for each axis an `OpenAxis`, or None if its size has not varied."""
         shape = data.shape
         before = self._shapes.setdefault(name, shape)
         if before is None or len(before) != len(shape):
@@ -46,6 +46,7 @@ class Variation:
         return [OpenAxis(labels.get(axis)) if size is None else None for axis, size in enumerate(pattern)]
 
     def elements(self, name: Name, known: Known) -> np.ndarray:
+        """Note the elements of a value, and return for each whether it varies."""
         before = self._elements.setdefault(name, known)
         varies = np.broadcast_to(known.varies, known.array.shape)
         if before.array.shape == known.array.shape:
@@ -55,7 +56,7 @@ class Variation:
 
 
 def open_elements(array: np.ndarray, varies: Any, symbols: Symbols | None) -> tuple[Elements, np.ndarray]:
-    """With the array of objects that stands for `array`."""
+    """Return the assumption about `array`, and its elements with a symbol for each that `varies`."""
     numbers = numbers_in(array)
     pairs = [
         symbol(symbols, number) if symbols and is_open else (None, number)
@@ -66,7 +67,7 @@ def open_elements(array: np.ndarray, varies: Any, symbols: Symbols | None) -> tu
 
 
 def open_shape(data: Data, axes: Sequence[OpenAxis | None], symbols: Symbols | None) -> tuple[DataLike, Shape]:
-    """Sizes of 0 and 1 stay fixed, as they make another graph: nothing, or a broadcast."""
+    """Return the assumption about `data`, and its shape. Sizes of 0 and 1 stay fixed, as they make another graph."""
     sizes = list(data.shape)
     fixed, opened = [], []
     for axis, size in enumerate(data.shape):
@@ -81,7 +82,7 @@ def open_shape(data: Data, axes: Sequence[OpenAxis | None], symbols: Symbols | N
 
 
 class KnownLike(NamedTuple):
-    """The value is a small constant or a shape, on the host."""
+    """The assumption that a value is a small constant or a shape, on the host."""
 
     dtype: np.dtype
     shape: Shape

@@ -14,7 +14,10 @@ def holds(host: Host, condition: Value) -> bool:
 
 
 def carried_on(host: Host, values: Sequence[Value], body: Routine, first_input: int, first_output: int) -> list[Value]:
-    """What a trip starts from. Whatever the body changes must not be built into its plan; integers stay on the host."""
+    """Return the values that a trip starts from.
+
+    Whatever the body changes must not be built into its plan. Integers stay on the host.
+    """
     carried = []
     for value, before, after in zip(values, body.inputs[first_input:], body.outputs[first_output:]):
         if before == after:

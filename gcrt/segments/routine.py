@@ -25,30 +25,30 @@ class Flow(NamedTuple):
 
 
 class NeedsHost(Exception):
-    """A node cannot be part of a plan: the host must `interpret` it."""
+    """The signal that a node cannot be part of a plan, so that the host must `interpret` it."""
 
 
 class Host(Protocol):
-    """What an interpreted node can do. None of it computes with a tensor's values."""
+    """The services that an interpreted node can use. None of them computes with a tensor's values."""
 
     def call(self, routine: "Routine", values: Mapping[Name, Value]) -> list[Value]:
-        """The routine's outputs."""
+        """Run a routine, and return its outputs."""
 
     def read(self, value: Value) -> np.ndarray:
-        """It waits for the GPU."""
+        """Wait for the GPU, and return the values."""
 
     def as_data(self, value: Value) -> Value:
-        """The same values, but on which no segment may build: a loop would compile again for every trip."""
+        """Return the same values in a form on which no segment builds, or a loop would compile for every trip."""
 
     def shape(self, value: Value) -> Shape: ...
 
     def part(self, value: Value, axis: int, start: int, count: int | None) -> Value:
-        """With no `count`, one element, without the axis."""
+        """Return `count` elements along `axis`. With no `count`, return one element, without the axis."""
 
     def join(self, values: Sequence[Value], axis: int, new_axis: bool) -> Value: ...
 
     def another_trip(self, trips: int) -> bool:
-        """Whether a loop that wants to may go on, after so many."""
+        """Return whether a loop that wants another trip may have it, after so many `trips`."""
 
 
 class Routine(ABC):
@@ -67,14 +67,14 @@ class Routine(ABC):
 
     @abstractmethod
     def look_up(self, b: Any, name: Any, scope: MutableMapping[Any, Any]) -> Any:
-        """One of the outputs."""
+        """Return what stands for one of the routine's outputs."""
 
     @abstractmethod
     def interpret(self, index: int, values: Mapping[Name, Value], host: Host) -> list[Value]:
-        """The results of a node that raised NeedsHost."""
+        """Return the results of a node that raised NeedsHost."""
 
     def finish(self, b: Any, is_whole: bool) -> None:  # noqa: B027
-        """After a segment's outputs have been added. `is_whole` if it is the model's only one."""
+        """Complete a segment, after its outputs have been added. `is_whole` says that it is the model's only one."""
 
     def label(self, name: Name) -> str:
         return str(name)

@@ -23,6 +23,8 @@ from .values import Constant, Known, Name, Tensors, Value
 
 
 class Place(NamedTuple):
+    """A point in a routine, at which a segment starts or ends."""
+
     node: int = 0
     pauses: int = 0  # that the node has been through
 
@@ -61,18 +63,23 @@ class Trace:
 def trace(
     routine: Routine, start: Place, values: Mapping[Name, Value], variation: Variation | None, is_model: bool
 ) -> Trace:
-    """Without `variation`, every size is fixed. Raises NeedsHost if the very first node cannot be part of a plan."""
+    """Translate the segment that begins at `start`. Without `variation`, every size is fixed.
+
+    Raises NeedsHost if the very first node cannot be part of a plan.
+    """
     tracer = _Tracer(routine, start, values, variation, is_model)
     try:
         return tracer.trace(len(routine.flows))
     except (NeedsData, NeedsHost):
         if tracer.node == start.node:
             raise NeedsHost from None
-    # Once more, so that the node that did not fit leaves nothing behind
+    # Trace once more, so that the node that did not fit leaves nothing behind
     return _Tracer(routine, start, values, variation, is_model).trace(tracer.node)
 
 
 class _Tracer:
+    """The translation of one segment."""
+
     def __init__(
         self, routine: Routine, start: Place, values: Mapping[Name, Value], variation: Variation | None, is_model: bool
     ) -> None:
@@ -171,7 +178,10 @@ class _Tracer:
     # Out
 
     def _export(self, tensor: Tensor | Tensors | None, is_result: bool = True) -> Export:
-        """Halves are rounded only if they are among the routine's results."""
+        """Return the function that gives the tensor's value after a run.
+
+        Halves are rounded only in a routine's results.
+        """
         host = self._b.host
         if tensor is None:
             return partial(_always, None)
@@ -194,7 +204,7 @@ class _Tracer:
 
 
 def is_fetched(tensor: Tensor) -> bool:
-    """Whether an output of a segment goes to the host, as a later one is likely to ask for it."""
+    """Return whether an output of a segment goes to the host, as a later one is likely to ask for it."""
     return is_small(tensor) and tensor.dtype.kind != "f"
 
 

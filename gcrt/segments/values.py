@@ -23,14 +23,14 @@ class Known:
 
 @dataclass(frozen=True, eq=False)
 class Constant:
-    """A large one, with the nodes that derive it from the file's weights."""
+    """A large constant, with the nodes that derive it from the file's weights."""
 
     tensor: Tensor
     nodes: tuple[Node, ...] = ()
 
 
 def weights_value(tensor: Tensor) -> Known | Constant:
-    """One of the file's weights, as a node that the host interprets takes it."""
+    """Return one of the file's weights, as a node that the host interprets takes it."""
     return Known(np.asarray(tensor.value)) if is_small(tensor) else Constant(tensor)
 
 

@@ -22,11 +22,14 @@ class Walk(ABC):
     def run_segment(
         self, routine: Routine, place: Place, values: Mapping[Name, Value]
     ) -> tuple[Trace, SegmentRun] | None:
-        """None if the node there must be interpreted. The model's last segment is left to the subclass to finish."""
+        """Run the segment at `place`, or return None if the node there must be interpreted.
+
+        The model's last segment is left to the subclass to finish.
+        """
 
     @abstractmethod
     def concatenate(self, parts: Sequence[Data], axis: int, spec: Spec) -> Data:
-        """Into a result of `spec`."""
+        """Join the parts into a result of `spec`."""
 
     def call(self, routine: Routine, values: Mapping[Name, Value]) -> list[Value]:
         values = dict(values)

@@ -22,7 +22,7 @@ from .reductions import Softmax
 
 @dataclass(frozen=True)
 class Attention(Op):
-    """Inputs: queries (..., M, D), keys (..., N, D), values (..., N, E), and what `scoring` takes beside the products.
+    """Attention over queries (..., M, D), keys (..., N, D) and values (..., N, E). Further inputs go to `scoring`.
 
     The leading axes of keys and values are those of the queries under any shape, so that heads can share them.
     """
@@ -55,7 +55,7 @@ class Attention(Op):
         return result.reshape(*shape, value.shape[-1])
 
     def constant_layout(self, index: int, shape: Shape) -> Layout:
-        """Four queries' elements of a mask are one load."""
+        """Slice a mask along the queries, so that the elements of four queries are one load."""
         is_mask = self.scoring and 3 <= index < 3 + max(self.scoring.inputs())
         return Layout.dense(shape, len(shape) - 2 if is_mask and len(shape) > 1 and shape[-2] >= 4 else None)
 
@@ -90,7 +90,7 @@ class Attention(Op):
 
 @dataclass(frozen=True)
 class Reach(Op):
-    """For each row (..., M) of an attention's scores: the first key that may have a weight, and the end of them.
+    """The range of keys that may have a weight, as a first and an end, for each row (..., M) of an attention's scores.
 
     The inputs are those of `scoring` beside the products. It must only rise or only fall with a product.
     The result holds while no product is larger than `bound`.

@@ -22,7 +22,7 @@ from .pointwise import Fused
 
 @dataclass(frozen=True)
 class Separable(Op):
-    """The first `arity` inputs are `depthwise`'s. Its result, and the other inputs, are `pointwise`'s."""
+    """A depthwise convolution of the first `arity` inputs, and a 1x1 convolution of its result and the others."""
 
     depthwise: Conv | QuantizedProduct | Fused
     arity: int
@@ -65,7 +65,7 @@ class Separable(Op):
 
 @dataclass(frozen=True)
 class Excite(ChannelOrder, Op):
-    """The mean of each plane of the first input goes through two products, each a 1x1 convolution or a MatMul.
+    """Squeeze-and-excite's gate: the mean of each plane, and then two products, each a 1x1 convolution or a MatMul.
 
     The first `arity` inputs stand for `first`'s. Its result, and the other inputs, are `second`'s.
     """

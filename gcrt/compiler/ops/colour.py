@@ -17,7 +17,7 @@ from .op import Example, Op, noise_bytes
 
 
 def _whole_planes(planes: Sequence[np.ndarray], chroma_shift: Shape) -> np.ndarray:
-    """(H, W, 4). A missing second or third plane repeats the one before, and a missing fourth is 255."""
+    """Return the pixels (H, W, 4). A missing second or third plane repeats the last, and a fourth is 255."""
     y, x = np.indices(planes[0].shape)
     chroma = [plane[y >> chroma_shift[0], x >> chroma_shift[1]] for plane in planes[1:3]]
     channels = [planes[0], *chroma]
@@ -29,7 +29,7 @@ def _whole_planes(planes: Sequence[np.ndarray], chroma_shift: Shape) -> np.ndarr
 
 @dataclass(frozen=True, eq=False)
 class Interleave(Op):
-    """Bytes of `shape` (H, W, C), as colour.comp describes. Shifts are (y, x); `matrix` is in millionths."""
+    """A conversion of planes to bytes (H, W, C), as in colour.comp. Shifts are (y, x); `matrix` is in millionths."""
 
     shape: Shape
     chroma_shift: Shape = (0, 0)
@@ -67,7 +67,7 @@ class Interleave(Op):
 
 @dataclass(frozen=True, eq=False)
 class SampleFrame(Op):
-    """From regions (N, 2, 3) and planes, whole floats (N, *size, channels), as frame.comp describes."""
+    """The sampling of regions (N, 2, 3) from planes, as in frame.comp. It gives whole floats (N, *size, channels)."""
 
     size: Shape
     channels: int
@@ -95,7 +95,7 @@ class SampleFrame(Op):
         reaches = np.maximum(np.hypot(region[:, 0], region[:, 1]), 1) if antialias else np.ones(2)
 
         def taps(axis: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-            """Each one's place, whether that is inside, and its weight."""
+            """Yield the place of each tap, whether that is inside the picture, and its weight."""
             for step in range(int(np.ceil(2 * reaches[axis]))):
                 place = np.floor(centres[axis] - reaches[axis]).astype(int) + 1 + step
                 is_inside = (place >= 0) & (place < colours.shape[1 - axis])

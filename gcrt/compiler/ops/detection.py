@@ -20,7 +20,7 @@ from .op import Example, Op, sample
 
 @dataclass(frozen=True)
 class Suppress(Op):
-    """From boxes (N, 4) and scores (rows, N), the indices (rows, count) of each row's best boxes, then -1.
+    """Non-maximum suppression: from boxes (N, 4) and scores (rows, N) to the best boxes (rows, count), then -1.
 
     A box is its low corner and its high one. It is passed over if its intersection with an earlier pick is more than
     `max_overlap` of their union.
@@ -74,7 +74,7 @@ class Suppress(Op):
 
 @dataclass(frozen=True)
 class HeapSelect(Op):
-    """From scores (rows, N), the indices (rows, count) of each row's best, the best first.
+    """A selection from scores (rows, N) of the indices (rows, count) of each row's best, the best first.
 
     Equal scores come in the order of `std::partial_sort` in GCC's library, where `TopK` has the earliest first.
     """
@@ -127,10 +127,10 @@ class HeapSelect(Op):
 
 @dataclass(frozen=True)
 class Sweep(Op):
-    """From boxes (rows, N, 4), the best first, and flags (rows, N) of those that compete: running counts of the kept.
+    """Non-maximum suppression of sorted boxes (rows, N, 4), which gives running counts of the boxes that are kept.
 
-    The third input holds the limit of the `rule`, and the most that a row keeps. An overlap is a share of two boxes'
-    union, and a distance is that of their low corners.
+    The second input flags those that compete. The third holds the limit of the `rule`, and the most that a row keeps.
+    An overlap is a share of two boxes' union, and a distance is that of their low corners.
     """
 
     rule: Rule
@@ -170,9 +170,10 @@ class Sweep(Op):
 
 @dataclass(frozen=True)
 class RoiAlign(Op):
-    """x (N, C, H, W) in regions (R, 5), each its low corner, its high one (x first) and its image: (R, C, *bins).
+    """The sampling of x (N, C, H, W) in regions (R, 5), which gives (R, C, *bins).
 
-    A coordinate times `scale`, less `shift`, is in pixels. Without a shift, a region is at least one pixel wide.
+    A region is its low corner, its high one (x first) and its image. A coordinate times `scale`, less `shift`, is in
+    pixels. Without a shift, a region is at least one pixel wide.
     """
 
     bins: Shape
@@ -211,7 +212,7 @@ class RoiAlign(Op):
         return result
 
     def _taps(self, low: float, high: float, axis: int, extent: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The pixels before and after the samples (bins, samples) of one axis, each with its weights."""
+        """Return the pixels before and after the samples (bins, samples) of one axis, each with its weights."""
         bin_size = (high - low if self.shift else max(high - low, 1)) / self.bins[axis]
         count = self.samples or max(int(np.ceil(bin_size)), 0)
         at = low + (np.arange(self.bins[axis])[:, None] + (np.arange(count) + 0.5) / max(count, 1)) * bin_size
@@ -239,9 +240,10 @@ class RoiAlign(Op):
 
 @dataclass(frozen=True)
 class RoiPool(Op):
-    """x (N, C, H, W) in int32 regions (R, 5), each its image, its first pixel and its size (x first): (R, C, *bins).
+    """The pooling of x (N, C, H, W) in int32 regions (R, 5), which gives (R, C, *bins).
 
-    A bin is the maximum of its pixels, of which it has at least one, or 0 if those lie outside the image.
+    A region is its image, its first pixel and its size (x first). A bin is the maximum of its pixels, of which it has
+    at least one, or 0 if those lie outside the image.
     """
 
     bins: Shape

@@ -22,7 +22,7 @@ _TAN_22_5 = 13573 / 32768  # as in thin.comp
 
 @dataclass(frozen=True)
 class Thin(Op):
-    """From int32 magnitudes and the gradients along x and y: the magnitudes that are a ridge, and 0 for the others."""
+    """Edge thinning. From int32 magnitudes and the gradients along x and y, it keeps the ridges and zeroes the rest."""
 
     def infer(self, magnitudes: Spec, across: Spec, down: Spec) -> Spec:
         return Spec(magnitudes.shape, I32)
@@ -47,7 +47,7 @@ class Thin(Op):
 
 @dataclass(frozen=True)
 class Hysteresis(Op):
-    """From 0, 1 for weak and 2 for strong: int32 flags of the pixels that are 8-connected to a strong one."""
+    """Edge tracing. From 0, 1 for weak and 2 for strong, it flags the pixels 8-connected to a strong one."""
 
     def infer(self, kinds: Spec) -> Spec:
         return Spec(kinds.shape, I32)
@@ -70,7 +70,7 @@ class Hysteresis(Op):
 
 @dataclass(frozen=True)
 class CornerStrength(Op):
-    """Of bytes, as fast.comp describes."""
+    """The FAST corner strength of each pixel of an image of bytes, as fast.comp describes."""
 
     fill: Fill = None
 
@@ -93,7 +93,7 @@ class CornerStrength(Op):
 
 @dataclass(frozen=True)
 class Orientations(Op):
-    """From float magnitudes and positions among the `bins`: each whole cell's histogram, (rows, columns, bins)."""
+    """The histogram (rows, columns, bins) of each whole cell, from magnitudes and positions among the `bins`."""
 
     cell: Shape
     bins: int
@@ -163,7 +163,7 @@ class Track(Op):
         return at[0], at[1], True
 
     def _window(self, planes: np.ndarray, at: np.ndarray) -> np.ndarray | None:
-        """(pixels, planes), rounded; None if it leaves the image."""
+        """Return the rounded samples (pixels, planes) around `at`, or None if the window leaves the image."""
         radius = self.window // 2
         if not all(radius <= place < size - 1 - radius for place, size in zip(at, planes.shape[1::-1])):
             return None

@@ -19,7 +19,7 @@ from .op import Example, Op, noise_bytes, sample, wide
 
 @dataclass(frozen=True)
 class Filter(Op):
-    """Inputs: an image, and the weights of the centred `window`, row by row. Integers give int32.
+    """A filter of an image. The second input has the weights of the centred `window`, by rows. Integers give int32.
 
     A "quotient" is the sum over one more weight, truncated. The ranks count the cells whose weight is not 0. A "peak"
     keeps a value that is at least each neighbour before it and more than each after it, and is otherwise 0.
@@ -102,7 +102,7 @@ class Warp(Op):
 
 @dataclass(frozen=True)
 class Histogram(Op):
-    """From bytes (rows, N), how often each occurs: (rows, 256)."""
+    """The count (rows, 256) of each value in each row of bytes (rows, N)."""
 
     def infer(self, x: Spec) -> Spec:
         return Spec((x.shape[0], 256), I32)

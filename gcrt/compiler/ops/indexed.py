@@ -23,9 +23,10 @@ from .op import Example, Op, require_one_type, sample, wide
 
 @dataclass(frozen=True)
 class Gather(Op):
-    """x (*batch, *outer, *extents, *inner) at indices (*batch, *count, len(extents)): (*batch, *outer, *count, *inner).
+    """A look-up in x (*batch, *outer, *extents, *inner) at indices (*batch, *count, len(extents)).
 
-    `extents` start at `axis`. A negative index counts from the end, and one out of range is an error.
+    The result is (*batch, *outer, *count, *inner). `extents` start at `axis`. A negative index counts from the end, and
+    one out of range is an error.
     """
 
     axis: int = 0
@@ -102,7 +103,7 @@ class GatherElements(Gather):
 
 @dataclass(frozen=True)
 class Deposit(Op):
-    """x with updates at indices along `axis`, as `numpy.put_along_axis`. One index may serve a whole row.
+    """A copy of x with updates at indices along `axis`, as `numpy.put_along_axis`. One index may serve a whole row.
 
     `combination` is "add", "min" or "max". Without one, the last update of an element replaces it. A sum is exact
     until its result is rounded.
@@ -148,7 +149,7 @@ def _scattered(x: np.ndarray, places: Any, updates: np.ndarray, combination: Ope
 
 @dataclass(frozen=True)
 class Scatter(Op):
-    """x (rows, inner) with updates (count, inner) at targets (count,), which are sorted and in range.
+    """A copy of x (rows, inner) with updates (count, inner) at targets (count,), which are sorted and in range.
 
     `combination` is a row of the element-wise table. Without one, the last update of a target replaces it.
     """
@@ -238,7 +239,7 @@ class ArgExtreme(Op):
 
 @dataclass(frozen=True)
 class Search(Op):
-    """From running counts of flags (rows, N), the places (rows, count) of each row's first flags, then N."""
+    """The places (rows, count) of each row's first flags, and then N, from running counts of flags (rows, N)."""
 
     count: int
 

@@ -29,7 +29,7 @@ _I8 = np.dtype(np.int8)
 
 @dataclass(frozen=True)
 class Dequantize(Pointwise):
-    """Inputs: integers, a scale and a zero point, which broadcast. A class of its own, for passes to recognise."""
+    """The floats that integers, a scale and a zero point stand for. It has its own class for passes to recognise."""
 
     @classmethod
     def of(cls, q: np.dtype, scale: np.dtype, zero: np.dtype) -> "Dequantize":
@@ -42,7 +42,7 @@ class Dequantize(Pointwise):
 
 @dataclass(frozen=True)
 class Quantize(Pointwise):
-    """Inputs: floats, a scale, and a zero point of the result's type, which broadcast."""
+    """The codes for floats, given a scale and a zero point of the result's type. All three inputs broadcast."""
 
     rounding: Rounding
 
@@ -91,7 +91,7 @@ class DynamicQuantize(Op):
 
 @dataclass(frozen=True)
 class Uncenter(Pointwise):
-    """Codes, from `DynamicQuantize`'s steps and zero point. A class of its own, for a product to take the steps."""
+    """The codes for `DynamicQuantize`'s steps and zero point. A product recognises the class, and takes the steps."""
 
     @classmethod
     def of(cls) -> "Uncenter":
@@ -104,7 +104,7 @@ class Uncenter(Pointwise):
 
 @dataclass(frozen=True)
 class QuantizedProduct(Op):
-    """`product` of x and integer weights, each less its zero point. The sums are int32, or floats if x is.
+    """The `product` of x and integer weights, each less its zero point. Sums are int32, or floats if x is.
 
     A third input, which broadcasts to the weights, holds further zero points.
     """
@@ -128,7 +128,7 @@ class QuantizedProduct(Op):
         return self.product.reference(wide(x) - float(self.x_zero), wide(weights) - zeros - float(self.weights_zero))
 
     def input_axis(self, rank: int) -> int:
-        """Of weights with that rank."""
+        """Return the axis of the input channels, in weights of this rank."""
         return 1 if isinstance(self.product, Conv) else rank - 2
 
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
@@ -202,7 +202,7 @@ class QuantizedProduct(Op):
 
 
 def conv_of(op: Op) -> Conv | None:
-    """The convolution that an operator is, of floats or of integers."""
+    """Return the convolution that an operator is, of floats or of integers."""
     product = op.product if isinstance(op, QuantizedProduct) else op
     return product if isinstance(product, Conv) else None
 

@@ -20,7 +20,7 @@ from .op import Example, Op, last_axis, require_one_type, sample, wide
 
 
 class ChannelOrder:
-    """For operators on feature maps, which are (N, C, *size), or (N, *size, C) if `channels_last`."""
+    """A mixin for operators on feature maps, which are (N, C, *size), or (N, *size, C) if `channels_last`."""
 
     channels_last: bool
 
@@ -28,7 +28,7 @@ class ChannelOrder:
         return rank - 1 if self.channels_last else 1
 
     def channels_first(self, rank: int) -> Shape:
-        """The transposition to (N, C, *size)."""
+        """Return the transposition to (N, C, *size)."""
         return (0, rank - 1, *range(1, rank - 1)) if self.channels_last else tuple(range(rank))
 
     def split_shape(self, shape: Shape) -> tuple[int, int, Shape]:
@@ -47,7 +47,7 @@ class ChannelOrder:
 
 @dataclass(frozen=True)
 class Conv(ChannelOrder, Op):
-    """Inputs: x, weights (O, C / groups, *window), and optionally a bias (O,)."""
+    """A convolution of x with weights (O, C / groups, *window), and optionally a bias (O,)."""
 
     sliding: Sliding
     groups: int = 1
@@ -100,7 +100,7 @@ class Conv(ChannelOrder, Op):
         return self.channel_axis(len(x.shape)) if pays_to_repack(device, maps, weights.shape, self.sliding) else None
 
     def between(self, src: Operand, weights: Operand, dst: Operand) -> Convolution:
-        """The convolution as the kernels take it."""
+        """Return the convolution as the kernels take it."""
         order = self.channels_first(len(src.shape))
         src, dst = src.transpose(order), dst.transpose(order)
         return Convolution(src, weights, dst, self.sliding, self.groups, self.winograd)
@@ -142,7 +142,7 @@ class Conv(ChannelOrder, Op):
 
 @dataclass(frozen=True)
 class MatMul(Op):
-    """(..., M, K) times (..., K, N). The leading axes broadcast."""
+    """The matrix product of (..., M, K) and (..., K, N). The leading axes broadcast."""
 
     sliced_axis = last_axis
 

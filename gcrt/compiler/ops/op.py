@@ -41,7 +41,7 @@ class Op(ABC):
 
     @abstractmethod
     def lower(self, device: Device, inputs: Sequence[View], outputs: Sequence[Operand]) -> list[GCKernel]:
-        """Kernels that compute `outputs`. They must work for any layouts."""
+        """Return kernels that compute `outputs`. They must work for any layouts."""
 
     @classmethod
     @abstractmethod
@@ -57,7 +57,7 @@ class Op(ABC):
         return is_live(attributes) or any(each.is_live for each in attributes if isinstance(each, Formula | Op))
 
     def settled(self) -> "Op":
-        """With an int for each size that has turned out constant, so that it is as if it had been from the start."""
+        """Return the operator with an int in place of each size that has turned out to be constant."""
         op: Op = _settled(self)
         return op
 
@@ -71,28 +71,28 @@ class Op(ABC):
         return False
 
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
-        """The axis on which the output is best sliced, given those of the inputs; None for row-major."""
+        """Return the axis on which the output is best sliced, given those of the inputs, or None for row-major."""
         return None
 
     def constant_layout(self, index: int, shape: Shape) -> Layout:
-        """The best layout for input `index` when it is a constant or a parameter."""
+        """Return the best layout for input `index` when it is a constant or a parameter."""
         return Layout.dense(shape)
 
     def repacked_axis(self, device: Device, inputs: Sequence[View]) -> int | None:
-        """For a first input in the caller's layout: the axis on which a sliced copy of it pays, if one does."""
+        """Return the axis on which a sliced copy of a caller's first input would pay, or None if none would."""
         return None
 
     def view(self, layout: Layout) -> Layout | None:
-        """The output as a view of the one input, for an operator that only re-indexes."""
+        """Return the output's layout as a view of the one input, if the operator only re-indexes."""
         return None
 
     def homes(self, inputs: Sequence[Spec], output: Layout) -> Sequence[Layout | None]:
-        """Where in the output each input ends up unchanged. A producer that writes there saves the copy."""
+        """Return where in the output each input ends up unchanged. A producer that writes there saves the copy."""
         return ()
 
 
 def _settled(value: Any) -> Any:
-    """Of an attribute, through tuples and dataclasses. What holds no such size stays the same object."""
+    """Settle the sizes in an attribute, through tuples and dataclasses. What has none stays the same object."""
     if isinstance(value, tuple):
         parts = list(map(_settled, value))
         if all(map(operator.is_, parts, value)):
@@ -105,7 +105,7 @@ def _settled(value: Any) -> Any:
 
 
 def like_input(self: Op, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
-    """A `sliced_axis` for operators that keep axes in place: follow the first sliced input of the output's rank."""
+    """Follow the first sliced input of the output's rank. This is the `sliced_axis` where axes stay in place."""
     for spec, axis in zip(inputs, sliced):
         if axis is not None and len(spec.shape) == len(output.shape):
             return axis
@@ -124,12 +124,12 @@ def require_one_type(*specs: Spec) -> np.dtype:
 
 
 def wide(array: np.ndarray) -> np.ndarray:
-    """References sum in 64 bits."""
+    """Return the array in 64 bits, in which references compute their sums."""
     return array if array.dtype == U64 else array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
 
 
 def sample(*shape: int, dtype: np.dtype | type = F32) -> np.ndarray:
-    """Seeded values for an example."""
+    """Return seeded values for an example."""
     random = np.random.default_rng(shape)
     dtype = np.dtype(dtype)
     if dtype.kind == "f":

@@ -30,7 +30,7 @@ def real_value(code: Formula, scale: Formula, zero: Formula, levels: Levels = ()
 
 
 def _level(code: Formula, levels: Levels) -> Formula:
-    """levels[code], as a formula cannot index a table. A chain of choices takes fewer registers than a tree."""
+    """Return levels[code] by choices, as a formula cannot index a table. A chain takes fewer registers than a tree."""
     chosen = Formula.constant(levels[0])
     for index, level in enumerate(levels[1:], 1):
         chosen = Formula.constant(level).apply("select", chosen, code.apply("equal", index))
@@ -39,7 +39,7 @@ def _level(code: Formula, levels: Levels) -> Formula:
 
 @dataclass(frozen=True)
 class Unpack(Pointwise):
-    """Gives (rows, blocks, words, codes in a word). A class of its own, for a pass to recognise.
+    """The floats (rows, blocks, words, codes in a word) of packed weights. A pass recognises the class.
 
     Inputs: words (rows, blocks, words, 1), the shift of each code in a word, and each block's scale and zero point.
     """
@@ -58,7 +58,7 @@ class Unpack(Pointwise):
 
 @dataclass(frozen=True)
 class PackedMatMul(Op):
-    """x (..., K) times the transpose of what `unpack` makes of the further inputs, which is never stored."""
+    """The product of x (..., K) and the transposed weights that `unpack` gives, which are never stored."""
 
     unpack: Unpack
 

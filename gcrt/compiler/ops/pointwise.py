@@ -20,7 +20,7 @@ from .op import Example, Op, like_input, sample
 
 @dataclass(frozen=True)
 class Pointwise(Op):
-    """`formula` over the broadcast inputs."""
+    """An element-wise `formula` over the inputs, which broadcast."""
 
     formula: Formula
 
@@ -55,7 +55,7 @@ class Pointwise(Op):
 
 @dataclass(frozen=True)
 class Fused(Op):
-    """`op` on the first `arity` inputs, then `formula` over its result (input 0) and the remaining inputs."""
+    """An `op` on the first `arity` inputs, and then `formula` over its result (input 0) and the remaining inputs."""
 
     op: Op
     arity: int
@@ -84,7 +84,7 @@ class Fused(Op):
         return self.op.lower(device, inputs[: self.arity], [self.destination(inputs, outputs[0])])
 
     def destination(self, inputs: Sequence[View], output: Operand) -> Operand:
-        """Where `op` stores."""
+        """Return the operand through which `op` stores."""
         return output.before_store(self.formula, *inputs[self.arity :])
 
     def repacked_axis(self, device: Device, inputs: Sequence[View]) -> int | None:

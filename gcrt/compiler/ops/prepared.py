@@ -25,7 +25,7 @@ from .reductions import Normalize
 
 @dataclass(frozen=True)
 class Prepared(Op):
-    """The first `arity` inputs are `conv`'s. Its source is `term` over the first input and those after them.
+    """A `conv` of the first `arity` inputs, whose source is `term` over the first input and those after `arity`.
 
     The padding lies around that source, and is zero whatever `term` makes of a zero.
     """
@@ -69,7 +69,7 @@ class Prepared(Op):
 
 @dataclass(frozen=True)
 class RowProduct(Op):
-    """The first `arity` inputs are `product`'s. Its row is `term` over the first input and those after them.
+    """A `product` of the first `arity` inputs, whose one row is `term` over the first and those after `arity`.
 
     With an `epsilon`, the row is also divided by the root of that plus the first input's mean square.
     """
@@ -114,7 +114,7 @@ class RowProduct(Op):
 
 @dataclass(frozen=True)
 class NormedMatMul(Op):
-    """`Normalize` along the last axis, then a product with a matrix. With `centre`, its columns add up to zero."""
+    """A `Normalize` along the last axis and a matrix product. With `centre`, each column must add up to zero."""
 
     epsilon: float
     centre: bool

@@ -19,7 +19,7 @@ STEPS = 1 << 24
 
 @dataclass(frozen=True)
 class Uniform(Op):
-    """One of the STEPS from 0 to below 1. The input is three int32s: a seed, and a count of draws."""
+    """Random multiples of 1 / STEPS, from 0 to below 1. The input is three int32s: a seed, and a count of draws."""
 
     shape: Shape
 
@@ -43,7 +43,7 @@ class Uniform(Op):
 
 
 def _scramble(x: np.ndarray) -> np.ndarray:
-    """As in random.comp."""
+    """Mix the bits of x, as random.comp does."""
     x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
     x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
     return x ^ (x >> 16)

@@ -21,7 +21,7 @@ from .pointwise import Fused
 
 @dataclass(frozen=True)
 class Rearranged(Fused):
-    """`Fused`, and then `moves`. The inputs from `first_late` on broadcast to the shape after the moves.
+    """A `Fused` operator followed by `moves`. The inputs from `first_late` on broadcast to the shape after those.
 
     The kernels are `op`'s own. They see the output, and those late inputs, as they would lie before the moves.
     """
@@ -77,7 +77,7 @@ class Rearranged(Fused):
 
 
 def _by_copies(device: Device, view: View, moves: Rearrangement) -> tuple[list[GCKernel], View]:
-    """The view after the moves, and the copies that it takes to get there."""
+    """Return the copies that the moves need, and the view after the moves."""
     kernels: list[GCKernel] = []
 
     def reshaped(view: View, shape: Shape) -> View:

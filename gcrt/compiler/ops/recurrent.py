@@ -20,11 +20,11 @@ from .op import Example, Op, require_one_type, sample, wide
 
 @dataclass(frozen=True)
 class Recurrent(Op):
-    """Every state (states, T, N, directions, H) from the inputs' share of each gate (T, N, directions * gates * H),
-    the recurrent weights (directions, gates, K, H) and the initial states (states, N, directions, H).
+    """A recurrent layer, which gives every state (states, T, N, directions, H).
 
-    The K rows of the weights are H for the state, zeros up to a multiple of four, and one more. That holds an LSTM's
-    peepholes, or the bias of a GRU's recurrent candidate term.
+    It takes the inputs' share of each gate (T, N, directions * gates * H), the recurrent weights (directions, gates, K,
+    H) and the initial states (states, N, directions, H). The K rows of the weights are H for the state, zeros up to a
+    multiple of four, and one more. That holds an LSTM's peepholes, or the bias of a GRU's recurrent candidate term.
     """
 
     cell: Cell
@@ -49,7 +49,7 @@ class Recurrent(Op):
         return np.stack(histories, 3)
 
     def _history(self, x: np.ndarray, weights: np.ndarray, initial: np.ndarray) -> np.ndarray:
-        """(T, states, N, H) of one direction, from x (T, N, gates, H)."""
+        """Return the states (T, states, N, H) of one direction, from x (T, N, gates, H)."""
         cell, gate, candidate = self.cell, self.cell.gate.evaluate, self.cell.candidate.evaluate
         matrices = wide(weights[:, : weights.shape[2]])
         own = weights[:, -1]
@@ -96,7 +96,7 @@ class Recurrent(Op):
 
 @dataclass(frozen=True)
 class LinearAttention(Op):
-    """The results (N, T, H, queries, W) and the last state, from tokens (N, T, H, ...) and a state (N, H, D, W).
+    """Linear attention, from tokens (N, T, H, ...) and a state (N, H, D, W) to (N, T, H, queries, W) and a state.
 
     A token holds its queries, its key and the factors of the state's rows, of D each, and its value of W. With `delta`,
     its rate follows four times. They are one tensor so that four storage blocks suffice. D and W are multiples of 4.

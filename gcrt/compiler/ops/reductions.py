@@ -28,7 +28,7 @@ from .pointwise import Pointwise
 
 
 def _extremes(dtype: np.dtype) -> tuple[float, float]:
-    """The lowest value and the highest."""
+    """Return the lowest and the highest value of the type."""
     if dtype.kind == "f":
         return -np.inf, np.inf
     if dtype.kind == "b":
@@ -38,7 +38,10 @@ def _extremes(dtype: np.dtype) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Pool(ChannelOrder, Op):
-    """A mean divides by the real elements under the window; with `count_padding`, by declared padding too."""
+    """Pooling.
+
+    A mean divides by the real elements under the window, and with `count_padding` by declared padding too.
+    """
 
     kind: PoolKind
     sliding: Sliding
@@ -88,7 +91,7 @@ class Pool(ChannelOrder, Op):
 
 @dataclass(frozen=True)
 class LRN(Op):
-    """x / (bias + scale * S) ** beta, where S sums the squares in a window of `size` along each of `axes`."""
+    """Local response normalisation: x / (bias + scale * S) ** beta. S sums the squares in a window along `axes`."""
 
     axes: Shape
     size: int
@@ -124,7 +127,7 @@ class LRN(Op):
 
 @dataclass(frozen=True)
 class Reduce(Op):
-    """The reduced `axes` stay, with size 1."""
+    """A reduction over `axes`, which stay with size 1."""
 
     kind: ReduceKind
     axes: Shape
@@ -170,6 +173,8 @@ class Reduce(Op):
 
 @dataclass(frozen=True)
 class CumSum(Op):
+    """The running sums along `axis`."""
+
     axis: int
     exclusive: bool = False  # an element's sum leaves out the element itself
     checked: bool = False  # int64 sums, which must not wrap at 32 bits
@@ -195,7 +200,7 @@ class CumSum(Op):
 
 @dataclass(frozen=True)
 class Normalize(Op):
-    """Along `axes`: x, less its mean if `centre`, over the root of its mean square plus `epsilon`."""
+    """A normalisation along `axes`: x, less its mean if `centre`, over the root of its mean square plus `epsilon`."""
 
     axes: Shape
     epsilon: float
@@ -231,6 +236,8 @@ class Normalize(Op):
 
 @dataclass(frozen=True)
 class Softmax(Op):
+    """The softmax over `axes`, or its logarithm."""
+
     axes: Shape
     log: bool = False
     term: Formula | None = None  # applied to each element first

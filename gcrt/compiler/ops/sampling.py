@@ -23,7 +23,7 @@ from .op import Example, Op, like_input, sample, wide
 
 @dataclass(frozen=True, eq=False)
 class Resample(Op):
-    """`taps` by axis. Integers that are weighed become float32, or int32 if every weight is an integer."""
+    """A resampling with `taps` for each axis. Weighted integers become float32, or int32 if the weights are whole."""
 
     taps: Mapping[int, AnyTaps]
     fill: float = 0
@@ -72,7 +72,7 @@ class Resample(Op):
 
 @dataclass(frozen=True)
 class Pad(Op):
-    """One amount per axis, none negative. A later node may show all of them to be 0."""
+    """Padding by one amount for each axis, none negative. A later node may show all the amounts to be 0."""
 
     before: Shape
     after: Shape
@@ -113,7 +113,7 @@ class Pad(Op):
 
 @dataclass(frozen=True)
 class GridSample(Op):
-    """x (N, C, *size) at the points of a grid (N, *points, len(size)), whose coordinates run from -1 to 1, x first."""
+    """The sampling of x (N, C, *size) at a grid (N, *points, len(size)) of coordinates from -1 to 1, x first."""
 
     taps: int  # per axis: 1 is nearest, 2 linear and 4 cubic
     padding: Padding

@@ -44,6 +44,8 @@ def _move(device: Device, src: View, dst: Operand) -> list[GCKernel]:
 
 @dataclass(frozen=True)
 class Reshape(ViewOp):
+    """The same elements, in the same order, under another shape."""
+
     shape: Shape
 
     def infer(self, x: Spec) -> Spec:
@@ -60,7 +62,7 @@ class Reshape(ViewOp):
         return layout.reshape(self.shape)
 
     def sliced_axis(self, inputs: Sequence[Spec], sliced: Sequence[int | None], output: Spec) -> int | None:
-        """The axis that ends where the input's sliced axis does, so that the same fours stay together."""
+        """Return the axis that ends where the input's sliced axis does, so that the same fours stay together."""
         if sliced[0] is None:
             return None
         inner = math.prod(inputs[0].shape[sliced[0] + 1 :])
@@ -84,6 +86,8 @@ class Reshape(ViewOp):
 
 @dataclass(frozen=True)
 class Transpose(ViewOp):
+    """The input with its axes in another `order`."""
+
     order: Shape
 
     def infer(self, x: Spec) -> Spec:
@@ -113,7 +117,7 @@ class Transpose(ViewOp):
 
 @dataclass(frozen=True)
 class Slice(ViewOp):
-    """The indices to keep on each axis."""
+    """A part of the input. `spans` has the indices to keep on each axis."""
 
     spans: tuple[Span, ...]
 
@@ -149,6 +153,8 @@ class Slice(ViewOp):
 
 @dataclass(frozen=True)
 class Expand(ViewOp):
+    """The input, broadcast to `shape`."""
+
     shape: Shape
 
     def infer(self, x: Spec) -> Spec:
@@ -168,6 +174,8 @@ class Expand(ViewOp):
 
 @dataclass(frozen=True)
 class Concat(Op):
+    """The inputs, joined along `axis`."""
+
     axis: int
 
     fusable = False

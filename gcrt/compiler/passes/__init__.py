@@ -34,9 +34,9 @@ from .wide_integers import carry_wide_integers
 
 
 def optimize(graph: Graph, device: Device, config: GraphConfig) -> Graph:
-    """A copy of `graph` after every pass."""
+    """Return a copy of `graph` after every pass."""
     require_known_nodes(config.keep_float32, {name for node in graph.nodes() for name in node.sources})
-    graph = graph.copy()
+    graph = graph.copy()  # passes leave what they make needless to `remove_unused`
     remove_unused(graph)
     sort_scattered_rows(graph, device)
     keep_weights_packed(graph)

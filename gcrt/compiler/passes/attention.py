@@ -31,7 +31,7 @@ class _Found(NamedTuple):
 
 
 def fuse_attention(graph: Graph, device: Device) -> None:
-    """After fusion has made scale and mask a formula. The nodes that it replaces are left to `remove_unused`."""
+    """Make each attention one node. This runs after fusion, which has made scale and mask a formula."""
     fronts = sole_fronts(graph)
     earlier = {}
     for node in graph.nodes():
@@ -48,10 +48,12 @@ def _find(fronts: dict[Node, Node], last: Node) -> _Found | None:
         return front if front and isinstance(front.op.core, kind) else None
 
     def regrouping(node: Node) -> Node | None:
+        """Return the node's front, if that reshapes only the leading axes."""
         front = sole_source(node, Reshape)
         return front if front and same(front.inputs[0].shape[-2:], node.inputs[0].shape[-2:]) else None
 
     def mapping(node: Node) -> Node | None:
+        """Return the node's front, if that is element-wise and keeps the shape."""
         front = sole_source(node, Pointwise)
         return front if front and same(front.inputs[0].shape, node.inputs[0].shape) else None
 
@@ -71,7 +73,7 @@ def _find(fronts: dict[Node, Node], last: Node) -> _Found | None:
 
 
 def _sinks(join: Node, cut: Node) -> Tensor | None:
-    """The column that `join` puts behind the scores, if `cut` takes just that off again."""
+    """Return the column that `join` puts behind the scores, if `cut` takes just that off again."""
     scores, column = join.inputs[0], join.inputs[-1]
     adds_column = join.op == Concat(scores.rank - 1) and len(join.inputs) == 2 and same(column.shape[-1], 1)
     keeps_scores = isinstance(cut.op, Slice) and same(cut.op.spans, tuple(Span(0, n) for n in scores.shape))
@@ -79,6 +81,7 @@ def _sinks(join: Node, cut: Node) -> Tensor | None:
 
 
 def _suits(device: Device, found: _Found) -> bool:
+    """Return whether the attention kernels can compute what was found, and are faster at it."""
     product, _, softmax, last, _ = found
     op = softmax.op.core
     assert isinstance(op, Softmax)
@@ -102,7 +105,7 @@ def _suits(device: Device, found: _Found) -> bool:
 
 
 def _only_clears_nan(formula: Formula) -> bool:
-    """Whether the formula only turns NaN into 0, as the one after the softmax of PyTorch's attention does."""
+    """Return whether the formula only turns NaN into 0, as the one after the softmax of PyTorch's attention does."""
     if formula.op != "select":
         return False
     zero, own, condition = formula.args
@@ -161,7 +164,7 @@ def _replace(device: Device, found: _Found) -> list[Node]:
 
 
 def _before_term(x: Tensor) -> tuple[Tensor, Formula | None]:
-    """The tensor from which `x` follows element by element, and how."""
+    """Return the tensor from which `x` follows element by element, and the formula by which it does."""
     node = x.producer
     if node and isinstance(node.op, Pointwise) and len(node.inputs) == 1:
         return node.inputs[0], node.op.formula
@@ -169,7 +172,7 @@ def _before_term(x: Tensor) -> tuple[Tensor, Formula | None]:
 
 
 def _shrinking_factor(term: Formula) -> float | None:
-    """The number by which the term multiplies, if that is all it does and the number can make nothing overflow."""
+    """Return the number by which the term multiplies, if that is all it does and nothing can overflow."""
     if term.op != "mul" or {arg.op for arg in term.args} != {"input", "constant"}:
         return None
     (factor,) = (arg.value for arg in term.args if arg.op == "constant")
@@ -177,7 +180,7 @@ def _shrinking_factor(term: Formula) -> float | None:
 
 
 def _scoring(found: _Found) -> tuple[Formula | None, list[tuple[Tensor, Shape]]]:
-    """All that happens to a product before the softmax. Each further operand comes with the shape that it meets."""
+    """Return the formula between the product and the softmax, and its further operands with the shapes they meet."""
     own = Formula.input(0, found.product.inputs[0].dtype)
     scoring = own
     masks: list[tuple[Tensor, Shape]] = []
@@ -194,13 +197,13 @@ def _scoring(found: _Found) -> tuple[Formula | None, list[tuple[Tensor, Shape]]]
 
 
 def _fits_both(mask: Tensor, a: Shape, b: Shape) -> bool:
-    """Whether broadcasting the mask to `a` and to `b`, two shapes of one size, gives the same elements in order."""
+    """Return whether the mask gives the same elements in order when broadcast to `a` and to `b`, of one size."""
     axes = len(list(dropwhile(lambda size: same(size, 1), mask.shape)))
     return mask.rank <= len(b) and (axes == 0 or same(a[-axes:], b[-axes:]))
 
 
 def _before_repeating(x: Tensor) -> Tensor:
-    """Heads that share their keys are exported as a broadcast, and a reshape that would copy it."""
+    """Skip the reshape after a broadcast, by which heads share their keys. That reshape would copy them."""
     if reshape := x.made_by(Reshape):
         (source,) = reshape.inputs
         if source.made_by(Expand) and same(source.shape[-2:], x.shape[-2:]):
@@ -211,7 +214,7 @@ def _before_repeating(x: Tensor) -> Tensor:
 def _with_masks_inside(
     scoring: Formula | None, extras: list[Tensor], shape: Shape
 ) -> tuple[Formula | None, list[Tensor]]:
-    """A mask for each query and key that is made of smaller tensors, as a causal one is, joins the formula."""
+    """Write into the formula each square mask that is made of smaller tensors, as a causal one is."""
     if scoring is None:
         return None, []
     operands: list[Tensor] = []

@@ -24,7 +24,7 @@ _LEAST_HIDDEN = 0.2  # of the keys, to pay for the survey
 
 
 def skip_hidden_keys(graph: Graph, device: Device) -> None:
-    """Gives each long attention the `Reach` of its mask. Layers with one mask share that."""
+    """Give each long attention the `Reach` of its mask. Layers with the same mask share one."""
     reaches: dict[Hashable, Tensor | None] = {}
     nodes: list[Node] = []
     for node in graph.nodes():
@@ -41,6 +41,7 @@ def skip_hidden_keys(graph: Graph, device: Device) -> None:
 
 
 def _reach_of(device: Device, node: Node) -> tuple[Reach, list[Tensor]] | None:
+    """Return the `Reach` of the node and its inputs, if the node is an attention for which that pays."""
     op = node.op.core
     if not (isinstance(op, Attention) and op.scoring):
         return None
@@ -55,7 +56,7 @@ def _reach_of(device: Device, node: Node) -> tuple[Reach, list[Tensor]] | None:
 
 
 def _slope(scoring: Formula) -> float | None:
-    """How steeply a score follows the product, at most. None unless it only rises or only falls with it."""
+    """Return the steepest slope of a score in the product, or None unless it only rises or only falls with it."""
     slopes: dict[Formula, float] = {}
     for term in scoring.terms():
         following = [arg for arg in term.args if arg in slopes]
@@ -71,7 +72,7 @@ def _slope(scoring: Formula) -> float | None:
 
 
 def _factor(term: Formula, following: list[Formula]) -> float | None:
-    """The slope of one operation, in those of its arguments that follow the product."""
+    """Return the slope of one operation, in those of its arguments that follow the product."""
     if term.dtype.kind != "f" or (len(following) > 1 and term.op != "select"):
         return None
     if term.op in ("add", "sub", "neg", "min", "max", "select", "tanh", "cast"):
@@ -85,19 +86,19 @@ def _factor(term: Formula, following: list[Formula]) -> float | None:
 
 
 def _spelling(formula: Formula) -> Hashable:
-    """Alike for formulas that are written alike."""
+    """Return a key that is equal for formulas that are written alike."""
     places = {term: place for place, term in enumerate(formula.terms())}
     return tuple((term.op, term.dtype, identity(term.value), *(places[arg] for arg in term.args)) for term in places)
 
 
 def _content(x: Tensor) -> Hashable:
-    """Alike for equal masks. Constant vectors go by their values, as each layer makes its own of the positions."""
+    """Return a key that is equal for equal masks. Constant vectors go by value, as each layer makes its own."""
     is_vector = isinstance(x.value, np.ndarray) and x.value.size <= max(x.shape, default=1)
     return (x.shape, x.dtype, np.asarray(x.value).tobytes()) if is_vector else x
 
 
 def _reach_tensor(device: Device, name: str, op: Reach, masks: list[Tensor], nodes: list[Node]) -> Tensor | None:
-    """None if it is known to hide too little. A node that computes it is added to `nodes`."""
+    """Return the reach, or None if it is known to hide too little. A node that computes it joins `nodes`."""
     shape = broadcast_shapes(mask.shape for mask in masks)
     is_constant = all(mask.value is not None for mask in masks) and not (op.is_live or is_live(shape))
     if is_constant and math.prod(shape) <= _LARGEST_ON_HOST:
@@ -111,6 +112,7 @@ def _reach_tensor(device: Device, name: str, op: Reach, masks: list[Tensor], nod
 
 
 def _attach(device: Device, node: Node, reach: Tensor, place: int, bound: float) -> None:
+    """Make `reach` the attention's input at `place`, if the device has the blocks."""
     assert isinstance(node.op.core, Attention)
     inputs, _ = split_inputs(node)
     inputs.insert(place, reach)

@@ -17,7 +17,7 @@ _CERTAIN_ROOM = 5  # blocks to spare beyond one for each input: no kernel adds m
 
 
 def blocks_beyond(device: Device, op: Op, inputs: Sequence[Tensor], reserved: int = 0) -> int | None:
-    """The blocks that the hungriest kernel needs, if that leaves fewer than `reserved` of the device's."""
+    """Return the most blocks that a kernel needs, or None if `reserved` of the device's would be left free."""
     available = device.limits.slots - reserved
     packed = [index for index, tensor in enumerate(inputs) if tensor.value is not None]
     if len(inputs) - len(packed) + 1 + _CERTAIN_ROOM <= available:
@@ -30,7 +30,7 @@ def blocks_beyond(device: Device, op: Op, inputs: Sequence[Tensor], reserved: in
 
 
 def _count(device: Device, op: Op, inputs: Sequence[Tensor]) -> int:
-    """With the storages that lowering would give: one for all constants, and one for all parameters."""
+    """Count the blocks with the storages that lowering would give: one for all constants, one for all parameters."""
     views = {tensor: View.scratch(tensor.shape, storage_type(tensor.dtype)) for tensor in inputs}
     sources = [views[tensor] for tensor in inputs]
     constants = [index for index, tensor in enumerate(inputs) if tensor.value is not None]

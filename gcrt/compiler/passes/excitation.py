@@ -12,7 +12,7 @@ from .editing import Merged, drop_absorbed, merge_if_fits, sole_fronts, split_in
 
 
 def merge_excitations(graph: Graph, device: Device) -> None:
-    """After fusion, so that each product has its formula."""
+    """Make each such gate one node. This runs after fusion, so that each product has its formula."""
     fronts = sole_fronts(graph)
     absorbed: set[Node] = set()
     for node, first in fronts.items():
@@ -27,7 +27,7 @@ def merge_excitations(graph: Graph, device: Device) -> None:
 
 
 def _sides(node: Node) -> tuple[int, int] | None:
-    """The inputs and outputs of each row, if the node multiplies rows of floats by one matrix."""
+    """Return the lengths of a row before and after the node, if it multiplies rows of floats by one matrix."""
     op = node.op.core
     if not isinstance(op, Conv | MatMul) or is_live(node.inputs[1].shape):
         return None

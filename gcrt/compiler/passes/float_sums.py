@@ -23,7 +23,7 @@ _LARGEST_WITH_ZEROS = 1 << 17  # a byte less a zero point of up to 16 bits
 
 
 def sum_bytes_in_floats(graph: Graph, device: Device) -> None:
-    """After constants are folded and before fusion."""
+    """Set the `float_run` of each quantized product. This runs after folding and before fusion."""
     if device.family.cost_model != "cycles":
         return
     for node in graph.nodes():
@@ -32,7 +32,7 @@ def sum_bytes_in_floats(graph: Graph, device: Device) -> None:
 
 
 def _float_run(device: Device, op: QuantizedProduct, node: Node) -> int:
-    """The input channels that a float can sum at a time; 0 if that takes too many runs.
+    """Return how many input channels a float can sum at a time, or 0 if that takes too many runs.
 
     A sum of some of an output's products is furthest from 0 where its positive weights meet one end of x's span, and
     its negative ones the other. So the order of the terms does not matter.
@@ -56,7 +56,7 @@ def _float_run(device: Device, op: QuantizedProduct, node: Node) -> int:
 
 
 def _heaviest_run(op: QuantizedProduct, node: Node, run: int, taps: int, room: int) -> int:
-    """A bound on the sum of an output's weights of one sign within a run.
+    """Return a bound on the sum of an output's weights of one sign within a run.
 
     The weights are read only if the bound that their type gives exceeds `room`.
     """
@@ -84,6 +84,6 @@ def _ends(codes: Tensor, zero: int) -> tuple[int, int]:
 
 
 def _span(codes: Tensor, zero: int) -> int:
-    """The width of the range of the codes less their zero point. It includes 0, which padding stands for."""
+    """Return the width of the range of the codes less their zero point. It includes 0, which padding stands for."""
     low, high = _ends(codes, zero)
     return max(high, 0) - min(low, 0)

@@ -37,7 +37,7 @@ def fold_constants(graph: Graph) -> None:
 
 
 def _folded(node: Node, values: list[Values]) -> Sequence[Values]:
-    """What is computed of halves stays float32, as it would on the GPU."""
+    """Return the node's results. What is computed of halves stays float32, as it would on the GPU."""
     if isinstance(node.op, Pointwise):
         formula = node.op.formula
         with blame(node.name):

@@ -23,7 +23,7 @@ Rule = Callable[[Node, Node], Merged | None]
 
 
 def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
-    """A constant per-channel scale or shift, as batch norm leaves, goes into a convolution's weights and bias."""
+    """Put a constant scale or shift for each channel, as batch norm leaves, into a convolution's weights."""
     conv, op = producer.op, consumer.op
     if not (isinstance(conv, Conv) and isinstance(op, Pointwise) and op.is_just("mul", "add", "sub")):
         return None
@@ -54,7 +54,7 @@ def fold_into_weights(producer: Node, consumer: Node) -> Merged | None:
 
 
 def splice_formula(producer: Node, consumer: Node) -> Merged | None:
-    """A pointwise consumer becomes part of its producer's formula, or of its store."""
+    """Make a pointwise consumer part of its producer's formula, or of its store."""
     result = producer.outputs[0]
     if not (isinstance(consumer.op, Pointwise) and producer.op.fusable and _keeps_shape(producer, consumer)):
         return None
@@ -70,21 +70,21 @@ def splice_formula(producer: Node, consumer: Node) -> Merged | None:
 
 
 def as_fused(node: Node) -> Fused:
-    """The node's operator with the formula on its store, which may change nothing."""
+    """Return the node's operator with the formula on its store, which may change nothing."""
     if isinstance(node.op, Fused):
         return node.op
     return Fused(node.op, len(node.inputs), _as_stored(node.op, node.outputs[0].dtype))
 
 
 def _as_stored(op: Op, dtype: np.dtype) -> Formula:
-    """The operator's result, in a formula on its store. Narrow integers are summed in 32 bits, and must wrap first."""
+    """Return the operator's result as a term on its store. Narrow integers are summed in 32 bits, and must wrap."""
     sums = isinstance(op, MatMul | CumSum) or (isinstance(op, Reduce) and op.kind in ("sum", "prod"))
     is_narrow = dtype.kind in "iu" and dtype.itemsize < 4
     return Formula.input(0, I32 if sums and is_narrow else dtype).cast(dtype)
 
 
 def splice_operand(producer: Node, consumer: Node) -> Merged | None:
-    """A pointwise producer that only another node's fused formula reads becomes part of that formula."""
+    """Make a pointwise producer part of the formula on another node's store, if only that formula reads it."""
     op = consumer.op
     result = producer.outputs[0]
     if not (isinstance(producer.op, Pointwise) and isinstance(op, Fused) and _keeps_shape(producer, consumer)):
@@ -102,7 +102,7 @@ def splice_operand(producer: Node, consumer: Node) -> Merged | None:
 
 
 def formula_before_reduction(producer: Node, consumer: Node) -> Merged | None:
-    """A formula, such as a square or a product, is worked out as a reduction loads it."""
+    """Work a formula, such as a square or a product, out as a reduction loads it."""
     first, op = producer.op, consumer.op
     if not (isinstance(first, Pointwise) and isinstance(op, Reduce) and op.term is None):
         return None

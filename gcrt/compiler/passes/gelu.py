@@ -22,7 +22,7 @@ _DEEPEST = 5  # operations between x and p(x)
 
 
 def shorten_formulas(graph: Graph) -> None:
-    """After fusion, which has made one formula of its nodes."""
+    """Replace each GELU that is spelled out. This runs after fusion, which has made it one formula."""
     for node in graph.nodes():
         if isinstance(node.op, Pointwise | Fused) and any(term.op in _FORMS for term in node.op.formula.terms()):
             node.op = replace(node.op, formula=_shortened(node.op.formula))
@@ -61,7 +61,7 @@ def _is_number(term: Formula, value: float) -> bool:
 
 
 def _coefficients(term: Formula, x: Formula, depth: int) -> np.ndarray | None:
-    """Of `term` as a polynomial in x, from the constant upwards."""
+    """Return the coefficients of `term` as a polynomial in x, from the constant upwards, if it is one."""
     if term is x:
         return np.array([0.0, 1.0])
     if term.op == "constant":

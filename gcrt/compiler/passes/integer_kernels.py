@@ -45,14 +45,14 @@ class _Source(NamedTuple):
 
 
 def use_integer_kernels(graph: Graph) -> None:
-    """Runs before constants are folded, which would turn quantized weights into floats."""
+    """Apply the rules. This runs before folding, which would turn quantized weights into floats."""
     if any(isinstance(node.op, Dequantize | QuantizedProduct) for node in graph.nodes()):
         rules = (_multiply_integers, _add_to_sums, _scale_sums, _move_integers, _gather_integers, _skip_floats)
         rewrite(graph, rules)
 
 
 def _parameters(b: Builder, node: Node) -> tuple[np.ndarray, np.ndarray] | None:
-    """A (de)quantization's scale and zero point, where they are constants; 0-d where every channel has the same."""
+    """Return a (de)quantization's scale and zero point, if constant. Each is 0-d if all channels have the same."""
     x, scale, zero = node.inputs
     are_constant = b.is_constant(scale) and b.is_constant(zero)
     if not are_constant or scale.dtype != F32 or not same(x.shape, node.outputs[0].shape):
@@ -73,7 +73,7 @@ def _source(b: Builder, x: Tensor) -> _Source | None:
 
 
 def _dynamic_source(x: Tensor) -> tuple[Factor, Tensor] | None:
-    """The codes and the scale behind a float32 tensor that was quantized to its own range."""
+    """Return the codes and the scale behind a float32 tensor that was quantized to its own range."""
     node = x.made_by(Dequantize)
     if not (node and x.dtype == F32):
         return None
@@ -86,7 +86,7 @@ def _scaled(total: Formula, first: Formula, second: Formula) -> Formula:
 
 
 def _moves(node: Node) -> bool:
-    """Whether the node only copies elements, and perhaps adds zeros."""
+    """Return whether the node only copies elements, and perhaps adds zeros."""
     op = node.op
     if isinstance(op, Resample):
         return op.fill == 0 and only_copy(op.taps.values())
@@ -94,7 +94,7 @@ def _moves(node: Node) -> bool:
 
 
 def _picks(node: Node) -> bool:
-    """Whether every element of the result is one of the input's."""
+    """Return whether every element of the result is one of the input's."""
     op = node.op
     if isinstance(op, Resample) and not op.is_live:
         return only_copy(op.taps.values()) and all((taps.example.indices >= 0).all() for taps in op.taps.values())
@@ -102,7 +102,7 @@ def _picks(node: Node) -> bool:
 
 
 def _weights(b: Builder, weights: Tensor, axis: int) -> _Source | None:
-    """8-bit weights with one scale for each output, which run along `axis`. They may have been rearranged as floats."""
+    """Return the 8-bit source of weights with a scale for each output along `axis`, through any rearranging."""
     moves: list[Node] = []
     stored = weights
     while stored.producer and _picks(stored.producer):
@@ -113,7 +113,7 @@ def _weights(b: Builder, weights: Tensor, axis: int) -> _Source | None:
         return None
 
     def moved(parameter: np.ndarray) -> np.ndarray:
-        """Its values for the weights as they are used, with size 1 on each axis along which they do not change."""
+        """Return the parameter for the weights as they are used, with size 1 on each axis along which it is uniform."""
         if not parameter.ndim:
             return parameter
         values = np.broadcast_to(parameter, stored.shape)
@@ -135,6 +135,7 @@ def _weights(b: Builder, weights: Tensor, axis: int) -> _Source | None:
 
 
 def _multiply_integers(b: Builder, node: Node) -> Tensor | None:
+    """Run a product on its 8-bit weights, and on the codes of its other factor where that has some."""
     op = node.op
     if not isinstance(op, Conv | MatMul):
         return None
@@ -159,7 +160,7 @@ def _multiply_integers(b: Builder, node: Node) -> Tensor | None:
 
 
 def _add_bias(b: Builder, x: Tensor, bias: Tensor, shape: tuple[int, ...]) -> Tensor | None:
-    """x + bias, read as `shape`, in integers: where x is a product's sums, the bias has their scale, and both fit."""
+    """Add a bias, read as `shape`, in integers, if x is a product's sums, the bias has their scale, and both fit."""
     total, shift = _source(b, x), _source(b, bias)
     if not (total and shift and total.q.dtype == shift.q.dtype == I32 and not shift.zero.any()):
         return None
@@ -176,7 +177,7 @@ def _add_bias(b: Builder, x: Tensor, bias: Tensor, shape: tuple[int, ...]) -> Te
 
 
 def _add_to_sums(b: Builder, node: Node) -> Tensor | None:
-    """The bias of a matrix product is a node of its own."""
+    """Apply `_add_bias` to the bias of a matrix product, which is a node of its own."""
     if not (node.op.is_just("add") and len(node.inputs) == 2):
         return None
     x, bias = node.inputs
@@ -184,7 +185,7 @@ def _add_to_sums(b: Builder, node: Node) -> Tensor | None:
 
 
 def _scale_sums(b: Builder, node: Node) -> Tensor | None:
-    """A product's sums times the product of two scales, as one formula. Fusion leaves the smaller step a dispatch."""
+    """Multiply sums by two scales in one formula. Fusion would leave the scales' product a dispatch of its own."""
     if not _is_float_product(node):
         return None
     total, scales = node.inputs
@@ -199,6 +200,7 @@ def _is_float_product(node: Node) -> bool:
 
 
 def _move_integers(b: Builder, node: Node) -> Tensor | None:
+    """Move or pool the codes rather than the floats, where all inputs have one encoding."""
     op = node.op
     if not (_moves(node) or isinstance(op, Concat) or (isinstance(op, Pool) and op.kind == "max" and not op.term)):
         return None
@@ -211,7 +213,7 @@ def _move_integers(b: Builder, node: Node) -> Tensor | None:
 
 
 def _gather_integers(b: Builder, node: Node) -> Tensor | None:
-    """An embedding table stays 8-bit; its scales and zero points are gathered beside it."""
+    """Keep an embedding table 8-bit, and gather its scales and zero points beside it."""
     table = _source(b, node.inputs[0]) if isinstance(node.op, Gather) else None
     if table is None:
         return None
@@ -229,7 +231,7 @@ def _gather_integers(b: Builder, node: Node) -> Tensor | None:
 
 
 def _skip_floats(b: Builder, node: Node) -> Tensor | None:
-    """Quantizing what was just dequantized."""
+    """Go from codes straight to codes, where a node quantizes what was just dequantized."""
     if not isinstance(node.op, Quantize):
         return None
     source = _source(b, node.inputs[0])

@@ -1,4 +1,4 @@
-"""Concatenations and tables of indices, in forms that take fewer copies. Before fusion."""
+"""Rewrites concatenations and tables of indices into forms that take fewer copies."""
 
 from collections.abc import Hashable
 from itertools import groupby
@@ -20,7 +20,7 @@ _LONGEST_TABLE = 1 << 16
 
 
 def simplify_joins(graph: Graph, device: Device) -> None:
-    """The nodes that it makes needless are left to `remove_unused`."""
+    """Apply the rewrites of this module. This runs before fusion."""
     starts = _Starts()
     sliced = sliced_axes(graph)
     for node in graph.nodes():
@@ -44,7 +44,10 @@ class _Starts:
         self._joined: dict[int, Tensor] = {}  # the result of the concatenation that ends at a branch
 
     def share(self, node: Node, axis: int) -> None:
-        """A concatenation that starts with all of an earlier one takes that instead. The two then share memory."""
+        """Let a concatenation that starts with all inputs of an earlier one take its result.
+
+        The two then share memory.
+        """
         inputs = node.inputs
         if is_live(inputs[0].shape[axis]):  # it may be a cache, which grows in place only if it is read directly
             return
@@ -61,7 +64,7 @@ class _Starts:
 
 
 def _source_and_span(tensor: Tensor, axis: int) -> tuple[Tensor, Span]:
-    """The tensor that this one is cut from along that axis alone, or else itself; and the indices in it."""
+    """Return the tensor that this one is cut from along `axis` alone, or else itself, and the indices in it."""
     node = tensor.producer
     if node and isinstance(node.op, Slice) and not is_live(node.op.spans[axis], node.inputs[0].shape[axis]):
         (source,) = node.inputs
@@ -71,7 +74,7 @@ def _source_and_span(tensor: Tensor, axis: int) -> tuple[Tensor, Span]:
 
 
 def _rejoin_slices(device: Device, node: Node, axis: int, sliced: dict[Tensor, int | None]) -> None:
-    """Neighbours that make up a whole tensor are that tensor. Other slices of one tensor, as in a roll, are a table."""
+    """Replace slices that make up a whole tensor by that tensor, and others of one tensor by a table."""
     if is_live(node.outputs[0].shape[axis]):
         return
     parts = [(tensor, *_source_and_span(tensor, axis)) for tensor in node.inputs]
@@ -90,7 +93,7 @@ def _rejoin_slices(device: Device, node: Node, axis: int, sliced: dict[Tensor, i
 
 
 def _cover(spans: list[Span], extent: int) -> bool:
-    """Whether they are the whole axis, in order."""
+    """Return whether the spans are the whole axis, in order."""
     end = 0
     for start, length, step in spans:
         if start != end or step != 1:
@@ -100,9 +103,10 @@ def _cover(spans: list[Span], extent: int) -> bool:
 
 
 def _may_resample(device: Device, result: Tensor, axis: int, sliced: int | None) -> bool:
-    """Not along the last axis or the source's sliced one, where copies move whole vectors and a table single elements.
+    """Return whether a table may replace the copies.
 
-    Nor near the block limit, as later passes may yet slice that axis, and the table could then not be cut.
+    It may not along the last axis or the source's sliced one, where copies move whole vectors and a table single
+    elements. Nor may it near the block limit: later passes may slice that axis, and the table could then not be cut.
     """
     is_across_vectors = axis not in (result.rank - 1, sliced)
     is_bindable = 8 * hint(result.spec.size) <= device.limits.block_bytes
@@ -110,7 +114,7 @@ def _may_resample(device: Device, result: Tensor, axis: int, sliced: int | None)
 
 
 def _stack(front: Node, node: Node) -> list[Node]:
-    """A concatenation that a reshape takes apart again, as a channel shuffle does, joins along a new axis instead.
+    """Where a reshape takes a concatenation apart again, as in a channel shuffle, join along a new axis instead.
 
     Each part then has a place of its own in whatever follows. Returns the nodes that give the parts that axis.
     """
@@ -129,7 +133,7 @@ def _stack(front: Node, node: Node) -> list[Node]:
 
 
 def _copying_tables(node: Node) -> tuple[dict[int, Taps], float] | None:
-    """The fixed tables of a node that only copies by them, and what it fills in."""
+    """Return the fixed tables of a node that only copies by them, and what it fills in."""
     op = node.op
     if isinstance(op, Pad) and op.mode != "constant" and not node.is_live and node.inputs[0].spec.size:
         op = op.as_resample(node.inputs[0].shape)
@@ -139,7 +143,7 @@ def _copying_tables(node: Node) -> tuple[dict[int, Taps], float] | None:
 
 
 def _compose_tables(front: Node, node: Node) -> None:
-    """Two steps that only pick elements, such as an upsampling and a reflection, are one."""
+    """Make one step of two that only pick elements, such as an upsampling and a reflection."""
     if not (isinstance(front.op, Resample | Pad) and isinstance(node.op, Resample | Pad)):
         return
     earlier, later = _copying_tables(front), _copying_tables(node)

@@ -20,7 +20,7 @@ _PRODUCTS_FOR_HALVES = 1 << 21
 
 
 def merge_into_loads(graph: Graph, device: Device, config: GraphConfig) -> None:
-    """After fusion, which gives each formula that it can to a store."""
+    """Merge such formulas. This runs after fusion, which gives each formula that it can to a store."""
     if device.family.cost_model == "cycles":  # other devices would work the formula out in their inner loop
         absorb_fronts(graph, device, partial(_merged, config.precision == "f16"))
 

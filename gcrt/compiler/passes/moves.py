@@ -8,7 +8,7 @@ from ..ops.views import ViewOp
 
 
 def only_moves(op: Op) -> bool:
-    """Whether each element of the result is an element of an input, or one of the operator's `fills`."""
+    """Return whether each element of the result is an element of an input, or one of the operator's `fills`."""
     if isinstance(op, Resample):
         return only_copy(op.taps.values())
     if isinstance(op, Pointwise):
@@ -29,7 +29,7 @@ def with_fill(op: Op, fill: float) -> Op:
 
 
 def fills(op: Op) -> list[float]:
-    """The numbers that such an operator puts between the elements that it moves."""
+    """Return the numbers that an operator which only moves elements puts between them."""
     if isinstance(op, Pointwise):
         return [term.value for term in op.formula.terms() if term.op == "constant"]  # folding wrote them in
     if isinstance(op, Resample):

@@ -32,7 +32,7 @@ class _Rows(NamedTuple):
 
 
 def skip_dropped_rows(graph: Graph) -> None:
-    """After attention is fused, as a slice in the middle would hide its pattern."""
+    """Move slices towards the inputs. This runs after attention is fused, whose pattern a slice would hide."""
     needed: dict[Tensor, _Rows | None] = dict.fromkeys(graph.outputs())  # None stands for all
     narrowed: dict[Node, tuple[_Rows, _Axes]] = {}
     for node in reversed(graph.nodes()):  # a node is narrowed if all its readers need the same rows
@@ -66,7 +66,7 @@ def skip_dropped_rows(graph: Graph) -> None:
 
 
 def _kept_rows(op: Slice, shape: Shape) -> _Rows | None:
-    """None unless it cuts one axis, to at most half. The last axis does not count, as its neighbours share vectors."""
+    """Return the rows that the slice keeps, if it cuts one axis to at most half. The last axis shares vectors."""
     cuts = [_Rows(axis, op.spans[axis]) for axis in op.cut_axes(shape)]
     if len(cuts) != 1:
         return None
@@ -83,7 +83,7 @@ def _cut(node: Node, earlier: list[Node], tensor: Tensor, rows: _Rows) -> Tensor
 
 
 def _axes_with_rows(node: Node, axis: int) -> _Axes | None:
-    """None unless each index of that axis of the result follows from the same index of the inputs alone."""
+    """Return each input's axis with the rows, if each row of the result follows from the same row alone."""
     op, result, first = node.op, node.outputs[0], node.inputs[0]
     if isinstance(op, Pointwise | Fused) and op.formula.faults():
         return None
@@ -114,7 +114,7 @@ def _axes_with_rows(node: Node, axis: int) -> _Axes | None:
 
 
 def _before_reshape(before: Shape, after: Shape, axis: int) -> _Axes | None:
-    """The axis of `before` that the reshape leaves whole and makes that axis of `after`, if there is one."""
+    """Return the axis of `before` that the reshape leaves whole and makes that axis of `after`, if there is one."""
     outer = math.prod(after[:axis])
     for own, extent in enumerate(before[:-1]):
         if same(extent, after[axis]) and same(math.prod(before[:own]), outer):

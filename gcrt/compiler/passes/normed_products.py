@@ -35,7 +35,7 @@ class _Affine(NamedTuple):
 
 
 def fold_norms(graph: Graph, device: Device) -> None:
-    """After siblings have merged, and before fusion. The norms themselves are left to `remove_unused`."""
+    """Merge norms into their products. This runs after siblings have merged, and before fusion."""
     consumers = graph.consumers()
     outputs = set(graph.outputs())
 
@@ -64,7 +64,7 @@ def _suits(device: Device, norm: Node) -> bool:
 
 
 def _extended(affine: _Affine, node: Node) -> _Affine | None:
-    """With `node` behind it, if that only rearranges, scales or shifts the rows."""
+    """Return `affine` with `node` behind it, if that only rearranges, scales or shifts the rows."""
     nodes, scale, shift = affine
     rows = nodes[-1].outputs[0]
     if isinstance(node.op, Reshape) and same(node.op.shape[-1:], rows.shape[-1:]):
@@ -77,7 +77,7 @@ def _extended(affine: _Affine, node: Node) -> _Affine | None:
 
 
 def _vector(node: Node, rows: Tensor) -> np.ndarray | None:
-    """The node's other input, if that is a constant with a moderate number for each column of `rows`."""
+    """Return the node's other input, if that is a constant with a moderate number for each column of `rows`."""
     other = node.inputs[node.inputs[0] is rows]
     if other.value is None or other.rank > rows.rank or other.shape != (1,) * (other.rank - 1) + rows.shape[-1:]:
         return None
@@ -97,7 +97,7 @@ def _pays(device: Device, rows: Tensor, products: list[Node]) -> bool:
 
 
 def _fold(affine: _Affine, product: Node, readers: list[Node]) -> list[Node]:
-    """The nodes that take the product's place. A bias after it takes the shift."""
+    """Put the norm into the product, and its shift into any bias that follows. Return the new nodes in front of it."""
     norm, rows, result = affine.nodes[0], product.inputs[0], product.outputs[0]
     assert isinstance(norm.op, Normalize) and product.inputs[1].value is not None
     x, weights = norm.inputs[0], product.inputs[1].value

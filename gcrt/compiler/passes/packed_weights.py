@@ -19,7 +19,7 @@ def keep_weights_packed(graph: Graph) -> None:
 
 
 def _unpacking(matrix: Tensor, row_axis: int) -> Node | None:
-    """The node that `matrix` comes from, if along `row_axis` lie its rows, whole but for their padding."""
+    """Return the `Unpack` behind `matrix`, if its rows lie along `row_axis`, whole but for their padding."""
     views: list[ViewOp] = []
     source = matrix
     while source.producer and isinstance(source.producer.op, ViewOp):

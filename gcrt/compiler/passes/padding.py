@@ -1,4 +1,4 @@
-"""Padding that nothing has to write. After constants are folded, and before fusion."""
+"""Removes padding that no kernel has to write."""
 
 from dataclasses import replace
 from operator import add
@@ -17,7 +17,7 @@ from .editing import sole_readers
 
 
 def fold_padding(graph: Graph) -> None:
-    """A `Pad` that no node reads any more is left to `remove_unused`."""
+    """Fold padding into the nodes that read it. This runs after constants are folded, and before fusion."""
     readers = sole_readers(graph)
     for node in graph.nodes():
         if isinstance(node.op, Pad) and same(node.inputs[0].shape, node.outputs[0].shape):
@@ -36,7 +36,7 @@ def _constant_pad(tensor: Tensor) -> tuple[Node, Pad] | None:
 
 
 def _into_convolution(node: Node) -> bool:
-    """Real zeros around a convolution's feature maps become its own padding."""
+    """Make zeros around a convolution's feature maps its own padding. Return whether there were any."""
     conv = conv_of(node.op)
     padded = _constant_pad(node.inputs[0])
     if conv is None or padded is None or conv.sliding.ceil:
@@ -62,7 +62,7 @@ def _into_convolution(node: Node) -> bool:
 
 
 def _into_mask(node: Node, tensor: Tensor) -> None:
-    """An operand with further channels after its own, as in a residual sum, is read where it lies.
+    """Read an operand that is padded with further channels, as in a residual sum, where it lies.
 
     A mask supplies the padding. The node can then ride on the store of its other operand.
     """

@@ -58,7 +58,7 @@ class _Subject(NamedTuple):
 
 
 def recognize_patterns(graph: Graph) -> None:
-    """After constants are folded and before fusion. The nodes that it makes needless are left to `remove_unused`."""
+    """Replace each pattern by one node. This runs after constants are folded, and before fusion."""
     earlier = {}
     for node in graph.nodes():
         if isinstance(node.op, Pointwise):
@@ -140,7 +140,7 @@ def _regroup(node: Node) -> list[Node]:
 
 
 def _for_each_channel(tensor: Tensor, grouped: Tensor, channels: int) -> np.ndarray | None:
-    """Its values, if it is a constant with one for each group of `grouped` or for each channel of those."""
+    """Return a value for each channel, if the tensor is a constant for each group or channel of `grouped`."""
     if tensor.value is None or tensor.rank > grouped.rank:
         return None
     batch, rows, columns, *rest = (1,) * (grouped.rank - tensor.rank) + tensor.shape
@@ -151,7 +151,7 @@ def _for_each_channel(tensor: Tensor, grouped: Tensor, channels: int) -> np.ndar
 
 
 def _match(pattern: Pattern, value: _Subject, found: Found) -> Iterator[Found]:
-    """Every way in which `value` is `pattern`, given what is `found` so far."""
+    """Yield every way in which `value` matches `pattern`, given what is `found` so far."""
     source = value.source
     if isinstance(pattern, list):
         for alternative in pattern:
@@ -195,7 +195,7 @@ def _bind(found: Found, **values: Any) -> Iterator[Found]:
 
 
 def _only_passes_on(formula: Formula) -> bool:
-    """A chain of such nodes, however long, is not searched through."""
+    """Return whether the formula only casts. The search stops there, as a chain of casts may be of any length."""
     return all(term.op in ("input", "cast") for term in formula.terms())
 
 
@@ -204,7 +204,7 @@ def _is_float_or_number(term: Formula) -> bool:
 
 
 def _origin(tensor: Tensor) -> Tensor:
-    """The same values before a broadcast, or before a squeeze that was undone."""
+    """Return the same values before a broadcast, or before a squeeze that was undone."""
     if expand := tensor.made_by(Expand):
         tensor = expand.inputs[0]
     earlier = tensor

@@ -13,7 +13,7 @@ from .moves import only_rearranges
 
 
 def sliced_axes(graph: Graph) -> dict[Tensor, int | None]:
-    """The axis on which each computed tensor would best be sliced."""
+    """Return the axis on which each computed tensor would best be sliced."""
     sliced: dict[Tensor, int | None] = {}
     for node in graph.nodes():
         specs = [t.spec for t in node.inputs]
@@ -47,7 +47,7 @@ def assign_homes(
 
 
 def growing_axis(before: Tensor, after: Tensor) -> int | None:
-    """If `after` is `before` with more behind it, on an axis whose size varies: that axis."""
+    """Return the axis of varying size along which `after` is `before` with more behind it, if there is one."""
     node = after.producer
     if node and isinstance(node.op, Concat) and node.inputs[0] is before and is_live(before.shape[node.op.axis]):
         return node.op.axis
@@ -55,7 +55,7 @@ def growing_axis(before: Tensor, after: Tensor) -> int | None:
 
 
 def in_place(graph: Graph) -> dict[Tensor, list[Tensor]]:
-    """For each pointwise result, the inputs that it may overwrite: nothing reads them later, even through a view."""
+    """Map each pointwise result to the inputs that it may overwrite: nothing reads them later, even in a view."""
     last_reader = {tensor: node for node in graph.nodes() for tensor in node.inputs}
     shared = {*graph.inputs(), *graph.outputs()}
     for node in graph.nodes():
@@ -69,7 +69,7 @@ def in_place(graph: Graph) -> dict[Tensor, list[Tensor]]:
 
 
 def places_in_output(graph: Graph, output: Tensor, layout: Layout) -> dict[Tensor, Layout]:
-    """The tensors that may already lie in the memory of `output`, and where.
+    """Return the tensors that may already lie in the memory of `output`, and where.
 
     Each of their elements is read once, on its way to that very place.
     """

@@ -36,13 +36,15 @@ _SCALING = ("mul", "div")
 
 
 class _Kind(Enum):
+    """What a value stands for."""
+
     PLAIN = auto()  # as inputs, flags and most constants are
     FEATURE = auto()
     POSITION = auto()
 
 
 def positions(graph: Graph) -> set[Tensor]:
-    """Constants included."""
+    """Return the tensors that hold positions, constants included."""
     kinds = _kinds_by_origin(graph)
     found = {tensor for tensor, kind in kinds.items() if kind is _Kind.POSITION}
     found |= _used_as_positions(graph, kinds)
@@ -50,7 +52,7 @@ def positions(graph: Graph) -> set[Tensor]:
 
 
 def _own_inputs(node: Node) -> list[Tensor]:
-    """Those of the operator itself, and not of its formula."""
+    """Return the inputs of the node's operator itself, without those of its formula."""
     own, _ = split_inputs(node)
     return [] if isinstance(node.op, Pointwise) else own
 
@@ -95,12 +97,12 @@ def _kinds_by_origin(graph: Graph) -> dict[Tensor, _Kind]:
 
 
 def _counts(value: Tensor | Formula) -> bool:
-    """Whether it is an integer that can be too large for a half."""
+    """Return whether the value is an integer that can be too large for a half."""
     return value.dtype.kind in "iu" and value.dtype.itemsize > 1
 
 
 def _holds_positions(source: Tensor) -> bool:
-    """Of an input, a table or a constant."""
+    """Return whether an input, a table or a constant holds positions."""
     if source.value is None:
         return bool(source.table) or _counts(source)
     if source.dtype.kind != "f":
@@ -110,17 +112,17 @@ def _holds_positions(source: Tensor) -> bool:
 
 
 def _is_grid(values: Values) -> bool:
-    """Whether all are corners or centres of pixels, as a range that was folded gives."""
+    """Return whether all are corners or centres of pixels, as a range that was folded gives."""
     return not np.any(np.asarray(values) % 0.5)
 
 
 def _of_sum(kinds: Sequence[_Kind]) -> _Kind:
-    """A feature that is added to a position is an offset."""
+    """Return the kind of a sum. A feature that is added to a position is an offset."""
     return next((kind for kind in (_Kind.POSITION, _Kind.FEATURE) if kind in kinds), _Kind.PLAIN)
 
 
 def _of_product(kinds: Sequence[_Kind]) -> _Kind:
-    """A count that multiplies a feature is a scale or a mask."""
+    """Return the kind of a product. A count that multiplies a feature is a scale or a mask."""
     return _Kind.FEATURE if _Kind.FEATURE in kinds else _of_sum(kinds)
 
 
@@ -163,7 +165,7 @@ def _used_as_positions(graph: Graph, kinds: dict[Tensor, _Kind]) -> set[Tensor]:
 
 
 def _handed_on(graph: Graph) -> set[Tensor]:
-    """What leads to the outputs since the last layer. A later graph may use them in any way."""
+    """Return the tensors between the last layers and the outputs. A later graph may use them in any way."""
     found = set(graph.outputs())
     for node in reversed(graph.nodes()):
         if not found.isdisjoint(node.outputs):
@@ -173,7 +175,7 @@ def _handed_on(graph: Graph) -> set[Tensor]:
 
 
 def _read_exactly(formulas: Iterable[Formula]) -> set[int]:
-    """The inputs that reach a periodic function or a step."""
+    """Return the inputs that reach a periodic function or a step."""
     terms = (term for formula in formulas for term in formula.terms())
     return {index for term in terms if term.op in _PERIODIC + _STEPS or _truncates(term) for index in term.inputs()}
 

@@ -35,7 +35,7 @@ def require_known_nodes(names: Collection[str], known: Collection[str]) -> None:
 
 
 def declared_halves(graph: Graph) -> set[Tensor]:
-    """The float16 tensors that are stored as such: the graph's weights and interface, and what is only moved.
+    """Return the float16 tensors that are stored as such: the graph's weights and interface, and what is only moved.
 
     Any other is stored as float32, so that it cannot overflow between two nodes.
     """
@@ -66,7 +66,7 @@ def declared_halves(graph: Graph) -> set[Tensor]:
 
 
 def half_tensors(graph: Graph, device: Device, keep_float32: Collection[str] = ()) -> set[Tensor]:
-    """Weights and computed tensors, less those that need float32's range or digits."""
+    """Return the weights and computed tensors that "f16" narrows: all that can do without float32."""
     kept = set(keep_float32)
     wide = {*graph.inputs(), *graph.outputs(), *_masks(graph), *_beyond_halves(graph), *_statistics(graph)}
     wide |= positions(graph)
@@ -96,7 +96,7 @@ def half_tensors(graph: Graph, device: Device, keep_float32: Collection[str] = (
 
 
 def _statistics(graph: Graph) -> set[Tensor]:
-    """The results of operators that are statistics, and what is made of those alone, element by element.
+    """Return the results of operators that are statistics, and what is made of those alone, element by element.
 
     A norm's results are features of ordinary size, which the next product can then multiply as halves.
     """
@@ -109,7 +109,7 @@ def _statistics(graph: Graph) -> set[Tensor]:
 
 
 def _main_operands(graph: Graph) -> set[Tensor]:
-    """Where weights are looked for: not among the operands of a formula, a move or a statistic."""
+    """Return the inputs that may be weights: not the operands of a formula, a move or a statistic."""
     found: set[Tensor] = set()
     for node in graph.nodes():
         if not (node.op.core.statistic or _rearranges_or_maps(node)):
@@ -119,7 +119,7 @@ def _main_operands(graph: Graph) -> set[Tensor]:
 
 
 def _masks(graph: Graph) -> set[Tensor]:
-    """What is added to, or chosen in place of, the scores of a softmax. A mask may hold float32's lowest value."""
+    """Return what is added to a softmax's scores, or chosen in their place. It may hold float32's lowest value."""
     found: set[Tensor] = set()
     for node in reversed(graph.nodes()):
         if isinstance(node.op.core, Softmax):
@@ -132,7 +132,7 @@ def _masks(graph: Graph) -> set[Tensor]:
 
 
 def _beyond_halves(graph: Graph) -> set[Tensor]:
-    """The tensors into which a constant that no half can hold finds its way."""
+    """Return the tensors into which a constant that no half can hold finds its way."""
     found: set[Tensor] = set()
     for node in graph.nodes():
         operands = _passed_on(node)
@@ -144,13 +144,13 @@ def _beyond_halves(graph: Graph) -> set[Tensor]:
 
 
 def _passed_on(node: Node) -> list[Tensor]:
-    """The inputs whose size carries over to the result: all but those of a product or a normalisation."""
+    """Return the inputs whose size carries over to the result: all but those of a product or a normalisation."""
     _, of_store = split_inputs(node)
     return of_store if isinstance(node.op.core, LAYERS) else node.inputs
 
 
 def _own_numbers(op: Op) -> Iterator[float]:
-    """The operator's constants, less those that only divide, bound or are compared."""
+    """Yield the operator's constants, less those that only divide, bound or are compared."""
     if isinstance(op.core, Pad | Resample):
         yield from fills(op.core)
     if not isinstance(op, Pointwise | Fused):
@@ -186,7 +186,7 @@ def _is_feature_map(tensor: Tensor) -> bool:
 
 
 def _is_weights(tensor: Tensor) -> bool:
-    """A float32 constant that is more than a vector, whose largest values are well inside a half's normal range."""
+    """Return whether it is a float32 constant, more than a vector, whose largest value suits a half's range."""
     if tensor.value is None or tensor.value.dtype != F32 or tensor.spec.size in (0, 1, *tensor.shape):
         return False
     low, high = extremes(tensor.value)

@@ -22,7 +22,7 @@ _SUM = Pointwise(Formula.input(0) + Formula.input(1))
 
 
 def project_before_resizing(graph: Graph, device: Device) -> None:
-    """Before fusion, which puts the sums on the stores. What it makes needless is left to `remove_unused`."""
+    """Move such convolutions. This runs before fusion, which puts the sums on the stores."""
     readers = sole_readers(graph)
     earlier = {}
     for node, front in sole_fronts(graph).items():
@@ -49,7 +49,7 @@ def _is_projection(node: Node, conv: Conv) -> bool:
 
 
 def _products_saved(part: Tensor, axis: int, outputs: int) -> int:
-    """0 unless a linear resizing made the part, and would not have many more channels to resize."""
+    """Return the products saved by convolving the part before its linear resizing, or 0 if that cannot pay."""
     node = part.producer
     if not (node and isinstance(node.op, Resample)) or node.op.fill != 0 or axis in node.op.taps:
         return 0
@@ -60,7 +60,7 @@ def _products_saved(part: Tensor, axis: int, outputs: int) -> int:
 
 
 def _part_by_part(node: Node, conv: Conv, parts: list[Tensor], resized: set[Tensor]) -> list[Node]:
-    """The nodes that now go before `node`, which adds the last term."""
+    """Convolve each part alone. Return the nodes that now go before `node`, which adds the last term."""
     axis = conv.channel_axis(parts[0].rank)
     weights, *bias = node.inputs[1:]
     ends = list(accumulate(part.shape[axis] for part in parts))

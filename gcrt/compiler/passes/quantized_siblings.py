@@ -23,6 +23,8 @@ from .siblings import is_split_next, turn_into_slices
 
 
 class _Layer(NamedTuple):
+    """A quantized matrix product with the formula on its store."""
+
     node: Node
     product: QuantizedProduct
     zeros: np.ndarray  # of the weights
@@ -34,7 +36,7 @@ class _Layer(NamedTuple):
         return self.node.outputs[0].shape[-1]
 
     def numbers(self, term: Formula) -> np.ndarray | None:
-        """What a term stands for, if it is a constant."""
+        """Return the numbers that a term stands for, if it is a constant."""
         if term.op == "constant":
             return np.array(term.value, computed_type(term.dtype))
         value = self.extras[int(term.value) - 1].value if term.op == "input" and term.value else None
@@ -42,7 +44,7 @@ class _Layer(NamedTuple):
 
 
 def merge_quantized_siblings(graph: Graph) -> None:
-    """After fusion. Each layer's result becomes a view of the shared product."""
+    """Turn each layer's result into a view of a shared product. This runs after fusion."""
     consumers = graph.consumers()
     families: dict[Hashable, list[_Layer]] = defaultdict(list)
     for node in graph.nodes():
@@ -71,7 +73,7 @@ def _is_by_column(tensor: Tensor) -> bool:
 
 
 def _with_bias_last(layer: _Layer) -> _Layer:
-    """A float formula as something plus a constant, so that a layer with no bias has the form of one with."""
+    """Write a float formula as a sum with a constant, so that layers with and without a bias look alike."""
     formula = layer.formula
     if formula.dtype != F32:
         return layer
@@ -83,7 +85,7 @@ def _with_bias_last(layer: _Layer) -> _Layer:
 
 
 def _family(layer: _Layer) -> Hashable:
-    """Alike for layers that differ only in their constants."""
+    """Return a key that is equal for layers that differ only in their constants."""
     places = {term: place for place, term in enumerate(layer.formula.terms())}
 
     def form(term: Formula) -> Hashable:
@@ -98,13 +100,13 @@ def _family(layer: _Layer) -> Hashable:
 
 
 def _by_column(layers: list[_Layer], parts: Sequence[Any]) -> np.ndarray:
-    """The layers' numbers side by side, or a single one if they are all the same."""
+    """Return the layers' numbers side by side, or a single one if they are all the same."""
     joined = np.concatenate([np.broadcast_to(part, layer.width) for layer, part in zip(layers, parts)])
     return joined[:1] if joined.tobytes() == joined[:1].tobytes() * len(joined) else joined
 
 
 def _shared_formula(layers: list[_Layer]) -> tuple[Formula, list[Tensor]]:
-    """With its inputs from 1 on."""
+    """Return the formula of the shared product, and its inputs from 1 on."""
     first = layers[0]
     extras: list[Tensor] = []
     shared: dict[Formula, Formula] = {}
@@ -125,7 +127,7 @@ def _shared_formula(layers: list[_Layer]) -> tuple[Formula, list[Tensor]]:
 
 
 def _merge(layers: list[_Layer]) -> Node:
-    """The node of the shared product. Each layer's node turns into a slice of it."""
+    """Return the node of the shared product. Each layer's node turns into a slice of it."""
     first = layers[0].node
     x = first.inputs[0]
     weights = np.concatenate([np.asarray(layer.node.inputs[1].value) for layer in layers], 1)

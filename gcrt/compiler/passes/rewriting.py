@@ -11,7 +11,7 @@ Rule = Callable[[Builder, Node], Tensor | None]  # gives a better form of the no
 
 
 def rewrite(graph: Graph, rules: Sequence[Rule]) -> None:
-    """For each node, the first rule that applies counts. It sees what the rules made of the earlier nodes."""
+    """Rebuild the graph. Each node gets the first rule that applies, which sees what the earlier nodes became."""
     nodes = graph.nodes()
     graph.set_nodes([])
     b = Builder(graph=graph)

@@ -20,7 +20,7 @@ from .blocks import blocks_beyond
 
 
 def fuse_rotations(graph: Graph, device: Device) -> None:
-    """Before fusion. The nodes that it makes needless are left to `remove_unused`."""
+    """Make each rotation one formula. This runs before fusion."""
     earlier = {}
     for node in graph.nodes():
         if operands := _operands(node):
@@ -30,7 +30,7 @@ def fuse_rotations(graph: Graph, device: Device) -> None:
 
 
 def _arguments(tensor: Tensor, operation: Operation) -> list[tuple[Tensor, ...]]:
-    """Both orders of the two tensors whose sum or product this is; none if it is no such thing."""
+    """Return both orders of the two tensors whose sum or product `tensor` is, or nothing if it is neither."""
     node = tensor.producer
     if node and len(node.inputs) == 2 and node.op.is_just(operation):
         return list(permutations(node.inputs))
@@ -38,7 +38,7 @@ def _arguments(tensor: Tensor, operation: Operation) -> list[tuple[Tensor, ...]]
 
 
 def _operands(node: Node) -> tuple[Tensor, Tensor, Tensor] | None:
-    """x, cos and sin, if the node ends a rotation."""
+    """Return x, cos and sin, if the node ends a rotation."""
     result = node.outputs[0]
     for plain, turned in _arguments(result, "add"):
         for x, cos in _arguments(plain, "mul"):
@@ -89,7 +89,7 @@ def _replace(device: Device, node: Node, x: Tensor, cos: Tensor, sin: Tensor) ->
 
 
 def _names(addition: Node) -> list[str]:
-    """Of the two products and their sum, by which timings and `keep_float32` know the kernel."""
+    """Return the names of the two products and their sum, by which timings and `keep_float32` know the kernel."""
     products = [tensor.producer for tensor in addition.inputs if tensor.producer]
     return [name for node in (*products, addition) for name in node.sources]
 

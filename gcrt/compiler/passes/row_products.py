@@ -19,7 +19,7 @@ _SHORT_FORMULA = 12  # terms
 
 
 def is_row_product(device: Device, node: Node) -> bool:
-    """Whether the node is a product that could take in what makes its row."""
+    """Return whether the node is a product that could take in what makes its row."""
     if not isinstance(node.op.core, MatMul | PackedMatMul):
         return False
     x, weights = node.inputs[:2]
@@ -30,7 +30,7 @@ def is_row_product(device: Device, node: Node) -> bool:
 
 
 def merge_into_row_products(graph: Graph, device: Device) -> None:
-    """After fusion, so that a norm has its gain and a product its formula."""
+    """Merge such products. This runs after fusion, so that a norm has its gain."""
     absorb_fronts(graph, device, _merged)
 
 
@@ -46,7 +46,7 @@ def _merged(device: Device, front: Node, node: Node) -> Merged | None:
 
 
 def _making(front: Node) -> tuple[Formula, float | None] | None:
-    """The term and the epsilon of a `RowProduct` that does the node's work, if one can."""
+    """Return the term and the epsilon of a `RowProduct` that does the node's work, if one can."""
     op, x, row = front.op, front.inputs[0], front.outputs[0]
     if not same(x.shape, row.shape) or x.dtype != F32 or row.is_parameter:
         return None

@@ -1,6 +1,6 @@
 """Wide rows that are added into a tensor are sorted by their targets, except on a discrete GPU.
 
-A ledger takes several atomics and four words of memory for each element, where sorting costs once for each row.
+A `Deposit` takes several atomics and four words of memory for each element, where sorting costs once for each row.
 """
 
 from ...core.sizes import hint, same

@@ -16,7 +16,7 @@ _MOST_TAPS = 512  # as the merged kernel goes through them for each slice of its
 
 
 def merge_separable(graph: Graph, device: Device) -> None:
-    """After fusion, so that each convolution has its formula."""
+    """Merge such pairs. This runs after fusion, so that each convolution has its formula."""
     absorb_fronts(graph, device, _merged)
 
 

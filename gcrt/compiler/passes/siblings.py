@@ -19,6 +19,8 @@ from .row_products import is_row_product
 
 
 class _Layer(NamedTuple):
+    """A matrix product, with the bias that follows it."""
+
     product: Node
     last: Node  # the addition of its bias, or the product again
     bias: Values | None
@@ -29,7 +31,7 @@ class _Layer(NamedTuple):
 
 
 def merge_sibling_products(graph: Graph, device: Device) -> None:
-    """After constants are folded and before fusion. Each layer's result becomes a view of the shared product."""
+    """Turn each layer's result into a view of a shared product. This runs between folding and fusion."""
     consumers = graph.consumers()
     families: dict[Hashable, list[_Layer]] = defaultdict(list)
     for node in graph.nodes():
@@ -45,7 +47,7 @@ def merge_sibling_products(graph: Graph, device: Device) -> None:
 
 
 def _family(node: Node) -> Hashable | None:
-    """Alike for products whose weights can be joined."""
+    """Return a key that is equal for products whose weights can be joined."""
     if not isinstance(node.op, MatMul | PackedMatMul):
         return None
     x, *weights = node.inputs
@@ -58,7 +60,7 @@ def _family(node: Node) -> Hashable | None:
 
 
 def _is_per_output(part: Tensor) -> bool:
-    """Of the parts of packed weights, the shifts never are, and the zero point need not be."""
+    """Return whether a part of packed weights has a row for each output. Shifts never do; zero points may."""
     return part.rank > 1
 
 
@@ -77,12 +79,12 @@ def _layer(node: Node, consumers: dict[Tensor, set[Node]]) -> _Layer | None:
 
 
 def is_split_next(node: Node, consumers: dict[Tensor, set[Node]]) -> bool:
-    """As into heads. Any other layer may have a formula to fuse, which a view would block."""
+    """Return whether only reshapes, as into heads, follow the node. A view would block any formula's fusion."""
     return all(isinstance(each.op, Reshape) for each in consumers.get(node.outputs[0], ()))
 
 
 def _is_gated_pair(device: Device, layers: list[_Layer], consumers: dict[Tensor, set[Node]]) -> bool:
-    """Whether there are two, and one is a factor of the row of a later product, which will take their formula in."""
+    """Return whether there are two layers, and one is a factor of a later product's row, which takes both in."""
     if len(layers) != 2 or layers[0].width != layers[1].width:
         return False
     followers = [node for layer in layers for node in consumers.get(layer.last.outputs[0], ())]
@@ -103,7 +105,7 @@ def _joined_weights(products: list[Node]) -> list[Tensor]:
 
 
 def _merge(layers: list[_Layer]) -> list[Node]:
-    """The nodes of the shared product. Each layer's last node turns into a slice of it."""
+    """Return the nodes of the shared product. Each layer's last node turns into a slice of it."""
     first = layers[0].product
     x = first.inputs[0]
     width = sum(layer.width for layer in layers)

@@ -22,7 +22,7 @@ _BLIND_TO_SIGN = ("add", "sub", "mul", "and", "or", "xor", "equal")
 
 
 def use_stand_in_types(graph: Graph) -> None:
-    """After constants are folded, as the host has every type, and before fusion."""
+    """Replace the types that the GPU lacks. This runs after folding, as the host has every type."""
     for tensor in (*graph.inputs(), *graph.outputs()):
         if _is_lacking(tensor):
             raise UnsupportedError(
@@ -60,7 +60,7 @@ def _on_stand_ins(node: Node, dtype: np.dtype) -> Op:
 
 
 def _term(term: Formula, args: list[Formula]) -> Formula:
-    """`term` on `args`, which stand in for its own."""
+    """Return `term` on `args`, which stand in for its own."""
     held = _stand_in(term.dtype)
     if term.op == "constant":
         constant = Formula.constant(term.value, held)
@@ -77,7 +77,7 @@ def _term(term: Formula, args: list[Formula]) -> Formula:
 
 
 def _cast(x: Formula, source: np.dtype, target: np.dtype) -> Formula:
-    """A cast to a smaller float or integer comes with its value rounded already (layers/casting.py)."""
+    """Cast between stand-ins. For a small float or integer, layers/casting.py has already rounded the value."""
     held = _stand_in(target)
     if source == U32 and (held.kind == "f" or held == I64):
         wide = F32 if held.kind == "f" else I64  # an int64 product faults beyond the GPU's 32 bits

@@ -52,7 +52,7 @@ class _Chain(NamedTuple):
 
 
 def store_through_views(graph: Graph, device: Device) -> None:
-    """This must be the last pass, as the others take a `Rearranged` for a `Fused` that moves nothing."""
+    """Merge layers with their views. This runs last, as other passes take a `Rearranged` for a `Fused`."""
     hoisted = _crop_after_formulas(graph)
     sliced = sliced_axes(graph)
     absorbed: set[Node] = set()
@@ -90,7 +90,7 @@ def _chains(graph: Graph) -> list[_Chain]:
 
 
 def _crop_after_formulas(graph: Graph) -> set[Node]:
-    """Where a slice trims a chain's result, as a transposed convolution's does, the formula after it swaps with it.
+    """Swap each slice that trims a chain's result, as a transposed convolution's does, with its formula.
 
     The formula then follows the chain, and can join its store. Returns the nodes that now hold those formulas.
     """
@@ -114,7 +114,7 @@ def _crop_after_formulas(graph: Graph) -> set[Node]:
 
 
 def _applies_to_whole(node: Node, crop: Slice, whole: Tensor) -> bool:
-    """Whether it is a formula of the cropped tensor, and of constants that do not vary along the axes that are cut."""
+    """Return whether the node is a formula of the cropped tensor and of constants uniform along the cuts."""
     part, *others = node.inputs
     if not isinstance(node.op, Pointwise) or node.op.formula.faults() or not same(node.outputs[0].shape, part.shape):
         return False
@@ -123,7 +123,7 @@ def _applies_to_whole(node: Node, crop: Slice, whole: Tensor) -> bool:
 
 
 def _worth_merging(chain: _Chain, written: Layout, best: int | None, present: int | None) -> Iterator[list[Node]]:
-    """The lists of nodes that would save a dispatch by merging: first with the reader, and then without it.
+    """Yield the lists of nodes that would save a dispatch by merging: with the reader, and then without it.
 
     The chain's result is sliced on the axis `best` if they merge, and on `present` if they do not.
     """
@@ -139,7 +139,7 @@ def _worth_merging(chain: _Chain, written: Layout, best: int | None, present: in
 
 
 def _with_formula(chain: _Chain, last: Node, sliced: int | None) -> tuple[Rearranged, list[Tensor]]:
-    """The chain as one operator, with the formula of the `last` node if it has one."""
+    """Return the chain as one operator, with the formula of the `last` node if it has one."""
     fused, early = as_fused(chain.front), chain.front.inputs
     formula = fused.formula
     late: list[Tensor] = []
@@ -150,7 +150,7 @@ def _with_formula(chain: _Chain, last: Node, sliced: int | None) -> tuple[Rearra
 
 
 def _in_order_of_memory(op: Rearranged, inputs: list[Tensor]) -> Merged:
-    """A convolution whose channels become pixels computes them in the order in which they will lie in memory.
+    """Make a convolution whose channels become pixels compute them in their order in memory.
 
     It then stores whole vectors, and an invocation's neighbours store the vectors beside them.
     """

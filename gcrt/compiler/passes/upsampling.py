@@ -23,7 +23,7 @@ _FEWEST_PIXELS = 64  # before the doubling. With fewer, reading the larger weigh
 
 
 def convolve_before_doubling(graph: Graph) -> None:
-    """After zero padding is folded. The nodes that it makes needless are left to `remove_unused`."""
+    """Rewrite such convolutions. This runs after zero padding is folded."""
     fronts = sole_fronts(graph)
     earlier = {}
     for node in graph.nodes():
@@ -52,7 +52,7 @@ def _suits(node: Node, conv: Conv) -> bool:
 
 
 def _repeats_edge(pad: Pad, conv: Conv) -> bool:
-    """Whether it only repeats the edge, as a reflection by one does beside doubled pixels, and `conv` adds no zeros."""
+    """Return whether `conv` adds no zeros, and `pad` repeats the edge. Beside doubled pixels, reflecting does."""
     widths = [max(pair) for pair in zip(pad.before, pad.after)]
     fits = all(width <= (axis in _spatial_axes(conv)) for axis, width in enumerate(widths))
     return fits and pad.mode in ("reflect", "symmetric", "edge") and not any(conv.sliding.before + conv.sliding.after)
@@ -72,7 +72,7 @@ def _is_doubling(table: Taps, size: int) -> bool:
 
 
 def _phase_weights(weights: np.ndarray) -> np.ndarray:
-    """(O, I, *window) to (phases * O, I, *smaller window). In phase p, tap t falls on pixel (p + t) // 2."""
+    """Turn (O, I, *window) into (phases * O, I, *smaller window). In phase p, tap t meets pixel (p + t) // 2."""
     rank = weights.ndim - 2
     phases = []
     for shifts in product((0, 1), repeat=rank):
@@ -85,7 +85,7 @@ def _phase_weights(weights: np.ndarray) -> np.ndarray:
 
 
 def _in_phases(node: Node, conv: Conv, doubling: Node, border: Pad | None) -> list[Node]:
-    """The nodes that now go before `node`, which only cuts off the outputs that lie beyond the ends."""
+    """Return the nodes that now go before `node`, which only cuts off the outputs that lie beyond the ends."""
     (x,), (result,) = doubling.inputs, node.outputs
     weights, *bias = (np.asarray(tensor.value) for tensor in node.inputs[1:])
     axes, rank = _spatial_axes(conv), len(conv.sliding.window)

@@ -34,12 +34,14 @@ _ARITHMETIC = ("add", "sub", "mul", "neg", "abs")
 
 
 class _Wide(NamedTuple):
+    """An int64 tensor as its low 32 bits and its excess."""
+
     low: Tensor
     excess: Tensor  # int32, and broadcasts to `low`
 
 
 def carry_wide_integers(graph: Graph) -> None:
-    """Graphs without a source of such numbers stay as they are. So do sums of numbers that fit, which are common."""
+    """Carry an excess from each source of wide numbers. Sums of numbers that fit count as no source."""
     tolerated = _tolerated(graph)
     carrier = _Carrier(graph)
     origins: dict[Tensor, dict[str, None]] = {}  # of each tensor with an excess: the nodes that an error names
@@ -69,7 +71,7 @@ def _checked(dtype: np.dtype) -> Formula:
 
 
 def _tolerated(graph: Graph) -> set[Tensor]:
-    """The results that no node needs in full."""
+    """Return the results that no node needs in full."""
     needed = set(graph.outputs())
     tolerated: set[Tensor] = set()
     for node in reversed(graph.nodes()):
@@ -82,7 +84,7 @@ def _tolerated(graph: Graph) -> set[Tensor]:
 
 
 def _tolerates(node: Node, tolerated: set[Tensor]) -> bool:
-    """Whether it may drop an element of an input, or hands it to nodes that may."""
+    """Return whether the node may drop an element of an input, or hands it to nodes that may."""
     op, result = node.op, node.outputs[0]
     if result.dtype not in (I64, I32, BOOL):
         return False
@@ -131,14 +133,14 @@ def _side(estimate: Formula, is_beyond: Formula) -> Formula:
 
 
 def _can_be_ordered(a: Formula, b: Formula) -> Formula:
-    """Of two excesses. On one side, only constants can be told apart."""
+    """Return whether two excesses decide an order. On one side of the range, only constants' codes do."""
     on_one_side = a.apply("sign").apply("equal", b.apply("sign"))
     is_vague = a.apply("abs").apply("min", b.apply("abs")).apply("equal", 1)
     return _is_known(a.apply("max", b)).apply("and", on_one_side.apply("and", is_vague).apply("not"))
 
 
 class _Carrier:
-    """Appends the nodes that work out low bits and excesses. None has more than three inputs; fusion joins them."""
+    """The writer of the nodes for low bits and excesses. None has more than three inputs, and fusion joins them."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -239,7 +241,7 @@ class _Carrier:
         return _Wide(low, self.lost_with(excess, *(arg.excess for arg in args)))
 
     def lost_with(self, excess: Tensor, *others: Tensor) -> Tensor:
-        """`excess`, or `_LOST` where one of the `others` is not 0."""
+        """Return `excess`, but `_LOST` where one of the `others` is not 0."""
         for other in others:
             if other is not self.fits:
                 excess = self.map(lambda excess, other: _or_lost(excess, other.apply("not")), excess, other)
@@ -263,7 +265,7 @@ class _Carrier:
         return _Wide(self.map(with_excess, of_lows, a.excess, b.excess), excess)
 
     def truncated(self, x: Tensor) -> _Wide:
-        """No int64 stands for NaN, or for a float of 2^63 or more."""
+        """Cast floats to wide integers. NaN, and floats of 2^63 or more, are lost."""
 
         def fits(x: Formula) -> Formula:
             return x.apply("less", 2.0**31).apply("and", (-x).apply("less_equal", 2.0**31))
@@ -275,7 +277,7 @@ class _Carrier:
         return _Wide(low, self.map(lambda x: excess(x.cast(F32)), x))
 
     def wrapped(self, term: Formula, lows: list[Tensor]) -> _Wide:
-        """The same in floats tells whether 32 bits have wrapped, which moves a result by a multiple of 2^32."""
+        """Compute in 32 bits. The same in floats shows whether those wrapped, which moves a result by 2^32 or more."""
 
         def in_type(dtype: np.dtype, *xs: Formula) -> Formula:
             return replace(term, dtype=dtype, args=tuple(x.cast(dtype) for x in xs))
