@@ -136,6 +136,7 @@ class Deposit(Op):
         )
         yield Example(cls(1, "add"), [sample(2, 10), sample(2, 330, dtype=np.int64), sample(2, 330)])
         yield Example(cls(0, "max"), [sample(11, 3), sample(20, 3, dtype=np.int32), sample(20, 3)])
+        yield Example(cls(0, "add"), [sample(rows, 3, dtype=np.int32) for rows in (11, 20, 20)])
 
 
 def _scattered(x: np.ndarray, places: Any, updates: np.ndarray, combination: Operation | None) -> np.ndarray:
@@ -235,6 +236,7 @@ class ArgExtreme(Op):
     def examples(cls) -> Iterator[Example]:
         yield Example(cls(1), [sample(2, 5, 3)])
         yield Example(cls(0, largest=False, last=True), [sample(40, 3, dtype=np.int8)])
+        yield Example(cls(1), [sample(1, 7500)])  # a large GPU cuts this row into pieces
 
 
 @dataclass(frozen=True)

@@ -169,6 +169,7 @@ class Reduce(Op):
         yield Example(cls("prod", (1,), Formula.input().apply("abs")), [sample(2, 3)])
         yield Example(cls("sum", (2,), Formula.input(0) * Formula.input(1)), [sample(3, 1, 8), sample(1, 5, 8)])
         yield Example(cls("sum", (1,), checked=True), [sample(2, 9, dtype=np.int64)])
+        yield Example(cls("max", (1,)), [sample(1, 7500)])  # a large GPU cuts this row into pieces
 
 
 @dataclass(frozen=True)
@@ -266,3 +267,4 @@ class Softmax(Op):
     def examples(cls) -> Iterator[Example]:
         yield Example(cls((1,)), [sample(3, 37) * 30])
         yield Example(cls((1,), log=True), [sample(2, 5, 3)])
+        yield Example(cls((1,), log=True), [sample(1, 4200)])  # a large GPU cuts this row into pieces
