@@ -1,6 +1,6 @@
 """Run real applications, unmodified, on their own runtime and under `gcrt launch`. Exits with 1 unless they agree.
 
-docs/applications.md says what to install.
+docs/checking.md#applications says what to install.
 """
 
 import os
