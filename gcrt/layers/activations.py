@@ -33,6 +33,10 @@ def hard_swish(x: Formula) -> Formula:
     return x * gate
 
 
+def swish(x: Formula, alpha: float = 1.0) -> Formula:
+    return x * (x if alpha == 1 else x * alpha).apply("sigmoid")
+
+
 def affine(x: Formula, alpha: float = 1.0, beta: float = 0.0) -> Formula:
     return x * alpha + beta
 

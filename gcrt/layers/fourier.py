@@ -8,7 +8,6 @@ from ..compiler.builder import Builder
 from ..compiler.nodes import Tensor, constant
 from ..core.errors import UnsupportedError, require
 from ..core.types import F32
-from .windows import windows_along
 
 MAX_FACTOR = 2048  # the largest prime in a length
 _DIRECT = 512  # a longer transform is split into two shorter ones
@@ -53,12 +52,6 @@ def multiply(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     real, imaginary = b.split(y, -1, [1, 1])
     times_i = b.apply("mul", b.slice(x, {-1: slice(None, None, -1)}), constant([-1, 1], F32))
     return b.apply("add", b.apply("mul", x, real), b.apply("mul", times_i, imaginary))
-
-
-def frames(b: Builder, signal: Tensor, length: int, step: int) -> Tensor:
-    """From (batch, samples, parts), the whole frames: (batch, frames, length, parts)."""
-    require(0 < length <= signal.shape[1] and step > 0, f"{signal.shape} has no frames of {length}, {step} apart")
-    return windows_along(b, signal, 1, length, step)
 
 
 def _pairs(numbers: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from ..compiler import ops
 from ..compiler.builder import Builder
 from ..compiler.nodes import Tensor, constant
 from ..core import sampling
+from ..core.errors import require
 from ..core.fixed_point import Encoding, centered, rounded_mean
 from ..core.formula import Formula, widened
 from ..core.size_functions import window_counts
@@ -58,9 +59,17 @@ def global_pool(b: Builder, kind: Literal["max", "mean"], x: Tensor, channels_la
     return b.reduce(kind, x, range(1, x.rank - 1) if channels_last else range(2, x.rank))
 
 
-def lp_pool(b: Builder, x: Tensor, sliding: Sliding, p: int) -> Tensor:
-    """The p-norm of each window."""
-    sums = b.add(ops.Pool("sum", sliding), b.map(lambda x: widened(x).apply("abs").apply("pow", p), x))
+def lp_pool(b: Builder, x: Tensor, sliding: Sliding | None, p: int) -> Tensor:
+    """Return the p-norm of each window, or without `sliding` of each whole plane."""
+    require(p > 0, f"p is {p}; it must be positive")
+
+    def power(x: Formula) -> Formula:
+        return widened(x).apply("abs").apply("pow", p)
+
+    if sliding is None:
+        sums = b.reduce("sum", x, range(2, x.rank), term=power)
+    else:
+        sums = b.add(ops.Pool("sum", sliding), b.map(power, x))
     return b.map(lambda total: total.apply("pow", 1 / p).cast(x.dtype), sums)
 
 

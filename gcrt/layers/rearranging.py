@@ -1,7 +1,7 @@
 """Layers that move elements: joining tensors, and trading depth for space."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..compiler.builder import Builder
 from ..compiler.nodes import Tensor
@@ -14,6 +14,16 @@ from .elementwise import convert
 def concatenate(b: Builder, inputs: Sequence[Coded], axis: int, out: Encoding | None) -> Tensor:
     """Codes are requantized to `out` where theirs differ."""
     return b.concat([convert(b, x, out) for x in inputs], axis)
+
+
+def stack(b: Builder, inputs: Iterable[Tensor], axis: int) -> Tensor:
+    """Join tensors of one shape along a new `axis`."""
+    return b.concat([b.unsqueeze(x, [axis]) for x in inputs], axis)
+
+
+def unstack(b: Builder, x: Tensor, axis: int, count: int) -> list[Tensor]:
+    """Undo `stack`. The size of `axis` must be `count`."""
+    return [b.squeeze(part, [axis]) for part in b.split(x, axis, [1] * count)]
 
 
 def depth_to_space(b: Builder, x: Tensor, block: Sequence[int], groups: int = 1) -> Tensor:

@@ -11,6 +11,7 @@ from ..compiler.nodes import Tensor, constant
 from ..core.errors import require
 from ..core.formula import Formula
 from ..core.types import F32, I32
+from .rearranging import stack
 
 
 def region_maxima(b: Builder, x: Tensor, regions: Tensor, bins: Sequence[int], scale: float) -> Tensor:
@@ -41,7 +42,7 @@ def _window_maxima(b: Builder, x: Tensor, axis: int) -> Tensor:
     for level in range(int(x.shape[axis]).bit_length() - 1):
         later = b.with_length(b.slice(levels[-1], {axis: slice(1 << level, None)}), axis, x.shape[axis])
         levels.append(b.apply("max", levels[-1], later))
-    return b.concat([b.unsqueeze(level, [0]) for level in levels], 0)
+    return stack(b, levels, 0)
 
 
 def _covers(b: Builder, first: Tensor, last: Tensor, scale: float, bins: np.ndarray, size: int) -> list[Tensor]:

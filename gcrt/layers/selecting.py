@@ -8,6 +8,7 @@ from ..compiler.nodes import Tensor
 from ..core.errors import UnsupportedError
 from ..core.formula import Formula
 from ..core.types import BOOL, I32, I64, Shape
+from .rearranging import unstack
 from .scatter import scatter_elements
 
 MAX_COLUMNS = 256  # elements of each of the slices that `unique` compares
@@ -100,7 +101,7 @@ def _lexical_order(b: Builder, rows: Tensor) -> Tensor:
     width = int(rows.shape[1])
     if width > MAX_COLUMNS:
         raise UnsupportedError(f"the slices to compare have {width:,} elements; the limit is {MAX_COLUMNS}")
-    columns = [b.squeeze(column, [1]) for column in b.split(rows, 1, [1] * width)]
+    columns = unstack(b, rows, 1, width)
     order = _order_of(b, columns.pop())
     for column in reversed(columns):
         order = b.gather(order, _order_of(b, b.gather(column, order)))

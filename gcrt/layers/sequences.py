@@ -19,7 +19,7 @@ class Direction(NamedTuple):
     weights: Tensor  # (gates * H, inputs)
     recurrent: Tensor  # (gates * H, H)
     bias: Tensor | None = None  # (gates * H,)
-    own: Tensor | None = None  # (gates * H,): an LSTM's peepholes, or in its last third a GRU's recurrent bias
+    extra: Tensor | None = None  # (gates * H,): an LSTM's peepholes, or in its last third a GRU's recurrent bias
     initial: Sequence[Tensor | None] = (None, None)  # (N, H) each: the hidden state, and an LSTM's cell
     reverse: bool = False
 
@@ -79,9 +79,9 @@ def _side_by_side(b: Builder, x: Tensor, directions: Sequence[Direction], length
         return b.apply("add", product, b.reshape(direction.bias, [cell.gates * hidden])) if direction.bias else product
 
     def weights(direction: Direction) -> Tensor:
-        own = b.reshape(direction.own or b.full([cell.gates * hidden], 0, x.dtype), (cell.gates * hidden, 1))
+        extra = b.reshape(direction.extra or b.full([cell.gates * hidden], 0, x.dtype), (cell.gates * hidden, 1))
         matrix = b.pad(direction.recurrent, [0, 0], [0, round_up(hidden, 4) - hidden])
-        rows = b.concat([matrix, own], 1)
+        rows = b.concat([matrix, extra], 1)
         return b.transpose(b.reshape(rows, (1, cell.gates, hidden, rows.shape[1])), (0, 1, 3, 2))
 
     def initial(direction: Direction) -> Tensor:

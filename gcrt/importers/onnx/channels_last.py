@@ -1,16 +1,14 @@
 """Translators of the operators that onnxruntime's optimizer writes into diffusion models."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ...compiler.nodes import Tensor
 from ...core.errors import require
+from ...layers.activations import swish
 from ...layers.normalization import group_norm
-from ...layers.products import float_sums
-from . import layers
 from .builder import OnnxBuilder
-from .elementwise import ACTIVATIONS
-from .layers import AutoPad
-from .registry import Ints, Translators
+from .layers import conv
+from .registry import Translators, with_attributes_of
 
 translates = Translators()
 
@@ -48,24 +46,12 @@ def skip_group_norm(
     if bias:
         x = b.apply("add", x, b.along(bias, axis, x))
     y = group_norm(b, b.move_axis(x, axis, 1), gamma, beta, groups, epsilon)
-    y = b.map(ACTIVATIONS["Swish"], y) if activation else y
+    y = b.map(swish, y) if activation else y
     return [b.move_axis(b.cast(y, x.dtype), 1, axis), x]
 
 
 @translates("com.microsoft.NhwcConv")
-def nhwc_conv(
-    b: OnnxBuilder,
-    x: Tensor,
-    weights: Tensor,
-    bias: Tensor | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
+@with_attributes_of(conv)
+def nhwc_conv(b: OnnxBuilder, x: Tensor, weights: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
     x, weights = b.move_axis(x, -1, 1), b.move_axis(weights, -1, 1)
-    op = layers.conv_op(x, weights, kernel_shape, strides, dilations, pads, auto_pad, group)
-    return b.move_axis(float_sums(b, op, x, weights, bias), 1, -1)
+    return b.move_axis(conv(b, x, weights, bias, **attributes), 1, -1)

@@ -10,12 +10,12 @@ from ...compiler.nodes import Tensor, constant
 from ...core.errors import UnsupportedError, require
 from ...core.formula import Formula, widened
 from ...core.types import BOOL, I32, U8, ceil_div, normalize_axis
+from ...layers.activations import swish
 from ...layers.casting import reinterpret
 from ...layers.determinants import determinant
 from ...layers.region_maxima import region_maxima
 from ...segments.values import Tensors
 from .builder import OnnxBuilder
-from .elementwise import ACTIVATIONS
 from .registry import Ints, Translators
 from .values import dtype_of
 
@@ -71,19 +71,12 @@ def shrink(b: OnnxBuilder, x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) 
 
 @translates("SwiGLU")
 def swiglu(b: OnnxBuilder, gate: Tensor, x: Tensor, *, alpha: float = 1.0) -> Tensor:
-    return b.map(lambda gate, x: ACTIVATIONS["Swish"](gate, alpha) * x, gate, x)
+    return b.map(lambda gate, x: swish(gate, alpha) * x, gate, x)
 
 
 @translates("GeGLU")
 def geglu(b: OnnxBuilder, gate: Tensor, x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     return b.map(lambda gate, x: gate.apply("gelu" if approximate == "none" else "gelu_tanh") * x, gate, x)
-
-
-@translates("GlobalLpPool")
-def global_lp_pool(b: OnnxBuilder, x: Tensor, *, p: int = 2) -> Tensor:
-    require(p > 0, f"p is {p}; it must be positive")
-    total = b.reduce("sum", x, range(2, x.rank), term=lambda x: widened(x).apply("abs").apply("pow", p))
-    return b.map(lambda total: total.apply("pow", 1 / p).cast(x.dtype), total)
 
 
 @translates("MeanVarianceNormalization")

@@ -9,7 +9,7 @@ from ...compiler.nodes import Tensor
 from ...core.elementwise import Operation, operation_named
 from ...core.formula import Formula, widened
 from ...core.types import BOOL, I32, I64
-from ...layers.activations import hard_swish
+from ...layers.activations import hard_swish, swish
 from ...layers.casting import convert
 from .builder import OnnxBuilder
 from .registry import Translators
@@ -50,7 +50,7 @@ ACTIVATIONS: dict[str, Any] = {
     "Sigmoid": lambda x: x.apply("sigmoid"),
     "Softplus": lambda x: x.apply("softplus"),
     "Softsign": lambda x: x / (x.apply("abs") + 1),
-    "Swish": lambda x, alpha=1.0: x * (x if alpha == 1 else x * alpha).apply("sigmoid"),
+    "Swish": swish,
     "Tanh": lambda x: x.apply("tanh"),
     "ThresholdedRelu": lambda x, alpha=1.0: x.apply("select", 0, Formula.constant(alpha, x.dtype).apply("less", x)),
 }

@@ -6,13 +6,12 @@ from ...compiler.nodes import Tensor
 from ...core.errors import require
 from ...core.formula import Formula
 from ...core.types import F32, I32
+from ...layers.activations import swish
 from ...layers.normalization import layer_norm
-from ...layers.products import float_sums
 from . import layers, quantize_linear
 from .builder import OnnxBuilder
 from .elementwise import ACTIVATIONS
-from .layers import AutoPad
-from .registry import Ints, Translators
+from .registry import Translators, with_attributes_of
 
 translates = Translators()
 
@@ -44,10 +43,11 @@ def gelu(b: OnnxBuilder, x: Tensor, bias: Tensor | None = None) -> Tensor:
 
 @translates("com.microsoft.QuickGelu")
 def quick_gelu(b: OnnxBuilder, x: Tensor, *, alpha: float = 1.702) -> Tensor:
-    return b.map(lambda x: ACTIVATIONS["Swish"](x, alpha), x)
+    return b.map(lambda x: swish(x, alpha), x)
 
 
 @translates("com.microsoft.FusedConv")
+@with_attributes_of(layers.conv)
 def fused_conv(
     b: OnnxBuilder,
     x: Tensor,
@@ -57,19 +57,14 @@ def fused_conv(
     *,
     activation: ConvActivation | None = None,
     activation_params: list[float] | None = None,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **attributes: Any,
 ) -> Tensor:
-    op = layers.conv_op(x, weights, kernel_shape, strides, dilations, pads, auto_pad, group)
-    sums = float_sums(b, op, x, weights, bias)
+    sums = layers.conv(b, x, weights, bias, **attributes)
     return _activated(b, _plus(b, sums, residual), activation, activation_params or [])
 
 
 @translates("com.microsoft.FusedGemm")
+@with_attributes_of(layers.gemm)
 def fused_gemm(
     b: OnnxBuilder,
     x: Tensor,
@@ -80,12 +75,9 @@ def fused_gemm(
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
     activation_gamma: float | None = None,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
+    **attributes: Any,
 ) -> Tensor:
-    sums = layers.gemm(b, x, y, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    sums = layers.gemm(b, x, y, c, **attributes)
     parameters = [each for each in (activation_alpha, activation_beta, activation_gamma) if each is not None]
     return _activated(b, sums, activation, parameters)
 

@@ -10,6 +10,7 @@ from ...core.formula import Formula
 from ...core.sizes import agree, larger
 from ...core.types import F32, I32
 from ...layers.attention import Reach, attend, join_heads, rotate, split_heads
+from ...layers.rearranging import stack, unstack
 from ...layers.static_cache import write_rows
 from .builder import OnnxBuilder
 from .registry import Ints, Translators
@@ -65,12 +66,13 @@ def attention(
     query, key, value = (split_heads(b, part, num_heads) for part in parts)
     new_keys = key.shape[2]
     if past:
-        past_key, past_value = (b.squeeze(half, [0]) for half in b.split(past, 0, [1, 1]))
+        past_key, past_value = unstack(b, past, 0, 2)
         key, value = b.concat([past_key, key], 2), b.concat([past_value, value], 2)
     added = _score_offsets(b, query, key, mask, mask_filter_value, score_bias)
     reach = _causal_reach(b, query, key, new_keys) if unidirectional else None
-    result = _attended(b, query, key, value, scale, added, reach)
-    return [result, b.concat([b.unsqueeze(key, [0]), b.unsqueeze(value, [0])], 0)] if any(b.outputs[1:]) else [result]
+    heads = attend(b, query, key, value, scale or None, 0, added, reach).result
+    result = b.cast(join_heads(b, heads), query.dtype)
+    return [result, stack(b, [key, value], 0)] if any(b.outputs[1:]) else [result]
 
 
 @translates("com.microsoft.MultiHeadAttention")
@@ -299,9 +301,3 @@ def _causal_reach(b: OnnxBuilder, query: Tensor, key: Tensor, new_keys: int) -> 
         return Reach(held, after=0)
     is_last = b.apply("equal", b.unsqueeze(b.iota(queries, I32), [1]), b.sizes(queries - 1, I32))
     return Reach(b.apply("select", b.sizes(keys, I32), held, is_last), after=0)
-
-
-def _attended(
-    b: OnnxBuilder, query: Tensor, key: Tensor, value: Tensor, scale: float, added: Tensor | None, reach: Reach | None
-) -> Tensor:
-    return b.cast(join_heads(b, attend(b, query, key, value, scale or None, 0, added, reach).result), query.dtype)

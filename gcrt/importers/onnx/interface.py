@@ -67,11 +67,9 @@ def pixel_convention(model: onnx.ModelProto) -> PixelConvention:
 
 def encodings(body: Body) -> dict[str, QuantizationInfo | None]:
     """ONNX keeps a tensor's scale in the nodes that quantize or dequantize it. None where those disagree."""
-    constants: dict[str, Any] = dict(body.weights)
+    constants = body.constants()
     found: dict[str, QuantizationInfo | None] = {}
     for node in body.nodes:
-        if node.op_type == "Constant" and node.outputs:
-            constants[node.outputs[0]] = node.attributes.get("value")
         for name, parameters in _encoded_tensors(node):
             encoding = _encoding(*(constants.get(parameter) for parameter in parameters if parameter))
             found[name] = encoding if found.get(name, encoding) == encoding else None

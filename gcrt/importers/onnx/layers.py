@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ...layers import patches, pooling, products, transposed
 from ...layers.coded import Coded
 from ...layers.einsum import einsum
 from .builder import OnnxBuilder
-from .registry import Ints, Translators
+from .registry import Ints, Translators, with_attributes_of
 
 translates = Translators()
 
@@ -33,18 +33,8 @@ def sliding_over(
 
 
 def conv_op(
-    x: Tensor, weights: Tensor, window: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str, group: int
-) -> ops.Conv:
-    """From the attributes that Conv shares with its fused and quantized forms."""
-    return ops.Conv(sliding_over(x, window or list(weights.shape[2:]), strides, dilations, pads, auto_pad), group)
-
-
-@translates("Conv")
-def conv(
-    b: OnnxBuilder,
     x: Tensor,
     weights: Tensor,
-    bias: Tensor | None = None,
     *,
     auto_pad: AutoPad = "NOTSET",
     dilations: Ints = None,
@@ -52,10 +42,16 @@ def conv(
     kernel_shape: Ints = None,
     pads: Ints = None,
     strides: Ints = None,
-) -> Tensor:
+) -> ops.Conv:
+    """From the attributes that Conv shares with its fused and quantized forms."""
+    return ops.Conv(sliding_over(x, kernel_shape or list(weights.shape[2:]), strides, dilations, pads, auto_pad), group)
+
+
+@translates("Conv")
+@with_attributes_of(conv_op)
+def conv(b: OnnxBuilder, x: Tensor, weights: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
     """1, 2 and 3 dimensions."""
-    op = conv_op(x, weights, kernel_shape, strides, dilations, pads, auto_pad, group)
-    return products.float_sums(b, op, x, weights, bias)
+    return products.float_sums(b, conv_op(x, weights, **attributes), x, weights, bias)
 
 
 @translates("ConvTranspose")
@@ -193,8 +189,12 @@ def lp_pool(
     strides: Ints = None,
 ) -> Tensor:
     """1, 2 and 3 dimensions."""
-    require(p > 0, f"p is {p}; it must be positive")
     return pooling.lp_pool(b, x, sliding_over(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode), p)
+
+
+@translates("GlobalLpPool")
+def global_lp_pool(b: OnnxBuilder, x: Tensor, *, p: int = 2) -> Tensor:
+    return pooling.lp_pool(b, x, None, p)
 
 
 @translates("GlobalAveragePool", "GlobalMaxPool")

@@ -8,6 +8,7 @@ from ...compiler.nodes import Tensor, constant
 from ...core.errors import require
 from ...core.formula import Formula
 from ...core.types import F32
+from ...layers.activations import swish
 from ...layers.linear_attention import attend_linearly, causal_conv
 from .builder import OnnxBuilder
 from .registry import Translators
@@ -75,7 +76,7 @@ def causal_conv_with_state(
     if channels_last:
         x, state = channels_first(x), state and channels_first(state)
     result, state = causal_conv(b, x, weights, bias, state, dilation)
-    results = [result if activation == "none" else b.map(_silu, result), state]
+    results = [result if activation == "none" else b.map(swish, result), state]
     if channels_last:
         return [b.reshape(b.transpose(y, (0, 2, 1)), (y.shape[0], y.shape[2], *channels)) for y in results]
     return results
@@ -109,7 +110,7 @@ def gated_rms_norm(
 
     def gated(normal: Formula, scale: Formula, gate: Formula) -> Formula:
         gate = gate.cast(F32)
-        opening = gate.apply("sigmoid") if activation == "sigmoid" else _silu(gate)
+        opening = gate.apply("sigmoid") if activation == "sigmoid" else swish(gate)
         return (normal * scale.cast(F32) * opening).cast(x.dtype)
 
     shape = (*x.shape[:-1], x.shape[-1] // size, size)
@@ -121,10 +122,6 @@ def gated_rms_norm(
 def gated_add(b: OnnxBuilder, x: Tensor, y: Tensor, gate: Tensor, gate_weights: Tensor | None = None) -> Tensor:
     gate = b.apply("sigmoid", b.matmul(gate, gate_weights)) if gate_weights else gate
     return b.apply("add", x, b.apply("mul", y, gate))
-
-
-def _silu(x: Formula) -> Formula:
-    return x * x.apply("sigmoid")
 
 
 def _in_heads(b: OnnxBuilder, x: Tensor, heads: int) -> Tensor:

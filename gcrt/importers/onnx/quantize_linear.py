@@ -1,7 +1,7 @@
 """Translators of quantized operators."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from ...layers.casting import convert
 from ...layers.products import integer_sums, quantized_product
 from .block_quantized import BITS, in_blocks
 from .builder import OnnxBuilder
-from .layers import AutoPad, conv_op
-from .registry import Ints, Translators
+from .layers import conv_op
+from .registry import Translators, with_attributes_of
 from .values import dtype_of
 
 translates = Translators()
@@ -151,25 +151,16 @@ def _requantized(b: OnnxBuilder, total: Tensor, scales: list[Tensor], zero: Tens
 
 
 @translates("ConvInteger")
+@with_attributes_of(conv_op)
 def conv_integer(
-    b: OnnxBuilder,
-    x: Tensor,
-    w: Tensor,
-    x_zero: Tensor | None = None,
-    w_zero: Tensor | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    b: OnnxBuilder, x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None, **attributes: Any
 ) -> Tensor:
-    op = conv_op(x, w, kernel_shape, strides, dilations, pads, auto_pad, group)
+    op = conv_op(x, w, **attributes)
     return integer_sums(b, op, *_conv_factors(b, x, x_zero, w, w_zero))
 
 
 @translates("QLinearConv")
+@with_attributes_of(conv_op)
 def qlinear_conv(
     b: OnnxBuilder,
     x: Tensor,
@@ -181,19 +172,13 @@ def qlinear_conv(
     y_scale: Tensor,
     y_zero: Tensor,
     bias: Tensor | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **attributes: Any,
 ) -> Tensor:
     def to_codes(total: Tensor) -> Tensor:
         scales = [b.reshape(x_scale, ()), _spread(b, w_scale, total, 1), b.reshape(y_scale, ())]
         return _requantized(b, total, scales, b.reshape(y_zero, ()))
 
-    op = conv_op(x, w, kernel_shape, strides, dilations, pads, auto_pad, group)
+    op = conv_op(x, w, **attributes)
     return quantized_product(b, op, *_conv_factors(b, x, x_zero, w, w_zero), bias, to_codes, exact=True)
 
 

@@ -1,6 +1,6 @@
 """Translators of the whole layers that onnxruntime's quantizer writes. Each is built on its float operator."""
 
-from typing import Literal
+from typing import Any
 
 from ...compiler.nodes import Tensor
 from ...core.errors import require
@@ -9,13 +9,14 @@ from .builder import OnnxBuilder
 from .fused import embed_layer_normalization
 from .fused_attention import attention
 from .quantize_linear import dequantize_linear
-from .recurrent import Directions, recurrent_layer
-from .registry import Translators
+from .recurrent import recurrent_layer
+from .registry import Translators, with_attributes_of
 
 translates = Translators()
 
 
 @translates("com.microsoft.DynamicQuantizeLSTM")
+@with_attributes_of(recurrent_layer)
 def dynamic_quantize_lstm(
     b: OnnxBuilder,
     x: Tensor,
@@ -30,34 +31,13 @@ def dynamic_quantize_lstm(
     zero: Tensor,
     recurrent_scale: Tensor,
     recurrent_zero: Tensor,
-    *,
-    activation_alpha: list[float] | None = None,
-    activation_beta: list[float] | None = None,
-    activations: list[str] | None = None,
-    clip: float | None = None,
-    direction: Directions = "forward",
-    hidden_size: int = 0,
-    input_forget: int = 0,
+    **attributes: Any,
 ) -> list[Tensor]:
     """The inputs and the state stay floats, where onnxruntime rounds them to 8 bits for each product."""
-    return recurrent_layer(
-        b,
-        x,
-        _gate_weights(b, weights, scale, zero),
-        _gate_weights(b, recurrent_weights, recurrent_scale, recurrent_zero),
-        bias,
-        lengths,
-        initial_h,
-        initial_c,
-        peepholes,
-        activation_alpha=activation_alpha,
-        activation_beta=activation_beta,
-        activations=activations,
-        clip=clip,
-        direction=direction,
-        hidden_size=hidden_size,
-        input_forget=input_forget,
-    )
+    weights = _gate_weights(b, weights, scale, zero)
+    recurrent_weights = _gate_weights(b, recurrent_weights, recurrent_scale, recurrent_zero)
+    optional_inputs = bias, lengths, initial_h, initial_c, peepholes
+    return recurrent_layer(b, x, weights, recurrent_weights, *optional_inputs, **attributes)
 
 
 def _gate_weights(b: OnnxBuilder, codes: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
@@ -74,6 +54,7 @@ def _gate_weights(b: OnnxBuilder, codes: Tensor, scale: Tensor, zero: Tensor) ->
 
 
 @translates("com.microsoft.QAttention")
+@with_attributes_of(attention)
 def quantized_attention(
     b: OnnxBuilder,
     x: Tensor,
@@ -85,26 +66,11 @@ def quantized_attention(
     x_zero: Tensor | None = None,
     weight_zero: Tensor | None = None,
     past: Tensor | None = None,
-    *,
-    num_heads: int,
-    do_rotary: Literal[0] = 0,
-    mask_filter_value: float = -10000.0,
-    past_present_share_buffer: Literal[0] = 0,
-    scale: float = 0.0,
-    unidirectional: int = 0,
+    **attributes: Any,
 ) -> list[Tensor]:
-    return attention(
-        b,
-        dequantize_linear(b, x, x_scale, x_zero),
-        dequantize_linear(b, weights, weight_scale, weight_zero),
-        bias,
-        mask,
-        past,
-        num_heads=num_heads,
-        mask_filter_value=mask_filter_value,
-        scale=scale,
-        unidirectional=unidirectional,
-    )
+    x = dequantize_linear(b, x, x_scale, x_zero)
+    weights = dequantize_linear(b, weights, weight_scale, weight_zero)
+    return attention(b, x, weights, bias, mask, past, **attributes)
 
 
 @translates("com.microsoft.QEmbedLayerNormalization")

@@ -67,6 +67,14 @@ class Body:
         self.free = [name for name in used if name not in producers and name not in given]
         self.nodes = _in_order(self.nodes, producers)
 
+    def constants(self) -> dict[str, np.ndarray]:
+        """Return the weights, and the tensors that Constant nodes hold, by name."""
+        found = dict(self.weights)
+        for node in self.nodes:
+            if node.op_type == "Constant" and node.outputs and isinstance(node.attributes.get("value"), np.ndarray):
+                found[node.outputs[0]] = node.attributes["value"]
+        return found
+
     def require_closed(self) -> "Body":
         require(not self.free, f"nothing in the model produces {self.free[:5]}: weights are missing; export it again")
         return self

@@ -9,6 +9,7 @@ from ...core.errors import UnsupportedError, require
 from ...core.formula import Formula
 from ...kernels.products.problems import Cell
 from ...layers.activations import affine, scaled_tanh
+from ...layers.rearranging import stack
 from ...layers.sequences import Direction, recurrent
 from .builder import OnnxBuilder
 from .elementwise import ACTIVATIONS
@@ -78,20 +79,20 @@ def recurrent_layer(
         reset_first = gates == 3 and not linear_before_reset
         cell = Cell(gates, gate, candidate, chosen[-1], coupled=bool(input_forget), reset_first=reset_first)
         shift = None
-        own = peepholes and b.pad(b.reshape(part(peepholes, i), [-1]), [0], [hidden])
+        extra = peepholes and b.pad(b.reshape(part(peepholes, i), [-1]), [0], [hidden])
         if bias:
             shift, second = b.split(b.reshape(part(bias, i), [-1]), 0, [gates * hidden] * 2)
             if gates == 3:  # the candidate's recurrent bias is subject to the reset gate
-                own = second
+                extra = second
                 second = b.pad(b.slice(second, {0: slice(2 * hidden)}), [0], [hidden])
             shift = b.apply("add", shift, second)
         initial = [state and part(state, i) for state in (initial_h, initial_c)]
         is_reversed = direction == "reverse" or i == 1
-        directions.append(Direction(cell, part(weights, i), matrix, shift, own, initial, is_reversed))
+        directions.append(Direction(cell, part(weights, i), matrix, shift, extra, initial, is_reversed))
 
     outputs, *states = zip(*recurrent(b, x, directions, lengths))
-    y = b.concat([b.unsqueeze(output, [1]) for output in outputs], 1)
-    finals = [b.concat([b.unsqueeze(state, [0]) for state in each], 0) for each in states]
+    y = stack(b, outputs, 1)
+    finals = [stack(b, each, 0) for each in states]
     return [b.move_axis(y, 2, 0), *(b.move_axis(final, 0, 1) for final in finals)] if layout else [y, *finals]
 
 

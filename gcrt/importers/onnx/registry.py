@@ -38,6 +38,18 @@ class Translators(dict[str, Translator]):
         return register
 
 
+def with_attributes_of(source: Callable[..., Any]) -> Callable[[_T], _T]:
+    """Declare that a translator's `**attributes` are the keyword-only parameters of `source`, which gets them."""
+
+    def declare(translator: Any) -> Any:
+        own = [each for each in inspect.signature(translator).parameters.values() if each.kind is not each.VAR_KEYWORD]
+        shared = [each for each in signature(source).parameters.values() if each.kind is each.KEYWORD_ONLY]
+        translator.__signature__ = inspect.Signature(own + shared)
+        return translator
+
+    return declare
+
+
 def unsupported_attributes(translator: Translator, op_type: str, attributes: dict[str, Any]) -> Iterator[str]:
     for name, value in attributes.items():
         parameter = signature(translator).parameters.get(name)

@@ -14,11 +14,13 @@ from ...compiler.nodes import Tensor, constant
 from ...core.errors import InvalidArgumentError, require
 from ...core.sizes import is_live
 from ...core.types import I64, normalize_axis
+from ...layers.rearranging import stack
 from ...segments.routine import Host, NeedsHost, require_few_trips
 from ...segments.values import Known, Tensors, Value
 from .builder import OnnxBuilder
+from .loops import run_scan
 from .reader import Body
-from .registry import Ints, Translators
+from .registry import Translators, with_attributes_of
 
 translates = Translators()
 
@@ -32,16 +34,8 @@ def loop(b: OnnxBuilder, *inputs: Tensor | Tensors | None, body: Body) -> list[T
 
 
 @translates("Scan")
-def scan(
-    b: OnnxBuilder,
-    *inputs: Tensor,
-    body: Body,
-    num_scan_inputs: int,
-    scan_input_axes: Ints = None,
-    scan_input_directions: Ints = None,
-    scan_output_axes: Ints = None,
-    scan_output_directions: Ints = None,
-) -> list[Tensor]:
+@with_attributes_of(run_scan)
+def scan(b: OnnxBuilder, *inputs: Tensor, body: Body, **attributes: Any) -> list[Tensor]:
     """From opset 9 on. At most 10,000 steps."""
     raise NeedsHost
 
@@ -79,7 +73,7 @@ def erase(b: OnnxBuilder, sequence: Tensors, position: Tensor | None = None) -> 
 @translates("ConcatFromSequence")
 def join(b: OnnxBuilder, sequence: Tensors, *, axis: int, new_axis: int = 0) -> Tensor:
     require(sequence.items, "the sequence is empty")
-    return b.concat([b.unsqueeze(x, [axis]) if new_axis else x for x in sequence.items], axis)
+    return stack(b, sequence.items, axis) if new_axis else b.concat(sequence.items, axis)
 
 
 @translates("SplitToSequence")

@@ -9,6 +9,7 @@ from ...core.errors import require
 from ...core.formula import Formula
 from ...core.types import F32, Spec, normalize_axis
 from ...layers import fourier
+from ...layers.windows import windows_along
 from .builder import OnnxBuilder
 from .registry import Translators
 from .values import dtype_of
@@ -59,7 +60,9 @@ def stft(
     require(signal.rank == 3, f"the signal must be (batch, samples, 1 or 2), not {signal.shape}")
     own_length = window.spec.size if window else signal.shape[1]
     length = b.integer(given_length) if given_length else own_length
-    pieces = fourier.frames(b, signal, length, b.integer(step))
+    hop = b.integer(step)
+    require(0 < length <= signal.shape[1] and hop > 0, f"{signal.shape} has no frames of {length}, {hop} apart")
+    pieces = windows_along(b, signal, 1, length, hop)
     if window:
         pieces = b.apply("mul", pieces, b.along(window, 2, pieces))
     return b.cast(fourier.transform(b, pieces, length // 2 + 1 if onesided else length), signal.dtype)

@@ -11,10 +11,7 @@ _RESHAPING = ("Reshape", "Squeeze", "Unsqueeze")
 
 def narrow_slice_bounds(body: Body) -> None:
     """Constants that can only become a Slice's starts or ends are clipped to 32 bits, which no axis passes."""
-    constants = dict(body.weights)
-    for node in body.nodes:
-        if node.op_type == "Constant" and node.outputs and isinstance(node.attributes.get("value"), np.ndarray):
-            constants[node.outputs[0]] = node.attributes["value"]
+    constants = body.constants()
     others = set(body.outputs)  # the names whose exact values count
     limits = np.iinfo(I32)
     for node in reversed(body.nodes):

@@ -19,6 +19,7 @@ from ...core.types import F32, I32, Shape, Spec
 from ...layers.activations import clipping
 from ...layers.packed import real_weights
 from ...layers.random import Generator
+from ...layers.rearranging import stack, unstack
 from ...segments.routine import NeedsHost
 from .reader import Entry, Operator, Subgraph
 from .registry import Translator, Translators, options_read_by, own_activation, signature
@@ -182,7 +183,7 @@ class TFLiteBuilder(Builder):
 
     def parts(self, x: Tensor) -> list[Tensor]:
         """Of a complex tensor."""
-        return [self.squeeze(part, [-1]) for part in self.split(x, -1, [1, 1])]
+        return unstack(self, x, -1, 2)
 
     def _weights(self, entry: Entry) -> Tensor:
         """Those in blocks are real numbers already."""
@@ -222,7 +223,7 @@ class TFLiteBuilder(Builder):
             self.parts(x) if x and self.entry(index).is_complex else [x, x] for index, x in enumerate(inputs)
         ]
         halves = [self._apply(translator, list(arguments)) for arguments in zip(*pairs)]
-        return [self.concat([self.unsqueeze(part, [-1]) for part in parts], -1) for parts in zip(*halves)]
+        return [stack(self, parts, -1) for parts in zip(*halves)]
 
     def _apply(self, translator: Translator, inputs: list[Tensor | None]) -> list[Tensor]:
         options = options_read_by(translator, self.operator.options)

@@ -11,8 +11,8 @@ from ..cutting import cut_points, needed
 from ..importer import Importer, with_distinct_names
 from . import random, signals
 from .builder import CLIPS, PART_BY_PART
+from .flows import flows, operators_within
 from .metadata import pixel_conventions, read_metadata
-from .pruning import flows, operators_within
 from .reader import Entry, Operator, Subgraph, read_file
 from .registry import own_activation, unsupported_options
 from .routine import TFLiteRoutine

@@ -6,6 +6,7 @@ from ...core.errors import require
 from ...core.spans import Span
 from ...core.types import normalize_axis
 from ...layers import indexing, scatter
+from ...layers.static_cache import update_slice
 from .builder import TFLiteBuilder
 from .registry import Translators
 
@@ -68,6 +69,11 @@ def strided_slice(
                 shape.append(Span.of(slices[axis], extent).length)
             axis += 1
     return b.reshape(b.slice(x, slices), (*shape, *x.shape[axis:]))
+
+
+@translates("DYNAMIC_UPDATE_SLICE", stored=True)
+def dynamic_update_slice(b: TFLiteBuilder, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    return update_slice(b, x, update, starts)
 
 
 @translates("REVERSE_V2", stored=True)

@@ -13,6 +13,7 @@ from ...core.size_functions import litert_steps
 from ...core.sizes import derive
 from ...core.types import F32, F64, broadcast_shapes, normalize_axis
 from ...layers import ranges, rearranging
+from ...layers.coded import Coded
 from .builder import TFLiteBuilder
 from .registry import Translators
 from .sampling import amounts, stored_zero
@@ -102,7 +103,7 @@ def exact_concatenation(b: TFLiteBuilder, first: Tensor, *others: Tensor, axis: 
     out = b.result_encoding()
 
     def rescaled(x: Tensor, source: Encoding) -> Tensor:
-        if (source.scale, source.zero, source.dtype) == (out.scale, out.zero, out.dtype):
+        if Coded(x, source).has_codes_of(out):
             return x
         ratio = np.float32(source.scale) * (1 / np.float32(out.scale))
         steps = Formula.input(0, x.dtype).cast(F32) * float(ratio) - float(source.zero * ratio)
@@ -114,12 +115,12 @@ def exact_concatenation(b: TFLiteBuilder, first: Tensor, *others: Tensor, axis: 
 
 @translates("PACK", stored=True)
 def pack(b: TFLiteBuilder, first: Tensor, *others: Tensor, axis: int = 0) -> Tensor:
-    return b.concat([b.unsqueeze(x, [axis]) for x in (first, *others)], axis)
+    return rearranging.stack(b, [first, *others], axis)
 
 
 @translates("UNPACK", stored=True)
 def unpack(b: TFLiteBuilder, x: Tensor, *, axis: int = 0) -> list[Tensor]:
-    return [b.squeeze(part, [axis]) for part in b.split(x, axis, [1] * len(b.operator.outputs))]
+    return rearranging.unstack(b, x, axis, len(b.operator.outputs))
 
 
 @translates("SPLIT", stored=True)

@@ -1,21 +1,16 @@
 """A file's signatures: each gives names of its own to the inputs and outputs of a subgraph."""
 
-from typing import NamedTuple
-
 from ...core.errors import require_known
 from .reader import Signature, Subgraph
 
 
-class Chosen(NamedTuple):
-    subgraphs: list[Subgraph]  # with the signature's own first
-    signature: Signature
-
-
-def choose(subgraphs: list[Subgraph], signatures: dict[str, Signature], name: str | None) -> Chosen:
+def choose(
+    subgraphs: list[Subgraph], signatures: dict[str, Signature], name: str | None
+) -> tuple[list[Subgraph], Signature]:
     """With no name, it is the first subgraph, under any signature that it has."""
     if name is None:
         of_first = (each for each in signatures.values() if each.subgraph == 0)
-        return Chosen(subgraphs, next(of_first, Signature(0, {}, {})))
+        return subgraphs, next(of_first, Signature(0, {}, {}))
     require_known(name, signatures, "signature")
     signature = signatures[name]
     swap = {0: signature.subgraph, signature.subgraph: 0}
@@ -23,4 +18,4 @@ def choose(subgraphs: list[Subgraph], signatures: dict[str, Signature], name: st
         for option, index in operator.options.items():
             if option.endswith("subgraph_index"):
                 operator.options[option] = swap.get(index, index)
-    return Chosen([subgraphs[swap.get(index, index)] for index in range(len(subgraphs))], signature)
+    return [subgraphs[swap.get(index, index)] for index in range(len(subgraphs))], signature

@@ -12,6 +12,7 @@ from ...core.formula import Formula
 from ...core.types import BOOL, I32, Shape
 from ...kernels.reductions.reduce import ReduceKind
 from ...layers import scatter, windows
+from ...layers.rearranging import unstack
 from .builder import TFLiteBuilder
 from .registry import Translators
 
@@ -108,8 +109,7 @@ def _other_axes(axes: Sequence[int], rank: int) -> list[int]:
 def _corners(b: TFLiteBuilder, indices: Tensor, vector_axis: int, axes: Sequence[int], rank: int) -> list[Tensor]:
     """For each of `rank` axes, where the windows start. `indices` has those of `axes` along its `vector_axis`."""
     vectors = b.unsqueeze(indices, [-1]) if vector_axis == indices.rank else b.move_axis(indices, vector_axis, -1)
-    parts = b.split(b.cast(vectors, I32), -1, [1] * len(axes))
-    corners = {axis: b.squeeze(part, [-1]) for axis, part in zip(axes, parts)}
+    corners = dict(zip(axes, unstack(b, b.cast(vectors, I32), -1, len(axes))))
     corners |= dict.fromkeys(_other_axes(axes, rank), b.full(vectors.shape[:-1], 0, I32))
     return [corners[axis] for axis in range(rank)]
 

@@ -2,7 +2,6 @@
 
 from . import (
     audio,
-    caches,
     control,
     detection,
     elementwise,
@@ -25,7 +24,6 @@ from .registry import Translators
 
 TRANSLATORS = Translators(
     audio.translates,
-    caches.translates,
     control.translates,
     detection.translates,
     elementwise.translates,

@@ -11,7 +11,7 @@ from ...compiler.graph import Graph
 from ...compiler.nodes import Tensor, constant
 from ...core.errors import UnsupportedError, require
 from ...core.types import Spec
-from .pruning import operators_within
+from .flows import operators_within
 from .reader import RECURRENT, Entry, Subgraph
 
 Key = Entry | tuple[str, str]  # a recurrent layer's tensor, or a resource's container and name

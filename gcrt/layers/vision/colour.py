@@ -9,6 +9,7 @@ from ...compiler.nodes import Tensor
 from ...compiler.ops.colour import Interleave
 from ...core.pictures import Yuv
 from ...core.types import U8, Shape
+from ..rearranging import stack, unstack
 
 Packing = Literal["yuyv", "uyvy"]
 
@@ -30,7 +31,7 @@ class Planes(NamedTuple):
 
 
 def channels_of(b: Builder, image: Tensor) -> list[Tensor]:
-    return [b.squeeze(part, [2]) for part in b.split(image, 2, [1] * int(image.shape[2]))]
+    return unstack(b, image, 2, int(image.shape[2]))
 
 
 def unpacked(b: Builder, image: Tensor, packing: Packing) -> Planes:
@@ -47,7 +48,7 @@ def packed(b: Builder, luma: Tensor, chroma: Tensor, packing: Packing) -> Tensor
 
 def interleaved(b: Builder, planes: list[Tensor]) -> Tensor:
     if planes[0].dtype != U8 or len(planes) == 1:
-        return b.concat([b.unsqueeze(plane, [2]) for plane in planes], 2)
+        return stack(b, planes, 2)
     return b.add(Interleave((*planes[0].shape, len(planes))), *planes)
 
 

@@ -12,6 +12,7 @@ from ...core.sizes import is_live
 from ...core.tables import Table
 from ...core.types import F32, U8, Shape, Spec
 from ...kernels.vision.colour import MAX_TAPS, Sampling
+from ..rearranging import unstack
 from .colour import HALF_SIZE, Planes, channels_of, unpacked
 
 PLANAR = ("nv12", "nv21", "i420")
@@ -48,7 +49,7 @@ def planes_of(b: Builder, frame: Tensor, format: FrameFormat, is_bgr: bool) -> P
     rows, columns = frame.shape[0] // 3, frame.shape[1] // 2  # of chroma
     luma, chroma = b.split(b.reshape(frame, (3 * rows, 2 * columns)), 0, [2 * rows, rows])
     if format == "i420":
-        u, v = (b.squeeze(half, [0]) for half in b.split(b.reshape(chroma, (2, rows, columns)), 0, [1, 1]))
+        u, v = unstack(b, b.reshape(chroma, (2, rows, columns)), 0, 2)
     else:
         u, v = channels_of(b, b.reshape(chroma, (rows, columns, 2)))[:: 1 if format == "nv12" else -1]
     return Planes([luma, u, v], True, HALF_SIZE)

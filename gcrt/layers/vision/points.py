@@ -7,6 +7,7 @@ from ...compiler import ops
 from ...compiler.builder import Builder
 from ...compiler.nodes import Tensor, constant
 from ...core.types import F32, I32
+from ..rearranging import stack
 from ..selecting import last, running_counts
 
 
@@ -33,7 +34,7 @@ def flagged_pixels(b: Builder, flags: Tensor, values: Tensor, capacity: int) -> 
 def rows_of(b: Builder, columns: Sequence[Tensor | float], capacity: int) -> Tensor:
     """A column is one number, or one for each row."""
     tensors = [b.cast(each, F32) if isinstance(each, Tensor) else constant(each, F32) for each in columns]
-    return b.concat([b.unsqueeze(b.expand(each, [capacity]), [1]) for each in tensors], 1)
+    return stack(b, (b.expand(each, [capacity]) for each in tensors), 1)
 
 
 def key_points(b: Builder, x: Tensor, y: Tensor, strength: Tensor | float) -> Tensor:
