@@ -12,7 +12,7 @@ from .layer_info import ActivationFunction, ActivationLayerInfo
 
 
 def encoding_of(data_type: DataType, quantization: QuantizationInfo, name: str) -> Encoding:
-    """For a quantized type with one scale. A symmetric type has no offset, whatever `quantization` says."""
+    """Return what the codes of a type with one scale stand for. A symmetric type ignores any offset."""
     scales = quantization.scale()
     require(
         len(scales) == 1 and 0 < scales[0] < math.inf,
@@ -28,7 +28,7 @@ def after_softmax(data_type: DataType) -> QuantizationInfo | None:
 
 
 def after_activation(data_type: DataType, info: ActivationLayerInfo) -> QuantizationInfo | None:
-    """None where the result is quantized like the input."""
+    """Return the default quantization of an activation's result, or None where that is the input's."""
     if info.activation() is ActivationFunction.LOGISTIC:
         return _spanning(data_type, 0, 1)
     if info.activation() is ActivationFunction.TANH and info.a():

@@ -11,6 +11,8 @@ from ..runtime.quantization_info import QuantizationInfo, UniformQuantizationInf
 
 
 class RoundingPolicy(Enum):
+    """How a quotient is rounded to a code: towards zero, or to the nearest with ties away from zero or to even."""
+
     TO_ZERO = 0
     TO_NEAREST_UP = 1  # ties go away from zero
     TO_NEAREST_EVEN = 2
@@ -23,22 +25,31 @@ _UP = RoundingPolicy.TO_NEAREST_UP
 
 
 def quantize_qasymm8(value: ArrayLike, qinfo: Info, rounding_policy: RoundingPolicy = _UP) -> Codes:
+    """Return the uint8 codes of a number or an array, computed on the host.
+
+    It divides by the scale in float32, rounds, adds the offset and saturates. A number gives an int. NaN, or a scale
+    that is 0 or not finite, is an error. The other `quantize_` functions do the same.
+    """
     return _quantize(value, *_uniform(qinfo), np.uint8, rounding_policy)
 
 
 def quantize_qasymm8_signed(value: ArrayLike, qinfo: Info, rounding_policy: RoundingPolicy = _UP) -> Codes:
+    """Return the int8 codes of a number or an array, as `quantize_qasymm8` does for uint8."""
     return _quantize(value, *_uniform(qinfo), np.int8, rounding_policy)
 
 
 def quantize_qasymm16(value: ArrayLike, qinfo: Info, rounding_policy: RoundingPolicy = _UP) -> Codes:
+    """Return the uint16 codes of a number or an array, as `quantize_qasymm8` does for uint8."""
     return _quantize(value, *_uniform(qinfo), np.uint16, rounding_policy)
 
 
 def quantize_qsymm8(value: ArrayLike, qinfo: Info, rounding_policy: RoundingPolicy = _UP) -> Codes:
+    """Return the int8 codes of a number or an array, as `quantize_qasymm8` does but with no offset."""
     return _quantize(value, _uniform(qinfo)[0], 0, np.int8, rounding_policy)
 
 
 def quantize_qsymm16(value: ArrayLike, qinfo: Info, rounding_policy: RoundingPolicy = _UP) -> Codes:
+    """Return the int16 codes of a number or an array, as `quantize_qasymm8` does but with no offset."""
     return _quantize(value, _uniform(qinfo)[0], 0, np.int16, rounding_policy)
 
 
@@ -50,38 +61,44 @@ def quantize_qsymm8_per_channel(
     *,
     axis: int | None = None,
 ) -> Codes:
-    """With the scale of channel `channel_id`; or, given a NumPy `axis`, each channel along it with its own."""
+    """Return int8 codes at the scale of channel `channel_id` or, given a NumPy `axis`, at each channel's own scale."""
     return _quantize(value, _channel_scales(value, qinfo, channel_id, axis), 0, np.int8, rounding_policy)
 
 
 def dequantize_qasymm8(value: ArrayLike, qinfo: Info) -> Reals:
+    """Return `(value - offset) * scale` for uint8 codes: a float32 array, or a float for a number."""
     return _dequantize(value, *_uniform(qinfo), np.uint8)
 
 
 def dequantize_qasymm8_signed(value: ArrayLike, qinfo: Info) -> Reals:
+    """Return `(value - offset) * scale` for int8 codes: a float32 array, or a float for a number."""
     return _dequantize(value, *_uniform(qinfo), np.int8)
 
 
 def dequantize_qasymm16(value: ArrayLike, qinfo: Info) -> Reals:
+    """Return `(value - offset) * scale` for uint16 codes: a float32 array, or a float for a number."""
     return _dequantize(value, *_uniform(qinfo), np.uint16)
 
 
 def dequantize_qsymm8(value: ArrayLike, qinfo: Info) -> Reals:
+    """Return `value * scale` for int8 codes: a float32 array, or a float for a number."""
     return _dequantize(value, _uniform(qinfo)[0], 0, np.int8)
 
 
 def dequantize_qsymm16(value: ArrayLike, qinfo: Info) -> Reals:
+    """Return `value * scale` for int16 codes: a float32 array, or a float for a number."""
     return _dequantize(value, _uniform(qinfo)[0], 0, np.int16)
 
 
 def dequantize_qsymm8_per_channel(
     value: ArrayLike, qinfo: QuantizationInfo, channel_id: int = 0, *, axis: int | None = None
 ) -> Reals:
+    """Return int8 codes times the scale of channel `channel_id` or, given a NumPy `axis`, times each channel's own."""
     return _dequantize(value, _channel_scales(value, qinfo, channel_id, axis), 0, np.int8)
 
 
 def dequantize(value: ArrayLike, scale: float, offset: int = 0) -> Reals:
-    """(value - offset) * scale, for integers of any type."""
+    """Return `(value - offset) * scale` for integers that fit an int32: a float32 array, or a float for a number."""
     return _dequantize(value, *_uniform(UniformQuantizationInfo(scale, offset)), np.int32)
 
 
@@ -105,7 +122,7 @@ def _channel_scales(value: ArrayLike, qinfo: QuantizationInfo, channel_id: int, 
 
 
 def _quantize(value: ArrayLike, scale: ArrayLike, offset: int, dtype: type, policy: RoundingPolicy) -> Codes:
-    """An array of `dtype` for an array, an int for a number."""
+    """Return the codes: an array of `dtype` for an array, and an int for a number."""
     require_kind(policy, RoundingPolicy, "rounding_policy")
     value = as_float32(value, "the value")
     require(not np.isnan(value).any(), "NaN cannot be quantized; replace it first, as with numpy.nan_to_num")
@@ -121,7 +138,7 @@ def _quantize(value: ArrayLike, scale: ArrayLike, offset: int, dtype: type, poli
 
 
 def _dequantize(value: ArrayLike, scale: ArrayLike, offset: int, dtype: type) -> Reals:
-    """A float32 array for an array, a float for a number."""
+    """Return the real values: a float32 array for an array, and a float for a number."""
     steps = convert(value, np.dtype(dtype), "the value").astype(I64) - offset
     with np.errstate(over="ignore"):
         result = steps.astype(F32) * checked_scales(scale)

@@ -13,6 +13,8 @@ SCALE_PYRAMID_HALF = 0.5
 
 
 class Channel(Enum):
+    """A channel of an image, by its position (`C0` to `C3`) or by its meaning."""
+
     UNKNOWN = 0
     C0 = 1
     C1 = 2
@@ -28,11 +30,15 @@ class Channel(Enum):
 
 
 class ThresholdType(Enum):
+    """The test of a `GCThreshold`: `threshold < x` for `BINARY`, and `threshold <= x <= upper` for `RANGE`."""
+
     BINARY = 0
     RANGE = 1
 
 
 class MatrixPattern(Enum):
+    """The cells of a `GCNonLinearFilter`'s window: all, the middle row and column, a disk, or those of a mask."""
+
     BOX = 0
     CROSS = 1
     DISK = 2
@@ -40,28 +46,38 @@ class MatrixPattern(Enum):
 
 
 class NonLinearFilterFunction(Enum):
+    """The statistic that a `GCNonLinearFilter` takes of its cells."""
+
     MEDIAN = 0
     MIN = 1
     MAX = 2
 
 
 class MagnitudeType(Enum):
+    """The norm of a `GCMagnitude`: `|x| + |y|`, or `sqrt(x * x + y * y)`."""
+
     L1NORM = 0
     L2NORM = 1
 
 
 class PhaseType(Enum):
+    """The range of an angle: a whole turn if `SIGNED`, and half a turn if `UNSIGNED`."""
+
     SIGNED = 0
     UNSIGNED = 1
 
 
 class Termination(Enum):
+    """What ends the search of a `GCOpticalFlow`: a short step, the number of steps, or whichever comes first."""
+
     TERM_CRITERIA_EPSILON = 0
     TERM_CRITERIA_ITERATIONS = 1
     TERM_CRITERIA_BOTH = 2
 
 
 class ReductionOperation(Enum):
+    """What a `GCReductionOperation` computes. `MEAN_SUM` is the mean, and `SUM_SQUARE` the sum of the squares."""
+
     ARG_IDX_MAX = 0
     ARG_IDX_MIN = 1
     MEAN_SUM = 2
@@ -73,13 +89,18 @@ class ReductionOperation(Enum):
 
 
 class HOGNormType(Enum):
+    """How a block of histograms is normalised. `L2HYS_NORM` clips after an L2 norm, and then normalises again."""
+
     L2_NORM = 1
     L2HYS_NORM = 2
     L1_NORM = 3
 
 
 class KeyPoint(NamedTuple):
-    """Optical flow gives positions between pixels, and follows only a point whose `tracking_status` is not 0."""
+    """A corner, or a point to follow, at a position that may lie between pixels.
+
+    `GCOpticalFlow` follows only a point whose `tracking_status` is not 0.
+    """
 
     x: float = 0.0
     y: float = 0.0
@@ -91,12 +112,14 @@ class KeyPoint(NamedTuple):
 
 
 class Coordinates2D(NamedTuple):
+    """The column and the row of a pixel."""
+
     x: int = 0
     y: int = 0
 
 
 class DetectionWindow(NamedTuple):
-    """(x, y) is its top left corner."""
+    """A window that `GCHOGDetector` found, with its top left corner (x, y) and its size in pixels."""
 
     x: int = 0
     y: int = 0
@@ -107,6 +130,8 @@ class DetectionWindow(NamedTuple):
 
 
 class ROI(NamedTuple):
+    """A region of image `batch_idx` in a batch, with its top left corner (x, y) and its size."""
+
     x: int = 0
     y: int = 0
     width: int = 0
@@ -115,7 +140,11 @@ class ROI(NamedTuple):
 
 
 class ThresholdKernelInfo(NamedTuple):
-    """Each number may be a `GCTensor` of one element."""
+    """The test and the two results of a `GCThreshold`.
+
+    An element that passes the test `type` becomes `true_value`, and any other `false_value`. Each number may be a
+    `GCTensor` of one element, which is read at each run.
+    """
 
     threshold: float = 0
     false_value: float = 0
@@ -126,6 +155,11 @@ class ThresholdKernelInfo(NamedTuple):
 
 @dataclass
 class ROIPoolingLayerInfo:
+    """The bins into which `GCROIPoolingLayer` cuts each region.
+
+    `spatial_scale` turns a region's coordinates into the feature map's pixels. `sampling_ratio` must be 0.
+    """
+
     pooled_width: int
     pooled_height: int
     spatial_scale: float
@@ -140,6 +174,11 @@ class ROIPoolingLayerInfo:
 
 @dataclass
 class PyramidInfo:
+    """The description of a `Pyramid`, whose level 0 has this `width` and `height`.
+
+    `scale` must be `SCALE_PYRAMID_HALF`, and there are at most 32 levels.
+    """
+
     num_levels: int
     scale: float
     width: int
@@ -156,7 +195,12 @@ class PyramidInfo:
 
 @dataclass
 class HOGInfo:
-    """Sizes are (width, height) in pixels."""
+    """The description of histograms of oriented gradients.
+
+    Each cell has a histogram of `num_bins` angles, and the cells of a block are normalised together. Sizes are (width,
+    height) in pixels. `block_size` and `block_stride` are whole cells, and `detection_window_size` is one block plus
+    whole strides. `L2HYS_NORM` clips at `l2_hyst_threshold`.
+    """
 
     cell_size: Size2D
     block_size: Size2D
@@ -184,13 +228,15 @@ class HOGInfo:
             )
 
     def num_cells_per_block(self) -> Size2D:
+        """Return a block's size in cells."""
         return Size2D(*(block // cell for block, cell in zip(self.block_size, self.cell_size)))
 
     def num_cells_per_block_stride(self) -> Size2D:
+        """Return the stride between blocks in cells."""
         return Size2D(*(stride // cell for stride, cell in zip(self.block_stride, self.cell_size)))
 
     def descriptor_shape(self, width: int, height: int) -> Shape:
-        """Of an image: its rows of blocks, their columns, and the numbers in one."""
+        """Return the shape of an image's descriptor: its rows of blocks, their columns, and the numbers in a block."""
         require(
             width >= self.block_size.width and height >= self.block_size.height,
             f"an image of {width} x {height} is smaller than one block, {tuple(self.block_size)}",
@@ -201,6 +247,6 @@ class HOGInfo:
         return rows, columns, across * down * self.num_bins
 
     def descriptor_size(self) -> int:
-        """One window's weights, and the bias."""
+        """Return the length of a `HOG`'s descriptor: one window's weights, and the bias."""
         rows, columns, channels = self.descriptor_shape(*self.detection_window_size)
         return rows * columns * channels + 1

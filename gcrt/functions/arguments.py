@@ -39,7 +39,7 @@ def tensor_of(tensor: Any, name: str) -> GCTensor:
 
 
 def info_of(tensor: object, name: str, types: Collection[DataType] = ANY) -> TensorInfo:
-    """An input's description."""
+    """Check that an input is a described tensor of one of `types`, and return its description."""
     info = tensor_of(tensor, name).info()
     require(info.initialized, f"{name} has no shape and type yet; use from_numpy() or allocator().init()")
     require(
@@ -51,21 +51,24 @@ def info_of(tensor: object, name: str, types: Collection[DataType] = ANY) -> Ten
 
 
 def encoding(info: TensorInfo, name: str = "the output") -> Encoding | None:
-    """None unless the tensor is quantized with one scale."""
+    """Return what the tensor's codes stand for, or None unless it is quantized with one scale."""
     if info.data_type() not in QUANTIZED:
         return None
     return encoding_of(info.data_type(), info.quantization_info(), name)
 
 
 def type_of(output: object) -> DataType:
-    """What an output says so far."""
+    """Return the type that an output has so far, which may be UNKNOWN."""
     return tensor_of(output, "output").info().data_type()
 
 
 def result_info(
     output: object, like: TensorInfo, data_type: DataType | None = None, quantization: QuantizationInfo | None = None
 ) -> TensorInfo:
-    """What `output` is to become, but for its shape, checked against what it says. By default it takes after `like`."""
+    """Return the description that `output` is to get, without a shape.
+
+    What the output already says is checked. What it leaves open comes from the arguments, or else from `like`.
+    """
     given = tensor_of(output, "output").info()
     data_type = data_type or like.data_type()
     require(
@@ -96,7 +99,7 @@ def require_unpacked(info: TensorInfo, name: str) -> None:
 
 
 def same_shape(a: Shape, b: Shape) -> bool:
-    """As in ACL, leading axes of size 1 do not count."""
+    """Whether two shapes are equal as ACL sees them, where leading axes of size 1 do not count."""
     return TensorShape.of(a or (1,)) == TensorShape.of(b or (1,))
 
 
@@ -113,13 +116,13 @@ def ranked(shape: Shape, rank: int, name: str) -> Shape:
 
 
 def rank_with_axis(axis: int, rank: int) -> int:
-    """As in ACL, a tensor has each of the slower axes too, with size 1."""
+    """Return the rank that includes `axis`. As in ACL, a tensor has each of the slower axes too, with size 1."""
     is_beyond = isinstance(axis, numbers.Integral) and rank <= int(axis) < MAX_DIMENSIONS
     return int(axis) + 1 if is_beyond else rank
 
 
 def numpy_axis(axis: int, rank: int) -> int:
-    """ACL counts axes from the fastest, and negative ones from the slowest."""
+    """Return NumPy's number for an axis of ACL, which counts from the fastest, and negative ones from the slowest."""
     require(
         hasattr(axis, "__index__") and -rank <= axis < rank,
         f"axis is {axis!r}; give one from {-rank} to {rank - 1}, where 0 is NumPy's last axis",

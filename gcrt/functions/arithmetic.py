@@ -28,9 +28,13 @@ def _binary_result(input1: GCTensor, input2: GCTensor, output: GCTensor, data_ty
 
 
 class GCAbsoluteDifference(IGCSimpleFunction):
-    """output = |input1 - input2|. Signed integers saturate."""
+    """A function that computes `output = |input1 - input2|`.
+
+    All three tensors have one type: float, U8, S8, U16 or S16. Signed integers saturate, unlike in ACL.
+    """
 
     def configure(self, input1: GCTensor, input2: GCTensor, output: GCTensor) -> None:
+        """Set the tensors. The inputs broadcast against each other."""
         b = self._builder()
         x = b.read(input1, "input1", (*FLOATS, *_NARROW_INTEGERS))
         data_type = input1.info().data_type()
@@ -41,7 +45,7 @@ class GCAbsoluteDifference(IGCSimpleFunction):
 
 
 class _SumOrDifference(IGCSimpleFunction):
-    """Integers of any types wrap or saturate into the output's, as `policy` says."""
+    """The base of addition and subtraction, whose subclasses name a layer for integers and one for real numbers."""
 
     _of_integers: Callable[..., Tensor]
     _of_reals: Callable[..., Tensor]
@@ -54,6 +58,12 @@ class _SumOrDifference(IGCSimpleFunction):
         policy: ConvertPolicy = ConvertPolicy.SATURATE,
         act_info: ActivationLayerInfo | None = None,
     ) -> None:
+        """Set the tensors. The inputs broadcast against each other.
+
+        Integers may differ in type, and wrap or saturate into the output's type as `policy` says. An empty output gets
+        the type that NumPy would give. `act_info` needs float or quantized tensors. Quantized values are computed in
+        float32 and always saturate; the output must bring its own `QuantizationInfo`.
+        """
         b = self._builder()
         x = b.read(input1, "input1", (*REALS, *INTEGERS))
         data_type = input1.info().data_type()
@@ -78,21 +88,31 @@ class _SumOrDifference(IGCSimpleFunction):
 
 
 class GCArithmeticAddition(_SumOrDifference):
-    """output = act(input1 + input2)"""
+    """A function that computes `output = act(input1 + input2)`.
+
+    It takes float and quantized tensors, U8, S8, U16, S16 and S32.
+    """
 
     _of_integers = staticmethod(elementwise.add_integers)
     _of_reals = staticmethod(elementwise.add)
 
 
 class GCArithmeticSubtraction(_SumOrDifference):
-    """output = act(input1 - input2)"""
+    """A function that computes `output = act(input1 - input2)`.
+
+    It takes the types of `GCArithmeticAddition`. Saturated integers equal those of OpenCV's `subtract`.
+    """
 
     _of_integers = staticmethod(elementwise.subtract_integers)
     _of_reals = staticmethod(elementwise.subtract)
 
 
 class GCPixelWiseMultiplication(IGCSimpleFunction):
-    """output = act(input1 * input2 * scale)"""
+    """A function that computes `output = act(input1 * input2 * scale)`.
+
+    It takes float and quantized tensors of one type. Quantized values are multiplied in float32, and the output must
+    bring its own `QuantizationInfo`.
+    """
 
     def configure(
         self,
@@ -102,6 +122,7 @@ class GCPixelWiseMultiplication(IGCSimpleFunction):
         scale: float = 1.0,
         act_info: ActivationLayerInfo | None = None,
     ) -> None:
+        """Set the tensors, which broadcast. `scale` is positive and finite, and keeps float32's precision."""
         b = self._builder()
         x = b.read(input1, "input1", REALS)
         data_type = input1.info().data_type()
@@ -117,9 +138,15 @@ class GCPixelWiseMultiplication(IGCSimpleFunction):
 
 
 class GCActivationLayer(IGCSimpleFunction):
-    """output = act(input), in place if `output` is None."""
+    """A function that applies an `ActivationFunction` to each element of a float or quantized tensor.
+
+    NaN passes on as in NumPy. Unlike in ACL, `HARD_SWISH` runs and `SOFT_RELU` does not overflow. Quantized values are
+    computed in float32. An output with no quantization takes the input's, except that the codes of `LOGISTIC` and
+    `TANH` are spread over the result's range.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor | None, act_info: ActivationLayerInfo) -> None:
+        """Set the tensors and the activation. If `output` is None, the input is overwritten."""
         b = self._builder()
         x = b.read(input, "input", REALS)
         require_kind(act_info, ActivationLayerInfo, "act_info")

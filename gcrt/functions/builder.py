@@ -25,7 +25,10 @@ Setting = float | GCTensor  # one number, for `read_setting`
 
 
 class FunctionBuilder(Builder):
-    """F16 is only how a tensor is stored, so the graph has it as float32."""
+    """A builder that records which of the caller's tensors a graph reads and writes.
+
+    F16 is only how a tensor is stored, so the graph has it as float32.
+    """
 
     def __init__(self, name: str) -> None:
         super().__init__(name=name)
@@ -35,10 +38,10 @@ class FunctionBuilder(Builder):
         self.zeroed: list[GCTensor] = []  # inputs that start as zeros if nobody has written them
 
     def require_fits(self, spec: Spec) -> None:
-        """The limit for files does not hold for tensors that the caller has made."""
+        """Accept any size: the limit for files does not hold for tensors that the caller has made."""
 
     def read(self, tensor: GCTensor, name: str, types: Collection[DataType] = ANY, is_parameter: bool = False) -> Coded:
-        """A parameter seldom changes, so that it pays to keep it packed."""
+        """Make `tensor` an input of the graph. A parameter seldom changes, so it pays to keep a packed copy."""
         info = info_of(tensor, name, types)
         dtype = F32 if info.data_type().is_float else info.data_type().stored_type
         values = self.graph.add_input(name, Spec(info.shape, dtype))
@@ -47,7 +50,7 @@ class FunctionBuilder(Builder):
         return Coded(values, encoding(info, name))
 
     def read_setting(self, value: ArrayLike, name: str, dtype: np.dtype, size: int | None = 1) -> Tensor:
-        """Numbers that no shader's text holds, so that new ones compile nothing. A `GCTensor` is read at each run."""
+        """Make numbers an input of the graph, so that new ones compile nothing. A `GCTensor` is read at each run."""
         if not isinstance(value, GCTensor):
             array = convert(value, dtype, name)
             require(np.isfinite(array).all(), f"{name} holds a value that is not finite")
@@ -61,7 +64,7 @@ class FunctionBuilder(Builder):
         return self.cast(self.reshape(values, ()) if size == 1 else values, dtype)
 
     def read_earlier(self, output: GCTensor, spec: Spec) -> Tensor:
-        """What an output of this shape and type holds before the run."""
+        """Read what an output of this shape and type holds before the run."""
         self.inputs["output"] = output
         self.zeroed.append(output)
         return self.graph.add_input("output", Spec(spec.shape, F32) if spec.dtype.kind == "f" else spec)
@@ -69,7 +72,7 @@ class FunctionBuilder(Builder):
     def read_vector(
         self, tensor: GCTensor, name: str, length: int, data_type: DataType, is_parameter: bool = True
     ) -> Tensor:
-        """One value for each channel."""
+        """Read a tensor that has one value for each of `length` channels."""
         values = self.read(tensor, name, [data_type], is_parameter).tensor
         require(
             same_shape(values.shape, (length,)),
@@ -78,7 +81,7 @@ class FunctionBuilder(Builder):
         return self.reshape(values, (length,))
 
     def read_weights(self, tensor: GCTensor, name: str, input_type: DataType, is_parameter: bool = True) -> Weights:
-        """Floats of the input's type, or any 8-bit codes for a quantized input."""
+        """Read weights: floats of the input's type, or any 8-bit codes for a quantized input."""
         if input_type.is_float:
             return Weights(self.read(tensor, name, [input_type], is_parameter).tensor)
         codes = self.read(tensor, name, (*QUANTIZED_8, DataType.QSYMM8_PER_CHANNEL), is_parameter)
@@ -86,7 +89,7 @@ class FunctionBuilder(Builder):
         return Weights(codes.tensor, scales, codes.encoding.zero if codes.encoding else 0)
 
     def read_biases(self, tensor: GCTensor | None, weights: GCTensor, outputs: int) -> Tensor | None:
-        """Those that go with `weights`, whose scales must also fit the `outputs`."""
+        """Read the biases that go with `weights`, if any, and check that the weights' scales fit the `outputs`."""
         info = weights.info()
         scales = len(info.quantization_info().scale())
         require(
@@ -97,7 +100,7 @@ class FunctionBuilder(Builder):
         return None if tensor is None else self.read_vector(tensor, "biases", outputs, data_type)
 
     def write(self, output: GCTensor, result: TensorInfo, values: Tensor) -> None:
-        """`result` is from `result_info`."""
+        """Make `values` the result in `output`, which gets the description `result` from `result_info`."""
         require(output not in self.outputs, "two outputs are the same tensor or array; give each its own")
         shape = output.shape if output.info().has_shape else values.shape
         require(same_shape(shape, values.shape), f"the output has shape {shape}, not {values.shape}; {REMEDY}")
@@ -105,7 +108,7 @@ class FunctionBuilder(Builder):
         self.graph.add_output(self.reshape(values, shape))
 
     def lower(self, scheduler: GCScheduler) -> Lowered:
-        """For the tensors as they lie now."""
+        """Optimise and lower the graph, for the layouts that the tensors have now."""
         inputs = [tensor.view() for tensor in self.inputs.values()]
         outputs = [tensor.view() for tensor in self.outputs]
         graph = optimize(self.graph, scheduler.device, GraphConfig())

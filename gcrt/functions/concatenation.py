@@ -31,9 +31,14 @@ def _read_all(b: FunctionBuilder, inputs_vector: Sequence[GCTensor]) -> list[Cod
 
 
 class GCConcatenateLayer(IGCSimpleFunction):
-    """Joins tensors along `axis`, where 0 is NumPy's last. Codes are requantized to the output's scale."""
+    """A function that joins tensors of any one type along an axis.
+
+    An input that is a sub-tensor already in its place in the output costs nothing. A quantized output takes the first
+    input's quantization unless it has its own. Codes of another quantization are converted in float32.
+    """
 
     def configure(self, inputs_vector: Sequence[GCTensor], output: GCTensor, axis: int) -> None:
+        """Set the tensors. `axis` 0 is NumPy's last, and an axis beyond the inputs' own stacks them."""
         b = self._builder()
         inputs = _read_all(b, inputs_vector)
         rank = max(1, *(x.tensor.rank for x in inputs))
@@ -48,9 +53,13 @@ class GCConcatenateLayer(IGCSimpleFunction):
 
 
 class GCDepthConcatenateLayer(IGCSimpleFunction):
-    """Joins feature maps along their channels. A smaller plane is centred in zeros."""
+    """A function that joins feature maps of any one type along their channels.
+
+    As in ACL v18.05, a smaller plane is centred in zeros.
+    """
 
     def configure(self, inputs_vector: Sequence[GCTensor], output: GCTensor) -> None:
+        """Set the tensors. The inputs' heights and widths may differ by even numbers."""
         b = self._builder()
         inputs = _read_all(b, inputs_vector)
         for index, tensor in enumerate(inputs_vector):

@@ -20,7 +20,10 @@ from .function import IGCSimpleFunction
 
 
 class _Convolution:
-    """Its input and its weights, and the ways in which those may be stored. `filters` are (O, I, H, W)."""
+    """The input and the weights of a convolution that is being configured.
+
+    Its filters always have the shape (outputs, inputs, height, width), however the weights are stored.
+    """
 
     def __init__(self, b: FunctionBuilder, input: GCTensor, weights: GCTensor) -> None:
         self.b = b
@@ -28,10 +31,10 @@ class _Convolution:
         self.maps = FeatureMaps.of(input.info())
         self.weights = b.read_weights(weights, "weights", input.info().data_type())
         self._weights_tensor = weights
-        self._own_biases: Tensor | None = None  # those within the weights
+        self._own_biases: Tensor | None = None  # the last row of reshaped weights
 
     def filters(self, rank: int = 4) -> Tensor:
-        """From weights of `rank` axes in the layout of the input."""
+        """Return the filters, from weights of `rank` axes in the layout of the input."""
         layout = self._weights_tensor.info().data_layout()
         require(
             self.maps.channels_last == (layout is DataLayout.NHWC),
@@ -42,7 +45,7 @@ class _Convolution:
         return self._channels_first(self.b.reshape(self.weights.tensor, ranked(stored, 4, "weights")))
 
     def filters_from_columns(self, described: WeightsInfo, groups: int, has_biases: bool) -> Tensor:
-        """From weights as `GCConvolutionLayerReshapeWeights` writes them: a column for each filter, its bias last."""
+        """Return the filters, from the matrix that `GCConvolutionLayerReshapeWeights` writes."""
         b = self.b
         matrix = b.reshape(self.weights.tensor, ranked(self.weights.tensor.shape, 2, "weights"))
         rows, outputs = matrix.shape
@@ -88,13 +91,23 @@ class _Convolution:
 
 
 def _with_an_output(sliding: Sliding, size: Shape) -> Sliding:
-    """As in ACL, a window that is larger than the padded input still gives one output."""
+    """Add padding so that, as in ACL, a window that is larger than the padded input still gives one output."""
     short = (reach - n - before for reach, n, before in zip(sliding.reach, size, sliding.before))
     return replace(sliding, after=tuple(map(max, sliding.after, short)))
 
 
 class GCConvolutionLayer(IGCSimpleFunction):
-    """output = act(the cross-correlation of the zero-padded input with the weights + biases)"""
+    """A function that computes `output = act(cross-correlation of the zero-padded input with the weights + biases)`.
+
+    It takes float and 8-bit quantized tensors. Weights are (outputs, channels / groups, height, width) in NCHW, and
+    (outputs, height, width, channels / groups) in NHWC. They carry the input's layout, and the output takes it on.
+
+    A quantized convolution sums in int32. Its weights may have a scale for each output channel, its biases are S32 at
+    the input's scale times the weights', and its output must bring its own `QuantizationInfo`. The sums are requantized
+    in fixed point, or in float32 under an activation that does more than clip.
+
+    Beyond ACL's, it has groups, dilation in F16, reshaped weights and Winograd's method.
+    """
 
     def configure(
         self,
@@ -109,6 +122,12 @@ class GCConvolutionLayer(IGCSimpleFunction):
         num_groups: int = 1,
         method: ConvolutionMethod = ConvolutionMethod.DEFAULT,
     ) -> None:
+        """Set the tensors and the layer.
+
+        `biases` has one value for each output channel, or is None. `conv_info` gives strides and padding, and
+        `dilation` is (x, y). `weights_info` is only needed for reshaped or retained weights. `method` says whether
+        Winograd's method is used.
+        """
         described = require_kind(weights_info or WeightsInfo(), WeightsInfo, "weights_info")
         groups = require_whole(num_groups, "num_groups", 1)
         weights = self._retained(weights, described.retain_internal_weights())
@@ -128,7 +147,10 @@ class GCConvolutionLayer(IGCSimpleFunction):
 
 
 class GCDirectConvolutionLayer(IGCSimpleFunction):
-    """`GCConvolutionLayer` with no dilation and no groups, and never by Winograd's method."""
+    """A `GCConvolutionLayer` with no dilation and no groups, which never uses Winograd's method.
+
+    It takes the same types and, unlike ACL's, any window, stride and padding.
+    """
 
     def configure(
         self,
@@ -139,13 +161,20 @@ class GCDirectConvolutionLayer(IGCSimpleFunction):
         conv_info: PadStrideInfo,
         act_info: ActivationLayerInfo | None = None,
     ) -> None:
+        """Set the tensors and the layer. The parameters are those of `GCConvolutionLayer`."""
         convolution = _Convolution(self._builder(), input, weights)
         convolution.write(convolution.filters(), biases, output, conv_info, act_info)
         self._configure(convolution.b)
 
 
 class GCDepthwiseConvolutionLayer(IGCSimpleFunction):
-    """Output channel z filters input channel `z // depth_multiplier`. Weights are (z, H, W), or (H, W, z) in NHWC."""
+    """A convolution in which output channel z filters only the input channel `z
+
+    depth_multiplier`.
+
+    Weights are (z, height, width) in NCHW, and (height, width, z) in NHWC. It takes the types of `GCConvolutionLayer`,
+    and any window, stride and dilation.
+    """
 
     def configure(
         self,
@@ -158,6 +187,7 @@ class GCDepthwiseConvolutionLayer(IGCSimpleFunction):
         act_info: ActivationLayerInfo | None = None,
         dilation: tuple[int, int] = (1, 1),
     ) -> None:
+        """Set the tensors and the layer. Each input channel gives `depth_multiplier` outputs. `dilation` is (x, y)."""
         b = self._builder()
         convolution = _Convolution(b, input, weights)
         filters = b.move_axis(convolution.filters(rank=3), 1, 0)  # (z, 1, H, W)
@@ -176,9 +206,13 @@ class GCDepthwiseConvolutionLayer3x3(GCDepthwiseConvolutionLayer):
 
 
 class GCConvolutionLayerReshapeWeights(IGCSimpleFunction):
-    """A matrix with each filter, flattened as it is stored, in a column. Any biases are its last row."""
+    """A function that makes a matrix with each filter, flattened as it is stored, in a column.
+
+    It takes any type. It exists for programs from ACL: `GCConvolutionLayer` never needs it.
+    """
 
     def configure(self, weights: GCTensor, biases: GCTensor | None, output: GCTensor) -> None:
+        """Set the tensors. Any `biases` become the last row of the output."""
         b = self._builder()
         filters = b.read(weights, "weights").tensor
         outputs, *planes = ranked(filters.shape, 4, "weights")

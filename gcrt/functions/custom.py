@@ -33,7 +33,7 @@ _HIGHER_SIZE = re.compile(r"\.\s*size\b(?!\s*\.\s*x\b)")
 
 
 class _Argument(NamedTuple):
-    """A tensor as the kernel gets it. One that does not suit is copied."""
+    """A tensor as a user's kernel gets it, with the kernels that copy it or fill its border before and after."""
 
     view: View  # with four axes
     span: tuple[int, int]  # the elements to bind: for an input, its border too
@@ -42,6 +42,8 @@ class _Argument(NamedTuple):
 
 
 class CustomKernel:
+    """A user's kernel with the checked arguments of `configure_kernel`, ready to be lowered."""
+
     def __init__(
         self,
         kernel: GCKernel,
@@ -132,7 +134,7 @@ class CustomKernel:
         return Lowered(kernels, borrowed={tensor.storage for tensor in tensors.values()})
 
     def _parts(self, whole: GCKernel, program: Program, device: Device) -> list[GCKernel]:
-        """Its dispatches. There are several only if the shader cannot tell the difference."""
+        """Return the kernel's dispatches. There are several only if the shader cannot tell the difference."""
         limits = device.limits.group_count
         if not {"window_start", "window_count"} <= program.uniforms:
             return [whole]
@@ -164,7 +166,10 @@ class CustomKernel:
         return list(map(kernel_of, parts)) if len(parts) > 1 else [replace(whole, flops=flops)]
 
     def _invocations(self, scheduler: GCScheduler, program: Program) -> tuple[int, int, int]:
-        """Along each axis. A shader that tells its invocations apart by x alone sees its tensors as vectors."""
+        """Return the invocations along x, y and z.
+
+        A shader that tells them apart by x alone sees its tensors as vectors.
+        """
         x, y, z, w = self._counts
         require(
             "window_start" in program.uniforms or not any(self._window["window_start"]),
@@ -186,7 +191,7 @@ class CustomKernel:
         return x, y, z * w
 
     def _source(self, device: Device, name: str, strided: bool) -> _Argument:
-        """With its border filled."""
+        """Prepare an input: fill its border, in a copy if its layout or its padding does not suit."""
         tensor = self._inputs[name]
         border = self._border
         view, info = tensor.view(), tensor.info()
@@ -201,6 +206,7 @@ class CustomKernel:
         return _Argument(_addressed(view, info), planes.layout.span(), before, [])
 
     def _target(self, device: Device, name: str, strided: bool) -> _Argument:
+        """Prepare an output: the kernel writes to a copy if the layout does not suit or an input overlaps it."""
         tensor = self._outputs[name]
         view = tensor.view()
         if _suits(view, strided) and not any(view.overlaps(other.view()) for other in self._inputs.values()):
@@ -222,14 +228,14 @@ def _four_axes(shape: Shape) -> Shape:
 
 
 def _suits(view: View, strided: bool) -> bool:
-    """A shader that ignores strides sees a tensor as a plain array."""
+    """Whether the shader can address the view where it lies. One that ignores strides needs a plain array."""
     if strided:
         return view.layout.reshape(_four_axes(view.shape)) is not None
     return view.is_plain
 
 
 def _addressed(view: View, info: TensorInfo) -> View:
-    """With four axes. A plane of one row or one column keeps its strides, which lead into the border."""
+    """Return the view with four axes. A plane of one row or column keeps its strides, which lead into the border."""
     layout = view.layout.reshape(_four_axes(view.shape))
     assert layout
     plane_strides = info.bordered_layout(BorderSize()).strides[-2:]

@@ -14,15 +14,16 @@ from .function import IGCSimpleFunction
 
 
 class GCDropoutLayer(IGCSimpleFunction):
-    """output = input * mask / (1 - ratio)
-
-    Each `forward` run first draws a fresh mask, 0 with probability `ratio` and else 1; a `seed` fixes the sequence of
-    masks. The backward pass reads the mask.
-    """
+    """A function that computes `output = input * mask / (1 - ratio)` on float tensors, as in training."""
 
     def configure(
         self, input: GCTensor, mask: GCTensor, output: GCTensor, ratio: float, forward: bool, seed: int | None = None
     ) -> None:
+        """Set the tensors and the share `ratio` of elements to drop, which is at least 0 and below 1.
+
+        With `forward`, each run first draws a fresh `mask`: 0 with probability `ratio`, and otherwise 1. A `seed` fixes
+        the sequence of masks. Without `forward`, a run only reads the mask.
+        """
         b = self._builder()
         x = b.read(input, "input", FLOATS).tensor
         info = input.info()

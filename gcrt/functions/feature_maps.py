@@ -15,14 +15,14 @@ from .arguments import at_least, result_info
 
 
 class FeatureMaps(NamedTuple):
-    """(..., C, H, W) or (..., H, W, C). Missing leading axes have size 1."""
+    """A tensor's axes read as (..., C, H, W) or (..., H, W, C). Missing leading axes have size 1."""
 
     info: TensorInfo
     channels_last: bool
 
     @staticmethod
     def of(info: TensorInfo, stated: DataLayout = DataLayout.UNKNOWN) -> "FeatureMaps":
-        """`stated` is the layout that a layer's description names."""
+        """Read `info` as feature maps. `stated` is the layout that a layer's description names."""
         require(
             (stated, info.data_layout()) != (DataLayout.NCHW, DataLayout.NHWC),
             "the layer's data_layout is NCHW, but its input is NHWC; make them agree",
@@ -50,7 +50,7 @@ class FeatureMaps(NamedTuple):
 
     @property
     def channel_axis(self) -> int:
-        """Of four axes, as are the `size_axes`."""
+        """The channels' axis in the result of `with_four_axes`, to which `size_axes` refers too."""
         return 3 if self.channels_last else 1
 
     @property
@@ -61,7 +61,7 @@ class FeatureMaps(NamedTuple):
         return x._replace(tensor=b.reshape(x.tensor, (math.prod(self.batches), *self.planes)))
 
     def with_own_axes(self, b: Builder, y: Tensor) -> Tensor:
-        """A result of four axes, with this tensor's batch axes, and no more axes than it has where that is possible."""
+        """Give a result of four axes this tensor's batch axes and, where possible, no more axes than it has."""
         shape = (*self.batches, *y.shape[1:])
         while len(shape) > len(self.info.shape) and shape[0] == 1:
             shape = shape[1:]

@@ -20,9 +20,23 @@ from .window import Window
 
 
 class IGCSimpleFunction:
-    """A subclass's `configure` checks its arguments and ends in `configure_kernel`.
+    """The base of every function: one operation on tensors, which is configured once and run many times.
 
-    With no `ctx`, the function runs where its tensors are. Its scratch memory comes from `memory_manager`, if given.
+    `configure` checks the arguments, infers the outputs and compiles. `run` queues the work, and reading a tensor waits
+    for it. All functions share these rules:
+
+    - An empty `GCTensor()` as an output gets its shape and type from `configure`, and its memory from the first `run`.
+    - An output may be an input, or overlap one. Padded tensors and sub-tensors give the same results as plain ones.
+    - "Float" is F32 or F16. F16 is only stored: arithmetic is in float32, and a result past 65,504 becomes infinity.
+    - Weights are packed into a second copy at the first run and after each later write, so they must stay allocated.
+    - Element-wise functions, concatenation, convolution, matrix products and scaling split a tensor that exceeds the
+      device's largest storage block. What cannot be split is refused.
+
+    `ctx` is a `GCRuntimeContext`; without one, the function runs where its tensors are. With a `memory_manager`, each
+    run borrows its scratch memory from that manager's pool: a large convolution's repacked input, the partial sums of a
+    long reduction, or a result that overlaps an input.
+
+    For a function of your own, write a subclass whose `configure` ends in `configure_kernel`.
     """
 
     configure: Callable[..., None]
@@ -41,7 +55,10 @@ class IGCSimpleFunction:
 
     @classmethod
     def validate(cls, *arguments: object, **named: object) -> Status:
-        """Whether `configure` would accept these arguments, with a `TensorInfo` for each tensor. Needs no GPU."""
+        """Return a `Status` that says whether `configure` would accept these arguments.
+
+        Pass a `TensorInfo` for each tensor. No GPU is needed.
+        """
         function = cls()
         function._validating = True
 
@@ -83,7 +100,7 @@ class IGCSimpleFunction:
 
     @property
     def kernels(self) -> list[GCKernel]:
-        """What each run dispatches."""
+        """The kernels that each run dispatches."""
         return list(self._configured().plan.kernels)
 
     def prepare(self) -> None:
@@ -94,6 +111,7 @@ class IGCSimpleFunction:
             tracker.plan.pack()
 
     def run(self) -> None:
+        """Queue the function's kernels. The call returns before the GPU has finished."""
         tracker = self._tracker or self._configured()
         if tracker.epoch is Storage.epoch:  # no tensor has moved or changed since the last run
             tracker.plan.enqueue()
@@ -137,7 +155,7 @@ class IGCSimpleFunction:
         self._tracker = Tracker(name, scheduler, lowering, inputs, list(outputs), self._memory_manager)
 
     def _retained(self, weights: GCTensor, retain: bool) -> GCTensor:
-        """`weights`; or, with ACL's `retain_internal_weights`, those that the function was last configured with."""
+        """Return `weights` or, with ACL's `retain_internal_weights`, the weights of the previous `configure`."""
         return self._tracker.inputs["weights"] if retain and self._tracker else weights
 
     def _configured(self) -> Tracker:

@@ -21,12 +21,12 @@ from .function import IGCSimpleFunction
 
 
 def _matrices(builder: Builder, x: Tensor) -> Tensor:
-    """A vector is one row."""
+    """Return `x` with at least two axes, so that a vector is one row."""
     return builder.reshape(x, at_least(2, x.shape))
 
 
 def _shaped_like(builder: Builder, product: Tensor, a: GCTensor) -> Tensor:
-    """The product of a vector and one matrix is a vector."""
+    """Return `product`, as a vector if it is that of the vector `a` and one matrix."""
     is_vector = len(a.shape) < 2 and product.rank == 2
     return builder.squeeze(product, [0]) if is_vector else product
 
@@ -39,7 +39,7 @@ def _settings(gemm_info: GEMMInfo | None) -> GEMMInfo:
 
 
 class GCGEMM(IGCSimpleFunction):
-    """output = alpha * a @ b + beta * c. Leading axes broadcast, and so does c, which is not read if beta is 0."""
+    """A function that computes the matrix product `output = alpha * a @ b + beta * c` of float tensors."""
 
     def configure(
         self,
@@ -51,6 +51,11 @@ class GCGEMM(IGCSimpleFunction):
         beta: float = 0.0,
         gemm_info: GEMMInfo | None = None,
     ) -> None:
+        """Set the tensors and the factors.
+
+        Leading axes broadcast, and so does `c`, which is not read if it is None or `beta` is 0. As in ACL, operands
+        that `gemm_info` flags as reshaped are refused.
+        """
         builder = self._builder()
         settings = _settings(gemm_info)
         left = _matrices(builder, builder.read(a, "a", FLOATS).tensor)
@@ -71,14 +76,19 @@ class GCGEMM(IGCSimpleFunction):
 
 
 class GCGEMMLowpMatrixMultiplyCore(IGCSimpleFunction):
-    """output = (a - its offset) @ (b - its offset) + c, summed in int32. c is S32, one value for each column.
+    """A function that computes `output = (a - a's offset) @ (b - b's offset) + c` of 8-bit quantized matrices.
 
-    The output is S32, unless it is given a quantized type and a scale to requantize to.
+    It sums in int32. Offsets are subtracted, as in every other function. ACL has it for other backends than GLES.
     """
 
     def configure(
         self, a: GCTensor, b: GCTensor, c: GCTensor | None, output: GCTensor, gemm_info: GEMMInfo | None = None
     ) -> None:
+        """Set the tensors.
+
+        `c` is S32 with one value for each column, or None. The output is S32, unless it is given an 8-bit quantized
+        type and a scale to requantize to. `b` may have a scale for each column.
+        """
         builder = self._builder()
         settings = _settings(gemm_info)
         left = builder.read(a, "a", QUANTIZED_8)
@@ -102,7 +112,11 @@ class GCGEMMLowpMatrixMultiplyCore(IGCSimpleFunction):
 
 
 class GCFullyConnectedLayer(IGCSimpleFunction):
-    """output = act(weights @ x + biases) for each vector x of the input, or each feature map of it, flattened."""
+    """A function that computes `output = act(weights @ x + biases)` for each vector or flattened feature map x.
+
+    It takes float and 8-bit quantized tensors, with the arithmetic of `GCConvolutionLayer`. Unlike in ACL, the
+    `activation_info` and `weights_trained_layout` of `fc_info` take effect.
+    """
 
     def configure(
         self,
@@ -112,6 +126,7 @@ class GCFullyConnectedLayer(IGCSimpleFunction):
         output: GCTensor,
         fc_info: FullyConnectedLayerInfo | None = None,
     ) -> None:
+        """Set the tensors. Weights are (outputs, inputs) unless `fc_info` says otherwise, and `biases` may be None."""
         b = self._builder()
         layer = require_kind(fc_info or FullyConnectedLayerInfo(), FullyConnectedLayerInfo, "fc_info")
         trained = require_kind(layer.weights_trained_layout, DataLayout, "weights_trained_layout")
@@ -143,7 +158,7 @@ class GCFullyConnectedLayer(IGCSimpleFunction):
 
 
 def _batches(shape: Shape, inputs: int, weights: Shape) -> Shape:
-    """The axes that are left once the last ones have been flattened to `inputs` values: three if that fits."""
+    """Return the axes that are left when the last ones, by preference three, are flattened to `inputs` values."""
     for count in (3, 1, 2, *range(4, len(shape) + 1), 0):
         kept = len(shape) - count
         if kept >= 0 and math.prod(shape[kept:]) == inputs:

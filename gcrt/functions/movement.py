@@ -37,9 +37,13 @@ def _interleave_rows(b: Builder, x: Tensor, width: int) -> Tensor:
 
 
 class GCTranspose(IGCSimpleFunction):
-    """Swaps the last two axes; or the rows and columns of an image that was given an interleaved format."""
+    """A function that swaps the last two axes of a tensor of any type.
+
+    In an image that was given an interleaved `Format`, it swaps the rows and the columns.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor) -> None:
+        """Set the tensors."""
         b = self._builder()
         x = _read_matrices(b, input)
         info = input.info()
@@ -52,22 +56,34 @@ class GCTranspose(IGCSimpleFunction):
 
 
 class GCFullyConnectedLayerReshapeWeights(GCTranspose):
-    """(outputs, inputs) to the (inputs, outputs) that `are_weights_reshaped` stands for."""
+    """A transposition of weights (outputs, inputs) to the (inputs, outputs) that `are_weights_reshaped` stands for.
+
+    It takes any type. It exists for programs from ACL: `GCFullyConnectedLayer` never needs it.
+    """
 
 
 class GCGEMMInterleave4x4(IGCSimpleFunction):
-    """output[r // 4, 4 * c + r % 4] = input[r, c]. Slots past the last row hold 0."""
+    """A function that interleaves each four rows: `output[r
+
+    4, 4 * c + r % 4] = input[r, c]`. It takes any type. Slots past the last row hold 0.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor) -> None:
+        """Set the tensors."""
         b = self._builder()
         _write_moved(b, input, output, _interleave_rows(b, _read_matrices(b, input), 4))
         self._configure(b)
 
 
 class GCGEMMTranspose1xW(IGCSimpleFunction):
-    """output[c // w, r * w + c % w] = input[r, c], where w elements are 16 bytes. Slots past the last column hold 0."""
+    """A function that transposes runs of 16 bytes: `output[c
+
+    w, r * w + c % w] = input[r, c]`. It takes any type, of which `w` elements fill 16 bytes. Slots past the last column
+    hold 0.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor) -> None:
+        """Set the tensors."""
         b = self._builder()
         columns = b.move_axis(_read_matrices(b, input), -2, -1)
         _write_moved(b, input, output, _interleave_rows(b, columns, 16 // input.dtype.itemsize))
@@ -75,7 +91,10 @@ class GCGEMMTranspose1xW(IGCSimpleFunction):
 
 
 class GCFillBorder(IGCSimpleFunction):
-    """Fills a ring around each plane, in the tensor's padding. Each side is cut down to the padding that it has."""
+    """A function that fills a ring around each plane of a tensor, in the tensor's padding.
+
+    It takes any type, but no interleaved `Format`.
+    """
 
     def configure(
         self,
@@ -84,6 +103,7 @@ class GCFillBorder(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the tensor and the ring. As in ACL, each side of `border_width` is cut down to the tensor's padding."""
         value = border_value(constant_border_value, info_of(tensor, "tensor"))
         require(
             tensor.info().num_channels() == 1,
@@ -103,9 +123,13 @@ class GCFillBorder(IGCSimpleFunction):
 
 
 class GCTensorShift(IGCSimpleFunction):
-    """The identity. ACL's kernels wrote rows from the padding's edge, and this moved them; ours write them in place."""
+    """A function that does nothing, for a tensor of any type.
+
+    ACL's kernels wrote rows from the padding's edge and needed this function to move them. gcrt's write them in place.
+    """
 
     def configure(self, input: GCTensor) -> None:
+        """Check that `input` is a tensor."""
         b = self._builder()
         b.read(input, "input")
         self._configure(b)

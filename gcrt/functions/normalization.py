@@ -13,7 +13,7 @@ from .function import IGCSimpleFunction
 
 
 class GCBatchNormalizationLayer(IGCSimpleFunction):
-    """output = act(gamma * (input - mean) / sqrt(var + epsilon) + beta), in place if `output` is None."""
+    """A function that computes `output = act(gamma * (input - mean) / sqrt(var + epsilon) + beta)` on float maps."""
 
     def configure(
         self,
@@ -26,6 +26,11 @@ class GCBatchNormalizationLayer(IGCSimpleFunction):
         epsilon: float = 0.001,
         act_info: ActivationLayerInfo | None = None,
     ) -> None:
+        """Set the tensors.
+
+        `mean`, `var`, `beta` and `gamma` have one value for each channel. Without `beta` and `gamma`, they count as 0
+        and 1. If `output` is None, the input is overwritten.
+        """
         b = self._builder()
         x = b.read(input, "input", FLOATS)
         maps = FeatureMaps.of(input.info())
@@ -45,9 +50,10 @@ class GCBatchNormalizationLayer(IGCSimpleFunction):
 
 
 class GCNormalizePlanarYUVLayer(IGCSimpleFunction):
-    """output = (input - mean) / std, for any number of channels."""
+    """A function that computes `output = (input - mean) / std` on float feature maps of any number of channels."""
 
     def configure(self, input: GCTensor, output: GCTensor, mean: GCTensor, std: GCTensor) -> None:
+        """Set the tensors. `mean` and `std` have one value for each channel."""
         b = self._builder()
         x = b.read(input, "input", FLOATS)
         maps = FeatureMaps.of(input.info())
@@ -60,9 +66,13 @@ class GCNormalizePlanarYUVLayer(IGCSimpleFunction):
 
 
 class GCNormalizationLayer(IGCSimpleFunction):
-    """Local response normalisation: across channels, along rows, or over squares."""
+    """A function for local response normalisation of float feature maps.
+
+    `NormalizationLayerInfo` gives the formula. Unlike in ACL, `IN_MAP_2D` runs.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor, norm_info: NormalizationLayerInfo) -> None:
+        """Set the tensors and the normalisation, whose `norm_size` must be odd."""
         b = self._builder()
         x = b.read(input, "input", FLOATS)
         maps = FeatureMaps.of(input.info())
@@ -73,9 +83,14 @@ class GCNormalizationLayer(IGCSimpleFunction):
 
 
 class GCSoftmaxLayer(IGCSimpleFunction):
-    """exp(beta * input), divided by its sum along `axis`. Axis 0 is NumPy's last."""
+    """A function that divides `exp(beta * input)` by its sum along an axis.
+
+    It takes float and quantized tensors, and computes in float32. The codes of an output with no quantization are
+    spread from 0 to 1.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor, beta: float = 1.0, axis: int = 0) -> None:
+        """Set the tensors. Any finite `beta` and any `axis` run; axis 0 is NumPy's last."""
         b = self._builder()
         x = b.read(input, "input", REALS)
         x = x._replace(tensor=b.reshape(x.tensor, at_least(1, input.shape)))

@@ -20,7 +20,7 @@ class Part(NamedTuple):
 
 
 def sign_of_launch(source: Source) -> str | None:
-    """A name by which the shader's own lines could tell a part from the whole launch, if they use one."""
+    """Return a name in the shader's own lines by which it could tell a part from the whole launch, or None."""
     header = str((builtin_folder() / "tensor.glsl").resolve())
     own_lines = (line for line, (file, _) in zip(source.code.split("\n"), source.origins) if file != header)
     found = _WHOLE_LAUNCH.search("\n".join(own_lines))
@@ -28,7 +28,7 @@ def sign_of_launch(source: Source) -> str | None:
 
 
 def cut(counts: Shape, local_size: Shape, group_limits: Shape, share: float) -> Iterator[Part]:
-    """Parts of whole groups. Each has at most that `share` of the window's groups, or else one group."""
+    """Yield parts made of whole groups. Each has at most that `share` of the window's groups, or else one group."""
     units = (*local_size, 1)
     groups = [ceil_div(count, unit) for count, unit in zip(counts, units)]
     room = max(int(math.prod(groups) * share), 1)

@@ -1,4 +1,4 @@
-"""Pooling."""
+"""ACL's pooling function."""
 
 from ..acl.layer_info import PoolingLayerInfo
 from ..core.errors import UnsupportedError
@@ -11,11 +11,17 @@ from .function import IGCSimpleFunction
 
 
 class GCPoolingLayer(IGCSimpleFunction):
-    """The maximum, the mean, or (L2) the root mean square under each window."""
+    """A function that takes the maximum, the mean or the root mean square under each window of feature maps.
+
+    It takes float and quantized tensors, and any window and padding. NaN passes on. A window that is larger than the
+    padded input gives one output, as in ACL. A quantized output takes the input's quantization unless it has its own.
+    With the same quantization, a maximum and a mean of 8-bit codes are exact; all else is computed in float32.
+    """
 
     def configure(
         self, input: GCTensor, output: GCTensor, pool_info: PoolingLayerInfo, indices: GCTensor | None = None
     ) -> None:
+        """Set the tensors and the layer. `indices` must be None, as in ACL."""
         b = self._builder()
         x = b.read(input, "input", REALS)
         layer = require_kind(pool_info, PoolingLayerInfo, "pool_info")

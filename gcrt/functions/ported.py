@@ -15,7 +15,11 @@ from .window import Window
 
 
 class IGCKernel(ABC):
-    """A subclass's `configure` sets `_kernel`, and ends in `super().configure(window)`."""
+    """The base of a kernel that was written for ACL, and passes its tensors' layouts as words of a uniform block.
+
+    A subclass's `configure` sets `_kernel` to a `GCKernel`, and ends in `super().configure(window)`.
+    `GCScheduler.dispatch` then calls its `run`.
+    """
 
     _kernel: GCKernel | None = None
     _window: Window | None = None
@@ -27,35 +31,43 @@ class IGCKernel(ABC):
         """Set the arguments, and `enqueue` each slice of `window`."""
 
     def configure(self, window: Window) -> None:
+        """Check and keep the largest window over which the kernel can run."""
         require_kind(window, Window, "window").validate()
         self._window = window
 
     def kernel(self) -> GCKernel:
+        """Return the `GCKernel` that the subclass has set."""
         if self._kernel is None:
             raise InvalidArgumentError(f"{type(self).__name__} has no kernel; set `_kernel` in configure()")
         return self._kernel
 
     def window(self) -> Window:
+        """Return the window that was given to `configure`."""
         if self._window is None:
             raise InvalidArgumentError(f"{type(self).__name__} has no window; call super().configure(window)")
         return self._window
 
     def border_size(self) -> BorderSize:
+        """Return how far the kernel reads past a plane's edges: not at all, unless a subclass says so."""
         return BorderSize()
 
     def is_parallelisable(self) -> bool:
+        """Return whether parts of the window can run apart: True, unless a subclass says otherwise."""
         return True
 
     def set_lws_hint(self, lws_hint: Sequence[int]) -> None:
+        """Set the shader's local size (x, y, z), which `enqueue` uses by default."""
         self._lws_hint = lws_hint
 
     def num_arguments_per_tensor(self, rank: int) -> int:
+        """Return how many words `add_tensor_argument` sets, as `num_arguments_per_2D_tensor()` does for rank 2."""
         return round_up(2 * rank + 1, 4)
 
     def add_tensor_argument(self, rank: int, idx: int, tensor: GCTensor, binding_point: int, window: Window) -> int:
-        """Bind `tensor`, and set words from `idx` on. Returns the next free index.
+        """Bind `tensor`, set the words of its layout from `idx` on, and return the next free index.
 
-        The words count bytes: each dimension's stride and step, then where the window starts.
+        The words count bytes: each dimension's stride and step, and then where the window starts. ACL's names, from
+        `add_1D_tensor_argument` to `add_3D_tensor_argument`, supply the `rank`.
         """
         kernel = self.kernel()
         info = require_kind(tensor, GCTensor, "tensor").info()

@@ -1,4 +1,4 @@
-"""Between floats and quantized codes, with the results of the host functions in acl/host_quantization.py."""
+"""Functions between floats and quantized codes. Their results are those of acl/host_quantization.py."""
 
 import numpy as np
 
@@ -23,9 +23,9 @@ _ROUNDING: dict[RoundingPolicy, Rounding] = {
 
 
 def _channel_scales(codes: TensorInfo, shape: Shape, axis: int | None) -> np.ndarray | None:
-    """Per-channel scales, shaped to broadcast. They fit the channels of a feature map or the outputs of weights.
+    """Return per-channel scales in a shape that broadcasts, or None for any other type.
 
-    `axis`, where 0 is NumPy's last, says along which axis they lie, where the shape does not.
+    The scales must fit the channels of a feature map or the outputs of weights, unless `axis` says where they lie.
     """
     if codes.data_type() is not _PER_CHANNEL:
         require(axis is None, f"axis is for QSYMM8_PER_CHANNEL, not for {codes.data_type().name}; leave it out")
@@ -48,7 +48,11 @@ def _channel_scales(codes: TensorInfo, shape: Shape, axis: int | None) -> np.nda
 
 
 class GCQuantizationLayer(IGCSimpleFunction):
-    """Floats, or other codes, to the codes that `output`'s type and QuantizationInfo describe. NaN is an error."""
+    """A function that turns floats, or other codes, into the codes that its output describes.
+
+    The results are exactly those of the host functions, such as `quantize_qasymm8`, ties included. NaN is an error. ACL
+    has this function for other backends than GLES.
+    """
 
     def configure(
         self,
@@ -57,6 +61,11 @@ class GCQuantizationLayer(IGCSimpleFunction):
         rounding_policy: RoundingPolicy = RoundingPolicy.TO_NEAREST_UP,
         axis: int | None = None,
     ) -> None:
+        """Set the tensors. `output` must already have a quantized type and a `QuantizationInfo`.
+
+        Per-channel scales lie along a feature map's channels or along the first axis of weights. Where both or neither
+        fit, name their `axis`, where 0 is NumPy's last.
+        """
         b = self._builder()
         x = b.read(input, "input", REALS)
         wanted = type_of(output)
@@ -77,9 +86,14 @@ class GCQuantizationLayer(IGCSimpleFunction):
 
 
 class GCDequantizationLayer(IGCSimpleFunction):
-    """output = (input - offset) * scale, in F32 unless `output` says F16."""
+    """A function that turns quantized codes into the floats `(input - offset) * scale`.
+
+    The results are exactly those of the host functions, such as `dequantize_qasymm8`. ACL has this function for other
+    backends than GLES.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor, axis: int | None = None) -> None:
+        """Set the tensors. The output is F32 unless it says F16. `axis` is that of `GCQuantizationLayer`."""
         b = self._builder()
         x = b.read(input, "input", (*QUANTIZED, _PER_CHANNEL))
         wanted = type_of(output)

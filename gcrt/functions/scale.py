@@ -21,12 +21,16 @@ _TYPES = tuple(t for t in (*REALS, *INTEGERS) if t is not DataType.S32)  # all t
 
 
 class GCScale(IGCSimpleFunction):
-    """Resizes planes, or an interleaved image, to the height and width that `output` already has.
+    """A function that resizes planes, or an interleaved image, to the height and width that its output already has.
 
-    Integers round to the nearest.
+    It takes float and quantized tensors, U8, S8, U16 and S16. Plain bytes of shape (height, width, 3 or 4) count as an
+    image. `AREA` is the mean over each output cell, with partial pixels weighed. An `UNDEFINED` border repeats the
+    edge. Integers round to the nearest, with ties away from zero. Unlike in ACL, `BILINEAR`, `AREA` and `align_corners`
+    run.
     """
 
     def configure(self, input: GCTensor, output: GCTensor, info: ScaleKernelInfo) -> None:
+        """Set the tensors and the interpolation. A quantized output must have the input's quantization."""
         b = self._builder()
         x = b.read(input, "input", _TYPES)
         layer = require_kind(info, ScaleKernelInfo, "info")
@@ -71,7 +75,7 @@ class GCScale(IGCSimpleFunction):
 
 
 def _interleaved_format(input: TensorInfo, output: TensorInfo) -> Format | None:
-    """The one that either tensor was given, if any."""
+    """Return the interleaved format that either tensor was given, if any."""
     given = [info.format() for info in (input, output) if info.num_channels() > 1]
     if not given:
         return None
@@ -88,7 +92,7 @@ def _are_only_images(input: TensorInfo, output: TensorInfo) -> bool:
 
 
 def _taps(layer: ScaleKernelInfo, size: int, count: int) -> sampling.Taps:
-    """How `count` outputs are made from `size` inputs along one axis."""
+    """Return how `count` outputs are made from `size` inputs along one axis."""
     policy = layer.interpolation_policy
     centre = 0.5 if layer.sampling_policy is SamplingPolicy.CENTER else 0
     require(

@@ -16,6 +16,8 @@ Lowering = Callable[[GCScheduler], Lowered]  # it runs again if a view changes, 
 
 
 class Tracker:
+    """The plan of a configured function, with the tensors that it follows when they move or get more padding."""
+
     def __init__(
         self,
         name: str,

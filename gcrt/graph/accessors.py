@@ -15,6 +15,7 @@ Accessor = np.ndarray | GCTensor | str | PathLike[str] | Callable[..., Any] | No
 
 
 def fetch(accessor: Accessor, what: str) -> Any:
+    """Return an accessor's value: call it if it is a function, and load it if it is a path."""
     value = accessor() if callable(accessor) else accessor
     require(value is not None, f"{what} has no values; give an array, a .npy path, or a function that returns an array")
     if not isinstance(value, str | PathLike):
@@ -26,7 +27,7 @@ def fetch(accessor: Accessor, what: str) -> Any:
 
 
 def shaped(value: Any, shape: Shape, dtype: np.dtype, what: str) -> np.ndarray:
-    """As in ACL, axes of size 1 may be added or left out."""
+    """Return `value` as an array of this shape and type. As in ACL, axes of size 1 may be added or left out."""
     array = convert(value, dtype, what)
     if array.shape != shape:
         _require_shape(array, shape, what)
@@ -34,7 +35,7 @@ def shaped(value: Any, shape: Shape, dtype: np.dtype, what: str) -> np.ndarray:
 
 
 def sink(accessor: Accessor, shape: Shape, dtype: np.dtype) -> Callable[[np.ndarray], object] | None:
-    """What to call with each result."""
+    """Return the function that hands each result to an output's accessor, or None if there is no accessor."""
     if accessor is None or callable(accessor):
         return accessor
     if isinstance(accessor, str | PathLike):

@@ -28,11 +28,23 @@ from .backends import Target
 from .stream import ILayer, IStream
 from .tail import UNQUANTIZED, LayerBuilder, Tail, read_weights
 
-BranchMergeMethod = Enum("BranchMergeMethod", "DEPTH_CONCATENATE ADD")
+
+class BranchMergeMethod(Enum):
+    """How a `BranchLayer` merges: it joins any number of branches along their channels, or adds exactly two."""
+
+    DEPTH_CONCATENATE = 1
+    ADD = 2
 
 
 @dataclass
 class TensorDescriptor:
+    """The shape, type, quantization and layout of a stream's input.
+
+    A tuple as `shape` is in NumPy's order. A shape of 2 or 4 dimensions has a batch; one of 1 or 3 has none, and
+    neither do the results. With `DataLayout.NHWC` the channels come last, in convolution weights too. A quantized
+    `data_type` needs a `quant_info` with one scale. A `target` becomes the default of `finalize`.
+    """
+
     shape: TensorShape | Sequence[int]  # a tuple is in NumPy order
     data_type: DataType = DataType.F32
     quant_info: QuantizationInfo = UNQUANTIZED
@@ -42,7 +54,11 @@ class TensorDescriptor:
 
 @dataclass
 class InputLayer(ILayer):
-    """The accessor is read on every run."""
+    """A layer that starts a stream with an input.
+
+    The `accessor` is read at every run that gets no arguments. It is an array, a `GCTensor`, a `.npy` path, or a
+    function that returns an array.
+    """
 
     descriptor: TensorDescriptor
     accessor: Accessor = None
@@ -67,7 +83,11 @@ class InputLayer(ILayer):
 
 @dataclass
 class OutputLayer(ILayer):
-    """`run` returns every output. It also fills an array, saves to a .npy path, or calls a function, given here."""
+    """A layer that makes the stream's end an output, after which the stream may go on.
+
+    `run` returns every output. It also fills the `accessor` if that is an array or a `GCTensor`, saves to it if it is a
+    `.npy` path, or calls it.
+    """
 
     accessor: Accessor = None
 
@@ -80,6 +100,8 @@ class OutputLayer(ILayer):
 
 @dataclass
 class ActivationLayer(ILayer):
+    """A layer that applies an activation. Quantized results of `LOGISTIC` and `TANH` are spread over their range."""
+
     act_info: ActivationLayerInfo
 
     def create_layer(self, stream: IStream, b: LayerBuilder) -> Tail:
@@ -91,6 +113,11 @@ class ActivationLayer(ILayer):
 
 @dataclass
 class BatchNormalizationLayer(ILayer):
+    """A layer that computes `gamma * (x - mean) / sqrt(var + epsilon) + beta` in each channel.
+
+    `gamma` comes before `beta`, unlike in `GCBatchNormalizationLayer`.
+    """
+
     mean: Accessor
     var: Accessor
     gamma: Accessor = None
@@ -111,7 +138,7 @@ class BatchNormalizationLayer(ILayer):
 
 @dataclass
 class ScaleLayer(ILayer):
-    """`x * mul_w + add_w`, per channel. It does not resize."""
+    """A layer that computes `x * mul_w + add_w` in each channel. It does not resize."""
 
     mul_w: Accessor
     add_w: Accessor
@@ -126,7 +153,14 @@ class ScaleLayer(ILayer):
 
 @dataclass
 class ConvolutionLayer(ILayer):
-    """Weights are (ofm, channels / num_groups, height, width); in an NHWC stream the channels come last."""
+    """A convolution with a window of `conv_width` by `conv_height`, and `ofm` output channels.
+
+    Weights are (ofm, channels / num_groups, height, width); in an NHWC stream the channels come last.
+
+    In a quantized stream, the weights are integers and `weights_quant_info` has one scale, or one for each output. The
+    bias is int32 at the input's scale times the weights'. The result is quantized like the input unless
+    `out_quant_info` is given. The arithmetic is that of `GCConvolutionLayer`.
+    """
 
     conv_width: int
     conv_height: int
@@ -155,7 +189,11 @@ class ConvolutionLayer(ILayer):
 
 @dataclass
 class DepthwiseConvolutionLayer(ILayer):
-    """Weights are (channels, height, width); in an NHWC stream the channels come last. `quant_info` is theirs."""
+    """A convolution that filters each channel on its own.
+
+    Weights are (channels, height, width); in an NHWC stream the channels come last. `quant_info` is the weights', and
+    quantization is as in `ConvolutionLayer`.
+    """
 
     conv_width: int
     conv_height: int
@@ -176,7 +214,10 @@ class DepthwiseConvolutionLayer(ILayer):
 
 @dataclass
 class FullyConnectedLayer(ILayer):
-    """Weights are (num_outputs, inputs). Each item of the batch is flattened first."""
+    """A layer that flattens each item of the batch, and multiplies it by weights of shape (num_outputs, inputs).
+
+    Quantization is as in `ConvolutionLayer`.
+    """
 
     num_outputs: int
     weights: Accessor
@@ -193,7 +234,7 @@ class FullyConnectedLayer(ILayer):
 
 @dataclass
 class FlattenLayer(ILayer):
-    """Keeps the batch."""
+    """A layer that makes each item of the batch a vector."""
 
     def create_layer(self, stream: IStream, b: LayerBuilder) -> Tail:
         tail = stream.tail()
@@ -204,6 +245,8 @@ class FlattenLayer(ILayer):
 
 @dataclass
 class ReshapeLayer(ILayer):
+    """A layer that gives the same elements another shape, which includes any batch."""
+
     shape: TensorShape | Sequence[int]  # a tuple is in NumPy order
 
     def create_layer(self, stream: IStream, b: LayerBuilder) -> Tail:
@@ -215,6 +258,8 @@ class ReshapeLayer(ILayer):
 
 @dataclass
 class NormalizationLayer(ILayer):
+    """A layer for local response normalisation of feature maps."""
+
     norm_info: NormalizationLayerInfo
 
     def create_layer(self, stream: IStream, b: LayerBuilder) -> Tail:
@@ -226,6 +271,8 @@ class NormalizationLayer(ILayer):
 
 @dataclass
 class PoolingLayer(ILayer):
+    """A layer that takes the maximum, the mean or the root mean square under each window of feature maps."""
+
     pool_info: PoolingLayerInfo
 
     def create_layer(self, stream: IStream, b: LayerBuilder) -> Tail:
@@ -244,7 +291,10 @@ class PoolingLayer(ILayer):
 
 @dataclass
 class SoftmaxLayer(ILayer):
-    """Along ACL's dimension 0, which is NumPy's last axis."""
+    """A layer that takes the softmax of `beta * x` along NumPy's last axis.
+
+    Quantized results are spread from 0 to 1.
+    """
 
     beta: float = 1.0
 
@@ -256,9 +306,10 @@ class SoftmaxLayer(ILayer):
 
 
 class BranchLayer(ILayer):
-    """`(merge_method, sub1, sub2, ...)`, or one sub-stream, which becomes the tail.
+    """A layer that merges sub-streams into the stream's new end.
 
-    A sub-stream that ends in an `OutputLayer` is left out. A quantized result is quantized like the first branch.
+    The arguments are `(merge_method, sub1, sub2, ...)`, or one sub-stream alone. A sub-stream that ends in an
+    `OutputLayer` is left out. A quantized result is quantized like the first branch.
     """
 
     def __init__(self, merge_method: BranchMergeMethod | IStream, *sub_streams: IStream) -> None:

@@ -17,6 +17,8 @@ from ..runtime.steps import Step
 
 
 class Timing(NamedTuple):
+    """A kernel, and the seconds that its dispatch takes."""
+
     kernel: GCKernel
     seconds: float
 
@@ -30,7 +32,10 @@ def has_timer(context: Context) -> bool:
 
 @leaves_contexts
 def time_steps(scheduler: GCScheduler, steps: Sequence[Step], rounds: int = 5) -> list[Timing]:
-    """Each step's median over `rounds` runs of them all, with a barrier after each. Warm the GPU up first."""
+    """Return each step's median time over `rounds` runs of them all.
+
+    A barrier follows every step, so the times can add up to more than a run. Warm the GPU up first.
+    """
     kernels = [step.kernel.now for step in steps]
     busy = [index for index, kernel in enumerate(kernels) if all(kernel.groups)]  # no clock rises over the others
     nanoseconds = np.zeros(len(steps))
@@ -46,7 +51,7 @@ def time_steps(scheduler: GCScheduler, steps: Sequence[Step], rounds: int = 5) -
 
 
 def trace(timings: Sequence[Timing], device_name: str) -> str:
-    """The dispatches end to end, in the JSON trace format that Perfetto and chrome://tracing open."""
+    """Return the dispatches end to end, in the JSON trace format that Perfetto and chrome://tracing open."""
     events: list[dict] = [{"ph": "M", "name": "process_name", "pid": 1, "tid": 1, "args": {"name": device_name}}]
     start = 0  # whole nanoseconds, so that no rounding makes neighbours overlap
     for kernel, seconds in timings:
@@ -59,7 +64,7 @@ def trace(timings: Sequence[Timing], device_name: str) -> str:
 
 
 def _host_timestamps(context: Context, actions: Actions) -> list[int]:
-    """For a driver without a sound clock. Each interval includes one wait for the GPU."""
+    """Return the host's clock before and after each action. Each interval includes one wait for the GPU."""
     times = []
     for action in [lambda: None, *actions]:
         action()

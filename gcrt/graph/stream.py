@@ -23,13 +23,29 @@ from .tail import LayerBuilder, Tail
 Layer = TypeVar("Layer", bound="ILayer")
 AnyStream = TypeVar("AnyStream", bound="IStream")
 
-DepthwiseConvolutionMethod = Enum("DepthwiseConvolutionMethod", "DEFAULT GEMV OPTIMIZED_3x3")
-FastMathHint = Enum("FastMathHint", "ENABLED DISABLED")
+
+class DepthwiseConvolutionMethod(Enum):
+    """A hint of ACL's that a stream records, but that changes nothing: gcrt picks these kernels by their shapes."""
+
+    DEFAULT = 1
+    GEMV = 2
+    OPTIMIZED_3x3 = 3
+
+
+class FastMathHint(Enum):
+    """A hint of ACL's that a stream records, but that changes nothing."""
+
+    ENABLED = 1
+    DISABLED = 2
 
 
 @dataclass
 class StreamHints:
-    """The target is `finalize`'s default. The last two change nothing: gcrt picks those kernels by their shapes."""
+    """The hints that a stream has been given with `<<`.
+
+    The target is the default of `finalize`, and the convolution method holds for later layers. The other two change
+    nothing.
+    """
 
     target_hint: Target = Target.UNSPECIFIED
     convolution_method_hint: ConvolutionMethod = ConvolutionMethod.DEFAULT
@@ -41,12 +57,20 @@ _HINTS = {type(value): name for name, value in vars(StreamHints()).items()}  # t
 
 
 class ILayer(ABC):
+    """The base of the layers that a stream takes with `<<`.
+
+    A layer's sizes are in ACL's order, width first, and its arrays in NumPy's. Weights and other values come from an
+    accessor: an array, a `.npy` path, or a function that returns an array. Axes of size 1 may be added or left out.
+    """
+
     _name = ""
 
     def name(self) -> str:
+        """Return the name that `set_name` gave, or an empty string."""
         return self._name
 
     def set_name(self: Layer, name: str) -> Layer:
+        """Name the layer, and return it. Without a name, a stream calls it `convolution1`, `pooling2` and so on."""
         self._name = require_kind(name, str, "a layer's name")
         return self
 
@@ -56,6 +80,8 @@ class ILayer(ABC):
 
 
 class IStream:
+    """The base of `Stream` and `SubStream`: a growing end of a graph, which takes layers and hints with `<<`."""
+
     def __init__(self, tail: Tail | None, hints: StreamHints) -> None:
         self._tail = tail
         self._hints = hints
@@ -73,7 +99,7 @@ class IStream:
         return self
 
     def add_layer(self, layer: ILayer) -> None:
-        """A layer that is refused leaves the stream as it was."""
+        """Check `layer` and append it, as `<<` does. A layer that is refused leaves the stream as it was."""
         require(isinstance(layer, ILayer), f"a stream takes layers and hints, not {layer!r}")
         b = self.root.builder_for(layer)
         count = len(b.graph.nodes())
@@ -86,18 +112,21 @@ class IStream:
         self.root.note_added(layer)
 
     def graph(self) -> Graph:
-        """As it was written; once finalized, as the backend's passes left it."""
+        """Return the graph as it was written or, once finalized, as the backend's passes left it."""
         return self.root.graph()
 
     def hints(self) -> StreamHints:
+        """Return the hints that hold for the next layer."""
         return self._hints
 
     def tail(self) -> Tail:
+        """Return the stream's present end, for `forward_tail`."""
         if self._tail is None:
             raise InvalidArgumentError("the stream has no input yet; start it with an InputLayer")
         return self._tail
 
     def tail_node(self) -> Node | None:
+        """Return the node that computes the stream's present end, or None if there is none."""
         return self._tail.tensor.producer if self._tail else None
 
     def forward_tail(self, tail: Tail) -> None:
@@ -106,7 +135,7 @@ class IStream:
 
 
 class SubStream(IStream):
-    """A branch from the end of `parent`. An empty one is a skip connection."""
+    """A branch from the end of `parent`, which a `BranchLayer` merges. An empty one is a skip connection."""
 
     def __init__(self, parent: IStream) -> None:
         require_kind(parent, IStream, "a sub-stream's parent")
@@ -119,6 +148,12 @@ class SubStream(IStream):
 
 
 class Stream(IStream):
+    """A network that is written layer by layer with `<<`, compiled by `finalize`, and then run.
+
+    `<<` also takes a hint: a `Target` sets the default of `finalize`, and a `ConvolutionMethod` holds for later
+    convolutions. `id` and `name` only label the graph.
+    """
+
     def __init__(self, id: int = 0, name: str = "") -> None:
         super().__init__(None, StreamHints())
         self.sources: list[Accessor] = []  # one for each input of the graph
@@ -135,12 +170,13 @@ class Stream(IStream):
         return self._graph
 
     def builder_for(self, layer: ILayer) -> LayerBuilder:
-        """A layer without a name is called after its kind: convolution1, convolution2, ..."""
+        """Return the builder through which `layer` adds its nodes, under its name or else its kind and a number."""
         require(self._executable is None, "the stream is finalized, so it takes no more layers")
         kind = _kind_of(layer)
         return LayerBuilder(graph=self._graph, name=layer.name() or f"{kind}{self._unnamed[kind] + 1}")
 
     def note_added(self, layer: ILayer) -> None:
+        """Count a layer that has been added, so that the next one without a name gets the next number."""
         if not layer.name():
             self._unnamed[_kind_of(layer)] += 1
 
@@ -162,12 +198,13 @@ class Stream(IStream):
         self._tail = None
 
     def executable(self) -> Executable:
+        """Return what `finalize` compiled."""
         if self._executable is None:
             raise InvalidArgumentError("the stream is not finalized; call finalize() first")
         return self._executable
 
     def run(self, *inputs: Accessor) -> list[np.ndarray]:
-        """The outputs, in the order of their layers. `inputs`, if given, replace the input layers' accessors."""
+        """Return the outputs, in the order of their layers. `inputs`, if given, replace the input layers' accessors."""
         executable = self.executable()
         wanted = self._graph.inputs()
         if len(inputs) not in (0, len(wanted)):
@@ -185,7 +222,7 @@ def _kind_of(layer: ILayer) -> str:
 
 
 def _feed(accessor: Accessor, tensor: Tensor) -> np.ndarray | GCTensor:
-    """A `GCTensor` stays on the device, unless it adds or leaves out axes of size 1."""
+    """Return an input's value. A `GCTensor` stays on the device, unless it adds or leaves out axes of size 1."""
     what = f"input {tensor.name!r}"
     value = fetch(accessor, what)
     if isinstance(value, GCTensor) and value.shape == tensor.shape:

@@ -22,7 +22,7 @@ UNQUANTIZED = QuantizationInfo()
 
 @dataclass(frozen=True)
 class Tail:
-    """`tensor` always has a batch axis, so layers see (N, features) or feature maps of rank 4."""
+    """The end of a stream. Its `tensor` always has a batch axis, so layers see (N, features) or maps of four axes."""
 
     tensor: Tensor
     data_type: DataType
@@ -33,7 +33,7 @@ class Tail:
 
     @property
     def shape(self) -> Shape:
-        """As the user sees it."""
+        """The shape that the user sees, which may lack the batch axis."""
         return self.tensor.shape if self.batched else self.tensor.shape[1:]
 
     @property
@@ -53,13 +53,13 @@ class Tail:
 
     @property
     def coded(self) -> Coded:
-        """As the input of a layer."""
+        """The tensor with its encoding, as a layer takes its input."""
         is_real = self.data_type.is_float or self.data_type.is_quantized
         require(is_real, f"the input is {self.tensor.dtype}; use a float or quantized type")
         return Coded(self.tensor, self.encoding)
 
     def requantized(self, quantization: QuantizationInfo | None) -> "Tail":
-        """As a layer's result is to be described. An empty `quantization` changes nothing."""
+        """Return this tail with the quantization of a layer's result. An empty `quantization` changes nothing."""
         if quantization is None or quantization.empty():
             return self
         require(self.data_type.is_quantized, "the input is not quantized; leave out_quant_info out")
@@ -79,8 +79,10 @@ class Tail:
 
 
 class LayerBuilder(Builder):
+    """The builder of one layer's nodes, which also reads that layer's accessors."""
+
     def reshaped(self, tail: Tail, shape: Shape) -> Tail:
-        """As in ACL, the first of 2 or of 4 and more axes is the batch."""
+        """Return `tail` in another shape. As in ACL, the first of 2 axes, or of 4 and more, is the batch."""
         batched = len(shape) not in (1, 3)
         tensor = self.reshape(tail.tensor, shape if batched else (1, *shape))
         return replace(tail.followed_by(tensor), batched=batched)
@@ -101,7 +103,7 @@ class LayerBuilder(Builder):
         weights_quantization: QuantizationInfo,
         out_quantization: QuantizationInfo,
     ) -> Tail:
-        """`values` are the weights, with their outputs first."""
+        """Add a convolution or a matrix product. `values` are the weights, with their outputs first."""
         outputs = len(values)
         weights = Weights(constant(values.T if isinstance(op, MatMul) else values, name=f"{self.name}/weights"))
         bias_type = tail.tensor.dtype
@@ -120,7 +122,7 @@ class LayerBuilder(Builder):
 
 
 def read_weights(accessor: Accessor, shape: Shape, tail: Tail, quantization: QuantizationInfo) -> np.ndarray:
-    """In the type of the input; quantized weights keep their own if that has 8 bits."""
+    """Return weights in the type of the input. Quantized weights keep their own type if that has 8 bits."""
     require(
         quantization.empty() == tail.quantization.empty(),
         "the weights need a QuantizationInfo exactly when the input is quantized",

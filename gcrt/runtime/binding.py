@@ -14,7 +14,7 @@ from .storage import Storage
 
 @contextmanager
 def bound_bytes(kernel: GCKernel, context: Context, contents: Mapping[int, np.ndarray]) -> Iterator[dict[int, Buffer]]:
-    """Binds a new buffer with these bytes to each slot, and releases them all at the end."""
+    """Bind a new buffer with the given bytes to each slot, and release them all at the end."""
     held: dict[int, Buffer] = {}
     try:
         for slot, data in contents.items():

@@ -17,7 +17,7 @@ _BIT_CAST = re.compile(r"\b(floatBitsTo(Int|Uint)|u?intBitsToFloat)\b")
 
 @lru_cache(maxsize=64)
 def casts_bits(source: Source) -> bool:
-    """Such a shader may well keep floats in a block of integers, or the reverse."""
+    """Whether the shader casts bits, and so may well keep floats in a block of integers, or the reverse."""
     return bool(_BIT_CAST.search(source.code))
 
 
@@ -45,7 +45,7 @@ def lacks_padding(block: StorageBlock, dtype: np.dtype, shape: Shape) -> bool:
 
 
 def misfit(block: StorageBlock, dtype: np.dtype, shape: Shape, size: int, is_cast: bool) -> str | None:
-    """What is wrong with binding such an array as `size` bytes, and what to do about it."""
+    """Return what is wrong with binding such an array as `size` bytes, and what to do about it, or None if it fits."""
     if not block.fields:
         return None
     is_dense = size == round_up(math.prod(shape) * dtype.itemsize, 4)
@@ -87,13 +87,13 @@ def _may_lack_padding(block: StorageBlock, dtype: np.dtype, shape: Shape) -> boo
 
 
 def _element_lengths(block: StorageBlock) -> tuple[int, int]:
-    """The scalars of an element of the block's array, without and with its gaps."""
+    """Return the number of scalars in an element of the block's array, without and with its gaps."""
     first = block.repeated[0]
     return sum(field.offsets.size for field in block.repeated), first.stride // first.dtype.itemsize
 
 
 def require_fit(blocks: Sequence[StorageBlock], dtype: np.dtype, shape: Shape, size: int, is_cast: bool) -> None:
-    """`blocks` are those of one binding. Several are views of one buffer, and then it is enough that one fits."""
+    """Raise unless the array fits one of `blocks`, which are the shader's views of one binding."""
     remedies = [misfit(block, dtype, shape, size, is_cast) for block in blocks]
     if blocks and all(remedies):
         given = f"binding {blocks[0].binding} is {dtype} of shape {tuple(shape)}"

@@ -11,14 +11,14 @@ from ..gl.program import Program
 from .late_calls import Call
 from .steps import Range, Step
 
-# In dispatches. Drivers hold work back, and the GPU must not run dry while the host still talks, even a slow host.
+# After how many dispatches to flush. Drivers hold work back, and the GPU must not idle while the host makes calls.
 _FIRST_FLUSHES, _FLUSH_EVERY = (4, 16), 32
-_UNKNOWN_WORK = 1 << 24  # what a kernel counts for that states none, as a user's own
+_UNKNOWN_WORK = 1 << 24  # assumed for a kernel that states no work, such as a user's own
 _TRACKED_RANGES = 64  # past this, a barrier is cheaper than more comparisons
 
 
 def place_barriers(steps: Iterable[Step]) -> Iterator[Step | None]:
-    """`steps` with None, a barrier, before each one that conflicts with a step since the last barrier."""
+    """Yield `steps`, with None for a barrier before each one that conflicts with a step since the last barrier."""
     read: list[Range] = []
     written: list[Range] = []
     for step in steps:
@@ -44,7 +44,7 @@ def _overlap(ranges: tuple[Range, ...], others: list[Range]) -> bool:
 
 
 class CountedWork:
-    """The work that steps were counted for, where it varies with the sizes. Their jobs are cut by that count."""
+    """The work that steps were assumed to do when they were cut into jobs, where that work varies with the sizes."""
 
     def __init__(self, steps: Sequence[Step], budget: int) -> None:
         pairs = [(step.kernel.work, step.work) for step in steps]
@@ -60,9 +60,10 @@ class CountedWork:
 
 
 def record(context: Context, steps: Sequence[Step], gpu_is_idle: bool = True) -> list[Call]:
-    """Calls that assume no GL state, and end with every write visible to shaders, copies and the host.
+    """Return the calls that run `steps`.
 
-    They keep the steps' programs and buffers alive, and each job within the family's budget.
+    The calls assume no GL state, and end with every write visible to shaders, copies and the host. They keep the steps'
+    programs and buffers alive, and each job within the family's budget.
     """
     fetch_bit = FETCH_BARRIER if any(step.program.interface.buffer_textures for step in steps) else 0
     barrier = context.barrier(context.quirks.hazard_bits | fetch_bit)

@@ -15,12 +15,12 @@ _PIECE_BYTES = 1 << 21
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """Arrays, each with a layout that leaves no room for another between its ends."""
+    """The arrays in a constant's storage, each with a layout that leaves no room for another between its ends."""
 
     arrays: Sequence[tuple[Values, Layout]]
 
     def pieces(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each piece's offset in the storage, and its bytes."""
+        """Yield each piece's offset in the storage, and its bytes."""
         for values, layout in self.arrays:
             if layout.size:
                 yield from _pieces(values, layout)

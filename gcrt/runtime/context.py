@@ -7,7 +7,11 @@ from .storage import Storage
 
 
 class GCRuntimeContext:
-    """A GL context with its own scheduler and kernel library. The arguments are those of `default_init`."""
+    """A device of one's own, with its own scheduler and kernel library.
+
+    Pass it as `ctx` to tensors and functions. The arguments are those of `GCScheduler.default_init`. Leaving a `with`
+    block closes it.
+    """
 
     def __init__(self, device: str | int | None = None, context: str | None = None, profile: str | None = None) -> None:
         self._scheduler = GCScheduler()
@@ -22,13 +26,15 @@ class GCRuntimeContext:
         self.close()
 
     def gpu_scheduler(self) -> GCScheduler:
+        """Return the scheduler."""
         return self._scheduler
 
     def set_gpu_scheduler(self, scheduler: GCScheduler) -> None:
-        """For the tensors and functions that are made from now on."""
+        """Use another scheduler for the tensors and functions that are made from now on."""
         self._scheduler = require_kind(scheduler, GCScheduler, "scheduler")
 
     def kernel_library(self) -> GCKernelLibrary:
+        """Return the kernel library."""
         return self._library
 
     def close(self) -> None:
@@ -41,6 +47,7 @@ Owner = GCRuntimeContext | GCScheduler | None
 
 
 def scheduler_of(ctx: Owner, name: str = "ctx") -> GCScheduler:
+    """Return the scheduler that a `ctx` argument stands for. None stands for the default one."""
     if ctx is None or isinstance(ctx, GCScheduler):
         return ctx or GCScheduler.get()
     return require_kind(ctx, GCRuntimeContext, name).gpu_scheduler()

@@ -10,9 +10,9 @@ from .storage import Storage
 
 
 def without_freed(steps: list[Step], freed: Collection[object]) -> tuple[list[Step], Outcome | None]:
-    """The steps that can still run, and the failure of the others, if there are any.
+    """Return the steps that can still run, and the failure of the others if there are any.
 
-    What those would have written is spoiled, and so is all that follows from it.
+    What the others would have written is marked as spoiled, and so is all that follows from it.
     """
     if not _binds_any(steps, freed):
         return steps, None

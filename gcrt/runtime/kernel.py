@@ -31,7 +31,7 @@ class Binding(NamedTuple):
 
 
 class Bindable(Protocol):
-    """A `GCTensor`, as a kernel sees it."""
+    """What a kernel needs of a `GCTensor`."""
 
     @property
     def dtype(self) -> np.dtype: ...
@@ -44,14 +44,14 @@ class Bindable(Protocol):
 
 @runtime_checkable
 class Runnable(Protocol):
-    """A function, as the scheduler sees it."""
+    """What the scheduler needs of a function."""
 
     def run(self) -> None: ...
 
 
 @runtime_checkable
 class Windowed(Protocol):
-    """An `IGCKernel`, as the scheduler sees it."""
+    """What the scheduler needs of an `IGCKernel`."""
 
     def window(self) -> Any: ...
 
@@ -68,7 +68,7 @@ class Choice(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """On a value that it cannot handle, a kernel stores its code in the word at `slot`. The run raises `message`."""
+    """How a kernel reports a value that it cannot handle: it stores its code at `slot`, and the run raises `message`."""
 
     slot: int
     message: str
@@ -76,6 +76,13 @@ class Fault(NamedTuple):
 
 @dataclass(eq=False)
 class GCKernel:
+    """A shader with its bindings, its uniforms and its count of work groups: all that one dispatch needs.
+
+    `GCKernelLibrary.create_kernel` makes one. Give it to a function's `configure_kernel`, or else `bind` its tensors,
+    set `groups` to the counts (x, y, z), and pass it to `GCScheduler.dispatch`. Its `flops`, if you state them, help to
+    keep a long launch within the time that a driver allows.
+    """
+
     shader: str
     source: Source
     bindings: list[Binding] = field(default_factory=list)
@@ -99,7 +106,7 @@ class GCKernel:
 
     @property
     def work(self) -> int:
-        """What it counts for in a family's `work_budget`."""
+        """The amount that the kernel counts for in a family's `work_budget`."""
         return self.flops + self.traffic
 
     @property
@@ -108,10 +115,11 @@ class GCKernel:
         return dict(self.uniforms), dict(self.arguments), dict(self.images), dict(self.textures)
 
     def name(self) -> str:
+        """Return the shader's name."""
         return self.shader
 
     def set_uniform(self, name: str, value: Any) -> None:
-        """A number, or a sequence for a vector or an array. It holds from the next dispatch on."""
+        """Set a uniform to a number, or to a sequence for a vector or an array, from the next dispatch on."""
         try:
             value = np.asarray(value).tolist()
         except ValueError:
@@ -122,7 +130,7 @@ class GCKernel:
         Storage.touch()
 
     def set_argument(self, idx: int, value: float) -> None:
-        """Word `idx` of the uniform block `shader_params`. A float is stored as float32."""
+        """Set word `idx` of the uniform block `shader_params` to a 32-bit integer, or to a float as float32."""
         require_whole(idx, "idx")
         if isinstance(value, float | np.floating):
             word = np.float32(value).tobytes()
@@ -134,15 +142,17 @@ class GCKernel:
         Storage.touch()
 
     def clear_arguments(self) -> None:
+        """Forget the words that `set_argument` has set."""
         self.arguments.clear()
         Storage.touch()
 
     @property
     def argument_count(self) -> int:
-        """Up to the last that is set, in whole vectors as std140 has them. The others are padding."""
+        """The number of words up to the last that is set, rounded up to whole vectors as std140 has them."""
         return round_up(max(self.arguments) + 1, 4)
 
     def argument_words(self) -> np.ndarray:
+        """Return the contents of `shader_params`, with 0 for each word that is not set."""
         indices = range(self.argument_count)
         return np.frombuffer(b"".join(self.arguments.get(index, bytes(4)) for index in indices), np.uint32)
 
@@ -156,25 +166,27 @@ class GCKernel:
         self.bindings = [*others, binding]
 
     def bind_image(self, name: str, image: GCTexture) -> None:
+        """Bind a `GCTexture` to the shader's image uniform `name`."""
         require(isinstance(image, GCTexture), f"the image {name!r} must be a GCTexture; use GCTexture(array)")
         self.images[name] = image
         Storage.touch()
 
     def bind_texture(self, name: str, texture: GCTexture) -> None:
+        """Bind a `GCTexture` to the shader's sampler uniform `name`."""
         require(isinstance(texture, GCTexture), f"the texture {name!r} must be a GCTexture; use GCTexture(array)")
         self.textures[name] = texture
         Storage.touch()
 
     @property
     def now(self) -> "GCKernel":
-        """As it is in the present run, with every size a number."""
+        """A copy in which every size that varies is the number that it has in the present run."""
         uniforms = {name: now(value) for name, value in {**self.sizes, **self.uniforms}.items()}
         figures = {"groups": now(self.groups), "flops": now(self.flops), "traffic": now(self.traffic)}
         bindings = [binding._replace(size=now(binding.size)) for binding in self.bindings]
         return replace(self, uniforms=uniforms, sizes={}, bindings=bindings, rounds=now(self.rounds), **figures)
 
     def each_round(self) -> list["GCKernel"]:
-        """A kernel for each of its dispatches in the present run."""
+        """Return a kernel for each of this one's dispatches in the present run."""
         kernel = self.now
         if kernel.rounds == 1:
             return [kernel]
@@ -182,6 +194,6 @@ class GCKernel:
 
 
 def storages(kernels: Iterable[GCKernel], writes: bool | None = None) -> list[Storage]:
-    """Those that the kernels bind, or only those that they write, or only those that they read."""
+    """Return the storages that the kernels bind: all, or only the written or only the read ones, as `writes` says."""
     bindings = (binding for kernel in kernels for binding in kernel.bindings)
     return list(dict.fromkeys(binding.storage for binding in bindings if writes in (None, binding.writes)))

@@ -17,13 +17,15 @@ _ROUNDS_IN_A_JOB = 32  # at most, as drivers hold work back until a job ends
 
 
 class LateCall(ABC):
-    key: Hashable  # alike for those that always do the same
+    """A GL call whose arguments may change from run to run."""
+
+    key: Hashable  # equal for calls that always do the same
 
     @abstractmethod
     def frozen(self) -> Call: ...
 
     def receipts(self) -> int:
-        """How many the frozen call leaves."""
+        """Return how many receipts the frozen call leaves."""
         return 0
 
     def __call__(self) -> None:
@@ -31,6 +33,8 @@ class LateCall(ABC):
 
 
 class LateUniform(LateCall):
+    """A call that sets a uniform to sizes that vary."""
+
     def __init__(self, program: Program, name: str, sizes: tuple[int, ...]) -> None:
         self.key = (program, name, identity(sizes))
         self._write = program.writer(name)
@@ -42,6 +46,8 @@ class LateUniform(LateCall):
 
 
 class LateDispatch(LateCall):
+    """A dispatch whose count of groups along x varies."""
+
     def __init__(self, program: Program, groups: int) -> None:
         self.key = (program, identity(groups))
         self._program = program
@@ -60,7 +66,7 @@ class LateDispatch(LateCall):
 
 
 class LateRounds(LateDispatch):
-    """All the dispatches of a kernel with `rounds`, which together do that much `work`."""
+    """All the dispatches of a kernel with `rounds`. `work` is that of all the rounds together."""
 
     def __init__(self, program: Program, groups: int, rounds: int, work: int) -> None:
         super().__init__(program, groups)
@@ -94,7 +100,7 @@ class LateRounds(LateDispatch):
 
 
 class LateBind(LateCall):
-    """A range of a storage that moves; with no `size`, all of it."""
+    """A call that binds a range of a storage that moves or, with no `size`, all of it."""
 
     def __init__(self, storage: Storage, slot: int, offset: int, size: int | None, texels: str | None) -> None:
         self.key = (storage, slot, offset, size, texels)
@@ -135,7 +141,7 @@ class Replay:
         self._freeze(self._binds)
 
     def thaw_places(self) -> None:
-        """A frozen call keeps its buffer alive."""
+        """Undo `freeze_places`, as a frozen call keeps its buffer alive."""
         for late, positions in self._binds:
             for position in positions:
                 self.calls[position] = late

@@ -21,7 +21,7 @@ from .source import Defines, ShaderFile, Source, assemble, assemble_text, builti
 
 @cache
 def builtin_shaders() -> dict[str, Path]:
-    """By name, which is unique across the folders."""
+    """Return the files of gcrt's own shaders by name, which is unique across the folders."""
     return {path.stem: path for path in builtin_folder().rglob("*.comp")}
 
 
@@ -43,10 +43,10 @@ class OwnKernel(GCKernel):
 
     @leaves_contexts
     def dtype(self, block: str | int, length: int | None = None) -> np.dtype:
-        """NumPy's type, with all padding, for the storage block of that name or binding.
+        """Return NumPy's type, with all padding, for the storage block of that name or binding.
 
-        Of a block that is one array, it is an element's. Otherwise it is the whole block's, and `length` is that of
-        the open array which the block may end in.
+        For a block that is one array, this is an element's type. Otherwise it is the whole block's, and `length` is
+        that of the open array in which the block may end.
         """
         scheduler = self.scheduler or GCScheduler.get()
         with scheduler.context:
@@ -59,7 +59,10 @@ class OwnKernel(GCKernel):
 
 
 class GCKernelLibrary:
-    """Folders of `.comp` files. The scheduler compiles each distinct source once, whichever library made it."""
+    """A list of folders with `.comp` files, from which kernels are made by name.
+
+    Each distinct source is compiled once, whichever library made it.
+    """
 
     def __init__(self, scheduler: GCScheduler | None = None) -> None:
         self._scheduler = scheduler
@@ -68,6 +71,7 @@ class GCKernelLibrary:
     @staticmethod
     @cache
     def get() -> "GCKernelLibrary":
+        """Return the library of the default device."""
         return GCKernelLibrary()
 
     def add_shader_path(self, folder: str | PathLike[str]) -> None:
@@ -80,14 +84,16 @@ class GCKernelLibrary:
         self._folders = [_existing(folder)]
 
     def init(self, shader_path: str | PathLike[str] = ".") -> None:
+        """Do as `set_shader_path`, under ACL's name."""
         self.set_shader_path(shader_path)
 
     def create_kernel(
         self, name: str, build_options: Defines | Iterable[str] | None = None, source: str | None = None
     ) -> OwnKernel:
-        """A kernel from `name`.comp, or from the GLSL in `source`.
+        """Return a `GCKernel` from the file `name`.comp, or from the GLSL text in `source`.
 
-        `build_options` maps macros to values, or lists whole `#define` lines.
+        `build_options` maps macros to values, or lists whole `#define` lines. The kernel's `dtype(block)` gives NumPy's
+        type for one of its storage blocks.
         """
         defines = build_options if isinstance(build_options, Mapping) else dict(map(_macro, build_options or ()))
         folders = [*self._folders, builtin_folder()]

@@ -13,14 +13,14 @@ from .block_checks import lacks_padding, require_fit, size_misfit, suits
 
 
 class BlockBytes(NamedTuple):
-    """An array as it is bound."""
+    """The bytes that are bound for an array, with the way back."""
 
     data: np.ndarray  # bytes
     unpack: Callable[[np.ndarray], np.ndarray]  # makes a new array of such bytes
 
 
 def pack(array: np.ndarray, blocks: Sequence[StorageBlock], what: str, is_cast: bool) -> BlockBytes:
-    """`array` is contiguous. `blocks` are those of its binding; the first that it fits decides."""
+    """Lay out a contiguous `array` for the first of its binding's `blocks` that it fits."""
     refusals = []
     for block in blocks:
         try:
@@ -49,7 +49,7 @@ def _for_block(array: np.ndarray, block: StorageBlock, what: str, is_cast: bool)
 
 
 def _type_for(wide: np.dtype, block: StorageBlock, is_cast: bool) -> np.dtype:
-    """NumPy's default types are taken by value."""
+    """Return the type to which an array of NumPy's 64-bit defaults is converted, by value, for `block`."""
     declared = block.fields[0].dtype
     holds_bits = is_cast and wide.kind == "f" and declared.itemsize == 4
     return F32 if holds_bits else declared
@@ -60,7 +60,7 @@ def _as_it_is(array: np.ndarray) -> BlockBytes:
 
 
 def _structured(array: np.ndarray, block: StorageBlock, what: str, is_cast: bool) -> BlockBytes:
-    """By name. An array that lacks some name must already have the block's layout."""
+    """Lay out a structured array by its fields' names. One that lacks a name must already have the block's layout."""
 
     def parts(whole: np.ndarray) -> list:
         return [_part(whole, block, field) for field in block.fields]
@@ -78,7 +78,7 @@ def _structured(array: np.ndarray, block: StorageBlock, what: str, is_cast: bool
 
 
 def _part(array: np.ndarray, block: StorageBlock, field: Field) -> np.ndarray | None:
-    """A view of the field's numbers. The array is one record for the whole block, or the block's only member."""
+    """Return a view of the field's numbers, or None. The array is one record for the block, or its only member."""
     part = array.reshape(-1)
     member, *steps = field.path
     if array.size == 1 and member in (array.dtype.names or ()):
@@ -137,7 +137,7 @@ def _has_layout(array: np.ndarray, block: StorageBlock, is_cast: bool) -> bool:
 
 
 def _codes(dtype: np.dtype) -> np.ndarray:
-    """For each byte, NumPy's character for the number that starts there, if one does."""
+    """Return, for each byte of `dtype`, NumPy's character for the number that starts there, or an empty string."""
     if dtype.subdtype:
         return np.tile(_codes(dtype.base), dtype.itemsize // dtype.base.itemsize)
     codes = np.zeros(dtype.itemsize, "U1")
@@ -149,7 +149,10 @@ def _codes(dtype: np.dtype) -> np.ndarray:
 
 
 def _scattered(array: np.ndarray, block: StorageBlock, parts: Callable[[np.ndarray], list], what: str) -> BlockBytes:
-    """`parts` gives a view of an array for each of the block's fields. What is in none comes back unchanged."""
+    """Put an array's numbers at the block's offsets.
+
+    `parts` gives a view of an array for each of the block's fields. Numbers that are in no field come back unchanged.
+    """
     places = [field.places(part.size // field.offsets.size) for field, part in zip(block.fields, parts(array))]
     size = block.size(len(places[-1])) if block.is_open else block.fixed_size
     data = np.zeros(round_up(size, 8), np.uint8)
@@ -170,13 +173,13 @@ def _scattered(array: np.ndarray, block: StorageBlock, parts: Callable[[np.ndarr
 
 
 def _converted(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
-    """Integers of one size keep their bits, as they do in a plain array."""
+    """Convert by value, except that integers of one size keep their bits, as they do in a plain array."""
     keeps_bits = {values.dtype.kind, dtype.kind} == {"i", "u"} and values.itemsize == dtype.itemsize
     return values.astype(dtype) if keeps_bits or dtype.kind == "b" else convert(values, dtype, what)
 
 
 def require_records_fit(blocks: Sequence[StorageBlock], dtype: np.dtype, shape: Shape, is_cast: bool) -> None:
-    """For a structured array that is on the GPU already, and so cannot be repacked. One of `blocks` must fit."""
+    """Raise unless records that are on the GPU already, and so cannot be repacked, fit one of `blocks`."""
     count = math.prod(shape)
     for block in blocks:
         if not block.fields:

@@ -27,9 +27,10 @@ class ProgramCache:
         self.compiled = 0
 
     def compile_all(self, kernels: Sequence[GCKernel], start_other_work: Callable[[], None] | None) -> None:
-        """Inside the context. Once a shader has missed the driver's cache, the rest are compiled side by side.
+        """Compile the kernels' shaders, inside the context.
 
-        `start_other_work` is called as soon as a busy thread can no longer upset the timing that finds the miss.
+        Once a shader has missed the driver's cache, the rest are compiled side by side. `start_other_work` is called as
+        soon as a busy thread can no longer upset the timing that finds the miss.
         """
         missing = self._missing_from_drivers_cache(kernels) if can_precompile(self._context) else []
         if start_other_work:
@@ -40,9 +41,10 @@ class ProgramCache:
             self._program_of(kernel)
 
     def _missing_from_drivers_cache(self, kernels: Sequence[GCKernel]) -> list[str]:
-        """Their texts, the shortest first: so the miss is found soon, and the driver's back half starts soon.
+        """Return the texts that are worth compiling side by side.
 
-        It gives none where the driver has no cache, as in a read-only container: each would be compiled twice.
+        The shortest come first, so that a miss is found soon and the driver's own threads get work soon. The list is
+        empty where the driver has no cache, as in a read-only container, since each text would then be compiled twice.
         """
         kernels = sorted(kernels, key=lambda kernel: len(kernel.source.text))
         missed = next((kernel for kernel in kernels if not _is_quick(partial(self._program_of, kernel))), None)

@@ -22,11 +22,15 @@ class UniformQuantizationInfo:
         self.offset = convert(self.offset, I32, "offset").item()
 
     def empty(self) -> bool:
+        """Return whether the scale and the offset are both 0."""
         return self.scale == 0 and self.offset == 0
 
 
 class QuantizationInfo:
-    """`()`, `(scale)`, `(scale, offset)`, or lists of them with one entry per channel."""
+    """The scales and offsets of a quantized tensor, whose code `q` stands for `(q - offset) * scale`.
+
+    The arguments are `()`, `(scale)` or `(scale, offset)`, as numbers or as lists with an entry for each channel.
+    """
 
     def __init__(self, scale: float | Sequence[float] = (), offset: int | Sequence[int] = ()) -> None:
         scales = as_float32(scale, "scale")
@@ -49,16 +53,19 @@ class QuantizationInfo:
         return f"QuantizationInfo({self.scale()}, {self.offset()})"
 
     def scale(self) -> list[float]:
+        """Return the list of scales."""
         return list(self._scale)
 
     def offset(self) -> list[int]:
+        """Return the list of offsets."""
         return list(self._offset)
 
     def empty(self) -> bool:
+        """Return whether there is neither a scale nor an offset."""
         return not self._scale and not self._offset
 
     def uniform(self) -> UniformQuantizationInfo:
-        """The first scale and the first offset, each 0 where there is none."""
+        """Return the first scale and the first offset, each 0 where there is none."""
         return UniformQuantizationInfo((*self._scale, 0.0)[0], (*self._offset, 0)[0])
 
 
@@ -72,7 +79,7 @@ def checked_scales(scales: object) -> np.ndarray:
 
 
 def as_float32(values: object, name: str) -> np.ndarray:
-    """As float32, where what is too large becomes infinite."""
+    """Return `values` as float32, where what is too large becomes infinite."""
     array = np.asarray(values)
     require(array.dtype.kind in "biuf", f"{name} holds {array.dtype}; give numbers")
     with np.errstate(over="ignore"):

@@ -11,12 +11,14 @@ from ..gl.storage_blocks import Field, StorageBlock
 
 
 class _Part(NamedTuple):
+    """A member of a block, or a part of one: its type and its place."""
+
     dtype: np.dtype
     start: int  # its first byte in the block
 
 
 def dtype_of(block: StorageBlock, length: int | None = None) -> np.dtype:
-    """Of one element if the block is one array, or else of the whole block, whose open array has that `length`."""
+    """Return the type of one element if the block is one array, or else of the whole, with an open array of `length`."""
     require(block.fields, f"the block {block.name} holds a type that gcrt does not know; lay out its bytes yourself")
     if block.is_one_array:
         require(length is None, f"the block {block.name} is one array, so this is an element's type; give no length")
@@ -34,7 +36,7 @@ def dtype_of(block: StorageBlock, length: int | None = None) -> np.dtype:
 
 
 def _part(fields: Sequence[Field], depth: int) -> _Part:
-    """What the `fields` make up, whose paths agree for `depth` steps."""
+    """Return the scalar, vector, struct or array that `fields` make up, whose paths agree for `depth` steps."""
     first = fields[0]
     start = int(first.offsets[0])
     if len(first.path) == depth:
@@ -61,7 +63,7 @@ def _record(members: Mapping[str | int, _Part], start: int) -> np.dtype:
 
 
 def _padded(item: np.dtype, size: int) -> np.dtype:
-    """A struct grows at its end, and anything else becomes a longer row."""
+    """Return `item` grown to `size` bytes. A struct grows at its end, and anything else becomes a longer row."""
     if item.itemsize == size:
         return item
     if item.fields:

@@ -17,7 +17,7 @@ from .late_calls import Call
 
 
 def resource_calls(kernel: GCKernel, program: Program, uniforms: Mapping[str, Any]) -> tuple[Call, ...]:
-    """Inside the context. The calls keep what they bind alive."""
+    """Return the calls for one kernel, inside the context. They keep what they bind alive."""
     context, interface = program.context, program.interface
     interface.require_bindable()
     for what, given, units in (
@@ -59,7 +59,7 @@ def _contents(block: UniformBlock, kernel: GCKernel, uniforms: Mapping[str, Any]
 
 
 def declared_format(code: str, name: str) -> str | None:
-    """GL has no query for it. Where a macro hides it, the array's type decides."""
+    """Return the format qualifier of an image, from the text, as GL has no query for it. None if a macro hides it."""
     qualifier = r"\b(r(?:g|gba)?\d+(?:f|u?i|_snorm)?)\b"  # such as rgba8 or r32ui
     rest_of_layout = r"[^;()]*\)"
     declaration = rf"[^;]*image2D\b[^;]*\b{re.escape(name)}\b"

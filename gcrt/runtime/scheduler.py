@@ -39,13 +39,17 @@ class Recording(NamedTuple):
 
 
 class _Watch(threading.local):
-    """What a thread has dispatched, while `time` wants to know."""
+    """The steps that a thread has dispatched, which are kept only while `time` asks for them."""
 
     steps: list[Step] | None = None
 
 
 class GCScheduler:
-    """Entering a context costs several dispatches' time, so kernels queue until something needs their result."""
+    """The queue of one device, which runs kernels in order and places the barriers between them.
+
+    Entering a GL context takes as long as several dispatches, so kernels wait in the queue until something needs their
+    result, or until `flush` or `sync`. `get` returns the default scheduler, and a `GCRuntimeContext` has its own.
+    """
 
     _default: ClassVar["GCScheduler"]
     observer: Callable[[Step], None] | None = None  # sees each step, with its buffers ready, before it runs
@@ -61,12 +65,13 @@ class GCScheduler:
 
     @staticmethod
     def get() -> "GCScheduler":
+        """Return the default scheduler, which opens its device on first use."""
         return GCScheduler._default
 
     def default_init(
         self, device: str | int | None = None, context: str | None = None, profile: str | None = None
     ) -> None:
-        """Open the device now. The arguments override GCRT_DEVICE, GCRT_CONTEXT and GCRT_PROFILE."""
+        """Open the device now. The arguments override `GCRT_DEVICE`, `GCRT_CONTEXT` and `GCRT_PROFILE`."""
         claim_driver()
         with self._opening:
             if self._context is None:
@@ -86,6 +91,7 @@ class GCScheduler:
 
     @property
     def context(self) -> Context:
+        """The GL context, which is opened on first use."""
         if self._context is None:
             self.default_init()
         assert self._context
@@ -93,11 +99,12 @@ class GCScheduler:
 
     @property
     def device(self) -> Device:
+        """The device's name, limits and family of GPUs."""
         return self.context.device
 
     @leaves_contexts
     def compile(self, kernels: Sequence[GCKernel], start_other_work: Callable[[], None] | None = None) -> None:
-        """As `ProgramCache.compile_all`."""
+        """Compile the kernels' shaders now, side by side where the driver allows."""
         with self.context:
             self.programs.compile_all(kernels, start_other_work)
 
@@ -115,6 +122,7 @@ class GCScheduler:
             return make_step(kernel, program, fault_word or self._fault_word.storage, code)
 
     def dispatch(self, kernel: GCKernel | Windowed, flush: bool = True) -> None:
+        """Run a `GCKernel` or an `IGCKernel`, without waiting for it. With `flush=False`, it only joins the queue."""
         if not isinstance(kernel, GCKernel):
             require(isinstance(kernel, Windowed), f"only a GCKernel or an IGCKernel is dispatched, not {kernel!r}")
             kernel.run(kernel.window())
@@ -128,7 +136,7 @@ class GCScheduler:
 
     @leaves_contexts
     def time(self, work: GCKernel | Windowed | Runnable | Callable[[], object], seconds: float = 0.5) -> float:
-        """The median seconds of one run of a kernel or a function, which runs over and over for about `seconds`."""
+        """Return the median seconds of one run of a kernel or a function, which is repeated for about `seconds`."""
         require(require_finite(seconds, "seconds") >= 0, f"seconds is {seconds!r}; it must not be negative")
         with self.context:  # other threads' work would count too
             self.sync()
@@ -157,7 +165,7 @@ class GCScheduler:
 
     @leaves_contexts
     def time_steps(self, steps: list[Step], repeats: int = 1) -> float:
-        """The seconds that so many runs of `steps` take, with one wait. They are recorded before the clock starts."""
+        """Return the seconds that `repeats` runs of `steps` and one wait take. Recording them is not timed."""
         with self.context as context:
             self.sync()
             recording = Recording(steps * repeats, record(context, steps * repeats))
@@ -176,7 +184,7 @@ class GCScheduler:
         return perf_counter() - start
 
     def note_access(self, read: Sequence[Storage], written: Sequence[Storage]) -> None:
-        """For steps that are about to be queued. What they write is in doubt as long as they or their inputs are."""
+        """Note what queued steps read and write. Their results stay in doubt while they or their inputs may fail."""
         doubts: tuple[Outcome, ...] = (self._receipts.batch,)
         for storage in read:
             if storage.doubts:
@@ -186,6 +194,7 @@ class GCScheduler:
             storage.doubts = doubts
 
     def enqueue(self, steps: Sequence[Step | Recording | Call], flush: bool) -> None:
+        """Add resolved work to the queue, and flush it if asked to or if it is full."""
         claim_driver()
         self._queue.extend(steps)
         if flush or self.observer or len(self._queue) >= _QUEUE_LENGTH:
@@ -228,7 +237,7 @@ class GCScheduler:
             refusal.raise_if_failed()
 
     def _make_queued_calls(self, context: Context, calls: Iterable[Any]) -> None:
-        """Its results are with the caller already, so a call that Ctrl-C cuts short stays to be made again."""
+        """Make the runs of models. Callers hold their results already, so one that Ctrl-C cuts short stays queued."""
         for call in calls:
             try:
                 call()
@@ -254,7 +263,7 @@ class GCScheduler:
             buffer.release()
 
     def memory_barrier(self) -> None:
-        """Orders earlier work before later work. Never needed: the scheduler places barriers itself."""
+        """Flush the queue. This is never needed, as the scheduler places every barrier itself."""
         self.flush()
 
     def play(self, steps: Sequence[Step], calls: Sequence[Call]) -> None:
@@ -268,15 +277,17 @@ class GCScheduler:
             self.play_one(step)
 
     def play_one(self, step: Step) -> None:
+        """Inside the context, record and run a single step."""
         self.make(record(self.context, [step]))
 
     @staticmethod
     def make(calls: Sequence[Call]) -> None:
+        """Inside the context, make recorded calls."""
         for call in calls:
             call()
 
     def abandon(self) -> None:
-        """After Ctrl-C: what was dispatched must neither race with what comes next, nor be blamed on it."""
+        """Wait for the GPU after Ctrl-C, so that earlier work neither races with what comes next nor is blamed on it."""
         self.context.barrier()()
         self.context.api.glFinish()
 

@@ -28,6 +28,8 @@ _VERSION = re.compile(r"\s*#\s*version\b")
 
 @dataclass(frozen=True)
 class Source:
+    """A shader's final text, with the origin of each line."""
+
     text: str
     origins: tuple[tuple[str, int], ...]  # file and line number of each line of the text
     is_builtin: bool = False  # gcrt's own shaders are spared the checks that users' get
@@ -37,7 +39,7 @@ class Source:
         return without_comments(self.text)
 
     def locate(self, error: ShaderError, name: str) -> ShaderError:
-        """A driver's `error`, told in terms of the files."""
+        """Return a driver's `error` with the file and line that it is about."""
         if error.line is None or not 1 <= error.line <= len(self.origins):
             return ShaderError(f"{printable(name)} does not compile:\n{error}", name)
         file, line = self.origins[error.line - 1]
@@ -46,12 +48,12 @@ class Source:
 
 
 def without_comments(text: str) -> str:
-    """With every line in its place."""
+    """Return `text` with its comments blanked, and every line in its place."""
     return _STRING_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
 
 
 def with_declaration(code: str, declaration: str) -> str:
-    """`code`, which has no comments, with a line at the first place after its extensions that no condition hides."""
+    """Insert a line into `code`, which has no comments, at the first unconditional place after its extensions."""
     lines = code.split("\n")
     place = conditions = 0
     is_due = False
@@ -116,7 +118,7 @@ class ShaderFile:
         self._read = read
         self._included = {path}
         self._guards: dict[Path, str] = {}  # of the files that were included under a condition, which may be false
-        self._guarded = 0  # how often that was
+        self._guarded = 0  # how many includes have needed a guard
         given = list(self._expand(str(preamble), read(preamble), preamble.parent, self._included)) if preamble else []
         if text is None:
             lines = list(self._expand(str(path), read(path), path.parent, self._included))
@@ -131,7 +133,7 @@ class ShaderFile:
         self._body = _joined(lines[after_version:])
 
     def source(self, defines: Defines | None = None, tail: str = "", extension: str = "") -> Source:
-        """With any `extension` line and `defines` after the #version line, and `tail` appended."""
+        """Return the text with any `extension` line and `defines` after the #version line, and `tail` appended."""
         lines = [extension, *(_define(*item) for item in sorted((defines or {}).items()))]
         macros = _joined((line, (GENERATED, 0)) for line in lines if line)
         self._guarded = 0
@@ -190,7 +192,7 @@ def assemble(
 
 
 def assemble_text(text: str, path: Path, defines: Defines | None = None, folders: Sequence[Path] = ()) -> Source:
-    """A shader from a string. Errors name `path`, with the string's own line numbers."""
+    """Assemble a shader from a string. Errors name `path`, with the string's own line numbers."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     return ShaderFile(path, folders, text=text).source(defines)
 

@@ -24,9 +24,10 @@ CODE_UNIFORM = "fault_code"
 
 
 class Step(NamedTuple):
-    """A kernel resolved against the places that its storages have now. It keeps those buffers alive.
+    """A kernel whose buffers are settled, as the GL calls that run it.
 
-    What may change from run to run, a size or the place of a storage that moves, its calls look up as they are made.
+    It keeps those buffers alive. Its calls look up what may change from run to run as they are made: a size, or the
+    place of a storage that moves.
     """
 
     kernel: GCKernel
@@ -36,7 +37,7 @@ class Step(NamedTuple):
     writes: tuple[Range, ...]
     dispatch: Call
     uniforms: tuple[tuple[str, object, Call], ...] = ()  # name, what tells its value from others, and the call
-    receipts: int = 0  # that it leaves, unless `dispatch` announces them itself
+    receipts: int = 0  # how many it leaves; 0 if `dispatch` announces them itself
     work: int = 0  # the kernel's, for a family's `work_budget`
     fault_code: int = 0  # what it stores if it faults
     resources: tuple[Call, ...] = ()  # they bind its uniform blocks, images and textures
@@ -59,7 +60,7 @@ class Step(NamedTuple):
 
 
 def make_step(kernel: GCKernel, program: Program, fault_word: Storage, fault_code: int) -> Step:
-    """Inside the context."""
+    """Check `kernel` against its program, and prepare its calls. For use inside the context."""
     if not kernel.source.is_builtin:
         require_fitting_tensors(kernel, program)
         kernel = without_unused(kernel, program)
@@ -111,7 +112,7 @@ def make_step(kernel: GCKernel, program: Program, fault_word: Storage, fault_cod
 
 
 def loop_fault(program: Program) -> Fault | None:
-    """How the program tells that the driver has cut its loops short, if it may."""
+    """Return the fault by which the program reports that the driver has cut its loops short, or None if it has none."""
     return None if program.loop_fault_slot is None else Fault(program.loop_fault_slot, loop_cap.CUT_SHORT)
 
 

@@ -22,7 +22,7 @@ ALIGNMENT = 256  # the coarsest offset alignment that ES 3.1 allows a driver to 
 class Storage:
     """Bytes that kernels refer to before a tensor, a memory planner or a pool gives them a place in a buffer."""
 
-    # Replaced whenever any storage moves, so that users can cache what they resolved
+    # Replaced whenever any storage moves, so that steps which were resolved in the same epoch still hold
     epoch: ClassVar[object] = object()
 
     contents: Contents | None = None  # of a constant, while it is being compiled
@@ -40,7 +40,7 @@ class Storage:
 
     @staticmethod
     def at(buffer: Buffer, offset: int, size: int) -> "Storage":
-        """A new storage that has its place already."""
+        """Return a new storage that has its place already."""
         storage = object.__new__(Storage)  # a run makes one for each result, and its size is a plain number
         storage.size = storage.room = (size + 15) // 16 * 16
         storage.buffer = buffer
@@ -53,7 +53,7 @@ class Storage:
         return any(outcome.error for outcome in self.doubts)
 
     def open_doubts(self) -> list[Outcome]:
-        """Those that are not yet settled. Raises if one has turned out to be a failure."""
+        """Return the outcomes that are not yet known. Raise if one has turned out to be a failure."""
         for outcome in self.doubts:
             if outcome.error:
                 raise outcome.as_cause()
@@ -75,13 +75,13 @@ class Storage:
         Storage.touch()
 
     def move_to(self, other: "Storage") -> None:
-        """For one that `moves`."""
+        """Take the place of `other` for the next run. Only a storage that `moves` does so, and the epoch stays."""
         self.buffer = other.buffer
         self.offset = other.offset
         self.room = other.room
 
     def alias(self) -> "Storage":
-        """The same place, with a history of its own."""
+        """Return a storage in the same place, with its own version and doubts."""
         assert self.buffer
         storage = Storage.at(self.buffer, self.offset, self.size)
         storage.lease = self.lease
@@ -97,12 +97,13 @@ class Storage:
 
     @staticmethod
     def touch() -> None:
+        """Start a new epoch, so that every function looks at its tensors again before its next run."""
         Storage.epoch = object()
 
 
 @dataclass(frozen=True)
 class View:
-    """Elements of type `dtype`, as stored, laid out in a storage."""
+    """The elements of a tensor in a storage: their layout, and the type in which they are stored."""
 
     storage: Storage
     layout: Layout
@@ -129,7 +130,7 @@ class View:
 
     @staticmethod
     def constants(arrays: Sequence[tuple[Values, Layout]]) -> list["View"]:
-        """Views of `arrays`, `together`."""
+        """Return views of `arrays` in one new storage, which has them as its contents."""
         views = View.together([(array.dtype, layout) for array, layout in arrays])
         if views:
             views[0].storage.contents = Contents([(array, view.layout) for (array, _), view in zip(arrays, views)])

@@ -42,13 +42,13 @@ def _data_type(dtype: np.dtype, quantization: QuantizationInfo | None) -> DataTy
 
 
 def plain_info(shape: Shape, dtype: np.dtype, quantization: QuantizationInfo | None) -> TensorInfo:
-    """Of a row-major tensor that has its memory. Bools become U8."""
+    """Return the description of a row-major tensor that has its memory. Bools become U8."""
     data_type = _data_type(np.dtype(np.uint8) if dtype == BOOL else dtype, quantization)
     return TensorInfo(shape, 1, data_type, DataLayout.NCHW, quantization).set_is_resizable(False)
 
 
 class Lender(Protocol):
-    """A `MemoryGroup`, as the tensors that it manages see it."""
+    """What a managed tensor needs of its `MemoryGroup`."""
 
     def finalize_memory(self, storage: Storage) -> None: ...
 
@@ -56,7 +56,12 @@ class Lender(Protocol):
 
 
 class GCTensor:
-    """A strided row-major view of a range of a storage buffer. The memory is freed when the tensor is dropped."""
+    """An array on the GPU, with at most six dimensions.
+
+    `GCTensor()` is empty, and gets its shape and type from a function's `configure` or from `allocator().init`.
+    `from_numpy` copies an array. The tensor lives on the default device, or on the `GCRuntimeContext` `ctx`. Its memory
+    is freed when the tensor and its functions are dropped. `GCImage` is another name for it.
+    """
 
     _origin = Coordinates()  # of the first element, within the root
     _group: Lender | None = None
@@ -78,7 +83,11 @@ class GCTensor:
         quantization_info: QuantizationInfo | None = None,
         format: Format | None = None,
     ) -> "GCTensor":
-        """A copy of `array` on the GPU. float64 becomes float32. With `quantization_info`, the integers are codes."""
+        """Return a copy of `array` on the GPU, however it is strided or byte-ordered.
+
+        float64 becomes float32. With `quantization_info`, the integers are codes. `format` says what an image's pixels
+        are, which packed YUV needs. A structured array gives a tensor of records for your own kernels.
+        """
         array = as_array(array, "the array")
         if array.dtype.names:
             is_plain = data_layout is DataLayout.NCHW and quantization_info is None and format is None
@@ -94,7 +103,7 @@ class GCTensor:
 
     @staticmethod
     def over(storage: Storage, info: TensorInfo, scheduler: GCScheduler) -> "GCTensor":
-        """The new owner of a run's result. `info` is from `plain_info`, and is copied."""
+        """Return the tensor that owns a run's result. `info` is from `plain_info`, and is copied."""
         tensor = object.__new__(GCTensor)
         tensor.scheduler = scheduler
         tensor.storage = storage
@@ -112,17 +121,21 @@ class GCTensor:
         raise InvalidArgumentError("a GCTensor cannot be pickled or copied, as it lives on the GPU; use its numpy()")
 
     def info(self) -> TensorInfo:
+        """Return the tensor's own description, which can be changed until the tensor is allocated."""
         return self._info
 
     def allocator(self) -> "GCTensorAllocator":
+        """Return the object that describes, allocates and frees this tensor in ACL's way."""
         return GCTensorAllocator(self)
 
     @property
     def shape(self) -> Shape:
+        """The shape, in NumPy's order."""
         return self._info.shape
 
     @property
     def dtype(self) -> np.dtype:
+        """NumPy's type for the elements."""
         return self._info.data_type().dtype
 
     @property
@@ -143,16 +156,17 @@ class GCTensor:
         return buffer is not None and not buffer.is_freed and not (self.root._mapped_parts and self.is_mapped)
 
     def view(self) -> View:
+        """Return the tensor's storage, layout and type, as gcrt's kernels take them."""
         return View(self.storage, self._info.layout(), self._info.data_type().stored_type)
 
     def binding(self, slot: int, writes: bool) -> Binding:
-        """All of its memory, padding included."""
+        """Return a binding of all the tensor's memory, padding included, to `slot`."""
         require(self.root is self, "a sub-tensor cannot be bound alone; bind its parent, or use configure_kernel()")
         self.require_ready(f"binding {slot}")
         return Binding(slot, self.storage, 0, round_up(self._info.total_size(), 4), writes)
 
     def numpy(self, padded: bool = False) -> np.ndarray:
-        """A new array with the tensor's values; if `padded`, with the padding around each plane."""
+        """Return the values as a new array, once earlier work has finished. `padded` adds each plane's padding."""
         self.require_ready()
         memory, layout, _ = self._download(
             self._info.bordered_layout(self._info.padding()) if padded else self._info.layout()
@@ -161,7 +175,10 @@ class GCTensor:
 
     @leaves_contexts
     def write(self, array: Any) -> None:
-        """Replace the tensor's values, allocating it if nobody has."""
+        """Replace the values, and allocate the tensor if it is new.
+
+        A conversion that would change an integer, or overflow, is refused.
+        """
         array = convert(array, self._info.data_type().dtype, "the array")
         layout = self._info.layout()
         require(
@@ -209,9 +226,10 @@ class GCTensor:
 
     @leaves_contexts
     def map(self, blocking: bool = True) -> np.ndarray:
-        """A writable array of the tensor's values, once earlier work has finished; `unmap` makes the changes count.
+        """Return a writable host copy of the values, once earlier work has finished, whatever `blocking` says.
 
-        The array is host memory of its own, so it can still be read after `unmap` or `free`.
+        `unmap` uploads it, and until then no function runs on the tensor. After `unmap` or `free`, the array can still
+        be read, but not written.
         """
         with self.scheduler.context:
             self.require_ready()
@@ -225,6 +243,7 @@ class GCTensor:
 
     @leaves_contexts
     def unmap(self) -> None:
+        """Upload the array that `map` gave, and end the mapping."""
         with self.scheduler.context:
             if self._mapping is None:
                 raise InvalidArgumentError("the tensor is not mapped; call map() first")
@@ -237,6 +256,7 @@ class GCTensor:
 
     @contextmanager
     def mapped(self) -> Iterator[np.ndarray]:
+        """Map the tensor for a `with` block, which gets the array."""
         array = self.map()
         try:
             yield array
@@ -244,14 +264,18 @@ class GCTensor:
             self.unmap()
 
     def buffer(self) -> np.ndarray | None:
-        """While mapped, the bytes under the array. For a tensor that owns its memory they include the padding."""
+        """Return the bytes under the mapped array, or None.
+
+        For a tensor that owns its memory they include the padding.
+        """
         return self._mapping[1].view(np.uint8) if self._mapping else None
 
     def is_used(self) -> bool:
-        """Always: functions follow later writes to their weights, so those must stay."""
+        """Return True. Functions follow later writes to their weights, so no tensor can be freed as unused."""
         return True
 
     def associate_memory_group(self, group: Lender) -> None:
+        """Note that `group` manages the tensor. `MemoryGroup.manage` calls this."""
         require(self.root is self, "a sub-tensor has no memory of its own; manage its parent")
         require(self._info.is_resizable(), "the tensor is allocated; call manage() before allocate() or write()")
         require(self._group is None, "the tensor already belongs to a MemoryGroup")
@@ -297,7 +321,7 @@ class GCTensor:
 
     @leaves_contexts
     def _download(self, layout: Layout, whole: bool = False) -> tuple[np.ndarray, Layout, int]:
-        """The memory that `layout` spans, the layout in there, and the byte of the storage where that starts."""
+        """Return the memory that `layout` spans, the layout within it, and the byte of the storage where it starts."""
         dtype = self._info.data_type().dtype
         size = dtype.itemsize
         first, end = (0, self._info.total_size() // size) if whole else layout.span()
@@ -359,7 +383,11 @@ class RecordTensor(GCTensor):
 
 
 class GCSubTensor(GCTensor):
-    """A box of `parent` that starts at `coords`, in the parent's memory. Plain tuples are in NumPy order."""
+    """A box in the memory of `parent`, which serves as any input or output.
+
+    The box has this `shape` and starts at `coords`. Plain tuples are in NumPy's order. With `extend_parent`, a parent
+    that is not yet allocated grows to hold the box.
+    """
 
     def __init__(
         self,
@@ -375,6 +403,7 @@ class GCSubTensor(GCTensor):
         self._origin = Coordinates(*(parent._origin[d] + info.coords[d] for d in range(MAX_DIMENSIONS)))
 
     def parent(self) -> GCTensor:
+        """Return the tensor of which this is a box."""
         return self._parent
 
     @property
@@ -382,14 +411,16 @@ class GCSubTensor(GCTensor):
         return self._parent.root
 
     def allocator(self) -> "GCTensorAllocator":
+        """Raise, as a sub-tensor has no memory of its own."""
         raise InvalidArgumentError("a sub-tensor has no memory of its own; use its parent's allocator()")
 
     def clear(self) -> None:
+        """Zero the elements of the box."""
         self.write(np.zeros(self.shape, self.dtype))
 
 
 class GCTensorAllocator:
-    """ACL's way to describe a tensor and give it memory."""
+    """ACL's way to describe a tensor and give it memory, which `GCTensor.allocator` returns."""
 
     def __init__(self, tensor: GCTensor) -> None:
         self._tensor = tensor
@@ -401,6 +432,7 @@ class GCTensorAllocator:
         Storage.touch()
 
     def info(self) -> TensorInfo:
+        """Return the tensor's description."""
         return self._tensor.info()
 
     def allocate(self) -> None:

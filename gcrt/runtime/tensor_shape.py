@@ -14,7 +14,11 @@ MAX_DIMENSIONS = 6
 
 
 class TensorShape:
-    """Unspecified dimensions read as 1, and trailing 1s do not count in comparisons."""
+    """A shape in ACL's order, fastest dimension first, which is the reverse of NumPy's.
+
+    It has at most six dimensions. Those that are not given read as 1, and the slowest ones of size 1 do not count in
+    comparisons.
+    """
 
     def __init__(self, *dims: int) -> None:
         require(len(dims) <= MAX_DIMENSIONS, f"a tensor has at most {MAX_DIMENSIONS} dimensions, not {len(dims)}")
@@ -26,11 +30,11 @@ class TensorShape:
 
     @classmethod
     def of(cls, shape: "TensorShape | Sequence[int]") -> "TensorShape":
-        """A copy of a `TensorShape`, or the `TensorShape` of a NumPy-order tuple."""
+        """Return a copy of a `TensorShape`, or the `TensorShape` of a tuple in NumPy's order."""
         return cls(*(shape._dims if isinstance(shape, TensorShape) else _fastest_first(shape, "TensorShape")))
 
     def numpy(self) -> Shape:
-        """NumPy order, with every dimension that was given."""
+        """Return a tuple in NumPy's order, with every dimension that was given."""
         return tuple(reversed(self._dims))
 
     def __getitem__(self, dim: int) -> int:
@@ -50,53 +54,63 @@ class TensorShape:
         return f"TensorShape({', '.join(map(str, self._dims))})"
 
     def x(self) -> int:
+        """Return dimension 0."""
         return self[0]
 
     def y(self) -> int:
+        """Return dimension 1."""
         return self[1]
 
     def z(self) -> int:
+        """Return dimension 2."""
         return self[2]
 
     def num_dimensions(self) -> int:
+        """Return the number of dimensions, without the slowest ones of size 1."""
         count = len(self._dims)
         while count > 1 and self._dims[count - 1] == 1:
             count -= 1
         return count
 
     def total_size(self) -> int:
+        """Return the number of elements, which is 0 for the empty shape."""
         return math.prod(self._dims) if self._dims else 0
 
     def total_size_upper(self, dim: int) -> int:
+        """Return the product of the dimensions from `dim` up."""
         return math.prod(self._dims[dim:])
 
     def total_size_lower(self, dim: int) -> int:
+        """Return the product of the dimensions below `dim`."""
         return math.prod(self._dims[:dim])
 
     def set(self, dim: int, value: int) -> "TensorShape":
-        """Set one dimension; 0 empties the whole shape."""
+        """Set one dimension in place, and return the shape. A `value` of 0 empties the whole shape."""
         dims = [self[d] for d in range(max(dim + 1, len(self._dims)))]
         dims[dim] = value
         return self._become(dims if value else [])
 
     def remove_dimension(self, dim: int) -> "TensorShape":
+        """Remove one dimension in place, and return the shape."""
         require(0 <= dim < len(self._dims), f"{self} has no dimension {dim}")
         return self._become(self._dims[:dim] + self._dims[dim + 1 :])
 
     def collapse(self, count: int, first: int = 0) -> "TensorShape":
-        """Multiply `count` dimensions, from `first` up, into one."""
+        """Multiply `count` dimensions, from `first` up, into one in place, and return the shape."""
         merged = self._dims[first : first + count]
         return self._become([*self._dims[:first], math.prod(merged), *self._dims[first + count :]]) if merged else self
 
     def collapsed_from(self, start: int) -> "TensorShape":
+        """Return a copy with all dimensions from `start` up multiplied into one."""
         return TensorShape.of(self).collapse(MAX_DIMENSIONS, start)
 
     def shift_right(self, step: int) -> "TensorShape":
+        """Put `step` dimensions of size 1 in front, in place, and return the shape."""
         return self._become([1] * step + list(self))
 
     @staticmethod
     def broadcast_shape(*shapes: "TensorShape") -> "TensorShape":
-        """The common shape, or the empty shape if there is none."""
+        """Return the shape to which all of `shapes` broadcast, or the empty shape if there is none."""
         try:
             return TensorShape.of(np.broadcast_shapes(*(shape.numpy() for shape in shapes)))
         except ValueError:
@@ -108,7 +122,7 @@ class TensorShape:
 
 
 class Coordinates:
-    """One number for each dimension. Unspecified ones read as 0."""
+    """A position in a tensor, fastest dimension first. Dimensions that are not given read as 0."""
 
     def __init__(self, *values: int) -> None:
         require(
@@ -119,10 +133,11 @@ class Coordinates:
 
     @classmethod
     def of(cls, position: "Coordinates | Sequence[int]") -> "Coordinates":
-        """`position` itself, or the `Coordinates` of a NumPy-order tuple."""
+        """Return `position` itself, or the `Coordinates` of a tuple in NumPy's order."""
         return position if isinstance(position, Coordinates) else cls(*_fastest_first(position, "Coordinates"))
 
     def numpy(self) -> Shape:
+        """Return a tuple in NumPy's order."""
         return self._values[::-1]
 
     def __getitem__(self, dim: int) -> int:
@@ -143,13 +158,17 @@ class Coordinates:
 
 @dataclass
 class ValidRegion:
+    """The box of a tensor that holds values: its first position `anchor`, and its `shape`."""
+
     anchor: Coordinates
     shape: TensorShape
 
     def start(self, dim: int) -> int:
+        """Return the first position along a dimension."""
         return self.anchor[dim]
 
     def end(self, dim: int) -> int:
+        """Return one past the last position along a dimension."""
         return self.anchor[dim] + self.shape[dim]
 
 

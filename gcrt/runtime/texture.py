@@ -13,7 +13,10 @@ _NARROWER = {"float64": "f4", "int64": "i4", "uint64": "u4"}
 
 
 class GCTexture:
-    """From an array (height, width[, channels]). It moves to the device on first use, when its format is known."""
+    """An image or a texture for your own kernels, copied from an array (height, width) or (height, width, 1 to 4).
+
+    It moves to the device on first use, when the shader tells its format.
+    """
 
     def __init__(self, array: object) -> None:
         array = as_array(array, "an image or a texture").copy()
@@ -30,22 +33,22 @@ class GCTexture:
         self._flush: Callable[[], None] | None = None
 
     def numpy(self) -> np.ndarray:
-        """A new array, after the kernels that were dispatched so far."""
+        """Return the texels as a new array, once the kernels that were dispatched so far have finished."""
         if self._flush:
             self._flush()
         return self.read()
 
     def read(self) -> np.ndarray:
-        """As it is now, without the kernels that are still queued."""
+        """Return the texels as they are now, without running the kernels that are still queued."""
         texels = self._texture.read() if self._texture else self._texels.copy()
         return texels[..., : self._texels.shape[2]].reshape(self._shape)
 
     def follow(self, flush: Callable[[], None]) -> None:
-        """`flush` hands the queued kernels that may write it to the driver."""
+        """Have `numpy` call `flush` first, which hands over the queued kernels that may write the texture."""
         self._flush = flush
 
     def on_device(self, context: Context, name: str, kind: str, qualifier: str | None) -> Texture:
-        """For the shader's uniform `name`, which sees numbers of `kind` and may declare a format."""
+        """Return the GL texture for the uniform `name`, which sees numbers of `kind` and may declare a format."""
         dtype, channels = self._texels.dtype, self._texels.shape[2]
         allowed = {key: held for key, held in FORMATS.items() if held.kind == kind and qualifier in (None, key)}
         fitting = [held for held in allowed.values() if held.dtype == dtype and held.channels >= channels]
@@ -63,7 +66,7 @@ class GCTexture:
 
 
 def _filled(texels: np.ndarray, channels: int, kind: str) -> np.ndarray:
-    """Missing colours are 0 and a missing alpha is 1, as in GL."""
+    """Return the texels with more channels. Missing colours are 0 and a missing alpha is 1, as in GL."""
     filled = np.zeros((*texels.shape[:2], channels), texels.dtype)
     filled[..., 3:] = 255 if kind == "f" and texels.dtype == np.uint8 else 1
     filled[..., : texels.shape[2]] = texels

@@ -14,7 +14,10 @@ Tiles = dict[str, Pick]
 
 
 def cache_file(device: Device) -> Path | None:
-    """Another device, driver, profile, family or set of shaders has another file, so a stale one is never read."""
+    """Return the file of this device's tiles, or None if the cache is off.
+
+    Another device, driver, profile, family or set of shaders has another file, so a stale one is never read.
+    """
     root = cache_root()
     if root is None:
         return None
@@ -25,12 +28,12 @@ def cache_file(device: Device) -> Path | None:
 
 
 def tile_files(root: Path) -> list[Path]:
-    """Those of every device."""
+    """Return the files of every device's tiles."""
     return list(root.glob(f"tiles-{'[0-9a-f]' * 16}.json"))
 
 
 def load_tiles(device: Device) -> Tiles:
-    """Nothing from a missing or damaged file. A tile that is not eligible is ignored where it is used."""
+    """Return the stored tiles, or none if the file is missing or damaged. One that does not fit is ignored later."""
     path = cache_file(device)
     try:
         stored = json.loads(path.read_bytes()) if path else {}

@@ -4,14 +4,15 @@ import statistics
 import time
 from collections.abc import Callable
 
-_BATCH_SECONDS = 0.01  # beside which one wait for the GPU counts for little
+_BATCH_SECONDS = 0.01  # a batch this long makes its one wait for the GPU count for little
 _MOST_REPEATS = 4096
 
 
 def median_seconds(batch: Callable[[int], float], limit: float, most_repeats: int = _MOST_REPEATS) -> float:
-    """Of one run, where `batch` gives the seconds of so many runs and one wait. It measures for about `limit` seconds.
+    """Return the median time of one run, after measuring for about `limit` seconds.
 
-    The work has run once already, as some drivers compile only then.
+    `batch(n)` gives the seconds of n runs and one wait. The work must have run once already, as some drivers compile
+    only then.
     """
     start = time.perf_counter()
 

@@ -15,7 +15,7 @@ _BRACKETS = re.compile(r"\[[^\]]*\]|\([^;]*?\)|=[^,;(]*")
 
 
 def without_unused(kernel: GCKernel, program: Program) -> GCKernel:
-    """A name that the shader does not declare stays, to be refused."""
+    """Return `kernel` without the settings of such uniforms. A name that is not declared stays, to be refused."""
     interface = program.interface
     active = {*program.uniforms, *interface.members, *interface.images, *interface.textures}
     given = {*kernel.uniforms, *kernel.images, *kernel.textures}
@@ -37,7 +37,7 @@ def _is_declared(name: str, source: Source) -> bool:
 
 
 def _overlaps(name: str, active: Collection[str]) -> bool:
-    """Whether it names a part of an active uniform, or a struct with one."""
+    """Whether `name` is a part of an active uniform, or a struct with an active member."""
     return any(
         whole.startswith((f"{part}.", f"{part}[")) for other in active for whole, part in ((name, other), (other, name))
     )
@@ -45,7 +45,7 @@ def _overlaps(name: str, active: Collection[str]) -> bool:
 
 @lru_cache(maxsize=64)
 def _declared(source: Source) -> tuple[set[str], set[str]]:
-    """The names of its uniforms, and those of its structs' members, under any condition."""
+    """Return the names of the shader's uniforms, and those of its structs' members, under any condition."""
     uniforms = " ".join(found["members"] or found["names"] or "" for found in _UNIFORM.finditer(source.code))
     return _names(uniforms), _names(" ".join(_STRUCT.findall(source.code)))
 

@@ -22,7 +22,12 @@ _ELEMENTS = (KeyPoint, Coordinates2D, DetectionWindow, ROI)
 
 
 class Array:
-    """A plain one takes its kind of element from its first use. Reading any of it waits for the GPU."""
+    """A list on the GPU of up to `max_num_values` elements: `KeyPoint`, `Coordinates2D`, `DetectionWindow` or `ROI`.
+
+    A plain `Array` takes its kind of element from its first use. It has `len` and iteration, and reading any of it
+    waits for the GPU. An array that is too small for a function's results keeps the first ones; `overflow` is then
+    true. `GCArray` is another name for it.
+    """
 
     element: Any = None  # one of _ELEMENTS
 
@@ -40,26 +45,29 @@ class Array:
         return (self.element(*record) for record in self.numpy().tolist())
 
     def max_num_values(self) -> int:
+        """Return the capacity."""
         return self._capacity
 
     def num_found(self) -> int:
-        """Those that did not fit included."""
+        """Return the number of elements, including those that did not fit."""
         self._count.allocate_if_new()
         return int(self._count.numpy())
 
     def num_values(self) -> int:
-        """As in ACL, one more than the capacity after an overflow. `len` is what it holds."""
+        """Return the number of elements or, as in ACL, one more than the capacity after an overflow."""
         return min(self.num_found(), self._capacity + 1)
 
     def overflow(self) -> bool:
+        """Return whether some elements did not fit."""
         return self.num_found() > self._capacity
 
     def at(self, index: int) -> Any:
+        """Return the element at `index`."""
         require(require_whole(index, "index") < len(self), f"index {index} is outside an array of {len(self)} values")
         return self.element(*self._records(index, 1)[0].tolist())
 
     def numpy(self) -> np.ndarray:
-        """A record for each element, with its fields by name. It warns if some did not fit."""
+        """Return a structured array of the elements, with their fields by name. Warn if some did not fit."""
         found = self.num_found()
         if found > self._capacity:
             message = f"the array holds only the first {self._capacity:,} of {found:,} values; make it larger"
@@ -67,14 +75,16 @@ class Array:
         return self._records(0, min(found, self._capacity))
 
     def clear(self) -> None:
+        """Make the array empty."""
         self._count.write(0)
 
     def resize(self, count: int) -> None:
+        """Set the number of elements, without changing their values."""
         require(require_whole(count, "count") <= self._capacity, f"the array holds at most {self._capacity} values")
         self._count.write(count)
 
     def push_back(self, value: Any) -> bool:
-        """False if the array is full, which counts as an overflow."""
+        """Append an element. Return False if the array is full, which counts as an overflow."""
         self._hold(type(value))
         count = self.num_found()
         if count < self._capacity:
@@ -109,23 +119,31 @@ class Array:
 
 
 class KeyPointArray(Array):
+    """An `Array` of `KeyPoint`, also named `GCKeyPointArray`."""
+
     element = KeyPoint
 
 
 class Coordinates2DArray(Array):
+    """An `Array` of `Coordinates2D`, also named `GCCoordinates2DArray`."""
+
     element = Coordinates2D
 
 
 class DetectionWindowArray(Array):
+    """An `Array` of `DetectionWindow`, also named `GCDetectionWindowArray`."""
+
     element = DetectionWindow
 
 
 class ROIArray(Array):
+    """An `Array` of `ROI`, also named `GCROIArray`."""
+
     element = ROI
 
 
 def capacity_of(array: Any, element: type, name: str) -> int:
-    """Of an argument that must hold this kind of `element`."""
+    """Check that an argument is an array of this kind of `element`, and return its capacity."""
     require_kind(array, Array, name)._hold(element, name)
     return int(array.max_num_values())
 
@@ -142,7 +160,7 @@ def write_array(b: FunctionBuilder, array: Array, listed: Listed) -> None:
 
 
 def _element_of(values: Any, held: type | None) -> type:
-    """What `values` are, for an array that so far holds `held`. Plain numbers are key points."""
+    """Return the kind of element in `values`, for an array that so far holds `held`. Plain numbers are key points."""
     if isinstance(values, list | tuple) and values and isinstance(values[0], _ELEMENTS):
         return type(values[0])
     if held:
@@ -152,7 +170,7 @@ def _element_of(values: Any, held: type | None) -> type:
 
 
 def _as_rows(values: np.ndarray, element: Any) -> np.ndarray:
-    """(count, fields), in the order of the element's fields. Records give theirs by name."""
+    """Return `values` as (count, fields), in the order of the element's fields. Records give theirs by name."""
     if values.shape == (0,):
         return np.empty((0, len(element._fields)), F32)
     names = values.dtype.names

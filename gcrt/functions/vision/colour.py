@@ -37,9 +37,19 @@ _COLOUR_FORMATS = (Format.U8, *_RGB, *PACKINGS, *_PLANAR)
 
 
 class GCColorConvert(IGCSimpleFunction):
-    """Between any two of grey (U8), RGB, RGBA and the YUV formats. An empty output becomes RGB888."""
+    """A function that converts an image of bytes between any two colour formats.
+
+    The formats are grey (U8), RGB888, RGBA8888, YUYV422, UYVY422, NV12, NV21, IYUV and YUV444. The last four are a
+    `MultiImage`. A grey pixel stays itself. Results are truncated, so with `"bt601"` OpenCV's `cvtColor` from 4:2:0 and
+    4:2:2 is equal or one higher.
+    """
 
     def configure(self, input: Image, output: Image, yuv: str = "bt709-full") -> None:
+        """Set the images.
+
+        An output with no format becomes RGB888. `yuv` is `"bt601"` or `"bt709"`, in the limited range, or either with
+        `"-full"`.
+        """
         b = self._builder()
         require(yuv in YUV_NAMES, f"yuv is {yuv!r}; choose from {', '.join(YUV_NAMES)}")
         picture = _read_planes(b, input)
@@ -69,9 +79,13 @@ class GCColorConvert(IGCSimpleFunction):
 
 
 class GCChannelExtract(IGCSimpleFunction):
-    """One channel, of its own size. C0 to C3 are those of an interleaved image of any type."""
+    """A function that takes one channel of an image, at that channel's own size.
+
+    It takes the formats of `GCColorConvert`, and an interleaved image of any type.
+    """
 
     def configure(self, input: Image, channel: Channel, output: GCTensor) -> None:
+        """Set the images and the channel. `C0` to `C3` count the channels, whatever they mean."""
         b = self._builder()
         format, (first, *_) = _parts(input, "input")
         is_numbered = require_kind(channel, Channel, "channel").name.startswith("C")
@@ -87,11 +101,15 @@ class GCChannelExtract(IGCSimpleFunction):
 
 
 class GCChannelCombine(IGCSimpleFunction):
-    """The inverse of `GCChannelExtract`, from R, G, B and A or from Y, U and V. The fourth may be None or left out."""
+    """A function that makes an image from its channels, as the inverse of `GCChannelExtract`.
+
+    It gives the colour formats of `GCColorConvert`, and an interleaved image of any type.
+    """
 
     def configure(
         self, plane0: GCTensor, plane1: GCTensor, plane2: GCTensor, plane3: Any = None, output: Any = None
     ) -> None:
+        """Set the planes, as R, G, B and A or as Y, U and V, and the output. `plane3` may be None or left out."""
         b = self._builder()
         if output is None:
             plane3, output = None, plane3
@@ -112,7 +130,7 @@ class GCChannelCombine(IGCSimpleFunction):
 
 
 def _require_planes(format: Format, planes: list[Tensor]) -> None:
-    """That they are as many, and as large, as an image of `format` has them."""
+    """Raise unless the planes are as many, and as large, as an image of `format` has them."""
     shift: Shape = (0, 0)
     count = format.channels if format in _RGB else len(planes)
     if format in PACKINGS:
@@ -159,7 +177,7 @@ def _read_planes(b: FunctionBuilder, input: Image) -> Planes:
 
 
 def _size_of(output: GCTensor, size: Shape, is_even: bool) -> Shape:
-    """The output's own, which may differ from `size` by the rounding of a subsampled format."""
+    """Return the output's own size if it differs from `size` only by a subsampled format's rounding, or else `size`."""
     own = output.shape[:2] if output.info().has_shape and len(output.shape) > 1 else size
     rounded = [[round_up(side, 2) for side in each] for each in (own, size)]
     return own if is_even and rounded[0] == rounded[1] else size

@@ -24,7 +24,12 @@ _LEAST_CANDIDATES = 1024
 
 
 class GCCannyEdge(IGCSimpleFunction):
-    """255 on edges, and else 0. It does not blur first. The upper threshold comes before the lower."""
+    """Canny's edge detector, which gives 255 on the edges of a grey U8 image and 0 elsewhere.
+
+    It does not blur first. Unlike in ACL, an ideal step keeps its edge, no weak chain is cut, and magnitudes are
+    rounded as OpenCV's and are 0 beyond the image. With a `REPLICATE` border the result equals that of OpenCV's
+    `Canny`, whose thresholds come in the other order.
+    """
 
     def configure(
         self,
@@ -37,6 +42,11 @@ class GCCannyEdge(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the images and the detector.
+
+        The upper threshold comes first, and each is a number or a `GCTensor`. `gradient_size` is the Sobel window's
+        side: 3, 5 or 7. `norm_type` is 1, or 2 for OpenCV's `L2gradient`.
+        """
         b = self._builder()
         image = read_grey(b, input)
         thresholds = [b.read_setting(lower_thr, "lower_thr", F32), b.read_setting(upper_thr, "upper_thr", F32)]
@@ -54,7 +64,11 @@ class GCCannyEdge(IGCSimpleFunction):
 
 
 class GCFastCorners(IGCSimpleFunction):
-    """FAST-9 corners, row by row. `num_corners` also counts those that do not fit."""
+    """The FAST-9 corner detector, which lists the corners of a grey U8 image row by row.
+
+    Unlike ACL's, it takes every border mode. OpenCV finds the same points, but its suppression drops both corners of a
+    tie.
+    """
 
     def configure(
         self,
@@ -66,6 +80,11 @@ class GCFastCorners(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the image and the detector.
+
+        `threshold` is 1 to 255, as a number or a `GCTensor`. `corners` is an array of `KeyPoint`. `num_corners` is
+        None, or an empty `GCTensor()` for a count that includes corners that did not fit.
+        """
         b = self._builder()
         image = read_grey(b, input)
         least = b.read_setting(threshold, "threshold", F32)
@@ -80,7 +99,10 @@ class GCFastCorners(IGCSimpleFunction):
 
 
 class GCHarrisCorners(IGCSimpleFunction):
-    """Corners at least `min_dist` apart, the strongest first. `run` waits for the count of candidates, to sort them."""
+    """Harris's corner detector, which lists the corners of a grey U8 or float image, the strongest first.
+
+    Its scores are those of OpenCV's `cornerHarris`. At most 131,072 candidates may pass the threshold.
+    """
 
     def configure(
         self,
@@ -95,6 +117,12 @@ class GCHarrisCorners(IGCSimpleFunction):
         constant_border_value: float = 0,
         use_fp16: bool = False,
     ) -> None:
+        """Set the image and the detector.
+
+        Corners score above `threshold` and are at least `min_dist` pixels apart. `sensitivity` is Harris's k. Each of
+        the three is a number or a `GCTensor`. `gradient_size` and `block_size` are 3, 5 or 7. `corners` is an array of
+        `KeyPoint`, and `use_fp16` must stay False.
+        """
         b = self._builder()
         image = read_grey(b, input, types=(*BYTES, *FLOATS))
         require(not use_fp16, "scores are too small for F16; leave use_fp16 out")
@@ -118,9 +146,11 @@ class GCHarrisCorners(IGCSimpleFunction):
 
     @property
     def kernels(self) -> list[GCKernel]:
+        """The kernels that score the pixels, and those that have selected corners so far."""
         return super().kernels + [kernel for each in self._selections.values() for kernel in each.kernels]
 
     def run(self) -> None:
+        """Replace the contents of `corners`. The call waits for the GPU once, to learn how many candidates to sort."""
         super().run()
         count = int(self._count.numpy())
         if count > MAX_BOXES:
@@ -134,7 +164,7 @@ class GCHarrisCorners(IGCSimpleFunction):
 
 
 class _Selection(IGCSimpleFunction):
-    """The second half of `GCHarrisCorners`, for at most so many `candidates`."""
+    """The second half of `GCHarrisCorners`, which picks the corners from a bounded number of `candidates`."""
 
     def configure(self, scores: GCTensor, candidates: int, distance: GCTensor, corners: Array) -> None:
         b = self._builder()
@@ -144,7 +174,10 @@ class _Selection(IGCSimpleFunction):
 
 
 class GCOpticalFlow(IGCSimpleFunction):
-    """Lucas-Kanade. `new_points` has each of `old_points` in its new place, with `tracking_status` 0 if it is lost."""
+    """Lucas-Kanade optical flow, which follows points from one pyramid of grey U8 images to another.
+
+    Unlike in ACL, results lie between pixels. They are within 0.002 pixel of OpenCV's `calcOpticalFlowPyrLK`.
+    """
 
     def configure(
         self,
@@ -161,6 +194,14 @@ class GCOpticalFlow(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the pyramids, the arrays of `KeyPoint` and the search.
+
+        `new_points` gets each of `old_points` in its new place, with `tracking_status` 0 if it is lost. A point whose
+        status is 0 already is not followed. With `use_initial_estimate`, the search starts at `new_points_estimates`.
+
+        As `termination` says, the search ends after `num_iterations` steps (at most 1,000), or once a step's squared
+        length is within `epsilon`, which is thus the square of OpenCV's. `window_dimension` is 3 to 41 pixels.
+        """
         b = self._builder()
         old = _read_levels(b, old_pyramid, "old_pyramid")
         new = _read_levels(b, new_pyramid, "new_pyramid")
@@ -194,7 +235,7 @@ class GCOpticalFlow(IGCSimpleFunction):
 
 
 def _read_levels(b: FunctionBuilder, pyramid: Pyramid, name: str) -> list[Tensor]:
-    """Each is (H, W)."""
+    """Return a pyramid's levels, each of shape (height, width)."""
     levels = require_kind(pyramid, Pyramid, name).tensors()
     return [b.squeeze(read_grey(b, level, f"level {index} of {name}"), [2]) for index, level in enumerate(levels)]
 
@@ -205,5 +246,5 @@ def _window_size(size: int, name: str) -> int:
 
 
 def _rim(border_mode: BorderMode, reach: int) -> int:
-    """Nothing is found where it would depend on an undefined border."""
+    """Return the width of the rim in which nothing is found, because it would depend on an undefined border."""
     return reach if border_mode is BorderMode.UNDEFINED else 0

@@ -23,12 +23,18 @@ MAX_SIDE = 15  # of a window, so that no sum of bytes times 16-bit weights passe
 
 
 class _FixedFilter(IGCSimpleFunction):
+    """The base of the filters that have no setting but their border."""
+
     def _filtered(self, b: FunctionBuilder, image: Tensor, fill: Fill) -> Tensor:
         raise NotImplementedError
 
     def configure(
         self, input: GCTensor, output: GCTensor, border_mode: BorderMode, constant_border_value: float = 0
     ) -> None:
+        """Set the images, which are U8, S16, U16 or float, and what lies beyond their edges.
+
+        Each channel is filtered on its own.
+        """
         b = self._builder()
         image = read_image(b, input)
         write_image(b, output, input, self._filtered(b, image, fill_of(input, border_mode, constant_border_value)))
@@ -36,39 +42,64 @@ class _FixedFilter(IGCSimpleFunction):
 
 
 class GCBox3x3(_FixedFilter):
+    """A filter that takes the mean of each 3×3 window, in U8, S16, U16 or float images.
+
+    Integers are truncated, so OpenCV's `blur` is equal or one higher.
+    """
+
     def _filtered(self, b: FunctionBuilder, image: Tensor, fill: Fill) -> Tensor:
         return filters.smooth(b, image, filters.BOX, fill)
 
 
 class GCGaussian3x3(_FixedFilter):
+    """A blur with the weights (1, 2, 1) along both axes, for U8, S16, U16 or float images.
+
+    Integers are truncated, so OpenCV's `GaussianBlur` is equal or one higher.
+    """
+
     def _filtered(self, b: FunctionBuilder, image: Tensor, fill: Fill) -> Tensor:
         return filters.smooth(b, image, filters.BINOMIAL[3], fill)
 
 
 class GCGaussian5x5(_FixedFilter):
+    """A blur with the weights (1, 4, 6, 4, 1) along both axes, for U8, S16, U16 or float images.
+
+    Integers are truncated, so OpenCV's `GaussianBlur` is equal or one higher.
+    """
+
     def _filtered(self, b: FunctionBuilder, image: Tensor, fill: Fill) -> Tensor:
         return filters.smooth(b, image, filters.BINOMIAL[5], fill)
 
 
 class GCMedian3x3(_FixedFilter):
+    """A filter that takes the median of each 3×3 window, as OpenCV does, in U8, S16, U16 or float images."""
+
     def _filtered(self, b: FunctionBuilder, image: Tensor, fill: Fill) -> Tensor:
         return filters.rank(b, image, "median", (3, 3), fill)
 
 
 class GCDilate(_FixedFilter):
+    """A filter that takes the maximum of each 3×3 window, as OpenCV does, in U8, S16, U16 or float images."""
+
     def _filtered(self, b: FunctionBuilder, image: Tensor, fill: Fill) -> Tensor:
         return filters.rank(b, image, "max", (3, 3), fill)
 
 
 class GCErode(_FixedFilter):
+    """A filter that takes the minimum of each 3×3 window, as OpenCV does, in U8, S16, U16 or float images."""
+
     def _filtered(self, b: FunctionBuilder, image: Tensor, fill: Fill) -> Tensor:
         return filters.rank(b, image, "min", (3, 3), fill)
 
 
 class GCNonMaximaSuppression3x3(IGCSimpleFunction):
-    """Keeps each local maximum, and zeroes the rest. In every border mode, 0 lies beyond the edges."""
+    """A filter that keeps each pixel that is the maximum of its 3×3 window, and zeroes the rest.
+
+    It takes U8, S16, U16 and float images. Of equal neighbours, the last stays.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor, border_mode: BorderMode) -> None:
+        """Set the images. In every border mode, 0 lies beyond the edges."""
         b = self._builder()
         require_kind(border_mode, BorderMode, "border_mode")
         write_image(b, output, input, filters.peaks(b, read_image(b, input)))
@@ -76,7 +107,11 @@ class GCNonMaximaSuppression3x3(IGCSimpleFunction):
 
 
 class GCNonLinearFilter(IGCSimpleFunction):
-    """The median, minimum or maximum of a pattern's cells. Those of OTHER are where `mask` is not 0."""
+    """A filter that takes the median, minimum or maximum of some cells of each window.
+
+    It takes U8, S16, U16 and float images. Unlike in ACL, `MatrixPattern.OTHER` runs. `DISK` is not OpenCV's
+    `MORPH_ELLIPSE`.
+    """
 
     def configure(
         self,
@@ -89,6 +124,11 @@ class GCNonLinearFilter(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the images and the filter.
+
+        `mask_size` is the window's side, at most 15. `mask` is read only for the pattern `OTHER`, whose cells are where
+        it is not 0. It holds `mask_size` squared numbers, or is a `GCTensor` of them.
+        """
         b = self._builder()
         image = read_image(b, input)
         kinds: list[filters.Rank] = ["median", "min", "max"]
@@ -105,7 +145,11 @@ class GCNonLinearFilter(IGCSimpleFunction):
 
 
 class GCConvolutionRectangle(IGCSimpleFunction):
-    """The sum under the matrix `conv`, over `scale`. Bytes give U8, S16 or S32, truncated and saturated."""
+    """A filter that divides the weighted sum of each window by a scale.
+
+    A U8 image takes 16-bit weights, and gives U8, or S16 or S32 if the output says so. Such results are truncated and
+    saturated, and are within 1 of OpenCV's `filter2D`. A float image takes float weights, and keeps its type.
+    """
 
     def configure(
         self,
@@ -118,10 +162,18 @@ class GCConvolutionRectangle(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the images and the weights `conv`, which have `rows` (the height) times `cols` numbers, at most 15 each
+        way.
+
+        A `scale` of 0 stands for the magnitude of the weights' sum, or at least 1. `conv` and `scale` may be
+        `GCTensor`s.
+        """
         _convolve(self, input, output, conv, _window(rows, cols), scale, border_mode, constant_border_value)
 
 
 class _SquareConvolution(IGCSimpleFunction):
+    """The base of the filters that are a `GCConvolutionRectangle` of a fixed side."""
+
     _side: int
 
     def configure(
@@ -133,27 +185,36 @@ class _SquareConvolution(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the images, the weights `conv` and the divisor `scale`, as for `GCConvolutionRectangle`."""
         _convolve(self, input, output, conv, (self._side, self._side), scale, border_mode, constant_border_value)
 
 
 class GCConvolution3x3(_SquareConvolution):
+    """A `GCConvolutionRectangle` with 3×3 weights, for U8 and float images."""
+
     _side = 3
 
 
 class GCConvolution5x5(_SquareConvolution):
+    """A `GCConvolutionRectangle` with 5×5 weights, for U8 and float images."""
+
     _side = 5
 
 
 class GCConvolution7x7(_SquareConvolution):
+    """A `GCConvolutionRectangle` with 7×7 weights, for U8 and float images."""
+
     _side = 7
 
 
 class GCConvolution9x9(_SquareConvolution):
+    """A `GCConvolutionRectangle` with 9×9 weights, for U8 and float images."""
+
     _side = 9
 
 
 class _Gradients(IGCSimpleFunction):
-    """Positive where brightness rises rightwards or downwards. Either output may be None."""
+    """The base of the filters that give an image's slopes along x and y."""
 
     _along_x: np.ndarray
 
@@ -165,6 +226,11 @@ class _Gradients(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the images.
+
+        Either output may be None. A slope is positive where brightness rises rightwards or downwards. Floats keep their
+        type. Integers give S16, or S32 where they need it or the output says so.
+        """
         b = self._builder()
         image = read_image(b, input)
         require(output_x is not None or output_y is not None, "both outputs are None; give at least one")
@@ -182,22 +248,32 @@ class _Gradients(IGCSimpleFunction):
 
 
 class GCDerivative(_Gradients):
+    """A filter that gives slopes by the weights (-1, 0, 1), for U8, S16, U16 or float images."""
+
     _along_x = filters.DERIVATIVE
 
 
 class GCSobel3x3(_Gradients):
+    """A filter that gives the slopes of OpenCV's 3×3 `Sobel`, for U8, S16, U16 or float images."""
+
     _along_x = filters.SOBEL[3]
 
 
 class GCSobel5x5(_Gradients):
+    """A filter that gives the slopes of OpenCV's 5×5 `Sobel`, for U8, S16, U16 or float images."""
+
     _along_x = filters.SOBEL[5]
 
 
 class GCSobel7x7(_Gradients):
+    """A filter that gives the slopes of OpenCV's 7×7 `Sobel`, for U8, S16, U16 or float images."""
+
     _along_x = filters.SOBEL[7]
 
 
 class GCScharr3x3(_Gradients):
+    """A filter that gives the slopes of OpenCV's `Scharr`, for U8, S16, U16 or float images."""
+
     _along_x = filters.SCHARR
 
 
@@ -208,7 +284,7 @@ def _window(rows: int, columns: int) -> Shape:
 
 
 def _cells(pattern: MatrixPattern, size: int) -> Tensor | None:
-    """None stands for all."""
+    """Return which cells of a window belong to the pattern, or None if all do."""
     y, x = np.indices((size, size)) - size // 2
     is_in_disk = y * y + x * x <= (size / 2) ** 2
     cells = {MatrixPattern.CROSS: x * y == 0, MatrixPattern.DISK: is_in_disk}.get(pattern)

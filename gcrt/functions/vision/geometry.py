@@ -20,7 +20,7 @@ from .images import fill_of, read_grey, read_image, write_image
 
 
 class _MatrixWarp(IGCSimpleFunction):
-    """`matrix` lists its columns in turn. An output with no shape takes the input's."""
+    """The base of the warps whose matrix maps each output pixel to its position in the input."""
 
     _rows: int
 
@@ -33,6 +33,12 @@ class _MatrixWarp(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the images and the warp. An output with no shape takes the input's.
+
+        `matrix` is numbers or a `GCTensor`, column by column: pass `matrix.T.ravel()` of OpenCV's matrix for
+        `WARP_INVERSE_MAP`, or a 2×3 matrix as it is. `policy` is `BILINEAR` or `NEAREST_NEIGHBOR`, which takes the
+        floor of a position where OpenCV rounds.
+        """
         b = self._builder()
         image = read_image(b, input)
         numbers = b.read_setting(matrix, "matrix", F32, size=None)
@@ -51,15 +57,22 @@ class _MatrixWarp(IGCSimpleFunction):
 
 
 class GCWarpAffine(_MatrixWarp):
+    """A function that warps a U8, S16, U16 or float image by a 2×3 matrix, from output pixels to input positions."""
+
     _rows = 2
 
 
 class GCWarpPerspective(_MatrixWarp):
+    """A function that warps a U8, S16, U16 or float image by a 3×3 matrix, from output pixels to input positions.
+
+    A pixel whose divisor is zero gets the border.
+    """
+
     _rows = 3
 
 
 class GCRemap(IGCSimpleFunction):
-    """Each output pixel comes from the position that the two maps give."""
+    """A function that takes each output pixel from the position that two maps give, in a U8, S16, U16 or float image."""
 
     def configure(
         self,
@@ -71,6 +84,10 @@ class GCRemap(IGCSimpleFunction):
         border_mode: BorderMode,
         constant_border_value: float = 0,
     ) -> None:
+        """Set the images and the maps, which are F32 of the output's height and width.
+
+        `policy` is `BILINEAR` or `NEAREST_NEIGHBOR`, which takes the floor of a position where OpenCV rounds.
+        """
         b = self._builder()
         image = read_image(b, input)
         x, y = (read_grey(b, tensor, name, [DataType.F32]) for tensor, name in ((map_x, "map_x"), (map_y, "map_y")))
@@ -82,11 +99,16 @@ class GCRemap(IGCSimpleFunction):
 
 
 class GCGaussianPyramidHalf(IGCSimpleFunction):
-    """Level 0 is the input. Each further one is every other pixel of the `GCGaussian5x5` of the one before."""
+    """A function that fills a `Pyramid` from a U8, S16, U16 or float image.
+
+    Level 0 is the input. Each further level is every other pixel of the `GCGaussian5x5` of the one before. It keeps the
+    last row and column, so OpenCV's `pyrDown` keeps other pixels along an even side.
+    """
 
     def configure(
         self, input: GCTensor, pyramid: Pyramid, border_mode: BorderMode, constant_border_value: float = 0
     ) -> None:
+        """Set the image and the pyramid, whose `init` has been called."""
         b = self._builder()
         image = read_image(b, input)
         fill = fill_of(input, border_mode, constant_border_value)

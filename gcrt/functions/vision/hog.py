@@ -23,11 +23,16 @@ _NORMS: dict[HOGNormType, layers.Norm] = {
 
 
 class GCHOGDescriptor(IGCSimpleFunction):
-    """From grey bytes to F32 (rows of blocks, columns, channels). Channels run by cell row, cell column and bin."""
+    """A function that computes the histograms of oriented gradients of a grey U8 image.
+
+    The result is F32 of shape (rows of blocks, columns of blocks, channels). The channels run by cell row, cell column
+    and bin. The maths is ACL's, so the SVM weights of OpenCV's detector do not carry over.
+    """
 
     def configure(
         self, input: GCTensor, output: GCTensor, hog: HOG, border_mode: BorderMode, constant_border_value: float = 0
     ) -> None:
+        """Set the tensors, and the `hog` whose `HOGInfo` describes the cells and blocks."""
         b = self._builder()
         image = read_grey(b, input)
         info = require_kind(hog, HOG, "hog").info()
@@ -44,7 +49,11 @@ class GCHOGDescriptor(IGCSimpleFunction):
 
 
 class GCHOGDetector(IGCSimpleFunction):
-    """Appends each window of a descriptor that scores above `threshold`, row by row. The caller clears the array."""
+    """A function that scores each window of a `GCHOGDescriptor`'s F32 result with a linear SVM.
+
+    It appends the windows that score above a threshold to an array, row by row, so clear the array between images.
+    Unlike in ACL, the last windows are scored too.
+    """
 
     def configure(
         self,
@@ -55,6 +64,11 @@ class GCHOGDetector(IGCSimpleFunction):
         threshold: Setting = 0.0,
         idx_class: int = 0,
     ) -> None:
+        """Set the descriptor, the model and the array of `DetectionWindow`.
+
+        `detection_window_stride` is (x, y) in pixels, and a multiple of the block stride. `threshold` is a number or a
+        `GCTensor`. Each detection gets the label `idx_class`.
+        """
         b = self._builder()
         blocks = b.read(input, "input", [DataType.F32]).tensor
         info = require_kind(hog, HOG, "hog").info()

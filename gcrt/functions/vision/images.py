@@ -22,14 +22,14 @@ _MAX_CHANNELS = 4
 def read_image(
     b: FunctionBuilder, tensor: GCTensor, name: str = "input", types: Collection[DataType] = PIXELS
 ) -> Tensor:
-    """One whose channels mean the same in every pixel."""
+    """Read an image whose channels mean the same in every pixel, which rules out packed YUV."""
     image = read_samples(b, tensor, name, types)
     require_unpacked(tensor.info(), name)
     return image
 
 
 def read_samples(b: FunctionBuilder, tensor: GCTensor, name: str, types: Collection[DataType]) -> Tensor:
-    """An image as it is stored, which may be packed YUV."""
+    """Read an image as it is stored, which may be packed YUV."""
     values = b.read(tensor, name, types).tensor
     shape = at_least(2, values.shape)
     require(
@@ -49,7 +49,7 @@ def read_grey(b: FunctionBuilder, tensor: GCTensor, name: str = "input", types: 
 def write_image(
     b: FunctionBuilder, output: GCTensor, like: GCTensor, image: Tensor, data_type: DataType | None = None
 ) -> None:
-    """The output has an axis for channels if `like` has one."""
+    """Make `image` the value of `output`, which has an axis for channels if `like` has one."""
     result = result_info(output, like.info(), data_type)
     if result.data_type() is like.info().data_type() and like.info().num_channels() > 1:
         result.set_format(like.info().format())
@@ -63,13 +63,13 @@ def chosen_type(output: GCTensor, choices: Collection[DataType]) -> DataType:
 
 
 def fill_of(input: GCTensor, border_mode: BorderMode, constant_border_value: float) -> Fill:
-    """An UNDEFINED border repeats the edge too, as that costs nothing."""
+    """Return the value beyond the edges, or None to repeat them. An UNDEFINED border repeats them, as that is free."""
     value = border_value(constant_border_value, input.info())
     return value if require_kind(border_mode, BorderMode, "border_mode") is BorderMode.CONSTANT else None
 
 
 def write_numbers(b: FunctionBuilder, output: GCTensor | None, values: Tensor) -> None:
-    """For a result that ACL gives through a pointer, which may be null."""
+    """Write a result that ACL gives through a pointer, unless `output` is None."""
     if output is not None:
         data_type = DataType.F32 if values.dtype.kind == "f" else chosen_type(output, [DataType.S32, DataType.U32])
         b.write(output, result_info(output, TensorInfo(), data_type), values)

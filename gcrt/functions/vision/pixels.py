@@ -28,11 +28,15 @@ _WHOLE = (*INTEGERS, DataType.U32)
 
 
 class GCMagnitude(IGCSimpleFunction):
-    """The length of (input1, input2). Integers are rounded and saturate."""
+    """A function that gives the length of each vector (input1, input2), in S16, S32 or float.
+
+    Integers are rounded and saturate; unlike in ACL, S32 does not wrap. Lengths above 2²⁶ have float32's precision.
+    """
 
     def configure(
         self, input1: GCTensor, input2: GCTensor, output: GCTensor, mag_type: MagnitudeType = MagnitudeType.L2NORM
     ) -> None:
+        """Set the tensors, which have one type, and the norm."""
         b = self._builder()
         x = b.read(input1, "input1", _GRADIENTS).tensor
         y = b.read(input2, "input2", [input1.info().data_type()]).tensor
@@ -43,11 +47,12 @@ class GCMagnitude(IGCSimpleFunction):
 
 
 class GCPhase(IGCSimpleFunction):
-    """The angle of (input1, input2) as U8: in 256ths of a turn if SIGNED, and else in degrees up to 180."""
+    """A function that gives the angle of each vector (input1, input2) as U8, from S16, S32 or float."""
 
     def configure(
         self, input1: GCTensor, input2: GCTensor, output: GCTensor, phase_type: PhaseType = PhaseType.SIGNED
     ) -> None:
+        """Set the tensors. A `SIGNED` angle is in 256ths of a turn, and an `UNSIGNED` one in degrees up to 180."""
         b = self._builder()
         x = b.read(input1, "input1", _GRADIENTS).tensor
         y = b.read(input2, "input2", [input1.info().data_type()]).tensor
@@ -58,9 +63,13 @@ class GCPhase(IGCSimpleFunction):
 
 
 class GCThreshold(IGCSimpleFunction):
-    """Takes a `ThresholdKernelInfo`, or its five values."""
+    """A function that gives one of two values for each element of a U8, S16, U16 or float tensor.
+
+    Its results equal those of OpenCV's `threshold` and `inRange`.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor, *info: Any, **named: Any) -> None:
+        """Set the tensors, and a `ThresholdKernelInfo` or the five arguments of one."""
         b = self._builder()
         x = b.read(input, "input", PIXELS).tensor
         given = [*info, *named.values()]
@@ -80,9 +89,13 @@ class GCThreshold(IGCSimpleFunction):
 
 
 class GCTableLookup(IGCSimpleFunction):
-    """output = lut[input], counted from the middle for S16. An index outside the table leaves its output as it was."""
+    """A function that computes `output = lut[input]` for U8 or S16, as OpenCV's `LUT` does.
+
+    An S16 index counts from the table's middle. An index outside the table leaves its output as it was.
+    """
 
     def configure(self, input: GCTensor, lut: Any, output: GCTensor) -> None:
+        """Set the tensors and the table, which is a `Lut`, another `GCTensor` or a list of numbers."""
         b = self._builder()
         x = b.read(input, "input", (DataType.U8, DataType.S16)).tensor
         table = b.read_setting(lut, "lut", x.dtype, size=None)
@@ -106,9 +119,17 @@ class GCTableLookup(IGCSimpleFunction):
 
 
 class GCDepthConvertLayer(IGCSimpleFunction):
-    """To the output's type. Integers shift left into a wider type and else right; floats round and saturate."""
+    """A function that converts a tensor between any two of U8, S8, U16, S16, U32, S32, F16 and F32.
+
+    A float becomes the nearest integer, with ties away from zero, and saturates. NaN gives 0.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor, policy: ConvertPolicy, shift: int = 0) -> None:
+        """Set the tensors.
+
+        The output must already have its type. Between integers, values are shifted by `shift` bits (at most 30), left
+        into a wider type and otherwise right, and then wrap or saturate as `policy` says.
+        """
         b = self._builder()
         x = b.read(input, "input", (*_WHOLE, *FLOATS)).tensor
         data_type = type_of(output)
@@ -132,9 +153,12 @@ class GCDepthConvertLayer(IGCSimpleFunction):
 
 
 class _Bitwise(IGCSimpleFunction):
+    """The base of the bitwise functions of two tensors."""
+
     _operation: Operation
 
     def configure(self, input1: GCTensor, input2: GCTensor, output: GCTensor) -> None:
+        """Set the tensors, which have one integer type. The inputs broadcast against each other."""
         b = self._builder()
         x = b.read(input1, "input1", _WHOLE).tensor
         y = b.read(input2, "input2", [input1.info().data_type()]).tensor
@@ -143,19 +167,28 @@ class _Bitwise(IGCSimpleFunction):
 
 
 class GCBitwiseAnd(_Bitwise):
+    """A function that computes `output = input1 & input2` on integers of any width."""
+
     _operation = "and"
 
 
 class GCBitwiseOr(_Bitwise):
+    """A function that computes `output = input1 | input2` on integers of any width."""
+
     _operation = "or"
 
 
 class GCBitwiseXor(_Bitwise):
+    """A function that computes `output = input1 ^ input2` on integers of any width."""
+
     _operation = "xor"
 
 
 class GCBitwiseNot(IGCSimpleFunction):
+    """A function that computes `output = ~input` on integers of any width."""
+
     def configure(self, input: GCTensor, output: GCTensor) -> None:
+        """Set the tensors."""
         b = self._builder()
         x = b.read(input, "input", _WHOLE).tensor
         b.write(output, result_info(output, input.info()), b.map(lambda x: x.apply("xor", -1), x))
@@ -163,7 +196,7 @@ class GCBitwiseNot(IGCSimpleFunction):
 
 
 class _Accumulator(IGCSimpleFunction):
-    """`accum` starts at 0 unless it has been written. It is a float, or else of the function's own integer type."""
+    """The base of the functions that update a tensor `accum`, which is float or of the function's own integer type."""
 
     def _accumulate(
         self, input: GCTensor, accum: GCTensor, whole: DataType, formula: Callable[..., Formula], **settings: Any
@@ -186,16 +219,21 @@ class _Accumulator(IGCSimpleFunction):
 
 
 class GCAccumulate(_Accumulator):
-    """accum += input. S16 saturates."""
+    """A function that computes `accum += input` for a U8 or float input. `accum` is float, or S16, which saturates."""
 
     def configure(self, input: GCTensor, accum: GCTensor) -> None:
+        """Set the tensors. `accum` starts at 0 unless it has been written."""
         self._accumulate(input, accum, DataType.S16, lambda total, x: total.cast(F32) + x.cast(F32))
 
 
 class GCAccumulateWeighted(_Accumulator):
-    """accum = (1 - alpha) * accum + alpha * input. U8 is truncated."""
+    """A function that computes `accum = (1 - alpha) * accum + alpha * input` for a U8 or float input.
+
+    `accum` is float or U8. U8 is truncated, so OpenCV's `addWeighted` is equal or one higher.
+    """
 
     def configure(self, input: GCTensor, alpha: Setting, accum: GCTensor) -> None:
+        """Set the tensors, and `alpha` from 0 to 1 as a number or a `GCTensor`. `accum` starts at 0 unless written."""
         require(not isinstance(alpha, numbers.Real) or 0 <= float(alpha) <= 1, f"alpha is {alpha}; give 0 to 1")
 
         def blend(mean: Formula, x: Formula, alpha: Formula) -> Formula:
@@ -205,9 +243,14 @@ class GCAccumulateWeighted(_Accumulator):
 
 
 class GCAccumulateSquared(_Accumulator):
-    """accum += input * input / 2^shift. For S16 the quotient is truncated, and the sum saturates."""
+    """A function that computes `accum += input * input / 2**shift` for a U8 or float input.
+
+    `accum` is float or S16. For S16 the quotient is truncated and the sum saturates. Unlike in ACL, a negative total
+    stays negative.
+    """
 
     def configure(self, input: GCTensor, shift: int, accum: GCTensor) -> None:
+        """Set the tensors, and `shift` from 0 to 15. `accum` starts at 0 unless it has been written."""
         require(require_whole(shift, "shift") <= 15, f"shift is {shift}; it can be at most 15")
 
         def add_square(total: Formula, x: Formula, factor: Formula) -> Formula:

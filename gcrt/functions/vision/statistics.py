@@ -15,7 +15,10 @@ from .images import BYTES, PIXELS, chosen_type, read_grey, read_image, write_ima
 
 
 class GCHistogram(IGCSimpleFunction):
+    """A function that counts the values of a grey U8 image, as OpenCV's `calcHist` does."""
+
     def configure(self, input: GCTensor, output: Distribution1D) -> None:
+        """Set the image and the `Distribution1D`, which describes the bins and receives the counts."""
         b = self._builder()
         image = read_grey(b, input)
         require_kind(output, Distribution1D, "output")
@@ -26,18 +29,26 @@ class GCHistogram(IGCSimpleFunction):
 
 
 class GCEqualizeHistogram(IGCSimpleFunction):
-    """Each channel on its own. A flat image stays as it is."""
+    """A function that spreads the values of a U8 image evenly, in each channel on its own.
+
+    A flat image stays as it is. The result equals OpenCV's but for ties.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor) -> None:
+        """Set the images."""
         b = self._builder()
         write_image(b, output, input, statistics.equalize(b, read_image(b, input, types=BYTES)))
         self._configure(b)
 
 
 class GCIntegralImage(IGCSimpleFunction):
-    """The sum of each pixel and all above it and to its left. Bytes give U32, which wraps, and floats F32."""
+    """A function that sums each pixel with all that lie above it and to its left.
+
+    U8 gives U32, which wraps, and float gives F32. The result is OpenCV's `integral` without its first row and column.
+    """
 
     def configure(self, input: GCTensor, output: GCTensor) -> None:
+        """Set the images."""
         b = self._builder()
         image = read_image(b, input, types=(*BYTES, *FLOATS))
         data_type = DataType.F32 if image.dtype == F32 else chosen_type(output, [DataType.U32, DataType.S32])
@@ -46,9 +57,14 @@ class GCIntegralImage(IGCSimpleFunction):
 
 
 class GCMeanStdDev(IGCSimpleFunction):
-    """Each result is one F32 number, or one for each channel."""
+    """A function that gives the mean and the standard deviation of a U8, S16, U16 or float image, as OpenCV does.
+
+    Each result is one F32 number, or one for each channel. Unlike in ACL, a small deviation stays accurate beside a
+    large mean.
+    """
 
     def configure(self, input: GCTensor, mean: GCTensor, stddev: GCTensor | None = None) -> None:
+        """Set the image, and an empty `GCTensor()` for each result. `stddev` may be None."""
         b = self._builder()
         image = read_image(b, input)
         for output, values in zip((mean, stddev), statistics.mean_and_deviation(b, image)):
@@ -57,7 +73,10 @@ class GCMeanStdDev(IGCSimpleFunction):
 
 
 class GCMinMaxLocation(IGCSimpleFunction):
-    """The extremes as S32 or F32, every place that has each, row by row, and how many those are."""
+    """A function that finds the extremes of an image of one channel, in U8, S16, U16, S32 or float.
+
+    It lists every place that has an extreme, row by row, where OpenCV's `minMaxLoc` gives only the first.
+    """
 
     def configure(
         self,
@@ -69,6 +88,11 @@ class GCMinMaxLocation(IGCSimpleFunction):
         min_count: GCTensor | None = None,
         max_count: GCTensor | None = None,
     ) -> None:
+        """Set the image and the results.
+
+        `min` and `max` are empty `GCTensor()`s, which become S32 or F32. The optional `min_loc` and `max_loc` are
+        arrays of `Coordinates2D`, and `min_count` and `max_count` are tensors for the number of places.
+        """
         b = self._builder()
         image = b.squeeze(read_grey(b, input, types=(*PIXELS, DataType.S32)), [2])
 

@@ -43,11 +43,16 @@ _KINDS: dict[ReductionOperation, ReduceKind] = {
 
 
 class GCReductionOperation(IGCSimpleFunction):
-    """Along ACL's `axis`, where 0 is NumPy's last. The type is kept, but an index is S32, of the first extreme."""
+    """A function that reduces one axis of a float, S32 or quantized tensor.
+
+    Any axis and any `ReductionOperation` run. The result has the input's type, except that an index is S32, and is that
+    of the first extreme.
+    """
 
     def configure(
         self, input: GCTensor, output: GCTensor, axis: int, op: ReductionOperation, keep_dims: bool = True
     ) -> None:
+        """Set the tensors and the reduction. `axis` 0 is NumPy's last. With `keep_dims`, it stays with size 1."""
         b = self._builder()
         x = b.read(input, "input", (*REALS, DataType.S32))
         shape = at_least(rank_with_axis(axis, x.tensor.rank), x.tensor.shape)
@@ -73,9 +78,10 @@ class GCReductionOperation(IGCSimpleFunction):
 
 
 class GCReshapeLayer(IGCSimpleFunction):
-    """The same elements in the same order, in the shape that `output` already has."""
+    """A function that copies the elements of a tensor of any type, in their order, into another shape."""
 
     def configure(self, input: GCTensor, output: GCTensor) -> None:
+        """Set the tensors. The output must already have the new shape."""
         b = self._builder()
         x = b.read(input, "input").tensor
         result = result_info(output, input.info())
@@ -86,12 +92,18 @@ class GCReshapeLayer(IGCSimpleFunction):
 
 
 class GCROIPoolingLayer(IGCSimpleFunction):
-    """The maximum of each bin of each region: (N, C, H, W) to (regions, C, pooled_height, pooled_width).
+    """A function that cuts regions of float feature maps into bins, and takes the maximum of each bin.
 
-    `rois` is (regions, 5), each an image's index and x1, y1, x2, y2; or an `Array` of `ROI`, as long as it is now.
+    (N, C, H, W) becomes (regions, C, pooled_height, pooled_width). Unlike in ACL, NHWC runs too, and a bin has at least
+    one pixel.
     """
 
     def configure(self, input: GCTensor, rois: Any, output: GCTensor, pool_info: ROIPoolingLayerInfo) -> None:
+        """Set the tensors and the bins.
+
+        `rois` is a tensor (regions, 5), whose rows hold an image's index and x1, y1, x2, y2. It may also be an `Array`
+        of `ROI`, which then counts with the length that it has now.
+        """
         b = self._builder()
         x = b.read(input, "input", FLOATS).tensor
         info = require_kind(pool_info, ROIPoolingLayerInfo, "pool_info")
@@ -115,7 +127,7 @@ def _square(x: Formula) -> Formula:
 
 
 def _regions(b: FunctionBuilder, rois: Any) -> list[Tensor]:
-    """Their images (R, 1), first corners (R, 2) and sizes (R, 2)."""
+    """Return the regions' images (R, 1), first corners (R, 2) and sizes (R, 2)."""
     if isinstance(rois, Array):
         rows = b.slice(read_array(b, rois, ROI, "rois").rows, {0: slice(len(rois))})
         corners, sizes, images = b.split(rows, 1, [2, 2, 1])

@@ -17,7 +17,11 @@ NodeFunction = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
 
 
 class Target(Enum):
-    """ACL's NEON and CL have no backend until a user registers one."""
+    """The device for which a `Stream` is finalized.
+
+    `GC` is the GPU and the default, and `REFERENCE` is NumPy. ACL's `NEON` and `CL` have no backend until a user
+    registers one.
+    """
 
     UNSPECIFIED = 0
     NEON = 1
@@ -27,28 +31,34 @@ class Target(Enum):
 
 
 class IDeviceBackend(ABC):
-    """A backend needs only `configure_node`. One that compiles whole graphs overrides `compile` too."""
+    """The base of whatever runs a graph for a target.
+
+    A backend needs only `configure_node`. One that takes whole graphs overrides `compile` too.
+    """
 
     def is_backend_supported(self) -> bool:
+        """Return whether the backend can run on this machine. If not, `finalize` raises a `DeviceError`."""
         return True
 
     def initialize_backend(self) -> None:
-        """Called before each graph is compiled."""
+        """Get ready. A stream calls this before each graph is compiled."""
         return
 
     def validate_node(self, node: Node) -> Status:
+        """Return a `Status` that says whether the backend can run `node`."""
         return Status()
 
     @abstractmethod
     def configure_node(self, node: Node) -> NodeFunction:
-        """A function from the arrays of the node's inputs to those of its outputs."""
+        """Return a function from the arrays of the node's inputs to those of its outputs."""
 
     def compile(self, graph: Graph, config: GraphConfig) -> Executable:
+        """Return an `Executable` for `graph`, which by default runs the functions of `configure_node` in turn."""
         return NodeByNode(graph, self)
 
 
 class NodeByNode(Executable):
-    """Runs the graph as it was written, with host arrays between the nodes."""
+    """An executable that runs the graph as it was written, with host arrays between the nodes."""
 
     def __init__(self, graph: Graph, backend: IDeviceBackend) -> None:
         self.graph = graph

@@ -10,8 +10,10 @@ from ...compiler.graph import Graph
 
 
 class Executable(ABC):
-    graph: Graph  # as it runs, after the backend's passes
+    """A graph that a backend has compiled. Its `graph` is the one that runs, after the backend's passes."""
+
+    graph: Graph
 
     @abstractmethod
     def run(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        """`inputs` have the graph's shapes and types. The results are new arrays."""
+        """Return the outputs as new arrays. `inputs` have the graph's shapes and types."""

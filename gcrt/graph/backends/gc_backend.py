@@ -44,10 +44,16 @@ class GCExecutable(Plan, Executable):
 
 
 class GCDeviceBackend(IDeviceBackend):
+    """The backend of `Target.GC`, which runs graphs on the GPU.
+
+    For another device or profile, register one with the `scheduler` of a `GCRuntimeContext`.
+    """
+
     def __init__(self, scheduler: GCScheduler | None = None) -> None:
         self.scheduler = scheduler or GCScheduler.get()
 
     def is_backend_supported(self) -> bool:
+        """Return whether the device opens."""
         try:
             self.scheduler.default_init()
         except DeviceError:
@@ -55,20 +61,23 @@ class GCDeviceBackend(IDeviceBackend):
         return True
 
     def initialize_backend(self) -> None:
+        """Open the device."""
         self.scheduler.default_init()
 
     def backend_allocator(self) -> GCBufferAllocator:
+        """Return an allocator of buffers on this backend's device."""
         return GCBufferAllocator(self.scheduler)
 
     def create_memory_manager(self) -> MemoryManagerOnDemand:
-        """For GC functions that run beside a graph. The graph's own memory is planned by offset."""
+        """Return a new manager for functions that run beside a graph. The graph plans its own memory."""
         return MemoryManagerOnDemand()
 
     def create_tensor(self, tensor: Tensor) -> GCTensor:
-        """A device tensor that can feed the graph's input `tensor`."""
+        """Return a zeroed tensor on the device that can feed the graph's input `tensor`."""
         return GCTensor.from_numpy(np.zeros(tensor.shape, storage_type(tensor.dtype)), ctx=self.scheduler)
 
     def validate_node(self, node: Node) -> Status:
+        """Return a `Status` that says whether the device has kernels for `node`."""
         try:
             lower(_alone(node), self.scheduler.device)
         except GCError as error:
@@ -76,15 +85,15 @@ class GCDeviceBackend(IDeviceBackend):
         return Status()
 
     def configure_node(self, node: Node) -> NodeFunction:
-        """For a backend that hands single nodes to the GPU."""
+        """Return a function that runs `node` alone, for a backend that hands single nodes to the GPU."""
         executable = self.compile(_alone(node), GraphConfig())
         return lambda arrays: executable.run([x for x, tensor in zip(arrays, node.inputs) if tensor.value is None])
 
     def compile(self, graph: Graph, config: GraphConfig) -> GCExecutable:
+        """Optimise and compile the whole graph, and upload its weights."""
         executable = GCExecutable(graph, config, self.scheduler)
-        executable.watch(
-            [np.zeros(tensor.shape, tensor.dtype) for tensor in graph.inputs()], None, {}
-        )  # for `time_steps`
+        zeros = [np.zeros(tensor.shape, tensor.dtype) for tensor in graph.inputs()]
+        executable.watch(zeros, None, {})  # gives the inputs a place, so that `time_steps` can run the steps
         return executable
 
 

@@ -1,1 +1,0 @@
-"""For operators of your own, which a `Graph` takes beside gcrt's."""
