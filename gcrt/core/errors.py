@@ -10,23 +10,23 @@ FALLBACK = "`gcrt launch --fallback` leaves such a model to the application's ow
 
 
 class GCError(Exception):
-    """Base of every gcrt error."""
+    """The base of every error that gcrt raises."""
 
 
 class InvalidArgumentError(GCError, ValueError):
-    """The caller's input is wrong."""
+    """The error for a wrong argument, file or input value. It is also a `ValueError`."""
 
 
 class UnsupportedError(GCError):
-    """The input is valid, but gcrt or the device cannot run it."""
+    """The error for input that is valid, but that gcrt or the device cannot run."""
 
 
 class DeviceError(GCError):
-    """No usable device, or the driver failed."""
+    """The error for a machine with no usable device, or for a failure of the driver."""
 
 
 class ShaderError(GCError):
-    """A shader did not compile. `file` and `line` locate the first fault, where the driver gave one."""
+    """The error for a shader that does not compile. `file` and `line` locate the first fault, if they are known."""
 
     def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
         super().__init__(message)
@@ -40,7 +40,7 @@ def require(condition: object, message: str) -> None:
 
 
 def require_known(name: str, known: Collection[str], kind: str) -> None:
-    """The error lists the choices; of many, the nearest."""
+    """Raise unless a model has this `name`. The error lists the choices or, if they are many, the nearest."""
     if isinstance(name, str) and name in known:
         return
     if len(known) <= _LISTED_NAMES:
@@ -70,13 +70,15 @@ def blame(place: str) -> Iterator[None]:
 
 
 class ErrorCode(Enum):
+    """The code of a `Status`. gcrt gives only `OK` and `RUNTIME_ERROR`."""
+
     OK = 0
     RUNTIME_ERROR = 1
     UNSUPPORTED_EXTENSION_USE = 2
 
 
 class Status:
-    """The verdict of a `validate` call: true when the arguments are fine."""
+    """The verdict of a `validate` call, which is true if the arguments are fine."""
 
     def __init__(self, error: GCError | None = None) -> None:
         self._error = error
@@ -88,11 +90,14 @@ class Status:
         return f"Status({self.error_description() or 'OK'})"
 
     def error_code(self) -> ErrorCode:
+        """Return `ErrorCode.OK`, or `ErrorCode.RUNTIME_ERROR` for any error."""
         return ErrorCode.OK if self else ErrorCode.RUNTIME_ERROR
 
     def error_description(self) -> str:
+        """Return the error's message, or an empty string."""
         return "" if self else str(self._error)
 
     def throw_if_error(self) -> None:
+        """Raise the error, if there is one."""
         if self._error is not None:
             raise self._error

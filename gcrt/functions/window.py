@@ -169,7 +169,7 @@ class Window:
     slide_window_slice_4D = partialmethod(slide_window_slice, 4)
 
     def collapse_if_possible(self, full: "Window", first: int, last: int = MAX_DIMENSIONS) -> "Window":
-        """Return a copy with the dimensions from `first` up to `last` folded into one, if they cover those of `full`."""
+        """Return a copy with the dimensions from `first` up to `last` folded into one, if they cover `full`'s."""
         if not self._covers(full, first, last):
             return self._with({})
         end = math.prod(self[dim].end() for dim in range(first, last))

@@ -68,7 +68,10 @@ class Choice(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """How a kernel reports a value that it cannot handle: it stores its code at `slot`, and the run raises `message`."""
+    """How a kernel reports a value that it cannot handle.
+
+    It stores its code in the word at `slot`, and the run raises `message`.
+    """
 
     slot: int
     message: str
@@ -119,7 +122,12 @@ class GCKernel:
         return self.shader
 
     def set_uniform(self, name: str, value: Any) -> None:
-        """Set a uniform to a number, or to a sequence for a vector or an array, from the next dispatch on."""
+        """Set a uniform, or a uniform block's member by its own name, from the next dispatch on.
+
+        `value` is a number or a sequence. Matrices go by column, and an array takes all its elements, even if the
+        shader uses only the first few. A uniform that the shader declares but does not use may be set; any other name
+        is an error.
+        """
         try:
             value = np.asarray(value).tolist()
         except ValueError:

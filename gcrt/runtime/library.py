@@ -92,8 +92,14 @@ class GCKernelLibrary:
     ) -> OwnKernel:
         """Return a `GCKernel` from the file `name`.comp, or from the GLSL text in `source`.
 
-        `build_options` maps macros to values, or lists whole `#define` lines. The kernel's `dtype(block)` gives NumPy's
-        type for one of its storage blocks.
+        The newest folder is searched first. `build_options` maps macros to numbers, bools or GLSL text, or lists whole
+        `#define` lines as in ACL. `#include "file"` looks beside the including file, then in the library's folders, and
+        then among gcrt's own shaders. The shader is compiled on first use; if it does not compile, a `ShaderError`
+        names the file and the line.
+
+        The kernel's `dtype(block, length=None)` gives NumPy's type, with all padding, for the storage block of that
+        name or binding. For a block that is one array, this is an element's type. Otherwise it is the whole block's,
+        and `length` sizes the open array at its end. A matrix goes by column, so a `mat3` has the shape (3, 4).
         """
         defines = build_options if isinstance(build_options, Mapping) else dict(map(_macro, build_options or ()))
         folders = [*self._folders, builtin_folder()]

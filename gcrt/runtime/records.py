@@ -18,7 +18,10 @@ class _Part(NamedTuple):
 
 
 def dtype_of(block: StorageBlock, length: int | None = None) -> np.dtype:
-    """Return the type of one element if the block is one array, or else of the whole, with an open array of `length`."""
+    """Return the type of one element if the block is one array, or else of the whole block.
+
+    `length` is that of the open array in which the block may end.
+    """
     require(block.fields, f"the block {block.name} holds a type that gcrt does not know; lay out its bytes yourself")
     if block.is_one_array:
         require(length is None, f"the block {block.name} is one array, so this is an element's type; give no length")

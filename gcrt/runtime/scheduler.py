@@ -287,7 +287,7 @@ class GCScheduler:
             call()
 
     def abandon(self) -> None:
-        """Wait for the GPU after Ctrl-C, so that earlier work neither races with what comes next nor is blamed on it."""
+        """Wait for the GPU after Ctrl-C, so that earlier work neither races with later work nor is blamed on it."""
         self.context.barrier()()
         self.context.api.glFinish()
 

@@ -15,7 +15,10 @@ _NARROWER = {"float64": "f4", "int64": "i4", "uint64": "u4"}
 class GCTexture:
     """An image or a texture for your own kernels, copied from an array (height, width) or (height, width, 1 to 4).
 
-    It moves to the device on first use, when the shader tells its format.
+    The array's type is that of the image's format: float32 for `rgba32f` and `r32f`, float16 for `rgba16f`, uint8 for
+    `rgba8`, and the integer type of an integer format. A `sampler2D` sees uint8 as 0 to 1, gives the nearest texel, and
+    clamps to the edge. Missing colours are 0, and a missing alpha is 1. The texels move to the device on first use,
+    when the shader tells their format.
     """
 
     def __init__(self, array: object) -> None:
@@ -33,7 +36,10 @@ class GCTexture:
         self._flush: Callable[[], None] | None = None
 
     def numpy(self) -> np.ndarray:
-        """Return the texels as a new array, once the kernels that were dispatched so far have finished."""
+        """Return the texels as a new array, once the kernels that were dispatched so far have finished.
+
+        OpenGL ES reads a float image back only with `GL_EXT_color_buffer_float`.
+        """
         if self._flush:
             self._flush()
         return self.read()

@@ -72,7 +72,10 @@ class GCWarpPerspective(_MatrixWarp):
 
 
 class GCRemap(IGCSimpleFunction):
-    """A function that takes each output pixel from the position that two maps give, in a U8, S16, U16 or float image."""
+    """A function that takes each output pixel from the position that two maps give.
+
+    It takes U8, S16, U16 and float images.
+    """
 
     def configure(
         self,
