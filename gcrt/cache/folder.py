@@ -3,10 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from ..core.errors import require
 from ..core.user_cache import cache_root
@@ -14,6 +14,8 @@ from ..core.user_cache import cache_root
 _DEFAULT_CAP_MIB = 4096
 _OWN_NAME = re.compile(r"[0-9a-f]{32,}\.[a-z]+")  # nothing else in the folder is ever counted or deleted
 _BLOCK = 4096  # bytes that even the smallest file takes
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 class Draft:
@@ -110,3 +112,14 @@ def _for_owner(path: str, flags: int) -> int:
 def _without_waiting(path: str, flags: int) -> int:
     """Open without blocking, which a pipe in a file's place would do."""
     return os.open(path, flags | os.O_NONBLOCK)
+
+
+def map_on_threads(function: Callable[[_Item], _Result], items: Sequence[_Item], most_threads: int) -> list[_Result]:
+    """Share work on files among the cores. Hashing, reading and writing release the GIL."""
+    threads = min(most_threads, len(items), os.cpu_count() or 1)
+    if threads < 2:
+        return list(map(function, items))
+    from concurrent.futures import ThreadPoolExecutor  # here, so that a small model's warm start does not import it
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))

@@ -20,8 +20,7 @@ from ..gl.limits import Device
 from ..runtime.library import builtin_folder
 from .encoding import Unstorable, encode
 from .entries import Miss, StoredConstant, read_record, write_record
-from .folder import Folder
-from .threads import map_on_threads
+from .folder import Folder, map_on_threads
 
 _LISTED_GRAPHS = 32
 _NEAR = 4  # tiles suit the sizes that they were chosen for, and inputs this many times as large or as small

@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..core.errors import require
-from .folder import Folder
-from .threads import map_on_threads
+from .folder import Folder, map_on_threads
 
 Contents = bytes | mmap.mmap
 

@@ -23,10 +23,9 @@ from ..runtime.scheduler import GCScheduler
 from ..runtime.steps import Step
 from ..runtime.storage import Storage, View
 from .arenas import MemoryPlan, Scratch
-from .constants import Store, upload
 from .ends import Ends, Forms
 from .feeds import Feed, Held
-from .kernels import make_kernels, make_storages
+from .loading import Store, make_kernels, make_storages, upload
 from .run import Run
 from .spares import Spares
 from .workspace import Kept, Workspace, lies_as
