@@ -1,1 +1,1 @@
-"""Readers of users' files: models become graphs; images and arrays become inputs."""
+"""Readers of ONNX and TFLite files. They translate each node into calls of `layers` and the `Builder`."""

@@ -8,7 +8,7 @@ from ..segments.routine import Flow
 
 
 def needed(flows: Sequence[Flow], wanted: Iterable[Any]) -> list[int]:
-    """The nodes that the `wanted` tensors come from, in order."""
+    """Return the indices of the nodes that it takes to compute the `wanted` tensors, in order."""
     backwards = [Flow(flow.writes, flow.reads) for flow in flows]
     return sorted(_reached(backwards, wanted))
 
@@ -16,7 +16,7 @@ def needed(flows: Sequence[Flow], wanted: Iterable[Any]) -> list[int]:
 def cut_points(
     flows: Sequence[Flow], lacking: Collection[int], inputs: Iterable[Any], outputs: Iterable[Any]
 ) -> list[Any]:
-    """The last tensors that can be computed from the inputs without the `lacking` nodes. Empty if there are none."""
+    """Return the last tensors that can be computed from the inputs without the `lacking` nodes, if there are any."""
     lost = {*lacking, *_reached(flows, (tensor for index in lacking for tensor in flows[index].writes))}
     computed = {tensor for index in _reached(flows, inputs) - lost for tensor in flows[index].writes}
     handed_on = [tensor for index in sorted(lost) for tensor in flows[index].reads]
@@ -24,7 +24,7 @@ def cut_points(
 
 
 def _reached(flows: Sequence[Flow], tensors: Iterable[Any]) -> set[int]:
-    """The nodes that read any of `tensors`, or anything that comes from them."""
+    """Return the nodes that read any of `tensors`, or anything that is computed from them."""
     readers = defaultdict(list)
     for index, flow in enumerate(flows):
         for tensor in flow.reads:

@@ -11,7 +11,7 @@ _LFS = b"version https://git-lfs"
 
 
 def open_model(source: ModelSource, outputs: Sequence[str] | None = None, signature: str | None = None) -> Importer:
-    """The format is told by the content, not by the file's name. `outputs` are any tensors of the model."""
+    """Open a model, whose content tells its format. `outputs` may name any tensors to replace the file's outputs."""
     files = ModelFiles.of(source)
     with blame(str(files.path)) if files.path else nullcontext():
         data = files.main.contents()

@@ -1,4 +1,4 @@
-"""A model whose picture inputs take a camera's frames: one more node before those of its file."""
+"""Lets a model's picture inputs take a camera's frames, by putting one more node before those of its file."""
 
 from collections.abc import Iterable, Mapping, MutableMapping
 from typing import Any, NamedTuple, cast
@@ -22,14 +22,14 @@ _UNCHANGED = (
 
 
 class _Part(NamedTuple):
-    """The name of what stands in for an input of the file."""
+    """The name of a frame, or of its regions, which together replace the picture input `input`."""
 
     input: str
     is_region: bool
 
 
 class FramedImporter(Importer):
-    """Its routine takes the inputs, and then a region or None for each frame."""
+    """An importer that wraps another. Its routine takes the inputs, and then a region or None for each frame."""
 
     def __init__(self, inner: Importer, image: ImageInput | Mapping[str, ImageInput]) -> None:
         self._inner = inner
@@ -60,6 +60,8 @@ class FramedImporter(Importer):
 
 
 class _FramedRoutine(Routine):
+    """A routine whose node 0 turns the frames into pictures. Its node i + 1 is node i of the file."""
+
     def __init__(self, importer: FramedImporter, inner: Routine) -> None:
         self._inner = inner
         self._cameras = importer._cameras

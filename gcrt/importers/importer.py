@@ -18,11 +18,11 @@ from ..segments.routine import NeedsHost, Routine
 from ..segments.tracing import Place, trace
 
 _LISTED_NODES = 5
-_LONGEST_CUT = 64  # tensors; more are no help to anybody
+_LONGEST_CUT = 64  # an error suggests at most this many outputs
 
 
 def with_distinct_names(descriptions: Sequence[TensorDescription]) -> list[TensorDescription]:
-    """Results are found by name, so a name that is used again becomes NAME_1, NAME_2 and so on."""
+    """Rename a name that is used again to NAME_1, NAME_2 and so on, as results are found by name."""
     taken = {info.name for info in descriptions}
     last_suffix: dict[str, int] = {}
     distinct = []
@@ -40,31 +40,31 @@ def with_distinct_names(descriptions: Sequence[TensorDescription]) -> list[Tenso
 
 
 class Importer(ABC):
-    """Given the names of `outputs`, a constructor leaves out all that those do not need."""
+    """An opened model file. If its constructor is given `outputs`, it leaves out all that those do not need."""
 
     inputs: list[TensorDescription]
     outputs: list[TensorDescription]
-    unused_inputs: Sequence[str] = ()  # of the file, which the chosen outputs do not need
+    unused_inputs: Sequence[str] = ()  # the file's inputs that the chosen outputs do not need
     is_resizable = False  # whether an input may have another shape than the file declares
     metadata: Mapping[str, str | bytes] = {}
     header: Mapping[str, Any] = {}  # what the format has fields for, such as the program that wrote the file
     signatures: Mapping[str, tuple[list[str], list[str]]] = {}  # with the names of their inputs and outputs
-    input_aliases: Mapping[str, str] = {}  # further names, with those that they stand for
+    input_aliases: Mapping[str, str] = {}  # from each further name to the input's own
     output_aliases: Mapping[str, str] = {}
     frames: Sequence[FrameInput] = ()  # the inputs that take a camera's frames
     has_variables = False  # whether its graphs may have `variables`
 
     @abstractmethod
     def unsupported(self) -> Iterable[tuple[str, str]]:
-        """What gcrt lacks, each with the name of a node that needs it. Needs neither shapes nor a GPU."""
+        """List what gcrt lacks, each with the name of a node that needs it. This takes neither shapes nor a GPU."""
 
     @abstractmethod
     def cut_points(self) -> list[str]:
-        """The `outputs` that leave as much of the model as can run."""
+        """Return the `outputs` with which as much of the model as possible can run."""
 
     @abstractmethod
     def routine(self) -> Routine:
-        """The model's graph. Its inputs and outputs are in the order of the lists here, and then come the regions."""
+        """Return the model's graph. Its inputs and outputs are in the order of `inputs` and `outputs`."""
 
     def declaration(self) -> Declaration:
         return Declaration(
@@ -82,7 +82,7 @@ class Importer(ABC):
         )
 
     def build(self, inputs: Sequence[Spec], read_input: Callable[[str], np.ndarray]) -> Graph:
-        """The first segment, for inputs of these shapes. `read_input` gives any values that a shape depends on."""
+        """Build the first segment for inputs of these shapes. `read_input` gives values that a shape depends on."""
         routine = self.routine()
         described = [Described(*spec, partial(read_input, info.name)) for spec, info in zip(inputs, self.inputs)]
         try:

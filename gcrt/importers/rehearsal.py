@@ -1,4 +1,4 @@
-"""Going through a model with made-up data and no GPU, as some lacks show only once shapes and types are known."""
+"""Goes through a model with made-up data and no GPU, to find what is unsupported only at some shapes or types."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +25,7 @@ _GUESSES = (32, 1)  # for a size that varies
 
 
 def rehearse(importer: Importer) -> None:
-    """Raises what a run would refuse the model for. Data that the model cannot take only ends the attempt."""
+    """Raise the error with which a run would refuse the model. An error that made-up data may cause is dropped."""
     if any(info.shape is None for info in importer.inputs):
         return
     is_static = all(info.is_static for info in importer.inputs)
@@ -42,6 +42,8 @@ def rehearse(importer: Importer) -> None:
 
 
 class _Rehearsal(Walk):
+    """A walk through a model that builds each segment, and makes up its results in place of running it."""
+
     def __init__(self, model: Routine) -> None:
         self.has_guessed = False  # whether anything has depended on made-up values
         self._model = model
@@ -69,6 +71,8 @@ class _Rehearsal(Walk):
         return trips == 0
 
     def _watched(self, values: Mapping[Name, Value]) -> dict[Name, Value]:
+        """Wrap the arrays, so that reading one sets `has_guessed`."""
+
         def read(array: np.ndarray) -> np.ndarray:
             self.has_guessed = True
             return array
@@ -80,7 +84,7 @@ class _Rehearsal(Walk):
 
 
 def _spec(info: TensorDescription, guess: int) -> Spec:
-    """An open batch is 1, and any other open size the `guess`."""
+    """Fill in an input's shape: an open batch is 1, and any other open size is `guess`."""
     sizes = []
     for axis, size in enumerate(info.shape or ()):
         made_up = guess if axis else 1

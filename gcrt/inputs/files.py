@@ -1,4 +1,4 @@
-"""Users' input files and label files."""
+"""Reads the input files and label files that users name on the command line."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,9 +20,10 @@ def read_inputs(
     images: ImageInput,
     report: Callable[[str], object] | None = None,
 ) -> dict[str, np.ndarray]:
-    """Each argument is NAME=FILE, or a file for the next input that has none.
+    """Read a model's inputs from files. Each argument is NAME=FILE, or a file for the next input that has none.
 
-    A .npz may hold several inputs, of which those count that have no file yet. `report` hears how images are prepared.
+    A .npz may hold several inputs, and supplies those that have no file yet. `images` says how a photo is prepared, and
+    `report` is called with a line that describes that.
     """
     infos = {info.name: info for info in wanted}
     listed = "; ".join(map(str, wanted)) or "none"
@@ -57,7 +58,7 @@ def read_inputs(
 def inputs_or_noise(
     arguments: Sequence[str], wanted: Sequence[TensorDescription], images: ImageInput, shapes: Mapping[str, Shape]
 ) -> dict[str, np.ndarray]:
-    """The inputs in `shapes` get noise of that shape. Without `arguments`, so do all the others."""
+    """Give each input in `shapes` noise of that shape. The others are read from `arguments`, or get noise too."""
     for name in shapes:
         require_known(name, [info.name for info in wanted], "input")
     shaped = [replace(info, shape=shapes[info.name]) for info in wanted if info.name in shapes]
@@ -66,17 +67,17 @@ def inputs_or_noise(
 
 
 def possible_paths(arguments: Sequence[str]) -> list[str]:
-    """The files that `read_inputs` may open: each argument whole, and as NAME=FILE."""
+    """Return the paths that `read_inputs` may open: each argument whole, and its part after NAME=."""
     return [*arguments, *(argument.split("=", 1)[-1] for argument in arguments)]
 
 
 def archive_keys(names: list[str]) -> list[list[str]]:
-    """What a .npz may call the arrays for the inputs `names`, best first: by name, or by position."""
+    """Return the lists of keys under which a .npz may hold the inputs `names`: by name first, then by position."""
     return [names, *([f"{prefix}_{i}" for i in range(len(names))] for prefix in ("arr", "input"))]
 
 
 def _from_archive(arrays: dict[str, np.ndarray], next_name: str, names: list[str]) -> dict[str, np.ndarray]:
-    """A lone array is for the input of its name, or else for the next one."""
+    """Match the arrays of a .npz to inputs. A lone array goes to the input of its name, or else to `next_name`."""
     if len(arrays) == 1:
         ((key, array),) = arrays.items()
         return {key if key in names else next_name: array}
@@ -87,7 +88,7 @@ def _from_archive(arrays: dict[str, np.ndarray], next_name: str, names: list[str
 
 
 def sample_inputs(wanted: Sequence[TensorDescription]) -> dict[str, np.ndarray]:
-    """Seeded noise for each input: normal floats, any bytes, and wider integers of 0 or 1. A dynamic batch is 1."""
+    """Make seeded noise for each input: normal floats, any bytes, or wider integers of 0 or 1. An open batch is 1."""
     from ..compiler.size_limits import require_reasonable
 
     random = np.random.default_rng(0)
@@ -104,7 +105,7 @@ def sample_inputs(wanted: Sequence[TensorDescription]) -> dict[str, np.ndarray]:
 
 
 def read_labels(path: str | Path) -> list[str]:
-    """One label per line. Blank lines count for nothing."""
+    """Read one label from each line that is not blank."""
     try:
         lines = Path(path).read_text(encoding="utf-8-sig").split("\n")
     except OSError as error:
@@ -116,7 +117,7 @@ def read_labels(path: str | Path) -> list[str]:
 
 
 def _split_name(argument: str, names: Iterable[str]) -> tuple[str | None, str]:
-    """NAME=FILE, where NAME is an input's; anything else is a file, whatever signs it holds."""
+    """Split NAME=FILE if NAME is one of `names`. Any other argument is a path, even if it contains "="."""
     for name in names:
         if argument.startswith(f"{name}="):
             return name, argument.removeprefix(f"{name}=")

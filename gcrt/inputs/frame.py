@@ -20,10 +20,20 @@ Numbers = int | Sequence[int] | None  # the first plane's, or one for each plane
 
 
 class Frame:
-    """A camera's memory, and how a picture lies in it. It copies nothing: each run sees what the memory holds then.
+    """A picture in a camera's memory, with its size and the padding of its rows.
 
-    `data` is a buffer of bytes, or a list with one for each plane. The format is the model's `ImageInput`'s.
-    `stride` is in bytes. Arrays of rows tell their own strides, and without `width` and `height` their sizes too.
+    Pass it to a model that was loaded with `image=`, whose `ImageInput` gives the format. A `Frame` copies nothing:
+    each run sees what the memory holds at that time. The camera may have its buffer back as soon as the call returns.
+
+    - `data` is a buffer of bytes (`bytes`, a `memoryview`, an `mmap` or an array of uint8), or a list with one for each
+      plane: `[y, u, v]` for I420, and `[y, uv]` for NV12 and NV21.
+    - `width` and `height` are in pixels. Leave them out only for arrays of rows that are cut to the picture's size.
+    - `stride` is the distance between rows in bytes, of the first plane or of each. By default an array's rows tell it,
+      and a flat buffer has no padding.
+
+    What is left out follows as in V4L2. Each plane starts where the rows of the one before it end. The chroma of I420
+    has half the first plane's stride, and that of NV12 and NV21 the whole. A buffer that is too short, a stride below a
+    row's bytes, or an odd side where chroma is subsampled raises `InvalidArgumentError`.
     """
 
     def __init__(self, data: Any, width: int | None = None, height: int | None = None, stride: Numbers = None) -> None:
@@ -41,9 +51,13 @@ class Frame:
     def from_dmabuf(
         fd: Any, width: int, height: int, offsets: Numbers = None, strides: Numbers = None, modifier: int = 0
     ) -> "Frame":
-        """A frame that the GPU reads where it lies. `fd` is a descriptor, or a list with one for each plane.
+        """Return a frame that lies in a dma-buf. If the driver can import the buffer, the host copies nothing.
 
-        The descriptors stay the caller's, and must be open at each run. `modifier` is DRM's; 0 is linear.
+        - `fd` is a file descriptor, or a list with one for each plane. It stays yours, and must be open at each run.
+        - `width` and `height` are in pixels.
+        - `offsets` and `strides` are in bytes, of the first plane or of each. What is left out follows as in V4L2. If a
+          decoder pads the height too, give each plane's offset.
+        - `modifier` is a DRM format modifier. The default, 0, means linear.
         """
         return _DmabufFrame(fd, width, height, offsets, strides, modifier)
 
@@ -51,7 +65,7 @@ class Frame:
         raise InvalidArgumentError("a Frame has no format of its own; pass it to a model that was loaded with image=")
 
     def as_feed(self, format: FrameFormat, dmabufs: Dmabufs, reads: list[Fence]) -> Feed:
-        """For a model: the frame's array, or what stands for it. The last two are as for `Dmabufs.feed`."""
+        """Return the frame as a plan takes it. This is for `Model` alone; see `Dmabufs.feed` for the arguments."""
         arrays = list(map(_bytes_of, self._buffers))
         width, height = self._size or _size_of(arrays, format)
         planes = unplaced_planes(format, width, height)
@@ -69,6 +83,7 @@ class Frame:
         return Scattered(shape, U8, parts=parts)
 
     def _parts_of_one(self, array: np.ndarray, planes: list[Plane], format: FrameFormat) -> list[np.ndarray]:
+        """Return views of the picture's rows, from one buffer that holds all planes."""
         if not array.flags.c_contiguous:
             require(
                 format != "i420",
@@ -83,6 +98,7 @@ class Frame:
         return [plane.rows_in(array) for plane in placed(planes, strides)]
 
     def _parts_of_several(self, arrays: list[np.ndarray], planes: list[Plane]) -> list[np.ndarray]:
+        """Return views of the picture's rows, from one buffer for each plane."""
         parts = []
         for index, (array, plane) in enumerate(zip(arrays, planes)):
             given = self._strides[index : index + 1]
@@ -95,6 +111,8 @@ class Frame:
 
 
 class _DmabufFrame(Frame):
+    """A frame that is given by file descriptors, in place of buffers."""
+
     def __init__(self, fd: Any, width: int, height: int, offsets: Numbers, strides: Numbers, modifier: int) -> None:
         given = fd if isinstance(fd, list | tuple) else [fd]
         fds = [each.fileno() if _is_open_file(each) else each for each in given]
@@ -142,7 +160,7 @@ def _numbers(given: Any, name: str, least: int) -> list[int]:
 
 
 def _bytes_of(buffer: Any) -> np.ndarray:
-    """A view. A frame keeps none between runs, as that would keep a mapping from being closed."""
+    """View a buffer as uint8. A frame keeps no view between runs, as that would keep a mapping from being closed."""
     try:
         array = np.asarray(memoryview(buffer))
     except (TypeError, ValueError) as error:
@@ -154,7 +172,7 @@ def _bytes_of(buffer: Any) -> np.ndarray:
 
 
 def _size_of(arrays: list[np.ndarray], format: FrameFormat) -> tuple[int, int]:
-    """The width and height of a frame's whole array, or of its first plane."""
+    """Work out the width and height from a frame's whole array, or from its first plane."""
     rows, columns = arrays[0].shape[:2]
     if len(arrays) > 1 or format not in ("nv12", "nv21", "i420"):
         return columns, rows
@@ -178,7 +196,7 @@ def _require_channels(array: np.ndarray, plane: Plane) -> None:
 
 
 def _rows_of(array: np.ndarray, plane: Plane, strides: list[int]) -> np.ndarray:
-    """The top left of an array that has a row for each of the plane's."""
+    """Cut an array of rows down to the plane's rows and columns."""
     if not _has_rows(array, plane):
         raise InvalidArgumentError(
             f"an array of shape {array.shape} is too short for {plane.rows} rows of {plane.row_bytes} bytes; "

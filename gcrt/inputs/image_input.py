@@ -14,7 +14,28 @@ from ..core.types import F32, Shape, convert, require_finite, require_whole
 
 @dataclass(frozen=True)
 class ImageInput:
-    """A value is `(pixel / 255 * scale - mean) / std`. That, and the pixel `fill`, are in the model's channel order."""
+    """A description of a camera's frames, and of how the GPU turns them into a model's input.
+
+    Pass it to `load` as `image=`. The model then takes frames of any size, as uint8 arrays, `GCTensor`s or `Frame`s.
+
+    - `format` says how a frame is stored. Arrays have OpenCV's shapes: (h, w, 3) for "rgb" and "bgr"; (h, w, 4) for
+      "rgba" and "bgra", whose alpha is not read; (h, w) for "gray"; (h * 3 / 2, w) for "nv12", "nv21" and "i420"; and
+      (h, w, 2) for "yuyv" and "uyvy".
+    - `yuv` is the colour standard of a YUV format: "bt601" (as in OpenCV), "bt709", "bt601-full" or "bt709-full". The
+      first two have the limited range, in which luma below 16 counts as 16.
+    - `fit` says how a frame gets the input's size: "stretch", "letterbox" (centred, on whole pixels) or "crop" (the
+      centre).
+    - `fill` is the pixel beside a letterbox and outside the frame: one number from 0 to 255, or three.
+    - `antialias` resizes as Pillow's bilinear filter does, and shrinks a side at most 2,048 times, or a region 64
+      times. Without it, resizing is bilinear as in `cv2.resize`.
+    - `scale`, `mean` and `std` give the model `(pixel / 255 * scale - mean) / std`, quantized if its input is. `mean`
+      and `std` are one number or three. If all three are left out, the model's metadata decides. Without metadata, a
+      float input gets values from 0 to 1, a uint8 input the pixels, and an int8 input the pixels less 128.
+    - `bgr` says whether the model takes blue first, whatever the `format`. By default its metadata decides, or else it
+      takes red first.
+
+    `fill`, `mean` and `std` are in the model's channel order.
+    """
 
     format: FrameFormat = "rgb"
     _: KW_ONLY
@@ -43,10 +64,14 @@ class ImageInput:
         require(all(self.std or ()), f"std {self.std} must not be zero")
 
     def region(self, frame: Shape, model: Shape) -> np.ndarray:
-        """The 2x3 matrix that `fit` uses, from the model's pixel (x, y) to the frame's. Sizes are (height, width)."""
+        """Return the 2x3 matrix that `fit` uses, which maps the model's pixel (x, y) to the frame's.
+
+        `frame` and `model` are the two sizes as (height, width). Use the matrix to map a detection back to the frame.
+        """
         require(len(frame) == len(model) == 2, f"give both sizes as (height, width), not {frame} and {model}")
         frame, model = (tuple(require_whole(side, "a side", 1) for side in size) for size in (frame, model))
         return fitted_region(self.fit, frame, model).astype(F32)
 
     def frame_shape(self) -> tuple[int | None, ...]:
+        """Return the shape of a frame's array in this format, with None for the two sizes that may vary."""
         return (None, None, CHANNELS[self.format]) if self.format in CHANNELS else (None, None)

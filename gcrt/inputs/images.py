@@ -1,4 +1,4 @@
-"""A photo as a model's input."""
+"""Turns an image file into a model's input, on the GPU."""
 
 from dataclasses import replace
 from os import PathLike
@@ -22,7 +22,7 @@ _FITTED = {"stretch": "stretched", "letterbox": "letterboxed", "crop": "cropped"
 
 
 def read_image(path: str | PathLike[str], info: TensorDescription, options: ImageInput | None = None) -> np.ndarray:
-    """The image, upright, resized and laid out for the input `info`, as an `ImageInput` with `antialias` does it."""
+    """Read an image file, and prepare it for the input `info` as `options` say. The file decides the format."""
     options = options or ImageInput(antialias=True)
     taken = _one_picture(info, options)
     photo = open_photo(path)
@@ -40,7 +40,7 @@ def read_image(path: str | PathLike[str], info: TensorDescription, options: Imag
 
 
 def describe_preparation(info: TensorDescription, options: ImageInput) -> str:
-    """What `read_image` does, in one line."""
+    """Say in one line what `read_image` does."""
     _, _, channels, height, width, is_bgr, normalization = _one_picture(info, options)
     colours = "grey" if channels == 1 else "BGR" if is_bgr else "RGB"
     size = f"{_FITTED[options.fit]} to {width or 'its width'} x {height or 'its height'}"

@@ -19,7 +19,7 @@ ModelSource = Union[str, PathLike[str], bytes, IO[bytes], "ModelProto", "ModelFi
 
 
 class ModelFiles:
-    """The bytes of a model. Each file is read once, so a later change to it changes nothing here."""
+    """The bytes of a model and of its files of weights. Each file is read once, so later changes to it do not count."""
 
     def __init__(self, main: Snapshot, path: Path | None = None, folder: Folder | None = None) -> None:
         self.main = main
@@ -33,7 +33,7 @@ class ModelFiles:
 
     @staticmethod
     def of(source: ModelSource, cache: bool = False) -> "ModelFiles":
-        """Only what comes from a path may reach the disk."""
+        """Open `source`. With `cache`, a model from a path may be kept on the disk; one from bytes never is."""
         if isinstance(source, ModelFiles):
             return source
         if not isinstance(source, str | PathLike):
@@ -47,7 +47,7 @@ class ModelFiles:
         return self.main.contents()[4:8] == b"TFL3"
 
     def weights(self, location: str) -> Snapshot:
-        """The file that the model names so."""
+        """Return the file of weights that the model calls `location`."""
         if location not in self.paths:
             path = self._resolve(location)
             if path not in self._weights:
@@ -57,7 +57,7 @@ class ModelFiles:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Around any work with arrays that lie in the files."""
+        """Enclose work on arrays that lie in the files: check the files before it, and release their pages after it."""
         for snapshot in (self.main, *self._weights.values()):
             snapshot.require_intact()
         try:
@@ -67,6 +67,7 @@ class ModelFiles:
                 snapshot.leave_memory()
 
     def _resolve(self, location: str) -> Path:
+        """Find a file of weights, which must be in the model's folder. Errors follow the weights' name."""
         if self.path is None:
             raise InvalidArgumentError(
                 f"they are in the file {location!r}; load the model from its path, not from bytes"

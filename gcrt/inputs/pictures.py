@@ -20,7 +20,7 @@ from .image_input import ImageInput
 
 @dataclass(frozen=True)
 class Normalization:
-    """`(pixel / 255 * scale - mean) / std`, and who said so."""
+    """The formula `(pixel / 255 * scale - mean) / std`. `source` tells the user where its numbers came from."""
 
     source: str
     scale: float = 1.0
@@ -29,7 +29,7 @@ class Normalization:
 
     @staticmethod
     def of(info: TensorDescription, options: ImageInput) -> "Normalization | None":
-        """None for an input that takes the pixels as they are."""
+        """Choose the formula for an input. Return None if the input takes the pixels as they are."""
         takes_reals = info.dtype.kind == "f" or _encoding(info) is not None
         if (options.scale, options.mean, options.std) != (None, None, None):
             require(takes_reals, f"{info} takes pixels as they are; leave out scale, mean and std")
@@ -47,6 +47,8 @@ class Normalization:
 
 
 class PictureInput(NamedTuple):
+    """An input of a model that takes pictures, with the layout and the values that it expects."""
+
     info: TensorDescription
     channels_last: bool
     channels: int
@@ -72,11 +74,11 @@ class PictureInput(NamedTuple):
 
     @property
     def batch(self) -> int | str | None:
-        """How many pictures it takes, as the file declares that."""
+        """The number of pictures that the input takes, as the file declares it."""
         return (self.info.shape or ())[0] if self.has_batch else 1
 
     def from_frame(self, b: Builder, camera: ImageInput, frame: Tensor, regions: Tensor | None) -> Tensor:
-        """A side that the model leaves open is the frame's."""
+        """Add the nodes that make the input from a frame. A side that the model leaves open is the frame's."""
         planes = frames.planes_of(b, frame, camera.format, self.is_bgr)
         shape = (self.height or planes.size[0], self.width or planes.size[1], self.channels)
         yuv = Yuv.named(camera.yuv) if planes.is_yuv else None
@@ -86,7 +88,7 @@ class PictureInput(NamedTuple):
         return self.from_pixels(b, frames.sampled(b, planes, regions, shape, sampling))
 
     def from_pixels(self, b: Builder, pictures: Tensor) -> Tensor:
-        """Whole floats (N, H, W, C) as the input's values, in its layout."""
+        """Turn pictures (N, H, W, C), whose floats are whole numbers, into the input's values and layout."""
         values = self._values(b, pictures)
         if not _has_channels(self.info):
             values = b.squeeze(values, [3])
@@ -122,7 +124,7 @@ def _encoding(info: TensorDescription) -> Encoding | None:
 
 
 def _has_channels(info: TensorDescription) -> bool:
-    """False for (H, W) and (N, H, W)."""
+    """Tell whether the input has an axis of channels, which (H, W) and (N, H, W) lack."""
     shape = info.shape or ()
     if len(shape) == 3:
         return shape[0] == 3 or shape[2] in (1, 3)
@@ -130,7 +132,7 @@ def _has_channels(info: TensorDescription) -> bool:
 
 
 def _geometry(info: TensorDescription) -> tuple[bool, int, int | None, int | None]:
-    """Whether channels come last, how many there are, and the height and width where the model fixes them."""
+    """Return whether channels come last, their number, and the height and width where the model fixes them."""
     sizes = [n if isinstance(n, int) else None for n in info.shape or ()]
     if len(sizes) in (2, 3) and not _has_channels(info):
         sizes.insert(-2, 1)

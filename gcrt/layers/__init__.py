@@ -1,1 +1,1 @@
-"""The one vocabulary: each layer, written once as a function over the `Builder`, for every front end."""
+"""Each layer, written once as a function over the `Builder`, for the importers, streams and functions alike."""

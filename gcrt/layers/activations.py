@@ -1,4 +1,4 @@
-"""The activations that more than one front end has, and that are more than a row of the element-wise table."""
+"""Activations that several operators share, and that are more than one row of the element-wise table."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from ..core.formula import Formula
 
 
 class Activation(NamedTuple):
-    """`bounds` are given if all that it does is clip. Integer sums then never have to become floats."""
+    """An activation's formula. One that only clips also has `bounds`, so that integer sums can stay integers."""
 
     formula: Callable[[Formula], Formula]
     bounds: tuple[float, float] | None = None

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention. The passes make one kernel of it."""
+"""Scaled dot-product attention. It is built from plain nodes, which the compiler's passes fuse into one kernel."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from ..core.types import BOOL, F32, I32
 
 
 class Reach(NamedTuple):
-    """The keys that a query sees: those from `before` its own position to `after` it, where None is any."""
+    """The keys that a query sees: from `before` places before its own to `after` places after. None is no limit."""
 
     first_position: Tensor  # of the first query, among the keys; it broadcasts to the scores
     before: int | None = None
@@ -21,7 +21,7 @@ class Reach(NamedTuple):
 
 
 class Stages(NamedTuple):
-    """All float32. Only the result is computed, unless another is asked for."""
+    """The float32 tensors on the way to attention's result, any of which a node may want as an output."""
 
     scaled: Tensor
     capped: Tensor
@@ -31,12 +31,13 @@ class Stages(NamedTuple):
 
 
 def split_heads(b: Builder, x: Tensor, heads: int) -> Tensor:
-    """(batch, length, heads * width) as (batch, heads, length, width)."""
+    """Turn (batch, length, heads * width) into (batch, heads, length, width)."""
     require(x.rank == 3 and heads > 0 and x.shape[2] % heads == 0, f"the shape {x.shape} has no {heads} heads")
     return b.transpose(b.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads)), (0, 2, 1, 3))
 
 
 def join_heads(b: Builder, x: Tensor) -> Tensor:
+    """Undo `split_heads`."""
     batch, heads, length, width = x.shape
     return b.reshape(b.transpose(x, (0, 2, 1, 3)), (batch, length, heads * width))
 
@@ -52,10 +53,11 @@ def attend(
     reach: Reach | None,
     sinks: Tensor | None = None,
 ) -> Stages:
-    """Each is (batch, heads, length, width). Neighbouring heads share a head of `key` and `value` if those have fewer.
+    """Compute attention. `query`, `key` and `value` are (batch, heads, length, width).
 
-    A `mask` is added to the scores, or if it is bool says which count. A query that sees no key gives zeros.
-    `sinks` has a score for each head, which takes its share of the softmax and has no value.
+    If `key` and `value` have fewer heads, neighbouring heads of `query` share one. A `cap` other than 0 squashes the
+    scores with tanh. A `mask` is added to the scores, or if it is bool says which count. A query that sees no key gives
+    zeros. `sinks` has a score for each head, which takes its share of the softmax and has no value.
     """
     require(query.rank == key.rank == value.rank == 4, f"{query.shape}, {key.shape} and {value.shape} must have 4 axes")
     heads = query.shape[1]
@@ -82,6 +84,7 @@ def attend(
 
 
 def _for_heads(b: Builder, x: Tensor, heads: int) -> Tensor:
+    """Repeat each head of x, so that there are `heads` in all."""
     batch, own_heads, length, width = x.shape
     require(own_heads and heads % own_heads == 0, f"{heads} heads cannot share the {own_heads} of {x.shape}")
     if heads == own_heads:
@@ -91,6 +94,7 @@ def _for_heads(b: Builder, x: Tensor, heads: int) -> Tensor:
 
 
 def _within_reach(b: Builder, scores: Tensor, reach: Reach) -> Tensor:
+    """Set the scores of the keys that a query does not see to minus infinity."""
     rows, columns = scores.shape[2:]
     positions = b.apply("add", b.unsqueeze(b.iota(rows, I32), [1]), b.cast(reach.first_position, I32))
     before, after = reach.before, reach.after
@@ -114,7 +118,7 @@ def _within_reach(b: Builder, scores: Tensor, reach: Reach) -> Tensor:
 
 
 def rotate(b: Builder, x: Tensor, cosines: Tensor, sines: Tensor, interleaved: bool) -> Tensor:
-    """Rotary position embedding of (batch, heads, length, width), by angles (batch, length, pairs).
+    """Apply a rotary position embedding to x (batch, heads, length, width). Angles are (batch, length, pairs).
 
     The first `2 * pairs` numbers of a head are pairs of neighbours if `interleaved`, and else two halves.
     """

@@ -1,4 +1,4 @@
-"""A cast that a model asks for. Unlike `Builder.cast`, it always rounds as its type does."""
+"""The casts that a model asks for. Unlike `Builder.cast`, they always round to the target type's precision."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..core.types import F16, F32, F64, I32
 
 
 def convert(b: Builder, x: Tensor, dtype: np.dtype, saturate: bool = True) -> Tensor:
-    """Integers wrap. With `saturate`, a number beyond an 8-bit float becomes the largest."""
+    """Cast x to `dtype`. Integers wrap. With `saturate`, a number too large for an 8-bit float becomes the largest."""
     source = x.dtype
     if dtype == source:
         return x
@@ -29,7 +29,7 @@ def convert(b: Builder, x: Tensor, dtype: np.dtype, saturate: bool = True) -> Te
 
 
 def reinterpret(b: Builder, x: Tensor, dtype: np.dtype) -> Tensor:
-    """The same bits as another type. The narrower type has a last axis more, with the lowest bits first."""
+    """Read the bits of x as another type. The narrower type has one more last axis, with the lowest bits first."""
     source = x.dtype
     if dtype == source:
         return x

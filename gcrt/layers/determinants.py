@@ -14,7 +14,7 @@ _LARGEST = 64  # each row costs several kernels
 
 
 def determinant(b: Builder, x: Tensor) -> Tensor:
-    """Of each matrix of x (*batch, n, n), by Gaussian elimination with the largest pivot of each column."""
+    """Return the determinant of each matrix of x (*batch, n, n), by Gaussian elimination with partial pivoting."""
     require(x.rank >= 2 and x.shape[-1] == x.shape[-2], f"the shape {x.shape} is not one of square matrices")
     size, count = int(x.shape[-1]), math.prod(x.shape[:-2])
     if size > _LARGEST:
@@ -36,5 +36,5 @@ def determinant(b: Builder, x: Tensor) -> Tensor:
 
 
 def _times_pivot(product: Formula, pivot: Formula, place: Formula) -> Formula:
-    """A swap of two rows turns the sign."""
+    """Multiply by the pivot, and turn the sign if it came from another row than the first."""
     return product * (-pivot).apply("select", pivot, place.cast(BOOL))

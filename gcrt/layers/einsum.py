@@ -17,6 +17,8 @@ _TERM = r"[A-Za-z]*(\.\.\.)?[A-Za-z]*"
 
 
 class _Factor(NamedTuple):
+    """A tensor with the label of each of its axes."""
+
     tensor: Tensor
     labels: list[Label]
 
@@ -58,7 +60,7 @@ def _ordered(b: Builder, factor: _Factor, labels: Sequence[Label]) -> Tensor:
 
 
 def _diagonal(b: Builder, factor: _Factor) -> _Factor:
-    """Each label once."""
+    """Take the diagonal of the axes that share a label, so that each label occurs once."""
     x, labels = factor
     for label, count in Counter(labels).items():
         axes = [axis for axis, each in enumerate(labels) if each == label]
@@ -74,11 +76,13 @@ def _diagonal(b: Builder, factor: _Factor) -> _Factor:
 
 
 def _summed(b: Builder, factor: _Factor, kept: Collection[Label]) -> _Factor:
+    """Sum over the axes whose labels are not `kept`."""
     axes = [axis for axis, label in enumerate(factor.labels) if label not in kept]
     return _Factor(b.reduce("sum", factor.tensor, axes, keep=False), [each for each in factor.labels if each in kept])
 
 
 def _product(b: Builder, x: _Factor, y: _Factor, kept: set[Label]) -> _Factor:
+    """Multiply two factors, and sum over the labels that are not `kept`."""
     x, y = _summed(b, x, {*kept, *y.labels}), _summed(b, y, {*kept, *x.labels})
     stack = [label for label in x.labels if label in y.labels and label in kept]
     inner = [label for label in x.labels if label not in kept]
@@ -86,7 +90,7 @@ def _product(b: Builder, x: _Factor, y: _Factor, kept: set[Label]) -> _Factor:
     inner_sizes = broadcast_shapes([tuple(x.sizes(inner)), tuple(y.sizes(inner))])
 
     def matrices(factor: _Factor, own: list[Label]) -> Tensor:
-        """(*stack, own, inner)"""
+        """Arrange a factor as (*stack, own, inner)."""
         whole = b.expand(_ordered(b, factor, stack + own + inner), inner_sizes)
         return b.reshape(whole, (*factor.sizes(stack), math.prod(factor.sizes(own)), math.prod(inner_sizes)))
 

@@ -23,7 +23,7 @@ def compute(
     out: Encoding | None,
     rounding: Rounding = "away",
 ) -> Tensor:
-    """`formula` over the real values, in float32. No code stands for NaN, so to quantize one is an error."""
+    """Apply `formula` to the real values, in float32. No code stands for NaN, so to quantize one is an error."""
     has_floats = any(x.encoding is None for x in inputs)
 
     def whole(*elements: Formula) -> Formula:
@@ -38,12 +38,12 @@ def compute(
 
 
 def convert(b: Builder, x: Coded, out: Encoding | None) -> Tensor:
-    """The same real values as codes of `out`, or as floats."""
+    """Return the same real values as codes of `out`, or as floats if `out` is None."""
     return x.tensor if x.has_codes_of(out) else compute(b, IDENTITY.formula, [x], out)
 
 
 def quantize_channels(b: Builder, x: Coded, scales: np.ndarray, dtype: np.dtype, rounding: Rounding) -> Tensor:
-    """To codes with no zero point, and with `scales` that broadcast."""
+    """Quantize x with no zero point, and with `scales` that broadcast to it."""
 
     def formula(element: Formula, scale: Formula) -> Formula:
         return fixed_point.quantize(x.real(element).apply("refuse_nan"), scale, 0, dtype, rounding)
@@ -52,7 +52,7 @@ def quantize_channels(b: Builder, x: Coded, scales: np.ndarray, dtype: np.dtype,
 
 
 def dequantize_channels(b: Builder, codes: Tensor, scales: np.ndarray) -> Tensor:
-    """The inverse of `quantize_channels`."""
+    """Undo `quantize_channels`."""
     return b.map(lambda code, scale: fixed_point.dequantize(code, scale, 0), codes, constant(scales))
 
 
@@ -75,13 +75,13 @@ def multiply(b: Builder, x: Coded, y: Coded, scale: float, out: Encoding | None,
 
 
 def add_integers(b: Builder, x: Tensor, y: Tensor, dtype: np.dtype, saturate: bool) -> Tensor:
-    """Integers of any types, summed into `dtype`. A sum that does not fit saturates, or else wraps."""
+    """Add integers of any types into `dtype`. A sum that does not fit saturates if `saturate`, and else wraps."""
 
     def formula(first: Formula, second: Formula) -> Formula:
         first, second = first.cast(I32), second.cast(I32)
         if not saturate:
             return (first + second).cast(dtype)
-        if I32 in (x.dtype, y.dtype):  # hold the first where the sum cannot leave 32 bits
+        if I32 in (x.dtype, y.dtype):  # clip the first term, so that the sum cannot leave 32 bits
             lowest = Formula.constant(_I32_LIMITS.min, I32) - second.apply("min", 0)
             highest = Formula.constant(_I32_LIMITS.max, I32) - second.apply("max", 0)
             first = first.clip(lowest, highest)
@@ -91,7 +91,7 @@ def add_integers(b: Builder, x: Tensor, y: Tensor, dtype: np.dtype, saturate: bo
 
 
 def subtract_integers(b: Builder, x: Tensor, y: Tensor, dtype: np.dtype, saturate: bool) -> Tensor:
-    """As `add_integers`."""
+    """Subtract integers, by the rules of `add_integers`."""
 
     def formula(first: Formula, second: Formula) -> Formula:
         first, second = first.cast(I32), second.cast(I32)
@@ -105,13 +105,13 @@ def subtract_integers(b: Builder, x: Tensor, y: Tensor, dtype: np.dtype, saturat
 
 
 def has_wrapped(total: Formula, estimate: Formula) -> Formula:
-    """Whether an int32 result has wrapped, as the same result in floats shows."""
+    """Tell whether an int32 `total` has wrapped, by comparing it with the same result in floats."""
     distance = (estimate - total.cast(F32)).apply("abs")
     return Formula.constant(2.0**31).apply("less", distance)
 
 
 def absolute_difference(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    """Of floats, or of integers up to 16 bits, which saturate."""
+    """Return |x - y| of floats, or of integers of up to 16 bits, which saturate."""
 
     def formula(first: Formula, second: Formula) -> Formula:
         if x.dtype.kind == "f":

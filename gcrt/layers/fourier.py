@@ -14,7 +14,7 @@ _DIRECT = 512  # a longer transform is split into two shorter ones
 
 
 def transform(b: Builder, x: Tensor, bins: int | None = None, inverse: bool = False) -> Tensor:
-    """Of (..., length, 1 or 2): the first `bins` results, (..., bins, 2) in float32."""
+    """Return the first `bins` results of the DFT of x (..., length, 1 or 2), as float32 (..., bins, 2)."""
     *stack, length, parts = x.shape
     length = int(length)
     require(length > 0 and parts in (1, 2), f"a signal has the shape (..., length, 1 or 2), not {x.shape}")
@@ -39,7 +39,7 @@ def transform(b: Builder, x: Tensor, bins: int | None = None, inverse: bool = Fa
 
 
 def real_inverse(b: Builder, half: Tensor, length: int) -> Tensor:
-    """From the first half of a real signal's spectrum, (..., length, 1)."""
+    """Recover a real signal (..., length, 1) from the first half of its spectrum."""
     length = int(length)
     bins = np.arange(length)
     weights = np.select([(bins == 0) | (2 * bins == length), 2 * bins < length], [1, 2], 0)  # for its mirror image too
@@ -48,12 +48,12 @@ def real_inverse(b: Builder, half: Tensor, length: int) -> Tensor:
 
 
 def multiply(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    """Of complex numbers."""
+    """Multiply complex numbers."""
     real, imaginary = b.split(y, -1, [1, 1])
     times_i = b.apply("mul", b.slice(x, {-1: slice(None, None, -1)}), constant([-1, 1], F32))
     return b.apply("add", b.apply("mul", x, real), b.apply("mul", times_i, imaginary))
 
 
 def _pairs(numbers: np.ndarray) -> np.ndarray:
-    """Zeros are exact, or the phase of a real result would hang on the sign of an error."""
+    """Split complex numbers into parts. Rounding makes zeros exact, as a tiny negative one would turn a phase."""
     return np.stack([numbers.real, numbers.imag], -1).round(14).astype(F32)

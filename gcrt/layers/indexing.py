@@ -8,7 +8,7 @@ from ..core.types import I32, normalize_axis
 
 
 def one_hot(b: Builder, indices: Tensor, depth: int, on: Tensor, off: Tensor, axis: int) -> Tensor:
-    """An index outside the depth gives only `off`."""
+    """Add an axis of `depth` that is `on` at each index and `off` elsewhere. An index out of range gives all `off`."""
     axis = normalize_axis(axis, indices.rank + 1)
     classes = b.unsqueeze(b.iota(depth, indices.dtype), range(1, 1 + indices.rank - axis))
     hot = b.apply("equal", b.unsqueeze(indices, [axis]), classes)
@@ -16,7 +16,7 @@ def one_hot(b: Builder, indices: Tensor, depth: int, on: Tensor, off: Tensor, ax
 
 
 def reverse_sequences(b: Builder, x: Tensor, lengths: Tensor, batch_axis: int, time_axis: int) -> Tensor:
-    """The first `lengths[i]` steps of sequence i, backwards."""
+    """Reverse the first `lengths[i]` steps of each sequence i."""
     require(batch_axis != time_axis, "the axes of the batch and of time must differ")
     order = [normalize_axis(axis, x.rank) for axis in (batch_axis, time_axis)]
     order += [axis for axis in range(x.rank) if axis not in order]

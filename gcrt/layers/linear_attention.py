@@ -21,10 +21,10 @@ def attend_linearly(
     rate: Tensor | None,
     scale: float | None,
 ) -> tuple[Tensor, Tensor]:
-    """The results (batch, length, heads * width), and the state (batch, heads, depth, width) after them, in float32.
+    """Return the results (batch, length, heads * width) and the new state (batch, heads, depth, width), in float32.
 
-    The other inputs are (batch, length, heads, ...). Neighbouring heads of `value` share a head of one that has fewer,
-    and neighbouring queries share a state if they are more. A `rate` selects the delta rule.
+    All inputs but the state are (batch, length, heads, ...). Where one has fewer heads than `value`, neighbouring heads
+    share its data. Where `query` has more, neighbouring queries share a state. A `rate` selects the delta rule.
     """
     batch, length, heads, width = value.shape
     depth = query.shape[3]
@@ -39,7 +39,7 @@ def attend_linearly(
     rows, columns = round_up(depth, 4), round_up(width, 4)
 
     def part(x: Tensor, size: int, count: int = 1) -> Tensor:
-        """`count` vectors for each head."""
+        """Arrange x as `count` vectors for each head, each padded to a multiple of 4."""
         own_heads, wanted = x.shape[2], heads * count
         require(
             x.shape[:2] == (batch, length) and own_heads and wanted % own_heads == 0,
@@ -62,7 +62,7 @@ def attend_linearly(
 def causal_conv(
     b: Builder, x: Tensor, weights: Tensor, bias: Tensor | None, state: Tensor | None, dilation: int
 ) -> tuple[Tensor, Tensor]:
-    """A depthwise convolution of (batch, channels, length), and the last inputs, which are the next call's `state`."""
+    """Convolve x (batch, channels, length) depthwise. Also return the last inputs, as the next call's `state`."""
     require(
         x.rank == weights.rank == 3 and weights.shape[:2] == (x.shape[1], 1),
         f"the weights {weights.shape} are not one filter for each channel of {x.shape}",

@@ -1,4 +1,4 @@
-"""The mean of integers, exactly."""
+"""The exact mean of integers."""
 
 import math
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ _MAX_COUNT = 1 << 29
 
 
 def integer_mean(b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    """The mean along `axes`, which stay, rounded towards zero.
+    """Return the mean along `axes`, rounded towards zero. Those axes stay, with a size of 1.
 
-    Its sum may pass 32 bits. So the elements are cut into digits so short that the sum of each digit fits, and those
+    The sum may pass 32 bits. So the elements are cut into digits so short that the sum of each digit fits, and those
     sums go through a long division.
     """
     count = math.prod(x.shape[axis] for axis in {normalize_axis(axis, x.rank) for axis in axes})

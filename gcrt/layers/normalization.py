@@ -14,7 +14,7 @@ from .coded import Coded, real, stored
 
 
 def scale_and_shift(b: Builder, x: Tensor, scale: Tensor | None, shift: Tensor | None, axis: int) -> Tensor:
-    """x * scale + shift, with one of each along `axis`. As nodes of their own, they fold into a convolution."""
+    """Return x * scale + shift, with vectors along `axis`. These are two nodes, so they can fold into a convolution."""
     if scale:
         x = b.apply("mul", x, b.along(b.cast(scale, x.dtype), axis, x))
     if shift:
@@ -33,7 +33,7 @@ def batch_norm(
     axis: int,
     out: Encoding | None = None,
 ) -> Tensor:
-    """gamma * (x - mean) / sqrt(variance + epsilon) + beta, with one of each along `axis`."""
+    """Return gamma * (x - mean) / sqrt(variance + epsilon) + beta, with vectors along `axis`."""
 
     def factor(variance: Formula, gamma: Formula = Formula.constant(1)) -> Formula:  # noqa: B008
         return gamma.cast(F32) / (variance.cast(F32) + epsilon).apply("sqrt")
@@ -45,18 +45,18 @@ def batch_norm(
 
 
 def standardize(b: Builder, x: Tensor, mean: Tensor, deviation: Tensor, axis: int) -> Tensor:
-    """(x - mean) / deviation, with one of each along `axis`."""
+    """Return (x - mean) / deviation, with vectors along `axis`."""
     vectors = [b.along(vector, axis, x) for vector in (mean, deviation)]
     return b.map(lambda x, mean, deviation: (x - mean) / deviation, x, *vectors)
 
 
 def instance_norm(b: Builder, x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
-    """Each plane of x (N, C, *size) on its own, with a scale and a shift for each channel."""
+    """Normalise each plane of x (N, C, *size), and then scale and shift each channel."""
     return _affine(b, b.normalize(x, range(2, x.rank), epsilon), b.along(scale, 1, x), b.along(shift, 1, x))
 
 
 def group_norm(b: Builder, x: Tensor, scale: Tensor, shift: Tensor, groups: int, epsilon: float) -> Tensor:
-    """Each group of channels of x (N, C, *size) on its own, with a scale and a shift for each channel or group."""
+    """Normalise each group of channels of x (N, C, *size), and then scale and shift each channel or group."""
     require(x.rank >= 2 and groups >= 1, f"the shape {x.shape} has no {groups} groups of channels")
     grouped = b.reshape(x, (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
     scale, shift = (b.reshape(vector, (groups, -1, *(1,) * (x.rank - 2))) for vector in (scale, shift))
@@ -74,7 +74,7 @@ class Normalized(NamedTuple):
 def layer_norm(
     b: Builder, x: Tensor, scale: Tensor, shift: Tensor | None, axis: int, epsilon: float, centre: bool = True
 ) -> Normalized:
-    """Over `axis` and all later axes. Without `centre` the mean stays in, which makes it an RMS norm."""
+    """Normalise over `axis` and all later axes. Without `centre` the mean stays in, which makes an RMS norm."""
     axes = range(normalize_axis(axis, x.rank), x.rank)
     result = _affine(b, b.normalize(x, axes, epsilon, centre), scale, shift)
     mean = b.reduce("mean", x, axes, term=lambda x: x.cast(F32))
@@ -84,13 +84,13 @@ def layer_norm(
 
 
 def _affine(b: Builder, x: Tensor, scale: Tensor, shift: Tensor | None) -> Tensor:
-    """In the type of `scale`."""
+    """Return x * scale + shift, in the type of `scale`."""
     x = b.apply("mul", b.cast(x, scale.dtype), scale)
     return b.apply("add", x, shift) if shift else x
 
 
 def lp_norm(b: Builder, x: Tensor, axis: int, p: Literal[1, 2], min_norm: float = 0) -> Tensor:
-    """x divided by its p-norm along `axis`, or by `min_norm` if that is more. Zeros stay zeros."""
+    """Divide x by its p-norm along `axis`, or by `min_norm` if that is more. Zeros stay zeros."""
 
     def term(x: Formula) -> Formula:
         x = widened(x)
@@ -106,14 +106,14 @@ def lp_norm(b: Builder, x: Tensor, axis: int, p: Literal[1, 2], min_norm: float 
 
 
 def local_response_norm(b: Builder, op: ops.LRN, x: Coded, out: Encoding | None = None) -> Tensor:
-    """`op` says which neighbours count, and how much."""
+    """Divide each element by a power of its neighbours' sum of squares, as `op` describes."""
     return stored(b, b.add(op, real(b, x) if x.encoding else x.tensor), x, out)
 
 
 def softmax(
     b: Builder, x: Coded, axes: Iterable[int], beta: float = 1.0, out: Encoding | None = None, log: bool = False
 ) -> Tensor:
-    """exp(beta * x), divided by its sum along `axes`; or the logarithm of that."""
+    """Return exp(beta * x) divided by its sum along `axes`, or with `log` the logarithm of that."""
     axes = tuple(normalize_axis(axis, x.tensor.rank) for axis in axes)
     if x.encoding is None and beta == 1:
         return b.add(ops.Softmax(axes, log), x.tensor)

@@ -12,7 +12,7 @@ from ..kernels.products.packed_weights import Levels
 
 
 def packed(codes: np.ndarray, bits: int) -> np.ndarray:
-    """Unsigned codes along the last axis as bytes, the first in the lowest bits."""
+    """Pack unsigned codes along the last axis into bytes, with the first code in the lowest bits."""
     per_byte = 8 // bits
     data = np.zeros((*codes.shape[:-1], ceil_div(codes.shape[-1], per_byte)), U8)
     for place in range(per_byte):
@@ -22,7 +22,7 @@ def packed(codes: np.ndarray, bits: int) -> np.ndarray:
 
 
 def unpacked(data: np.ndarray, bits: int, count: int) -> np.ndarray:
-    """The inverse of `packed`, for `count` codes."""
+    """Undo `packed`, and keep the first `count` codes."""
     codes = (data[..., None] >> np.arange(0, 8, bits, dtype=U8)) & ((1 << bits) - 1)
     return codes.reshape(*data.shape[:-1], -1)[..., :count]
 
@@ -37,9 +37,10 @@ def real_weights(
     zeros: np.ndarray,
     levels: Levels = (),
 ) -> Tensor:
-    """(rows, length), from each row's bytes. `scales` has one for each block, and `zeros` too, or one for all.
+    """Return the real weights (rows, length) that each row of bytes in `data` stands for.
 
-    A weight is (code - zero) * scale, or with `levels` (levels[code] - zero) * scale. Zero points may be floats.
+    A weight is (code - zero) * scale, or with `levels` (levels[code] - zero) * scale. `scales` has one entry for each
+    block. So has `zeros`, unless it has one for all. Zero points may be floats.
     """
     require(fills_words(block, bits), f"a block of {block} weights of {bits} bits does not fill whole 32-bit words")
     rows, blocks = len(data), ceil_div(length, block)
@@ -64,7 +65,7 @@ def real_weights(
 
 
 def in_order_of_groups(groups: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarray]:
-    """Sorts the places of a row into blocks that each hold one group. Gives the places, and each block's group.
+    """Sort the places of a row into blocks that each hold one group. Return the places, and each block's group.
 
     A block that its group does not fill is padded with the place just past the row.
     """

@@ -1,4 +1,4 @@
-"""Layers that move a window's taps by hand, over maps (N, C, *size)."""
+"""Layers that treat each tap of a window separately: Col2Im and deformable convolution. Maps are (N, C, *size)."""
 
 import math
 
@@ -15,7 +15,7 @@ from .products import float_sums
 
 
 def fold(b: Builder, columns: Tensor, size: Shape, sliding: Sliding) -> Tensor:
-    """From (N, C * taps, windows): each value added to the pixel that its tap of its window covers."""
+    """Add each value of `columns` (N, C * taps, windows) to the pixel that its tap of its window covers."""
     size = tuple(map(int, size))
     counts, rank = sliding.output(size), len(size)
     require(
@@ -47,7 +47,7 @@ def deformed_convolution(
     weight_groups: int,
     offset_groups: int,
 ) -> Tensor:
-    """Each tap is moved by its `offsets`, and weighed by `mask`."""
+    """Convolve x with each tap moved by its `offsets`, and weighed by `mask`."""
     batch, channels, *extents = x.shape
     size = tuple(map(int, extents))
     output, rank = sliding.output(size), len(size)

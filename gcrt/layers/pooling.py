@@ -34,7 +34,7 @@ def pool(
     count_padding: bool = False,
     channels_last: bool = False,
 ) -> Tensor:
-    """A mean divides by the real elements under the window; with `count_padding`, by declared padding too."""
+    """Pool each window. A mean divides by the number of real elements, and with `count_padding` of padding too."""
     if x.has_codes_of(out):
         if kind == "max":
             return b.add(ops.Pool("max", sliding, channels_last=channels_last), x.tensor)
@@ -55,7 +55,7 @@ def pool(
 
 
 def global_pool(b: Builder, kind: Literal["max", "mean"], x: Tensor, channels_last: bool = False) -> Tensor:
-    """Over all of each plane."""
+    """Pool each whole plane."""
     return b.reduce(kind, x, range(1, x.rank - 1) if channels_last else range(2, x.rank))
 
 
@@ -76,7 +76,7 @@ def lp_pool(b: Builder, x: Tensor, sliding: Sliding | None, p: int) -> Tensor:
 def integer_window_mean(
     b: Builder, x: Tensor, centre: int, sliding: Sliding, count_padding: bool, channels_last: bool
 ) -> Tensor:
-    """The int32 mean of `x - centre` under each window, with ties away from zero. A float division could miss a tie."""
+    """Return the int32 mean of `x - centre` in each window, with ties away from zero, which floats could miss."""
     op = ops.Pool("sum", sliding, channels_last=channels_last, term=centered(Formula.input(0, x.dtype), centre))
     _, _, size = op.split_shape(x.shape)
     counts = _window_counts(b, sliding, size, count_padding)
@@ -91,7 +91,7 @@ def _window_counts(b: Builder, sliding: Sliding, size: Shape, count_padding: boo
 
 
 def max_pool_places(b: Builder, x: Tensor, sliding: Sliding) -> Tensor:
-    """For each output of a max pool over x (N, C, *size), the row-major int64 index of its first maximum in `size`."""
+    """For each window over x (N, C, *size), return the row-major int64 index of its first maximum in the plane."""
     size = tuple(map(int, x.shape[2:]))
     sliding = replace(sliding, before=hint(sliding.before), after=hint(sliding.after))
     output = sliding.output(size)

@@ -18,7 +18,7 @@ from .elementwise import has_wrapped
 
 
 class Weights(NamedTuple):
-    """As the operator takes them. Codes have scales and zero points: one of each, or one for each output."""
+    """Weights in their operator's layout. Codes have `scales` and `zeros`: one of each, or one for each output."""
 
     tensor: Tensor
     scales: Any = None
@@ -41,9 +41,9 @@ def weighted_sum(
     rounding: Rescaling = "twice",
     exact: bool = False,
 ) -> Tensor:
-    """activation(`op` of x and the weights + bias). With codes, the bias is int32, in the product of their scales.
+    """Return activation(op(x, weights) + bias). `exact` is as in `quantized_product`.
 
-    `exact` is as in `quantized_product`.
+    If x holds codes, the bias is int32, and its scale is the product of those of x and the weights.
     """
     if x.encoding is None:
         total = float_sums(b, op, x.tensor, weights.tensor, bias)
@@ -73,10 +73,10 @@ def quantized_product(
     finish: Callable[[Tensor], Tensor],
     exact: bool,
 ) -> Tensor:
-    """finish(`op` of the factors + bias). The sums are int32, or float32 if they could pass 32 bits.
+    """Return finish(op(x, weights) + bias). The sums are int32, or float32 if they could pass 32 bits.
 
-    A file format defines its results to the bit. To stay `exact`, both kinds of sum are then made, and a float serves
-    only where the integer has really wrapped.
+    A file format defines its results to the bit, and asks for `exact`. Where a sum could pass 32 bits, both kinds are
+    then computed, and the float serves only where the integer has really wrapped.
     """
     if sums_fit(b, op, x, weights, bias, read_weights=exact):
         return finish(integer_sums(b, op, x, weights, bias))
@@ -99,12 +99,12 @@ def float_sums(b: Builder, op: Conv | MatMul, x: Tensor, weights: Tensor, bias: 
 
 
 def integer_sums(b: Builder, op: Conv | MatMul, x: Factor, weights: Factor, bias: Tensor | None = None) -> Tensor:
-    """The sums are int32, and wrap; or floats if x is."""
+    """Return op(x, weights) + bias, less the zero points. The sums are int32 and wrap, unless x holds floats."""
     return _with_bias(b, op, product(b, op, x, weights), bias)
 
 
 def gemm(b: Builder, x: Tensor, y: Tensor, c: Tensor | None, alpha: float, beta: float) -> Tensor:
-    """alpha * x @ y + beta * c"""
+    """Return alpha * x @ y + beta * c."""
     total = b.matmul(x, y)
 
     def formula(total: Formula, addend: Formula) -> Formula:

@@ -1,4 +1,4 @@
-"""An LSTM with a projection or with layer normalisation. The recurrent kernel has neither, so each step is nodes."""
+"""An LSTM with a projection or with layer normalisation. The recurrent kernel has neither, so it is unrolled."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ _NORM_EPSILON = 1e-8
 
 
 class Gate(NamedTuple):
+    """The weights of one gate of an LSTM."""
+
     weights: Tensor  # (units, inputs)
     recurrent: Tensor  # (units, outputs)
     bias: Tensor
@@ -19,6 +21,8 @@ class Gate(NamedTuple):
 
 
 class Gates(NamedTuple):
+    """An LSTM's input (`admit`), forget, cell (`candidate`) and output (`emit`) gates."""
+
     admit: Gate | None  # None where it admits what `forget` does not keep
     forget: Gate
     candidate: Gate
@@ -26,6 +30,8 @@ class Gates(NamedTuple):
 
 
 class Projection(NamedTuple):
+    """A linear layer on each step's hidden state, and the `limit` that clips its result."""
+
     weights: Tensor  # (outputs, units)
     bias: Tensor | None
     limit: Formula
@@ -34,7 +40,7 @@ class Projection(NamedTuple):
 def unrolled_lstm(
     b: Builder, x: Tensor, gates: Gates, projection: Projection | None, cell: Cell, h: Tensor, c: Tensor, reverse: bool
 ) -> list[Tensor]:
-    """For x (T, N, inputs): the outputs (T, N, outputs), the final hidden state and the final cell."""
+    """Run over x (T, N, inputs). Return the outputs (T, N, outputs), the final hidden state and the final cell."""
     steps = x.shape[0]
     present = [gate for gate in gates if gate]
     shares = {gate: b.split(b.matmul(x, b.transpose(gate.weights, (1, 0))), 0, [1] * steps) for gate in present}
@@ -45,7 +51,7 @@ def unrolled_lstm(
         return b.map(lambda x: formula.substitute({0: x}), x)
 
     def gate_at(step: int, gate: Gate, activation: Formula = cell.gate) -> Tensor:
-        """With the states as they are now."""
+        """Compute a gate from the present values of h and c."""
         total = b.apply("add", b.matmul(h, recurrent[gate]), shares[gate][step])
         if gate.peephole:
             total = b.map(lambda total, c, peephole: total + c * peephole, total, c, gate.peephole)

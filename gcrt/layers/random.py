@@ -17,11 +17,12 @@ from .normalization import softmax
 
 
 def advanced(b: Builder, state: Tensor) -> Tensor:
+    """Return the state with one more draw counted."""
     return b.apply("add", state, constant([0, 0, 1], I32))
 
 
 def draw_mask(b: Builder, state: Tensor, shape: Shape, ratio: float) -> tuple[Tensor, Tensor]:
-    """A fresh mask that is 0 with probability `ratio`, and the state for the next run."""
+    """Return a fresh mask that is 0 with probability `ratio`, and the state for the next run."""
     state = advanced(b, state)
     least = Formula.constant(math.ceil(ratio * STEPS) / STEPS)
     return b.map(lambda chance: least.apply("less_equal", chance).cast(F32), b.add(Uniform(shape), state)), state
@@ -32,14 +33,14 @@ def dropout(b: Builder, x: Tensor, mask: Tensor, ratio: float) -> Tensor:
 
 
 class Generator:
-    """The draws of one graph of a model, whose state is a variable. A `seed` of a draw's own replaces the model's."""
+    """The source of one graph's random numbers. A draw that has a `seed` uses it in place of the model's."""
 
     def __init__(self, b: Builder) -> None:
-        self._b: Builder = weakref.proxy(b)  # which owns this; a cycle would keep the weights until a full collection
+        self._b: Builder = weakref.proxy(b)  # b owns this, and a cycle would delay freeing the weights
         self._states: list[Tensor] = []  # the graph's input, and then one for each draw
 
     def uniform(self, shape: Shape, seed: int | None = None) -> Tensor:
-        """float32, from 0 to below 1."""
+        """Draw float32 numbers from 0 up to, but not including, 1."""
         b = self._b
         require(all(size >= 0 for size in shape), f"the shape {shape} has a negative size")
         self._states = self._states or [b.graph.add_input(RANDOM_STATE, Spec((3,), I32))]
@@ -57,7 +58,7 @@ class Generator:
         return self._b.map(box_muller, self.uniform(shape, seed), self.uniform(shape, seed))
 
     def classes(self, logits: Tensor, count: int, seed: int | None = None) -> Tensor:
-        """From (rows, classes), `count` int32 draws for each row."""
+        """Draw `count` int32 classes for each row of `logits` (rows, classes)."""
         b = self._b
         require(logits.rank == 2 and logits.shape[1], f"the logits must be (rows, classes), not {logits.shape}")
         totals = b.unsqueeze(b.cumsum(softmax(b, Coded(b.cast(logits, F32)), [1]), 1), [1])
@@ -66,6 +67,6 @@ class Generator:
         return b.reduce("sum", is_passed, [2], keep=False, term=lambda flag: flag.cast(I32))
 
     def finish(self) -> None:
-        """After the graph's own outputs. The model gives the state its first value."""
+        """Make the state a variable. Call this after adding the graph's outputs. The model sets its first value."""
         if self._states:
             self._b.graph.add_variable(RANDOM_STATE, np.zeros(3, I32), self._states[0], self._states[-1])

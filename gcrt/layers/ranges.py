@@ -1,4 +1,4 @@
-"""Evenly spaced numbers, of which any may vary from run to run."""
+"""Evenly spaced numbers. Their start, step and count may each vary from run to run."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from ..core.types import I32, I64, Spec, ceil_div
 
 
 def steps_before(first: Any, end: Any, step: Any) -> int:
-    """How many of first, first + step, ... come before `end`."""
+    """Count how many of first, first + step, ... come before `end`."""
     if all(isinstance(number, int | Size) for number in (first, end, step)):
         count: int = ceil_div(end - first, step) if step > 0 else ceil_div(first - end, -step)
         return max(count, 0)
@@ -22,7 +22,7 @@ def steps_before(first: Any, end: Any, step: Any) -> int:
 
 
 def arange(b: Builder, first: Any, step: Any, count: int, dtype: np.dtype) -> Tensor:
-    """Floats are worked out in 64 bits, which only the host has."""
+    """Return `count` numbers from `first`, `step` apart. The host works floats out, as only it has 64 bits."""
     wide = np.dtype(np.float64) if dtype.kind == "f" else I64
     if is_live(first, step, count) and (dtype.kind == "f" or any(type(n) is Live for n in (first, step))):
         return b.table(Table(Spec((count,), dtype), spaced, (first, step, count)))

@@ -12,7 +12,7 @@ from .elementwise import convert
 
 
 def concatenate(b: Builder, inputs: Sequence[Coded], axis: int, out: Encoding | None) -> Tensor:
-    """Codes are requantized to `out` where theirs differ."""
+    """Join the inputs along `axis`. Codes are requantized where their encoding is not `out`."""
     return b.concat([convert(b, x, out) for x in inputs], axis)
 
 
@@ -27,7 +27,7 @@ def unstack(b: Builder, x: Tensor, axis: int, count: int) -> list[Tensor]:
 
 
 def depth_to_space(b: Builder, x: Tensor, block: Sequence[int], groups: int = 1) -> Tensor:
-    """x (N, groups * blocks * C, *size) to (N, groups * C, *(size * block)); one group is TensorFlow's order."""
+    """Turn x (N, groups * blocks * C, *size) into (N, groups * C, *(size * block)). TensorFlow has one group."""
     _require_blocks(x, block)
     batch, depth, *size = x.shape
     rank = len(block)
@@ -42,7 +42,7 @@ def depth_to_space(b: Builder, x: Tensor, block: Sequence[int], groups: int = 1)
 
 
 def space_to_depth(b: Builder, x: Tensor, block: Sequence[int], groups: int = 1) -> Tensor:
-    """The inverse of `depth_to_space`."""
+    """Undo `depth_to_space`."""
     _require_blocks(x, block)
     batch, channels, *size = x.shape
     size = [n // k for n, k in zip(size, block)]
@@ -55,7 +55,7 @@ def space_to_depth(b: Builder, x: Tensor, block: Sequence[int], groups: int = 1)
 
 
 def interleaved(first: Sequence[int], second: Sequence[int]) -> list[int]:
-    """first[0], second[0], first[1], second[1], ..."""
+    """Return first[0], second[0], first[1], second[1], ..."""
     return [number for pair in zip(first, second) for number in pair]
 
 

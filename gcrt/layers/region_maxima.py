@@ -15,9 +15,10 @@ from .rearranging import stack
 
 
 def region_maxima(b: Builder, x: Tensor, regions: Tensor, bins: Sequence[int], scale: float) -> Tensor:
-    """x (N, C, H, W) and regions (R, 5) of image, left, top, right, bottom give (R, C, *bins). An empty bin is 0.
+    """Pool x (N, C, H, W) into (R, C, *bins). An empty bin is 0.
 
-    A table holds the maxima of all windows whose sides are powers of two. Four of those cover any bin.
+    Each of the `regions` (R, 5) is an image's number, left, top, right and bottom. A table holds the maxima of all
+    windows whose sides are powers of two, and four of those cover any bin.
     """
     is_well_formed = x.rank == 4 and regions.shape[1:] == (5,) and len(bins) == 2 and min(bins) > 0
     require(is_well_formed, f"cannot pool {bins} bins of the regions {regions.shape} from {x.shape}")
@@ -37,7 +38,7 @@ def region_maxima(b: Builder, x: Tensor, regions: Tensor, bins: Sequence[int], s
 
 
 def _window_maxima(b: Builder, x: Tensor, axis: int) -> Tensor:
-    """Along a new first axis: the maxima of the 1, 2, 4, ... elements that start at each place of `axis`."""
+    """Stack the maxima of the 1, 2, 4, ... elements that start at each place of `axis`, along a new first axis."""
     levels = [x]
     for level in range(int(x.shape[axis]).bit_length() - 1):
         later = b.with_length(b.slice(levels[-1], {axis: slice(1 << level, None)}), axis, x.shape[axis])
@@ -46,7 +47,7 @@ def _window_maxima(b: Builder, x: Tensor, axis: int) -> Tensor:
 
 
 def _covers(b: Builder, first: Tensor, last: Tensor, scale: float, bins: np.ndarray, size: int) -> list[Tensor]:
-    """For each bin along one axis: its windows' level, whether it holds anything, and where its two windows start."""
+    """For each bin along one axis, return its windows' level, whether it holds anything, and their two starts."""
 
     def pixel(x: Formula) -> Formula:
         return ((x * scale).apply("abs") + 0.5).apply("floor") * x.apply("sign")

@@ -11,14 +11,16 @@ from ..core.sizes import agree, hint
 from ..core.types import I32, normalize_axis
 from ..kernels.movement.deposit import account_words
 
-_FEW_UPDATES = 1024  # that one group sorts
-_MAX_LEDGER_WORDS = 32_000_000  # which any device binds at once
-_WORDS_PER_UPDATE = 64  # of the ledger; a larger one takes longer to clear and read than a sort
+_FEW_UPDATES = 1024  # one work group sorts this many
+_MAX_LEDGER_WORDS = 32_000_000  # any device can bind this many at once
+_WORDS_PER_UPDATE = 64  # a ledger with more takes longer to clear and read than a sort
 
 
 def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combination: Operation | None = None) -> Tensor:
-    """x with `updates` at `indices`, as in `Builder.gather_nd`. `combination` is "add", "mul", "min" or "max"; without
-    one, the last update of an element replaces it."""
+    """Return x with `updates` written at `indices`, which are as in `Builder.gather_nd`.
+
+    `combination` is "add", "mul", "min" or "max". Without one, the last update of an element replaces it.
+    """
     depth = indices.shape[-1] if indices.rank else math.inf
     require(
         depth <= x.rank and updates.shape == indices.shape[:-1] + x.shape[int(depth) :],
@@ -51,7 +53,11 @@ def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combinat
 
 
 def _suits_ledger(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, combination: Operation | None) -> bool:
-    """Whether depositing the updates beats sorting them. Constant indices are sorted as the model is compiled."""
+    """Tell whether it is faster to deposit the updates than to sort them by their targets.
+
+    To deposit is to combine them with atomics in a ledger, a scratch tensor with some words for each element of x.
+    Constant indices are sorted while the model is compiled, which costs a run nothing.
+    """
     if combination is None:
         return not b.is_constant(indices)
     words = account_words(x.dtype, combination) * x.spec.size
@@ -69,7 +75,7 @@ def _deposit(
 
 
 def scatter_rows(b: Builder, x: Tensor, rows: Tensor, updates: Tensor, combination: Operation | None = None) -> Tensor:
-    """As `scatter_nd` along the first axis, but an update for a negative row is dropped."""
+    """Do what `scatter_nd` does along the first axis, but drop the updates of negative rows."""
     require(rows.dtype.kind == "i", f"the indices must be signed integers, not {rows.dtype}")
     with_spare_row = b.pad(x, [1] + [0] * (x.rank - 1), [0] * x.rank)
     targets = b.map(lambda row: row.clip(-1, x.shape[0]) + 1, b.cast(rows, I32))
@@ -79,7 +85,7 @@ def scatter_rows(b: Builder, x: Tensor, rows: Tensor, updates: Tensor, combinati
 def scatter_elements(
     b: Builder, x: Tensor, indices: Tensor, updates: Tensor, axis: int, combination: Operation | None = None
 ) -> Tensor:
-    """The reverse of `Builder.gather_elements`. `combination` is as for `scatter_nd`."""
+    """Write `updates` where `Builder.gather_elements` would read. `combination` is as for `scatter_nd`."""
     require(indices.shape == updates.shape, f"the indices {indices.shape} and the updates {updates.shape} must agree")
     if not updates.spec.size:
         return x

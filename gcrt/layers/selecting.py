@@ -15,7 +15,7 @@ MAX_COLUMNS = 256  # elements of each of the slices that `unique` compares
 
 
 def running_counts(b: Builder, flags: Tensor) -> Tensor:
-    """Along the last axis, of the elements that are not 0."""
+    """For each place along the last axis, count the elements up to it that are not 0."""
     return b.cumsum(b.map(lambda flag: flag.cast(BOOL).cast(I32), flags), -1)
 
 
@@ -24,12 +24,12 @@ def last(b: Builder, x: Tensor) -> Tensor:
 
 
 def first_flags(b: Builder, counts: Tensor, count: int) -> Tensor:
-    """From one row (1, N) of running counts, the places (count,) of its first flags, and then N."""
+    """From running counts (1, N), return the places of the first `count` flags. A missing flag's place is N."""
     return b.reshape(b.add(ops.Search(count), counts), [count])
 
 
 def flagged_places(b: Builder, flags: Tensor) -> Tensor:
-    """Where in row-major order the elements that are not 0 lie: int32 (count,)."""
+    """Return the row-major int32 places of the elements that are not 0."""
     if not flags.spec.size:
         return b.full([0], 0, I32)
 
@@ -42,7 +42,7 @@ def flagged_places(b: Builder, flags: Tensor) -> Tensor:
 
 
 def coordinates(b: Builder, places: Tensor, shape: Shape, axis: int) -> Tensor:
-    """Row-major `places` in `shape` as int64 indices, with one for each of its axes along `axis` of the result."""
+    """Turn row-major `places` in `shape` into int64 indices. Those of one place lie along `axis` of the result."""
     if not shape:
         return b.full((0, places.shape[0]) if axis == 0 else (places.shape[0], 0), 0, I64)
     indices = []
@@ -55,7 +55,7 @@ def coordinates(b: Builder, places: Tensor, shape: Shape, axis: int) -> Tensor:
 
 
 class Unique(NamedTuple):
-    """Indices and counts are int64."""
+    """The distinct slices of a tensor, with int64 indices and counts."""
 
     values: Tensor
     first_places: Tensor
@@ -64,7 +64,7 @@ class Unique(NamedTuple):
 
 
 def unique(b: Builder, x: Tensor, is_sorted: bool) -> Unique:
-    """The distinct slices along the first axis: sorted, or else in the order in which they first occur."""
+    """Find the distinct slices along the first axis: sorted, or else in the order in which they first occur."""
     length = x.shape[0]
     if not x.spec.size:
         none = b.full([0], 0, I64)
@@ -91,13 +91,13 @@ def unique(b: Builder, x: Tensor, is_sorted: bool) -> Unique:
 
 
 def _order_of(b: Builder, vector: Tensor) -> Tensor:
-    """The indices that sort it, stably."""
+    """Return the indices that sort a vector stably."""
     _, order = b.top_k(vector, vector.shape[0], largest=False)
     return order
 
 
 def _lexical_order(b: Builder, rows: Tensor) -> Tensor:
-    """One stable sort for each column, from the last to the first."""
+    """Return the indices that sort the rows, by one stable sort for each column from the last to the first."""
     width = int(rows.shape[1])
     if width > MAX_COLUMNS:
         raise UnsupportedError(f"the slices to compare have {width:,} elements; the limit is {MAX_COLUMNS}")
@@ -109,7 +109,7 @@ def _lexical_order(b: Builder, rows: Tensor) -> Tensor:
 
 
 def _differs_from_previous(b: Builder, rows: Tensor) -> Tensor:
-    """The first row does."""
+    """Flag the first row, and each row that differs from the one before it."""
     place = b.iota(rows.shape[0], I32)
     previous = b.gather(rows, b.map(lambda place: (place - 1).apply("max", 0), place))
 

@@ -27,7 +27,7 @@ class Direction(NamedTuple):
 def recurrent(
     b: Builder, x: Tensor, directions: Sequence[Direction], lengths: Tensor | None = None
 ) -> list[list[Tensor]]:
-    """For x (T, N, inputs) and each direction: the outputs (T, N, H), then each final state (N, H).
+    """Run over x (T, N, inputs). For each direction, return the outputs (T, N, H) and each final state (N, H).
 
     With `lengths` (N,), a sequence ends early, and its later outputs are zero.
     """
@@ -53,18 +53,18 @@ def recurrent(
 
 
 def _side_by_side(b: Builder, x: Tensor, directions: Sequence[Direction], lengths: Tensor | None) -> list[list[Tensor]]:
-    """Directions with one kind of cell, in one node."""
+    """Run directions that have the same kind of cell in one node."""
     steps, batch, _ = x.shape
     cell = directions[0].cell
     hidden = directions[0].recurrent.shape[1]
     step = b.unsqueeze(b.iota(steps, I32), [1])
 
     def pick(tensor: Tensor, at: Tensor) -> Tensor:
-        """tensor[at[t, n], n]"""
+        """Return tensor[at[t, n], n]."""
         return b.move_axis(b.gather(b.move_axis(tensor, 0, 1), b.move_axis(at, 0, 1), 1, 1), 1, 0)
 
     def in_order(tensor: Tensor, direction: Direction) -> Tensor:
-        """With `lengths`, sequences are turned round beforehand and afterwards, and the node only runs forwards."""
+        """Reverse sequences that have `lengths`. That is done before and after the node, which runs them forwards."""
         if direction.reverse and lengths:
             return pick(tensor, b.map(lambda n, t: (n - t - 1).apply("max", 0), lengths, step))
         return tensor
@@ -75,6 +75,7 @@ def _side_by_side(b: Builder, x: Tensor, directions: Sequence[Direction], length
         return b.map(lambda x, real: x.apply("select", 0, real), tensor, real)
 
     def shares(direction: Direction) -> Tensor:
+        """Return what the inputs and the bias add to the gates, for all steps at once."""
         product = b.matmul(in_order(x, direction), b.transpose(direction.weights, (1, 0)))
         return b.apply("add", product, b.reshape(direction.bias, [cell.gates * hidden])) if direction.bias else product
 

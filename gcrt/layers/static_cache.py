@@ -9,7 +9,7 @@ from ..core.types import I32
 
 
 def update_slice(b: Builder, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
-    """x with `update` from `starts`, which has a number for each axis. A start is clamped so that the update fits."""
+    """Write `update` into x at `starts`, which has a number for each axis. Starts are clamped so that it fits."""
     require(
         starts.shape == (x.rank,) == (update.rank,) and all(new <= room for new, room in zip(update.shape, x.shape)),
         f"an update of {update.shape} with starts of shape {starts.shape} does not fit {x.shape}",
@@ -31,7 +31,7 @@ def update_slice(b: Builder, x: Tensor, update: Tensor, starts: Tensor) -> Tenso
 
 
 def write_rows(b: Builder, cache: Tensor, update: Tensor, starts: Tensor, axis: int, wraps: bool) -> Tensor:
-    """`cache` with `update` along `axis`, from each sequence's own start. Unless it `wraps`, the update must fit."""
+    """Write `update` into `cache` along `axis`, at each sequence's own start. Unless it `wraps`, it must fit."""
     batch, room = cache.shape[0], cache.shape[axis]
     new = update.shape[axis] if update.rank == cache.rank else 0
     require(

@@ -18,14 +18,14 @@ MAX_SOFT_PICKS = 1024
 
 
 class Ranking(NamedTuple):
-    """Each row's boxes that compete, the best first: (rows, M)."""
+    """For each row, the boxes that compete, the best first. Both tensors are (rows, M)."""
 
     indices: Tensor
     kept: Tensor  # running counts of those that no better box suppresses
 
 
 def with_ordered_corners(b: Builder, boxes: Tensor) -> Tensor:
-    """Boxes (..., 4) of any two opposite corners, as the low corner and the high one."""
+    """Turn boxes (..., 4) of any two opposite corners into the low corner and then the high one."""
     first, second = b.split(boxes, -1, [2, 2])
     return b.concat([b.apply("min", first, second), b.apply("max", first, second)], -1)
 
@@ -33,7 +33,7 @@ def with_ordered_corners(b: Builder, boxes: Tensor) -> Tensor:
 def suppress(
     b: Builder, boxes: Tensor, scores: Tensor, most: int, max_overlap: Tensor, min_score: Tensor | None, rule: Rule
 ) -> Ranking:
-    """boxes (images, N, 4) and scores (images, classes, N). There is a row for each class of each image."""
+    """Rank boxes (images, N, 4) by scores (images, classes, N). The result has a row for each class of each image."""
     images, classes, length = scores.shape
     scores = b.reshape(b.cast(scores, F32), (images * classes, length))
     if min_score is None:
@@ -52,7 +52,7 @@ def suppress(
 
 
 def _best_first(b: Builder, scores: Tensor, min_score: Tensor) -> tuple[Tensor, Tensor]:
-    """Only the few boxes that pass the threshold are sorted. Gives their indices, and flags for the real ones."""
+    """Sort only the boxes that pass the threshold. Return their indices, and flags that tell them from padding."""
     length = scores.shape[1]
 
     def count_candidates() -> list[Tensor]:
@@ -72,9 +72,9 @@ def _best_first(b: Builder, scores: Tensor, min_score: Tensor) -> tuple[Tensor, 
 def suppress_softly(
     b: Builder, boxes: Tensor, scores: Tensor, most: int, max_overlap: Tensor, min_score: Tensor, sigma: float
 ) -> tuple[Tensor, Tensor]:
-    """Soft-NMS of boxes (N, 4): each pick lowers the scores of those that it overlaps.
+    """Run Soft-NMS on boxes (N, 4): each pick lowers the scores of the boxes that it overlaps.
 
-    Gives `most` picks and their scores, which after the last real one are at most `min_score`.
+    Return `most` picks and their scores. After the last real pick, the scores are at most `min_score`.
     """
     if most > MAX_SOFT_PICKS:
         raise UnsupportedError(f"soft suppression picks at most {MAX_SOFT_PICKS:,} boxes, not {most:,}")
@@ -98,7 +98,7 @@ def suppress_softly(
 
 
 def _overlaps(b: Builder, boxes: Tensor, box: Tensor) -> Tensor:
-    """For each of the boxes, the share of its union with the one box that both cover."""
+    """Return the intersection over union of each of the `boxes` with the one `box`."""
 
     def side(low: Formula, high: Formula, other_low: Formula, other_high: Formula) -> Formula:
         return (high.apply("min", other_high) - low.apply("max", other_low)).apply("max", 0)

@@ -44,8 +44,10 @@ def conv_transpose(
     groups: int = 1,
     convolve: Callable[..., Tensor] | None = None,
 ) -> Tensor:
-    """x (N, C, *size) and weights (C, O / groups, *window). The padding of `sliding` is cut off the full result, or
-    added to it where negative. `convolve` adds each plain convolution, in place of `b.add`.
+    """Apply a transposed convolution with weights (C, O / groups, *window) to x (N, C, *size).
+
+    The padding of `sliding` is cut off the full result, or added to it where negative. `convolve` adds each plain
+    convolution, in place of `b.add`.
     """
     rank = len(sliding.window)
     require(
@@ -82,7 +84,7 @@ def conv_transpose(
 
 
 def transposed_to(sliding: Sliding, size: Sequence[int], output: Sequence[int], lower: bool = False) -> Sliding:
-    """`sliding`, padded so that `conv_transpose` makes `output` of `size`. An odd unit is first if `lower`."""
+    """Pad `sliding` so that `conv_transpose` turns `size` into `output`. With `lower`, an odd unit goes first."""
     require(len(output) == len(size) == len(sliding.window), f"{list(output)} is not one size for each of {list(size)}")
     total = [(n - 1) * s + reach - wanted for n, s, reach, wanted in zip(size, sliding.stride, sliding.reach, output)]
     before = tuple((max(t, 0) + lower) // 2 for t in total)
@@ -90,7 +92,7 @@ def transposed_to(sliding: Sliding, size: Sequence[int], output: Sequence[int], 
 
 
 def _phases(window: int, stride: int, dilation: int) -> list[_Phases]:
-    """Tap t belongs to the phase t * dilation % stride, and reads the input t * dilation // stride steps back."""
+    """Group one axis's phases. Tap t is in phase t * dilation % stride, and reads t * dilation // stride steps back."""
     taps_of: list[list[int]] = [[] for _ in range(stride)]
     for tap in reversed(range(window)):
         taps_of[tap * dilation % stride].append(tap)
@@ -115,7 +117,7 @@ def _convolved(
     positions: list[Span],
     convolve: Callable[..., Tensor],
 ) -> Tensor:
-    """The outputs of one choice of `phases` for each axis: (N, groups, *phases, O / groups, *positions)."""
+    """Compute the outputs of one choice of `phases` on each axis, as (N, groups, *phases, O / groups, *positions)."""
     rank = len(phases)
     batch = x.shape[0]
     inputs = x.shape[1] // groups

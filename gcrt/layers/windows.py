@@ -16,7 +16,7 @@ from .scatter import scatter_rows
 
 
 def windows_along(b: Builder, x: Tensor, axis: int, length: int, step: int, dilation: int = 1) -> Tensor:
-    """The whole windows, which may be none: `axis` becomes two, (windows, length)."""
+    """Replace `axis` with two axes, (windows, length). Only whole windows count, and there may be none."""
     require(min(length, step, dilation) > 0, f"there are no windows of {length}, {step} apart, dilated by {dilation}")
     reach = (length - 1) * dilation + 1
     count = larger((x.shape[axis] - reach) // step + 1, 0)
@@ -30,7 +30,7 @@ def windows_along(b: Builder, x: Tensor, axis: int, length: int, step: int, dila
 def reduce_windows(
     b: Builder, kind: ReduceKind, x: Tensor, window: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
 ) -> Tensor:
-    """The window slides along every axis. `kind` must be one that can be taken an axis at a time."""
+    """Reduce a window that slides along every axis. The axes are reduced one at a time, which `kind` must allow."""
     require(
         len(window) == len(stride) == len(dilation) == x.rank,
         f"the window {window}, strides {stride} and dilations {dilation} need one number for each axis of {x.shape}",
@@ -41,7 +41,7 @@ def reduce_windows(
 
 
 def dilate(b: Builder, x: Tensor, factors: Sequence[int], fill: Tensor) -> Tensor:
-    """Moves the elements `factors` apart, with `fill` between them."""
+    """Move the elements `factors` apart, with `fill` between them."""
     require(
         len(factors) == x.rank and all(factor > 0 for factor in factors),
         f"{factors} is not one dilation of 1 or more for each axis of {x.shape}",
@@ -57,7 +57,7 @@ def dilate(b: Builder, x: Tensor, factors: Sequence[int], fill: Tensor) -> Tenso
 
 
 def largest_taps(b: Builder, x: Tensor, sliding: Sliding) -> Tensor:
-    """For each window over floats (N, H, W, C), the int64 place in it of its first maximum, counted row by row."""
+    """For each window over floats (N, H, W, C), return the row-major int64 place of its first maximum within it."""
     x = b.pad(x, (0, *sliding.before, 0), (0, *sliding.after, 0), value=-np.inf)
     for axis in (1, 0):
         x = windows_along(b, x, axis + 1, sliding.window[axis], sliding.stride[axis], sliding.dilation[axis])
@@ -67,8 +67,10 @@ def largest_taps(b: Builder, x: Tensor, sliding: Sliding) -> Tensor:
 
 
 def unpool(b: Builder, x: Tensor, taps: Tensor, sliding: Sliding) -> Tensor:
-    """Puts each value of x (N, H, W, C) at its int32 tap of its window, among zeros. The result is larger by the
-    window's size, whatever the stride. Where windows overlap, the last value stays."""
+    """Put each value of x (N, H, W, C) at its int32 tap of its window, among zeros.
+
+    The result is larger by the window's size, whatever the stride. Where windows overlap, the last value stays.
+    """
     require(x.shape == taps.shape, f"the values {x.shape} and their indices {taps.shape} must agree")
     batch, height, width, channels = x.shape
     tall, wide = sliding.window
@@ -79,7 +81,7 @@ def unpool(b: Builder, x: Tensor, taps: Tensor, sliding: Sliding) -> Tensor:
         return b.reshape(b.map(lambda x, tap, here: x.apply("select", 0, tap.apply("equal", here)), *operands), shape)
 
     def starts(axis: int) -> Tensor:
-        """The windows are centred on the result, if they reach beyond it."""
+        """Return where each window starts. Windows that reach beyond the result are centred on it."""
         count = x.shape[axis + 1]
         stride = sliding.stride[axis]
         margin = larger((count - 1) * (stride - sliding.window[axis]), 0) // 2
@@ -96,5 +98,5 @@ def unpool(b: Builder, x: Tensor, taps: Tensor, sliding: Sliding) -> Tensor:
 
 
 def is_below(index: Formula, count: int) -> Formula:
-    """Whether it is one of 0, 1, ... count - 1."""
+    """Tell whether `index` is one of 0, 1, ... count - 1."""
     return index.apply("equal", index.clip(0, count - 1))

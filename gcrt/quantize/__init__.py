@@ -1,4 +1,7 @@
-"""Post-training quantization: from a float32 ONNX model to a standard QDQ model."""
+"""Post-training quantization of float32 ONNX models.
+
+The result is a standard QDQ model: its float operators stand between QuantizeLinear and DequantizeLinear nodes.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, islice
@@ -28,12 +31,19 @@ def quantize_model(
     keep_float32: Collection[str] = (),
     scheduler: GCScheduler | None = None,
 ) -> bytes:
-    """The bytes of the QDQ model. Each sample is what `Model.run` takes; they run on the GPU.
+    """Quantize a float32 ONNX model, and return the bytes of the new file.
 
-    With `weights`, only those are quantized, which needs no samples. The nodes named in `keep_float32` keep their float
-    weights, and read their inputs unquantized.
+    - `source` is the model, in any form that `gcrt.load` takes.
+    - `samples` is an iterable of what `Model.run` takes, such as a `Samples`. The model runs on each, and an
+      activation's range is its least and greatest value over them. Weights and activations become int8.
+    - `weights` quantizes only the weights, and needs no samples. With "int4", matrices and embedding tables get a scale
+      and a zero point for each 32 weights, and convolutions get int8.
+    - `keep_float32` names nodes that keep their float weights and read their inputs unquantized.
+    - `scheduler` chooses the GPU that runs the model.
 
-    A float model that must first be rewritten is checked against the original: on the first sample, or else on noise.
+    The model is first brought to opset 13 (21 for int4) if it is older, with its functions inlined and its batch norms
+    folded. That version is run beside the original, on the first sample or else on noise. If the two differ,
+    `UnsupportedError` is raised. A model that does not run on noise therefore needs one sample, even with `weights`.
     """
     require(weights in (None, "int8", "int4"), f"weights is {weights!r}; choose int8 or int4")
     require(samples is not None or weights, "give samples to calibrate on, or weights= to need none")
@@ -55,14 +65,20 @@ def quantize_model(
 
 
 class Agreement(NamedTuple):
-    """Of one output of two models, with one entry for each sample. An output's size may depend on data."""
+    """How closely one output of a model agrees with the original's, sample by sample.
+
+    `cosines` holds the cosine similarities, and `errors` the relative L2 errors. An output's size may depend on data. A
+    sample on which the sizes differ appears only in `other_sizes`, as the number of elements in the model and in the
+    original.
+    """
 
     cosines: list[float]
-    errors: list[float]  # relative L2
-    other_sizes: list[tuple[int, int]]  # in place of those two: the elements in the model and in the original
+    errors: list[float]
+    other_sizes: list[tuple[int, int]]
 
 
 def agreement(model: Model, original: Model, samples: Iterable[object]) -> dict[str, Agreement]:
+    """Run `model` and `original` on each of the `samples`, and return an `Agreement` for each output by name."""
     found = {info.name: Agreement([], [], []) for info in original.outputs}
     for sample in samples:
         results = model.run(sample)
@@ -77,7 +93,7 @@ def agreement(model: Model, original: Model, samples: Iterable[object]) -> dict[
 
 
 def _cosine(got: np.ndarray, want: np.ndarray) -> float:
-    """A vector of zeros is like only another."""
+    """Return the cosine similarity. With a vector of zeros it is 1 if the other is zeros too, and else 0."""
     norms = norm(got) * norm(want)
     return float(got @ want / norms) if norms else float(np.array_equal(got, want))
 

@@ -1,4 +1,4 @@
-"""The range of each activation over some inputs. The GPU reduces each to two numbers, and only those come back."""
+"""Measures the range of each activation. The GPU reduces each to two numbers, and only those come back."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ Range = tuple[float, float]
 def calibrate(
     model: FloatModel, names: Sequence[str], samples: Iterable[object], scheduler: GCScheduler | None
 ) -> dict[str, Range]:
-    """Each range includes 0, which padding needs."""
+    """Return the range of each of the tensors `names` over the samples, widened to include 0, which padding needs."""
     probes = [
         helper.make_node(op_type, [name], [model.new_name(f"{name}_{op_type}")], keepdims=0)
         for name in names

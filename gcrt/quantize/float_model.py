@@ -97,7 +97,7 @@ class FloatModel:
         return consumers
 
     def serialize(self, nodes: Sequence[onnx.NodeProto], inputs: _Infos, outputs: _Infos) -> bytes:
-        """A file with this model's metadata, and only the nodes and weights that `outputs` need."""
+        """Write a file with this model's metadata, and with only the nodes and weights that `outputs` need."""
         kept, needed = _needed(nodes, [info.name for info in outputs])
         weights = [numpy_helper.from_array(array, name) for name, array in self.weights.items() if name in needed]
         graph = helper.make_graph(kept, self._proto.graph.name or "model", inputs, outputs, weights)
@@ -114,21 +114,21 @@ class FloatModel:
         return _needed(self.nodes, [info.name for info in self.outputs])[0]
 
     def _telling_tensors(self, among: set[str]) -> list[str]:
-        """The outputs, and one result of each kind of node, as a detector that finds nothing has empty outputs."""
+        """Choose tensors to compare: the outputs, which may be empty, and one float result of each kind of node."""
         infos = self._proto.graph.value_info
         floats = among & {info.name for info in infos if info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
         kinds = {node.op_type: node.output[0] for node in self._live_nodes() if node.output[0] in floats}
         return list(dict.fromkeys([*kinds.values(), *(info.name for info in self.outputs)]))
 
     def _last_of(self, names: set[str]) -> list[str]:
-        """Those of the tensors that none of the others depends on."""
+        """Return those of the tensors `names` on which none of the others depends."""
         live = self._live_nodes()
         makers = [node for node in live if node.output[0] in names]
         _, earlier = _needed(live, [name for node in makers for name in node.input])
         return [node.output[0] for node in makers if node.output[0] not in earlier]
 
     def _compute_weights(self) -> bool:
-        """Exporters leave weights in Constant nodes, or behind a Transpose, Reshape or Identity. Says if any were."""
+        """Compute the weights that lie in Constant nodes or behind a Transpose or the like. Say if there were any."""
         fixed = {"", *self.weights}
         wanted: dict[str, None] = {}
         for node in self.nodes:
@@ -145,7 +145,7 @@ class FloatModel:
         return bool(wanted)
 
     def _fold_batch_norms(self) -> list[str]:
-        """Gives the results of those that it folds."""
+        """Fold batch norms into the convolutions before them, and return the names of the folded results."""
         folded = []
         consumers = self.consumers()
         outputs = {info.name for info in self.outputs}
@@ -158,7 +158,7 @@ class FloatModel:
         return folded
 
     def _fold(self, conv: onnx.NodeProto, norm: onnx.NodeProto) -> bool:
-        """If both have float32 weights. Nothing needs `norm` afterwards, so `serialize` drops it."""
+        """Fold `norm` into `conv` if both have float32 weights, and say whether they did. `serialize` drops `norm`."""
         names = [*norm.input[1:], *filter(None, conv.input[1:])]
         if not all(name in self.weights and self.weights[name].dtype == F32 for name in names):
             return False
@@ -189,7 +189,7 @@ def _onnx_importer(source: ModelSource) -> OnnxImporter:
 
 
 def _without_functions(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto:
-    """The inliner passes over a function of another opset, though its operators must mean what the model's do."""
+    """Inline the model's functions. Each first gets the model's opset, as the inliner skips those of another."""
     for entry in (entry for function in proto.functions for entry in function.opset_import):
         if entry.domain in STANDARD_DOMAINS:
             entry.version = opset
@@ -206,7 +206,7 @@ def _make_dense(graph: onnx.GraphProto, weights: WeightReader) -> None:
 
 
 def _put_in_order(graph: onnx.GraphProto) -> None:
-    """Graph editors leave nodes out of order. The file's own order stays where it is sound."""
+    """Sort the nodes if one comes before what it reads, as graph editors leave them."""
     nodes = list(graph.node)
     producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
     needs = {i: {producers[name] for name in read_by(node) if name in producers} - {i} for i, node in enumerate(nodes)}
@@ -217,7 +217,7 @@ def _put_in_order(graph: onnx.GraphProto) -> None:
 
 
 def _needed(nodes: Sequence[onnx.NodeProto], names: Collection[str]) -> tuple[list[onnx.NodeProto], set[str]]:
-    """The nodes and tensors that these tensors take to compute."""
+    """Return the nodes and the tensors that it takes to compute the tensors `names`."""
     needed = set(names)
     kept = []
     for node in reversed(nodes):

@@ -1,4 +1,4 @@
-"""Reading ONNX's nodes, and naming new tensors."""
+"""Helpers that read ONNX's nodes and name new tensors."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
@@ -8,7 +8,7 @@ from onnx import GraphProto, NodeProto, helper
 
 
 class Names:
-    """The names of a graph's tensors, with those of its branches and bodies."""
+    """The names that a graph and its inner graphs have taken. `new` makes one that is still free."""
 
     def __init__(self, graph: GraphProto) -> None:
         self._taken: set[str] = set()
@@ -32,7 +32,7 @@ def attribute(node: NodeProto, name: str, default: Any) -> Any:
 
 
 def with_inner_graphs(graph: GraphProto) -> Iterator[GraphProto]:
-    """The innermost come first."""
+    """Yield the graph's branches and bodies, the innermost first, and then the graph itself."""
     for node in graph.node:
         for inner in _graphs_of(node):
             yield from with_inner_graphs(inner)
@@ -40,7 +40,7 @@ def with_inner_graphs(graph: GraphProto) -> Iterator[GraphProto]:
 
 
 def read_by(node: NodeProto) -> Iterator[str]:
-    """The branches and bodies of a node read names of the graph around them too; their own names come along."""
+    """Yield the names that a node reads, and all that its branches and bodies read or define."""
     yield from node.input
     for graph in _graphs_of(node):
         yield from (info.name for info in graph.output)

@@ -1,4 +1,4 @@
-"""Where QuantizeLinear and DequantizeLinear go, and their scales.
+"""Decides where QuantizeLinear and DequantizeLinear nodes go, and works out their scales.
 
 Weights are symmetric int8 with a scale for each output channel, biases int32, and activations asymmetric int8.
 Four-bit weights are asymmetric, with a scale and a zero point for each block of a row.
@@ -27,12 +27,13 @@ _SMALLEST_SCALE = 1e-15  # the product of two is still a normal float32
 
 
 def choose_activations(model: FloatModel) -> dict[str, str]:
-    """The tensors to quantize, each with the tensor whose range it takes.
+    """Return the tensors to quantize, each with the tensor whose range it takes.
 
-    They are the inputs of products with weights, and those of their results that only 8-bit operators read.
-    What follows the last product stays float, and so does the input of any activation but a clip.
-    In a transformer only convolutions count: a few channels of its tokens are far larger than the rest, so that one
-    range would leave those a few steps.
+    They are the inputs of products with weights, and those of their results that only 8-bit operators read. What
+    follows the last product stays float, and so does the input of any activation but a clip.
+
+    In a transformer only convolutions count. A few channels of its tokens are far larger than the rest, so one range
+    would leave the rest only a few steps.
     """
     products = [node for node in model.nodes if _weight_axis(model, node) is not None]
     consumers = model.consumers()
@@ -77,7 +78,7 @@ def require_weights(model: FloatModel) -> None:
 
 
 def write_qdq(model: FloatModel, activations: Mapping[str, str], ranges: Mapping[str, Range], bits: int = 8) -> bytes:
-    """With 4 `bits`, matrices have those, and the weights of convolutions still 8."""
+    """Return the quantized file. If `bits` is 4, matrices get 4 bits, and the weights of convolutions still 8."""
     writer = _Writer(model, activations, ranges, bits)
     for node in model.nodes:
         writer.add(node)
@@ -85,6 +86,8 @@ def write_qdq(model: FloatModel, activations: Mapping[str, str], ranges: Mapping
 
 
 class _Writer:
+    """The nodes of the quantized model, to which the float model's are added one at a time."""
+
     def __init__(
         self, model: FloatModel, activations: Mapping[str, str], ranges: Mapping[str, Range], bits: int
     ) -> None:
@@ -117,12 +120,13 @@ class _Writer:
         return name
 
     def encoding(self, name: str) -> tuple[np.float32, np.int8]:
+        """Return the scale and the zero point of an activation."""
         low, high = self.ranges[self.activations[name]]
         scale = max((high - low) / 255, _SMALLEST_SCALE) if high > low else 1
         return np.float32(scale), np.int8(round(-128 - low / scale))
 
     def unclamped(self, name: str) -> str:
-        """Quantizing saturates, so a clamp before it is not needed if it lets the whole quantized range through."""
+        """Return the input of the Relu or Clip that makes `name`, if quantizing saturates alike; or else `name`."""
         if name not in self.clamps:
             return name
         clamp = self.clamps[name]
@@ -137,6 +141,7 @@ class _Writer:
         return source if clips_no_code else name
 
     def activation(self, name: str) -> str:
+        """Quantize and dequantize an activation, once, and return the name of the result."""
         if name not in self.made:
             encoding = list(map(self.model.add_weight, (f"{name}_scale", f"{name}_zero"), self.encoding(name)))
             integers = self.emit("QuantizeLinear", [self.unclamped(name), *encoding], f"{name}_int8")
@@ -144,6 +149,7 @@ class _Writer:
         return self.made[name]
 
     def constant(self, name: str, scales: np.ndarray, axis: int, dtype: type) -> str:
+        """Store weights as symmetric integers, once, and return the name of their dequantized form."""
         key = (name, axis, scales.tobytes())
         if key not in self.made:
             values = self.model.weights[name]
@@ -155,7 +161,7 @@ class _Writer:
         return self.made[key]
 
     def weights_alone(self, name: str, axis: int) -> str:
-        """For a node that computes in floats. `axis` is that of its outputs."""
+        """Quantize the weights of a node that computes in floats. `axis` is that of its output channels."""
         scales = self.weight_scales(name, axis)
         if self.bits == 8 or self.model.weights[name].ndim != 2:
             return self.constant(name, scales, axis, np.int8)
@@ -188,7 +194,7 @@ class _Writer:
 
 
 def _in_blocks(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A matrix's 4-bit codes, and each block's scale and zero point."""
+    """Return a matrix's 4-bit codes, and each block's scale and zero point."""
     blocks = np.pad(rows, [(0, 0), (0, -rows.shape[1] % BLOCK)]).reshape(len(rows), -1, BLOCK)
     low, high = blocks.min(2, initial=0), blocks.max(2, initial=0)
     scales = np.maximum((high - low) / np.float32(15), np.float32(_SMALLEST_SCALE))
@@ -199,7 +205,7 @@ def _in_blocks(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _has_attention(model: FloatModel) -> bool:
-    """As one node, or as a softmax whose result weighs something that is no constant."""
+    """Tell whether the model has an attention node, or a softmax whose result weighs a computed tensor."""
     shares: set[str] = set()
     for node in model.nodes:
         reads_shares = not shares.isdisjoint(node.input)
@@ -217,7 +223,7 @@ def _is_embedding(model: FloatModel, node: NodeProto) -> bool:
 
 
 def _weight_axis(model: FloatModel, node: NodeProto) -> int | None:
-    """The axis of the output channels, in a product of an activation and float32 weights."""
+    """Return the weights' axis of output channels, or None unless the node is a product that can be quantized."""
     weights = model.weights.get(node.input[1]) if node.op_type in PRODUCTS else None
     if weights is None or weights.dtype != F32 or not weights.size or node.input[0] in model.weights:
         return None

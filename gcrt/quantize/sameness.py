@@ -1,4 +1,4 @@
-"""Checking that a rewritten float model is still the same network, by running both on one input."""
+"""Checks that a rewritten float model is still the same network, by running both on one input."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ def require_same(
     change: str,
     scheduler: GCScheduler | None,
 ) -> None:
-    """In the tensors `names`, on `sample` or, if that is None, on noise. `change` says what was done to the model."""
+    """Require the tensors `names` to agree on `sample`, or on noise if that is None. `change` names the rewriting."""
     with load(before, outputs=names, seed=0, scheduler=scheduler) as model:
         if sample is None:
             sample, wanted = _run_on_noise(model, change)
@@ -51,7 +51,7 @@ def _is_close(got: np.ndarray, want: np.ndarray) -> bool:
 
 
 def _run_on_noise(model: Model, change: str) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The first noise that the model takes, and its results."""
+    """Try noise of several sizes, and return the first that the model takes, with the results."""
     reason = "its inputs' sizes are unknown"
     for inputs in _with_guessed_sizes(model.inputs):
         try:
@@ -72,7 +72,7 @@ def _with_guessed_sizes(inputs: Sequence[TensorDescription]) -> Iterator[list[Te
 
 
 def _guess_shape(declared: Sequence[int | str | None], size: int) -> tuple[int, ...]:
-    """A batch is 1. A decoder has no past yet, so that its mask is as long as its tokens."""
+    """Fill in open sizes. A batch is 1, and a decoder has no past yet, so that its mask is as long as its tokens."""
 
     def guess(axis: int, extent: int | str | None) -> int:
         if isinstance(extent, int):

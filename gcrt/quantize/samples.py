@@ -18,9 +18,16 @@ _ARRAY_SUFFIXES = (".npy", ".npz")
 
 
 class Samples:
-    """The images, .npy and .npz files under a folder, or one such file. Each is read only when its turn comes.
+    """The inputs in a folder or a file, as an iterable for `quantize_model` and `agreement`.
 
-    An array holds one input, or several along its first axis or along an extra one.
+    - `path` is an image, a .npy file or a .npz file, or a folder that is searched for those at any depth. Hidden files
+      are skipped. An array holds one sample, or several along its first axis or along an extra one. A model with
+      several inputs needs .npz files with an array for each.
+    - `inputs` is the model's `inputs`.
+    - `images` says how images are prepared. Its `format` plays no part, as each file has its own. The default is
+      `ImageInput(antialias=True)`.
+
+    `len` gives the number of samples, and `files` lists the files. Only one file is in memory at a time.
     """
 
     def __init__(self, path: str | Path, inputs: Sequence[TensorDescription], images: ImageInput | None = None) -> None:
@@ -59,6 +66,7 @@ class Samples:
             raise InvalidArgumentError(f"the arrays are named {list(data)}, but the model's inputs are {names}")
 
     def _split(self, arrays: list[np.ndarray]) -> list[Feeds]:
+        """Cut one array for each input into samples."""
         columns = {}
         for array, info in zip(arrays, self._inputs):
             items = _items(array, info)
@@ -73,7 +81,7 @@ class Samples:
 
 
 def _items(array: np.ndarray, info: TensorDescription) -> list[np.ndarray] | None:
-    """None where the array does not fit. A dynamic batch is 1."""
+    """Cut an array into samples for one input, or return None if it does not fit. An open batch is 1."""
     if info.shape is None:
         return [array]
     if array.ndim == len(info.shape) + 1:

@@ -1,4 +1,4 @@
-"""Bringing a model to a later opset: onnx's version converter, and what some or all of its releases get wrong."""
+"""Brings a model to a later opset with onnx's version converter, and mends what the converter gets wrong."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from .nodes import Names, attribute, node_name, with_inner_graphs
 
 
 def upgrade(model: onnx.ModelProto, old: int, new: int) -> onnx.ModelProto:
-    """From the opset `old`. `model` is used up."""
+    """Convert a model from the opset `old` to `new`. `model` may be changed on the way."""
     if old < 13:
         _rewrite(model, ("Hardmax",), _on_a_matrix)
     if old < 21 <= new:
@@ -36,7 +36,7 @@ def upgrade(model: onnx.ModelProto, old: int, new: int) -> onnx.ModelProto:
 
 
 class _Rewriter:
-    """The new list of nodes of one graph, with what is known of the model's tensors."""
+    """The nodes that replace one node, and the types and constants of the model that a rule may consult."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         graphs = list(with_inner_graphs(model.graph))
@@ -58,7 +58,7 @@ class _Rewriter:
 
 
 def _rewrite(model: onnx.ModelProto, op_types: tuple[str, ...], rule: Callable[[_Rewriter, NodeProto], object]) -> None:
-    """`rule` adds nodes in the place of one. The last of them takes over its name and its result."""
+    """Replace each node of `op_types` with those that `rule` adds. The last takes over its name and its result."""
     rewriter = _Rewriter(model)
     for graph in with_inner_graphs(model.graph):
         for place, node in reversed(list(enumerate(graph.node))):
@@ -73,14 +73,14 @@ def _rewrite(model: onnx.ModelProto, op_types: tuple[str, ...], rule: Callable[[
 
 
 def _on_a_matrix(r: _Rewriter, node: NodeProto) -> None:
-    """Before opset 13 a row runs from `axis` to the end. Along the last axis, every opset means the same."""
+    """Make a Hardmax work along the last axis, where all opsets agree. Before 13, a row runs from `axis` to the end."""
     (x,) = node.input
     rows = r.add("Flatten", x, axis=attribute(node, "axis", 1))
     r.add("Reshape", r.add("Hardmax", rows, axis=-1), r.add("Shape", x))
 
 
 def _as_instance_norm(r: _Rewriter, node: NodeProto) -> None:
-    """Before opset 21 scale and bias are per group."""
+    """Write a GroupNormalization from before opset 21, whose scale and bias are per group, as an instance norm."""
     x, scale, bias = node.input
     groups = r.add("Reshape", x, r.constant(np.array([0, attribute(node, "num_groups", 1), -1], np.int64)))
     normal = r.add("InstanceNormalization", groups, scale, bias, epsilon=attribute(node, "epsilon", 1e-5))
@@ -97,7 +97,7 @@ def _as_upsample(r: _Rewriter, node: NodeProto) -> None:
 
 
 def _as_old_resize(r: _Rewriter, node: NodeProto) -> None:
-    """Opset 10's nearest pixel is the next one along an axis that shrinks, and the previous one along any other."""
+    """Keep opset 10's nearest pixel: the next one along an axis that shrinks, and the previous along any other."""
     x, _, scales = node.input[:3]
     mode = attribute(node, "mode", b"nearest")
     known = r.constants.get(scales)
@@ -112,7 +112,7 @@ def _as_old_resize(r: _Rewriter, node: NodeProto) -> None:
 
 
 def _with_typed_numbers(r: _Rewriter, node: NodeProto) -> None:
-    """The converter makes float32 inputs of a Clip's bounds and a Pad's value, where they need the tensor's type."""
+    """Cast a Clip's bounds or a Pad's value to the tensor's type, as the converter makes them float32."""
     first = 1 if node.op_type == "Clip" else 2
     wanted = r.types.get(node.input[0]) or TensorProto.FLOAT
     numbers = node.input[first:]

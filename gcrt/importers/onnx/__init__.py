@@ -1,4 +1,4 @@
-"""ONNX to `Graph`. The history of opsets ends here."""
+"""The ONNX importer. Differences between opsets are settled here, and no other package knows of them."""
 
 from .importer import OnnxImporter
 from .table import TRANSLATORS

@@ -32,7 +32,7 @@ def stored_values(b: OnnxBuilder, x: Tensor) -> np.ndarray:
 
 
 def in_blocks(b: OnnxBuilder, codes: Tensor, scales: Tensor, zeros: Tensor | None, axis: int, block: int) -> Tensor:
-    """The real values of codes of any type in BITS, with blocks along `axis`."""
+    """Return the real values of codes of any type in BITS, whose blocks lie along `axis`."""
     bits = BITS[codes.dtype.name]
     offset = 0 if codes.dtype.name.startswith("u") else 1 << (bits - 1)
 
@@ -88,7 +88,7 @@ def _regrouped(
     block: int,
     length: int,
 ) -> tuple[Tensor, Tensor]:
-    """`groups` names the scale of each place in a row. Gives x and the weights, both reordered into plain blocks."""
+    """Reorder x and the weights into plain blocks. `groups` says which scale each place in a row has."""
     origins = _origins(b, rows, zeros, bits, block, length)
     count = ceil_div(length, block)
     group_of = np.asarray(stored_values(b, groups)).ravel()[:length]
@@ -179,7 +179,7 @@ def _from_bytes(
 
 
 def _origins(b: OnnxBuilder, rows: Tensor, zeros: Tensor | None, bits: int, block: int, length: int) -> np.ndarray:
-    """The zero points as (rows, blocks). A file has them packed or as floats. Without any, the middle code serves."""
+    """Return the zero points as (rows, blocks), from packed codes or floats. The default is the middle code."""
     require(rows.dtype == U8 and block > 0, f"{rows.dtype} in blocks of {block} are no packed weights")
     if not zeros:
         return np.array(1 << (bits - 1))

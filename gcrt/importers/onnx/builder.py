@@ -16,11 +16,13 @@ from ...segments.routine import NeedsHost
 from .reader import Body, OnnxNode
 from .registry import Translator, Translators, check_arguments
 
-# The beginnings of the names of operators that convert values, or only hand them on
+# Operators whose names start so only convert values or hand them on, and therefore take bfloat16 as it is
 _TAKE_ANY_TYPE = ("Cast", "Identity", "If", "Loop", "Scan", "Sequence", "SplitToSequence", "Optional")
 
 
 class OnnxBuilder(Builder):
+    """A `Builder` that translates ONNX nodes, and tells each translator which node it is working on."""
+
     op_type: str  # of the node that is being translated
     opset: int
     outputs: list[str]  # its outputs' names, empty where one is not wanted
@@ -77,7 +79,7 @@ class OnnxBuilder(Builder):
         return translator(self, *inputs, **node.attributes)
 
     def _through_float32(self, translator: Translator, inputs: list[Any], attributes: dict[str, Any]) -> list[Tensor]:
-        """A node with bfloat16 inputs computes in float32. Its results are rounded to the type of its first float."""
+        """Compute a node with bfloat16 inputs in float32, and round the results to its first float input's type."""
         first = next(x for x in inputs if _is_bfloat16(x) or (x and x.dtype.kind == "f"))
         results = translator(self, *(self.cast(x, F32) if _is_bfloat16(x) else x for x in inputs), **attributes)
         results = results if isinstance(results, list) else [results]

@@ -83,7 +83,7 @@ def geglu(b: OnnxBuilder, gate: Tensor, x: Tensor, *, approximate: Literal["none
 def mean_variance_normalization(
     b: OnnxBuilder, x: Tensor, *, axes: Ints = None, across_channels: int = 0, normalize_variance: int = 1
 ) -> Tensor:
-    """`across_channels` and `normalize_variance` are from before opset 9."""
+    """The attributes `across_channels` and `normalize_variance`, from before opset 9, work too."""
     axes = axes or ([0, 1, 2, 3] if across_channels else [0, 2, 3])
     if not normalize_variance:
         return b.apply("sub", x, b.reduce("mean", x, axes))
@@ -91,7 +91,7 @@ def mean_variance_normalization(
 
 
 def _running(b: OnnxBuilder, x: Tensor, axis: int, combine: Callable[..., Formula], neutral: float) -> Tensor:
-    """Each element combined with all before it. Every step doubles how far back an element reaches."""
+    """Combine each element with all before it along `axis`. Every step doubles how far back an element reaches."""
     reach = 1
     while reach < x.shape[axis]:
         x = b.map(combine, x, _delayed(b, x, axis, reach, neutral))
@@ -100,6 +100,7 @@ def _running(b: OnnxBuilder, x: Tensor, axis: int, combine: Callable[..., Formul
 
 
 def _delayed(b: OnnxBuilder, x: Tensor, axis: int, steps: int, fill: float) -> Tensor:
+    """Shift x by `steps` towards the end of `axis`, and put `fill` in the gap."""
     before = [steps if each == axis else 0 for each in range(x.rank)]
     return b.pad(x, before, [-amount for amount in before], value=fill)
 
@@ -147,14 +148,14 @@ def grouped_matmul(
 
 @translates("BitCast")
 def bit_cast(b: OnnxBuilder, x: Tensor, *, to: int) -> Tensor:
-    """Between integers, from bool, and between float32 and 32-bit integers."""
+    """Only between integers, from bool, and between float32 and 32-bit integers."""
     source, target = x.dtype, dtype_of(to)
     require(source.itemsize == target.itemsize, f"{source} and {target} differ in their number of bits")
     return reinterpret(b, x, target)
 
 
 def _regrouped(b: OnnxBuilder, x: Tensor, axis: int, old_bits: int, new_bits: int, count: int) -> Tensor:
-    """The low `old_bits` of each byte along `axis` form one stream, which is cut into `count` codes of `new_bits`."""
+    """Join the low `old_bits` of the bytes along `axis` into a stream, and cut it into `count` codes of `new_bits`."""
     if x.dtype != U8:
         raise UnsupportedError(f"only codes and words of uint8 are implemented, not of {x.dtype}")
     rows = b.unsqueeze(b.move_axis(x, axis, -1), [-1])
@@ -168,13 +169,13 @@ def _regrouped(b: OnnxBuilder, x: Tensor, axis: int, old_bits: int, new_bits: in
 
 @translates("Pack")
 def pack(b: OnnxBuilder, x: Tensor, *, bits: _CodeBits, axis: int = -1, output_type: Literal[2] = 2) -> Tensor:
-    """By `bits`, into uint8."""
+    """The width of a code must be given as `bits`, and the result must be uint8."""
     return _regrouped(b, x, axis, bits, 8, ceil_div(x.shape[normalize_axis(axis, x.rank)] * bits, 8))
 
 
 @translates("Unpack")
 def unpack(b: OnnxBuilder, x: Tensor, given: Tensor, *, bits: _CodeBits, axis: int = -1) -> Tensor:
-    """By `bits`, from uint8."""
+    """The width of a code must be given as `bits`, and the input must be uint8."""
     count, words = b.integer(given), x.shape[normalize_axis(axis, x.rank)]
     fits = count >= 0 and (x.dtype != U8 or words == ceil_div(count * bits, 8))
     require(fits, f"{words} bytes do not hold {count} codes of {bits} bits")
@@ -183,7 +184,7 @@ def unpack(b: OnnxBuilder, x: Tensor, given: Tensor, *, bits: _CodeBits, axis: i
 
 @translates("Optional")
 def optional(b: OnnxBuilder, x: Tensor | Tensors | None = None, *, type: object = None) -> Tensor | Tensors | None:
-    """Not as a model's input or output. An empty one cannot leave a branch or a loop."""
+    """An optional cannot be a model's input or output, and an empty one cannot leave a branch or a loop."""
     return x
 
 

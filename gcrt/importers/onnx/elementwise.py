@@ -36,7 +36,7 @@ _BINARY |= {"BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor"}
 _MIRRORED: dict[str, Operation] = {"Greater": "less", "GreaterOrEqual": "less_equal"}
 _VARIADIC: dict[str, Operation] = {"Max": "max", "Min": "min", "Sum": "add", "Mean": "add"}
 
-# Their parameters are the operators' attributes, with ONNX's defaults. Fused and recurrent operators name them too.
+# Each formula's parameters are its operator's attributes, with ONNX's defaults. Fused and recurrent nodes use them too.
 ACTIVATIONS: dict[str, Any] = {
     "Celu": lambda x, alpha=1.0: ((x / alpha).apply("expm1") * alpha).apply("select", x, x.apply("less", 0)),
     "Elu": lambda x, alpha=1.0: x.elu(alpha),
@@ -114,7 +114,7 @@ def clip(
     max: float | None = None,
 ) -> Tensor:
     def is_out_of_reach(bound: Tensor, sign: int) -> bool:
-        """An int64 bound beyond 32 bits stops nothing that the GPU can hold."""
+        """Tell whether a bound is an int64 beyond 32 bits, which clips nothing that the GPU can hold."""
         is_on_gpu = not b.is_constant(x)
         return is_on_gpu and bound.dtype == I64 and b.is_constant(bound) and sign * b.scalar(bound) > np.iinfo(I32).max
 
@@ -160,7 +160,7 @@ def bit_shift(b: OnnxBuilder, x: Tensor, count: Tensor, *, direction: Literal["L
     widest = 64 if b.is_constant(x) and b.is_constant(count) else 32  # in bits, on the host or on the GPU
 
     def shifted(x: Formula, count: Formula) -> Formula:
-        """A count beyond the type's bits, or below 0, shifts them all out."""
+        """Shift x. A count below 0 or beyond the type's width shifts all bits out."""
         width = 8 * x.dtype.itemsize
         is_within = count.apply("equal", count.clip(0, width - 1))
         if direction == "RIGHT":
@@ -190,11 +190,11 @@ def where(b: OnnxBuilder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @translates("Cast")
 def cast(b: OnnxBuilder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    """Not to strings, complex numbers, float8e8m0 or 6-bit floats, nor from floats to integers below 8 bits."""
+    """It cannot cast to strings, complex numbers, float8e8m0 or 6-bit floats, nor floats to integers below 8 bits."""
     return convert(b, x, dtype_of(to), bool(saturate))  # the mode of rounding concerns only float8e8m0
 
 
 @translates("CastLike")
 def cast_like(b: OnnxBuilder, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    """As Cast."""
+    """The limits of Cast apply."""
     return convert(b, x, like.dtype, bool(saturate))

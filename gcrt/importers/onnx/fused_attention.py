@@ -93,7 +93,7 @@ def multi_head_attention(
     scale: float = 0.0,
     unidirectional: int = 0,
 ) -> list[Tensor]:
-    """Without beams."""
+    """Beam search is not supported."""
     _require_unused(others)
     parts = [part for x in (query, key, value) if x for part in _unpacked(b, x)]
     require(len(parts) == 3, "the queries, keys and values must each be given once")
@@ -146,7 +146,7 @@ def decoder_masked_multi_head_attention(
     past_present_share_buffer: int = 0,
     scale: float = 0.0,
 ) -> list[Tensor]:
-    """Without beams. A cache has the layout that it has on onnxruntime's CPU."""
+    """Beam search is not supported. The cache has the layout that onnxruntime gives it on a CPU."""
     if not key:
         query, key, value = b.split(query, -1, [query.shape[-1] // 3] * 3)
     past = past_key, past_value, past_length if past_present_share_buffer else None
@@ -186,7 +186,7 @@ def group_query_attention(
     smooth_softmax: Literal[-1, 0, 1] = 0,
     softcap: float = 0.0,
 ) -> list[Tensor]:
-    """Without a quantized cache, or the scores as an output."""
+    """The cache cannot be quantized, and the scores cannot be an output."""
     _require_unused((key_scale, value_scale, *others))
     if key and value:
         query = split_heads(b, query, num_heads)
@@ -237,7 +237,8 @@ def group_query_attention(
 
 
 def _are_full(b: OnnxBuilder, last_places: Tensor, room: int) -> bool:
-    int(last_places.spec.size)  # its guard fixes the batch, as each length becomes a symbol
+    """Tell whether every sequence fills all `room` places of the cache."""
+    int(last_places.spec.size)  # this fixes the batch size, as each length becomes a symbol of its own
     return all(last + 1 == room for last in b.ints(last_places))
 
 
@@ -251,14 +252,14 @@ def _turned(b: OnnxBuilder, x: Tensor, positions: Tensor, cosines: Tensor, sines
 
 
 def _unpacked(b: OnnxBuilder, x: Tensor) -> list[Tensor]:
-    """(batch, length, heads, parts, width) holds several of the three."""
+    """Split (batch, length, heads, parts, width) into the queries, keys or values that it holds."""
     if x.rank != 5:
         return [x]
     return [b.reshape(part, (*x.shape[:2], -1)) for part in b.split(x, 3, [1] * int(x.shape[3]))]
 
 
 def _written_at(b: OnnxBuilder, whole: Tensor, held: int, starts: Tensor, room: int) -> Tensor:
-    """From `held` old places and then the new ones, a cache of `room`: the old up to `starts`, the new, and zeros."""
+    """Make a cache of `room` places from `held` old ones and the new: the old up to `starts`, the new, and zeros."""
     length = whole.shape[2]
 
     def source(place: Formula, start: Formula) -> Formula:
@@ -271,7 +272,10 @@ def _written_at(b: OnnxBuilder, whole: Tensor, held: int, starts: Tensor, room: 
 def _score_offsets(
     b: OnnxBuilder, query: Tensor, key: Tensor, mask: Tensor | None, lowest: float, bias: Tensor | None
 ) -> Tensor | None:
-    """A mask is flags for the keys, or each sequence's end, or all the ends and then all the starts."""
+    """Return what the mask and the bias add to the scores.
+
+    A mask holds a flag for each key, or each sequence's end, or all the ends and then all the starts.
+    """
     batch, keys = query.shape[0], key.shape[2]
     if mask is None or (mask.rank == 2 and mask.shape[1] == 1):  # the same offset for every key changes no share
         return bias
@@ -294,7 +298,7 @@ def _score_offsets(
 
 
 def _causal_reach(b: OnnxBuilder, query: Tensor, key: Tensor, new_keys: int) -> Reach:
-    """Query i sees the past and the new keys 0 to i. onnxruntime lets the last query see every key, however many."""
+    """Let query i see the past and the new keys 0 to i. As in onnxruntime, the last query sees every key."""
     queries, keys = query.shape[2], key.shape[2]
     held = b.sizes(keys - new_keys, I32)
     if agree(queries, new_keys):

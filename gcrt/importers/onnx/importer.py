@@ -35,6 +35,8 @@ def parse_model(data: bytes | memoryview) -> onnx.ModelProto:
 
 
 class OnnxImporter(Importer):
+    """An opened ONNX file."""
+
     def __init__(self, files: ModelFiles, outputs: Sequence[str] | None = None) -> None:
         outline, large_data = split(files.main.contents())
         model = parse_model(outline)
@@ -103,7 +105,7 @@ def _node_lacks(node: OnnxNode) -> Iterator[str]:
 
 
 def _last_change(op_type: str, opset: int) -> int:
-    """Since when the operator has been what it is in `opset`, as far as the installed onnx package knows."""
+    """Return the opset that last changed the operator, up to `opset`, as far as the installed onnx package knows."""
     try:
         return onnx.defs.get_schema(op_type, min(opset, onnx.defs.onnx_opset_version())).since_version
     except onnx.defs.SchemaError:

@@ -51,6 +51,7 @@ def scatter_nd(
 def _reduced(
     b: OnnxBuilder, write: Callable[..., Tensor], x: Tensor, indices: Tensor, updates: Tensor, reduction: Reduction
 ) -> Tensor:
+    """Scatter with `write` under ONNX's `reduction`. A mean includes the element that x had."""
     if reduction != "mean":
         return write(x, indices, updates, combination=None if reduction == "none" else reduction)
     sums = write(x, indices, updates, combination="add")

@@ -15,7 +15,7 @@ from .wire import split
 
 
 def infer(files: ModelFiles, declared: Declaration, named: Mapping[str, int], denoted: Mapping[str, int]) -> Ends:
-    """Open sizes are first fixed by their names, and by their denotations in lower case."""
+    """Describe the inputs and outputs. `named` fixes open sizes by name, and `denoted` by lower-case denotation."""
     model = parse_model(split(files.main.contents()).model)
     for info in [*model.graph.input, *model.graph.output]:
         for size in info.type.tensor_type.shape.dim:
@@ -31,7 +31,7 @@ def infer(files: ModelFiles, declared: Declaration, named: Mapping[str, int], de
     found = {text(info.name): describe(info, {}) for info in [*model.graph.output, *model.graph.input]}
 
     def refined(info: TensorDescription) -> TensorDescription:
-        """Without the names that ONNX invents for the sizes that it cannot work out."""
+        """Take the inferred shape, less the names that ONNX invents for sizes that it cannot work out."""
         known = found.get(info.name, info)
         shape = known.shape and tuple(n if isinstance(n, int) or n in own_names else None for n in known.shape)
         return replace(info, shape=shape, dtype=known.dtype if info.dtype is None else info.dtype)

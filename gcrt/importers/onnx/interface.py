@@ -66,7 +66,7 @@ def pixel_convention(model: onnx.ModelProto) -> PixelConvention:
 
 
 def encodings(body: Body) -> dict[str, QuantizationInfo | None]:
-    """ONNX keeps a tensor's scale in the nodes that quantize or dequantize it. None where those disagree."""
+    """Find each quantized tensor's scale in the nodes that use it. The entry is None where they disagree."""
     constants = body.constants()
     found: dict[str, QuantizationInfo | None] = {}
     for node in body.nodes:
@@ -77,7 +77,7 @@ def encodings(body: Body) -> dict[str, QuantizationInfo | None]:
 
 
 def _encoded_tensors(node: OnnxNode) -> Iterator[tuple[str, list[str]]]:
-    """The integer tensors of a node, each with the names of its scale and its zero point."""
+    """Yield the integer tensors of a node, each with the names of its scale and its zero point."""
     kind = node.op_type.removeprefix("com.microsoft.")
     is_product = kind in ("QLinearConv", "QLinearMatMul")
     if node.inputs and (is_product or kind == "DequantizeLinear"):
@@ -87,7 +87,7 @@ def _encoded_tensors(node: OnnxNode) -> Iterator[tuple[str, list[str]]]:
 
 
 def _encoding(scale: Any = None, zero: Any = np.int8(0)) -> QuantizationInfo | None:  # noqa: B008
-    """None unless both are constant, and serve the whole tensor."""
+    """Return None unless the scale and the zero point are both constants that serve the whole tensor."""
     for value, kinds in ((scale, "f"), (zero, "iu")):
         if not (isinstance(value, np.ndarray | np.generic) and value.size == 1 and value.dtype.kind in kinds):
             return None

@@ -43,14 +43,14 @@ def conv_op(
     pads: Ints = None,
     strides: Ints = None,
 ) -> ops.Conv:
-    """From the attributes that Conv shares with its fused and quantized forms."""
+    """Make the operator from the attributes that Conv shares with its fused and quantized forms."""
     return ops.Conv(sliding_over(x, kernel_shape or list(weights.shape[2:]), strides, dilations, pads, auto_pad), group)
 
 
 @translates("Conv")
 @with_attributes_of(conv_op)
 def conv(b: OnnxBuilder, x: Tensor, weights: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
-    """1, 2 and 3 dimensions."""
+    """It works in 1, 2 and 3 spatial dimensions."""
     return products.float_sums(b, conv_op(x, weights, **attributes), x, weights, bias)
 
 
@@ -70,7 +70,7 @@ def conv_transpose(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    """1, 2 and 3 dimensions."""
+    """It works in 1, 2 and 3 spatial dimensions."""
     window = kernel_shape or list(weights.shape[2:])
     size = x.shape[2:]
     sliding = sliding_over(x, window, strides, dilations, pads, "VALID" if auto_pad.startswith("SAME") else auto_pad)
@@ -100,7 +100,7 @@ def deform_conv(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    """1, 2 and 3 dimensions."""
+    """It works in 1, 2 and 3 spatial dimensions."""
     sliding = sliding_over(x, kernel_shape or list(weights.shape[2:]), strides, dilations, pads, "NOTSET")
     return patches.deformed_convolution(b, x, weights, offsets, bias, mask, sliding, group, offset_group)
 
@@ -134,8 +134,10 @@ def average_pool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    """1, 2 and 3 dimensions. What `ceil_mode` adds is never counted, as in PyTorch and onnxruntime. ONNX's reference
-    counts it under `count_include_pad`; where dilations come in too, no exporter settles that, and gcrt refuses."""
+    """It works in 1, 2 and 3 spatial dimensions. What `ceil_mode` adds never counts in the divisor, as in PyTorch and
+    onnxruntime. With `count_include_pad` and dilations too, runtimes disagree, so a window that overhangs the padding
+    is refused.
+    """
     sliding = sliding_over(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     padded = map(sum, zip(sliding.before, x.shape[2:], sliding.after))
     ends = ((n - 1) * s + reach for n, s, reach in zip(sliding.output(x.shape[2:]), sliding.stride, sliding.reach))
@@ -160,7 +162,7 @@ def max_pool(
     storage_order: int = 0,
     strides: Ints = None,
 ) -> list[Tensor]:
-    """1, 2 and 3 dimensions."""
+    """It works in 1, 2 and 3 spatial dimensions."""
     sliding = sliding_over(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     result = pooling.pool(b, "max", Coded(x), sliding)
     if not any(b.outputs[1:]):
@@ -188,7 +190,7 @@ def lp_pool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    """1, 2 and 3 dimensions."""
+    """It works in 1, 2 and 3 spatial dimensions."""
     return pooling.lp_pool(b, x, sliding_over(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode), p)
 
 

@@ -66,7 +66,7 @@ def causal_conv_with_state(
     ndim: Literal[1] = 1,
     state_window: Literal[0] = 0,
 ) -> list[Tensor]:
-    """1 dimension."""
+    """It works in 1 spatial dimension only."""
 
     def channels_first(x: Tensor) -> Tensor:
         require(x.rank >= 3, f"the shape {x.shape} has no channels")

@@ -1,4 +1,4 @@
-"""Loop and Scan. The host makes the trips, and each runs the plans of the body."""
+"""Runs Loop and Scan on the host, which calls the body's plans once for each trip."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +15,7 @@ from .registry import Ints
 def run_loop(
     host: Host, body: Routine, around: Mapping[Name, Value], empties: Sequence[np.ndarray], inputs: list[Value]
 ) -> list[Value]:
-    """`around` is what the body sees of the graph outside, and `empties` are its outputs stacked over no trips."""
+    """Run a Loop. `around` is what the body sees of the outer graph; `empties` are its outputs after no trips."""
     limit, condition, *state = inputs + [None] * (2 - len(inputs))
     require(len(body.inputs) == 2 + len(state) <= 1 + len(body.outputs), "the body does not fit the node's inputs")
     count = MAX_TRIPS + 1 if limit is None else int(host.read(limit).reshape(-1)[0])
@@ -51,6 +51,7 @@ def run_scan(
     scan_output_axes: Ints = None,
     scan_output_directions: Ints = None,
 ) -> list[Value]:
+    """Run a Scan. The positional parameters are as for `run_loop`."""
     require(0 < num_scan_inputs <= len(inputs) == len(body.inputs), "the body does not fit the node's inputs")
     state = inputs[:-num_scan_inputs]
     sources = list(map(host.as_data, inputs[-num_scan_inputs:]))

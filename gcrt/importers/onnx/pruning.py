@@ -12,7 +12,7 @@ from .values import text
 
 
 def prune(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[str]:
-    """Make `outputs` the graph's. Returns the names of the inputs that it no longer has."""
+    """Make `outputs` the graph's outputs, and return the names of the inputs that it no longer needs."""
     flows = [Flow(list(_names_read(node)), [text(name) for name in node.output if name]) for node in graph.node]
     declared = {text(info.name): info for info in (*graph.value_info, *graph.input, *graph.output)}
     weights = {text(tensor.name) for tensor in graph.initializer}
@@ -39,7 +39,7 @@ def prune(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[str]:
 
 
 def _names_read(node: onnx.NodeProto) -> Iterator[str]:
-    """Its branches' too."""
+    """Yield the names that a node or its branches read."""
     yield from (text(name) for name in node.input if name)
     for attribute in node.attribute:
         if attribute.HasField("g"):
@@ -49,7 +49,7 @@ def _names_read(node: onnx.NodeProto) -> Iterator[str]:
 
 
 def _keep(field: Any, is_kept: Sequence[bool]) -> None:
-    """In place, as a copy would double the weights."""
+    """Delete the other items of a repeated field in place, as a copy would double the weights."""
     for index in reversed(range(len(field))):
         if not is_kept[index]:
             del field[index]

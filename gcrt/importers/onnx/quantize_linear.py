@@ -24,7 +24,7 @@ translates = Translators()
 
 
 def _spread(b: OnnxBuilder, parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
-    """A scale or a zero point, shaped to broadcast to x: one for all, one per index of `axis`, or one per block."""
+    """Shape a scale or zero point to broadcast to x. It is one for all, one per index of `axis`, or one per block."""
     if parameter.spec.size == 1:
         return b.reshape(parameter, ())
     if not block_size:
@@ -39,7 +39,7 @@ def _spread(b: OnnxBuilder, parameter: Tensor, x: Tensor, axis: int, block_size:
 
 
 def _checked(b: OnnxBuilder, scale: Tensor) -> Tensor:
-    """A scale that something is divided by."""
+    """Return a scale, after checking that it can be divided by."""
     require(scale.dtype.kind == "f", f"a scale is a float, not {scale.dtype}")
     if b.is_constant(scale):
         values = b.value(scale)
@@ -65,7 +65,7 @@ def quantize_linear(
     precision: Literal[0, 1] = 0,
     saturate: int = 1,
 ) -> Tensor:
-    """To integers of 2 to 16 bits, float8 and float4."""
+    """The result may be integers of 2 to 16 bits, float8 or float4."""
     zero = zero or constant(0, dtype_of(output_dtype) if output_dtype else U8)
     dtype = zero.dtype
     zero = b.cast(zero, ordinary_type(dtype))
@@ -91,7 +91,7 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    """From integers of 2 to 32 bits, float8 and float4. A matrix in blocks stays packed."""
+    """The input may be integers of 2 to 32 bits, float8 or float4. A matrix in blocks stays packed on the GPU."""
     require(scale.dtype.kind == "f", f"a scale is a float, not {scale.dtype}")
     real = _from_packed(b, q, scale, zero, axis, block_size)
     if q.dtype.name in SMALL_FLOATS:
@@ -111,7 +111,10 @@ def _as_int8(b: OnnxBuilder, x: Tensor) -> Tensor:
 
 
 def _from_packed(b: OnnxBuilder, q: Tensor, scale: Tensor, zero: Tensor | None, axis: int, block: int) -> Tensor | None:
-    """None unless these are weights whose blocks fill words. Below 8 bits, a scale for each row makes a row a block."""
+    """Dequantize constant weights that can stay packed, as their blocks fill words. Otherwise return None.
+
+    Below 8 bits, a scale for each row makes each row one block.
+    """
     bits = BITS.get(q.dtype.name)
     if not (bits and q.rank == 2 and q.spec.size and all(map(b.is_constant, filter(None, (q, zero))))):
         return None
@@ -136,12 +139,12 @@ def _factor(codes: Tensor, zero: Tensor | None) -> Factor:
 def _conv_factors(
     b: OnnxBuilder, x: Tensor, x_zero: Tensor | None, w: Tensor, w_zero: Tensor | None
 ) -> tuple[Factor, Factor]:
-    """x has one zero point. The weights may have one for each output channel."""
+    """Pair both factors with their zero points. x has one; the weights may have one for each output channel."""
     return _factor(x, x_zero and b.reshape(x_zero, ())), _factor(w, w_zero and _spread(b, w_zero, w, 0))
 
 
 def _requantized(b: OnnxBuilder, total: Tensor, scales: list[Tensor], zero: Tensor) -> Tensor:
-    """`scales` are those of the two factors and of the result."""
+    """Turn sums into the result's codes. `scales` are those of the two factors and of the result."""
     x_scale, w_scale, y_scale = scales
     _require_integers(zero.dtype)
     _checked(b, y_scale)
@@ -183,7 +186,7 @@ def qlinear_conv(
 
 
 def _by_row(b: OnnxBuilder, parameter: Tensor) -> Tensor:
-    """A vector for the left factor, or for the result, holds one value per row."""
+    """Shape a scale or zero point of the left factor or of the result, where a vector has one value per row."""
     if parameter.spec.size == 1:
         return b.reshape(parameter, ())
     return b.unsqueeze(parameter, [1]) if parameter.rank == 1 else parameter
@@ -197,7 +200,7 @@ def quantized_matmul(
     w_zero: Tensor | None,
     finish: Callable[[Tensor], Tensor] | None,
 ) -> Tensor:
-    """Without `finish`, the int32 sums themselves."""
+    """Multiply matrices of codes, and return `finish` of the sums, or without it the int32 sums themselves."""
 
     def multiply(left: Tensor, right: Tensor) -> Tensor:
         factors = _factor(left, x_zero and _by_row(b, x_zero)), _factor(right, w_zero)

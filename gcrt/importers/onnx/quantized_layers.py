@@ -41,7 +41,7 @@ def dynamic_quantize_lstm(
 
 
 def _gate_weights(b: OnnxBuilder, codes: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
-    """(directions, 4 * H, inputs) from the transposed codes. A scale is for a direction, or for one of its rows."""
+    """Dequantize transposed codes into (directions, 4 * H, inputs). A scale serves a direction, or one of its rows."""
     require(codes.rank == 3, f"the weights must be (directions, inputs, 4 * units), not {codes.shape}")
     count, depth, rows = codes.shape
 

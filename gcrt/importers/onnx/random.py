@@ -27,7 +27,7 @@ def uniform(
 ) -> Tensor:
     """Drawn on the GPU, afresh at each run. The numbers are not onnxruntime's."""
     size, result_type = _spec(like, shape, dtype)
-    return b.map(lambda x: (x * (high - low) + low).cast(result_type), b.random.uniform(size, _whole(seed)))
+    return b.map(lambda x: (x * (high - low) + low).cast(result_type), b.random.uniform(size, _integer_seed(seed)))
 
 
 @translates("RandomNormal", "RandomNormalLike")
@@ -43,14 +43,14 @@ def normal(
 ) -> Tensor:
     """Drawn on the GPU, afresh at each run. The numbers are not onnxruntime's."""
     size, result_type = _spec(like, shape, dtype)
-    return b.map(lambda x: (x * scale + mean).cast(result_type), b.random.normal(size, _whole(seed)))
+    return b.map(lambda x: (x * scale + mean).cast(result_type), b.random.normal(size, _integer_seed(seed)))
 
 
 @translates("Bernoulli")
 def bernoulli(b: OnnxBuilder, chances: Tensor, *, dtype: int = 0, seed: float | None = None) -> Tensor:
     """Drawn on the GPU, afresh at each run. The numbers are not onnxruntime's."""
     size, result_type = _spec(chances, None, dtype)
-    draws = b.random.uniform(size, _whole(seed))
+    draws = b.random.uniform(size, _integer_seed(seed))
     return b.map(lambda draw, chance: draw.apply("less", chance.cast(F32)).cast(result_type), draws, chances)
 
 
@@ -59,7 +59,7 @@ def multinomial(
     b: OnnxBuilder, logits: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None
 ) -> Tensor:
     """Drawn on the GPU, afresh at each run. The numbers are not onnxruntime's."""
-    return b.cast(b.random.classes(logits, sample_size, _whole(seed)), dtype_of(dtype))
+    return b.cast(b.random.classes(logits, sample_size, _integer_seed(seed)), dtype_of(dtype))
 
 
 def _spec(like: Tensor | None, shape: Ints, dtype: int) -> tuple[Shape, np.dtype]:
@@ -68,5 +68,6 @@ def _spec(like: Tensor | None, shape: Ints, dtype: int) -> tuple[Shape, np.dtype
     return size, dtype_of(dtype) if dtype else usual_type
 
 
-def _whole(seed: float | None) -> int | None:
+def _integer_seed(seed: float | None) -> int | None:
+    """Hash ONNX's float seed into an integer."""
     return None if seed is None else zlib.crc32(np.float64(seed).tobytes())

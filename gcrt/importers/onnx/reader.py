@@ -42,18 +42,19 @@ class OnnxNode:
                 yield from node.with_inner_nodes()
 
     def needs(self) -> list[str]:
+        """Return the names that the node reads, with those that its branches take from around them."""
         return [*filter(None, self.inputs), *(name for body in self.branches() for name in body.free)]
 
 
 @dataclass
 class Body:
-    """The model's graph, a branch, or a function."""
+    """The nodes and weights of the model's graph, of a branch, or of a function."""
 
     inputs: list[str]
     weights: dict[str, np.ndarray]
     nodes: list[OnnxNode]
     outputs: list[str]
-    empty_outputs: list[np.ndarray] = field(default_factory=list)  # each, as a loop of no trips stacks it
+    empty_outputs: list[np.ndarray] = field(default_factory=list)  # what a loop of no trips gives for each
     free: list[str] = field(init=False)  # names that it uses but does not define
 
     def __post_init__(self) -> None:
@@ -81,7 +82,7 @@ class Body:
 
 
 def _in_order(nodes: list[OnnxNode], producers: Mapping[str, int]) -> list[OnnxNode]:
-    """The file's order, except that a node waits for what it needs."""
+    """Keep the file's order, except that a node waits for what it needs."""
     waiting = [{producers[name] for name in node.needs() if name in producers} for node in nodes]
     followers = defaultdict(list)
     for index, awaited in enumerate(waiting):
@@ -101,6 +102,7 @@ def _in_order(nodes: list[OnnxNode], producers: Mapping[str, int]) -> list[OnnxN
 
 
 def _stack_of_none(info: onnx.ValueInfoProto) -> np.ndarray:
+    """Return the empty array that a loop of no trips gives for this output of its body."""
     declared = info.type.tensor_type
     shape = (0, *(max(size.dim_value, 0) for size in declared.shape.dim))
     dtype = dtype_of(declared.elem_type or onnx.TensorProto.FLOAT)
@@ -129,6 +131,8 @@ def standard_opset(imports: Iterable[onnx.OperatorSetIdProto], default: int) -> 
 
 
 class Reader:
+    """A reader of one model's graphs, which expands the calls of the model's own functions."""
+
     def __init__(self, model: onnx.ModelProto, weights: WeightReader) -> None:
         self.weights = weights
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
@@ -137,7 +141,7 @@ class Reader:
             raise UnsupportedError(f"the model's functions expand past the limit of {MAX_CALLED_NODES:,} nodes")
 
     def _cost_of_calls(self, nodes: Iterable[onnx.NodeProto], depth: int) -> int:
-        """In nodes, found before any call is expanded. Each call reads its function's weights anew, so they count."""
+        """Count the nodes that calls would add. Each call reads its function's weights anew, so those count too."""
         _require_shallow(depth)
         cost = 0
         for node in nodes if self._functions else ():

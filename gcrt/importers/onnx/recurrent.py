@@ -50,7 +50,7 @@ def recurrent_layer(
     layout: Literal[0, 1] = 0,
     linear_before_reset: int = 0,
 ) -> list[Tensor]:
-    """Within the ES 3.1 minimum limits, at least 1,024 hidden units."""
+    """Even within the minimum limits of ES 3.1, a layer may have 1,024 hidden units."""
     kind = b.op_type.removeprefix("com.microsoft.DynamicQuantize")
     gates = _GATES[kind]
     usual = _USUAL[kind]
@@ -97,7 +97,7 @@ def recurrent_layer(
 
 
 def _activations(names: list[str], alphas: list[float], betas: list[float]) -> Iterator[Formula]:
-    """Each function that has an alpha or a beta takes the next of the list."""
+    """Yield the named formulas. Each that has an alpha or a beta takes the next one from that list."""
     lists = {"alpha": list(alphas), "beta": list(betas)}
     for name in names:
         if (function := _FUNCTIONS.get(name.lower())) is None:

@@ -24,7 +24,7 @@ signature = cache(inspect.signature)
 
 
 class Translators(dict[str, Translator]):
-    """By operator. Each module of translators has its own, called `translates`, and table.py joins them."""
+    """Translators by operator, and the decorator that adds one. Each module has its own; table.py joins them."""
 
     def __init__(self, *others: "Translators") -> None:
         for other in others:

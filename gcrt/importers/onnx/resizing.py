@@ -107,7 +107,7 @@ def grid_sample(
     mode: Literal["nearest", "linear", "bilinear", "cubic", "bicubic"] = "linear",
     padding_mode: Padding = "zeros",
 ) -> Tensor:
-    """Floats, in 1, 2 and 3 dimensions."""
+    """It takes floats, in 1, 2 and 3 spatial dimensions."""
     taps = {"nearest": 1, "linear": 2, "cubic": 4}[mode.removeprefix("bi")]
     return b.add(ops.GridSample(taps, padding_mode, bool(align_corners)), x, grid)
 
@@ -115,7 +115,7 @@ def grid_sample(
 def _targets(
     size: list[int], scales: list[float], counts: list[int], policy: Policy = "stretch"
 ) -> list[tuple[float, int]]:
-    """Each axis's scale and new size, from whichever of the two is given."""
+    """Return each axis's scale and new size, from whichever of the two is given."""
     require(
         sorted([len(scales), len(counts)]) == [0, len(size)],
         f"either the scales {scales} or the sizes {counts} must have one entry for each of {size}",
@@ -133,7 +133,7 @@ def _targets(
 
 
 def _is_one(scale: float) -> bool:
-    """A scale that varies may be 1 in another run, which the tables then serve too."""
+    """Tell whether a scale is 1. One that varies is fixed only if it is 1 now, as tables serve any other value."""
     return hint(scale) == 1 and float(scale) == 1
 
 

@@ -18,6 +18,8 @@ from .table import TRANSLATORS
 
 
 class OnnxRoutine(Routine):
+    """The model's graph, a branch or a function, as `segments` cuts and runs it."""
+
     def __init__(self, body: Body, inputs: Sequence[str] | None = None) -> None:
         self.inputs = body.inputs if inputs is None else inputs
         self.outputs = body.outputs

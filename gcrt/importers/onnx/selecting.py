@@ -31,7 +31,7 @@ def compress(b: OnnxBuilder, x: Tensor, condition: Tensor, *, axis: int | None =
 
 @translates("Unique")
 def unique(b: OnnxBuilder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -> list[Tensor]:
-    """Along an axis, slices of at most 256 elements."""
+    """With `axis`, each slice may have at most 256 elements."""
     slices = b.reshape(x, [x.spec.size]) if axis is None else b.move_axis(x, axis, 0)
     values, *others = selecting.unique(b, slices, bool(sorted))
     return [b.move_axis(values, 0, axis or 0), *others]
@@ -48,7 +48,7 @@ def suppress(
     *,
     center_point_box: Literal[0, 1] = 0,
 ) -> Tensor:
-    """At most 131,072 boxes of one class pass the threshold."""
+    """At most 131,072 boxes of one class may pass the threshold."""
     require(
         scores.rank == 3 and boxes.shape == (scores.shape[0], scores.shape[2], 4),
         f"the boxes {boxes.shape} do not fit the scores {scores.shape}",
@@ -76,7 +76,7 @@ def suppress(
 
 
 def _corners(b: OnnxBuilder, boxes: Tensor) -> Tensor:
-    """Of boxes that are a centre and a size."""
+    """Turn boxes of a centre and a size into two corners."""
 
     def corner(centre: Formula, size: Formula, side: Formula) -> Formula:
         return centre + size * side

@@ -87,6 +87,7 @@ def split(b: OnnxBuilder, x: Tensor, given: Tensor | None = None, *, axis: int =
 
 
 def _fixed(b: OnnxBuilder, position: Tensor) -> Any:
+    """Return a position that is the same in every run. Any other is left to the host."""
     number = b.integer(position)
     if is_live(number):
         raise NeedsHost
@@ -109,7 +110,7 @@ def _erased(items: tuple[_T, ...], position: Any) -> tuple[_T, ...]:
 
 
 def _sizes(extent: int, stated: int | list[int]) -> list[int]:
-    """One number is the size of every part but the last."""
+    """Return the sizes of the parts. A single number is the size of every part but the last."""
     if isinstance(stated, list):
         require(all(n >= 0 for n in stated) and sum(stated) == extent, f"cannot split a size of {extent} into {stated}")
         return stated

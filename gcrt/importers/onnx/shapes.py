@@ -29,7 +29,7 @@ def constant_node(
     value_int: int | None = None,
     value_ints: Ints = None,
 ) -> Tensor:
-    """No strings."""
+    """Strings are not supported."""
     forms = [(value_float, F32), (value_floats, F32), (value_int, I64), (value_ints, I64)]
     given = [
         constant(data, dtype, b.name)
@@ -83,7 +83,7 @@ def dropout(
     ratio: float = 0.5,
     seed: int = 0,
 ) -> list[Tensor]:
-    """Not in training mode."""
+    """Training mode is not supported."""
     if training and b.scalar(training) and (b.scalar(given_ratio) if given_ratio else ratio):
         raise UnsupportedError("training mode is not implemented; export the model for inference")
     if not any(b.outputs[1:]):
@@ -150,7 +150,7 @@ def split(
 
 
 def _even_parts(extent: int, count: int) -> list[int]:
-    """The last ones are smaller if they must be."""
+    """Cut `extent` into `count` equal sizes, of which the last ones are smaller if they must be."""
     if count and extent % count == 0:
         return [extent // count] * count
     each = ceil_div(extent, max(count, 1))

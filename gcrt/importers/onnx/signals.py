@@ -28,7 +28,7 @@ def dft(
     inverse: int = 0,
     onesided: int = 0,
 ) -> Tensor:
-    """Any length whose prime factors are at most 2,048. Each length has a plan of its own."""
+    """The length's prime factors must be at most 2,048. Each new length is compiled anew."""
     if given_axis:
         axis = b.integer(given_axis)
     elif axis is None:
@@ -105,7 +105,7 @@ def _cosine_window(
 def mel_weight_matrix(
     b: OnnxBuilder, bands: Tensor, length: Tensor, rate: Tensor, low: Tensor, high: Tensor, *, output_datatype: int = 1
 ) -> Tensor:
-    """Its inputs count as sizes: the host makes the table."""
+    """The host makes the table, so the inputs are read as sizes are."""
     count, samples, per_second = (int(b.integer(x)) for x in (bands, length, rate))
     lowest, highest = (float(b.value(x).item()) for x in (low, high))
     require(min(count, samples, per_second) > 0 and 0 <= lowest <= highest < math.inf, "the bands are malformed")

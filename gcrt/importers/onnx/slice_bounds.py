@@ -1,4 +1,4 @@
-"""INT64_MAX as a Slice's "no limit", joined with bounds that the GPU computes."""
+"""Exporters write a Slice's "no limit" as INT64_MAX. The GPU has 32 bits, so it cannot join that to other bounds."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _RESHAPING = ("Reshape", "Squeeze", "Unsqueeze")
 
 
 def narrow_slice_bounds(body: Body) -> None:
-    """Constants that can only become a Slice's starts or ends are clipped to 32 bits, which no axis passes."""
+    """Clip the constants that can only become a Slice's starts or ends to 32 bits, which no axis passes."""
     constants = body.constants()
     others = set(body.outputs)  # the names whose exact values count
     limits = np.iinfo(I32)

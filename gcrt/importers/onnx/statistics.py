@@ -69,7 +69,7 @@ def reduction(
 
 
 def _log_sum_exp(b: OnnxBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    """The maximum comes off first, so that no exponential overflows. An infinite one would give NaN, and stays."""
+    """Take the maximum off first, so that no exponential overflows, unless it is infinite and would give NaN."""
     top = b.reduce("max", x, axes, term=widened)
     top = b.map(lambda top: top.apply("select", 0, top.apply("is_inf").apply("not")), top)
     total = b.reduce("sum", b.map(lambda x, top: (widened(x) - top).apply("exp"), x, top), axes)
@@ -77,7 +77,7 @@ def _log_sum_exp(b: OnnxBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def _saturated(wrapped: Formula, estimate: Formula) -> Formula:
-    """An int32 result, or the nearest int32 if the same result in floats shows that it has wrapped."""
+    """Return an int32 result, or the nearest int32 if the same result in floats shows that it has wrapped."""
     return saturating_cast(estimate, I32).apply("select", wrapped, has_wrapped(wrapped, estimate))
 
 
@@ -132,7 +132,7 @@ def batch_normalization(
     spatial: int = 1,
     training_mode: Literal[0] = 0,
 ) -> Tensor:
-    """Not in training mode."""
+    """Training mode is not supported."""
     is_per_element = x.rank < 2 or (not spatial and scale.rank > 1)
     features = b.reshape(x, (*x.shape[:1], -1)) if is_per_element else x
     result = normalization.batch_norm(b, Coded(features), mean, variance, scale, bias, epsilon, axis=1)

@@ -23,12 +23,12 @@ def dtype_of(code: int) -> np.dtype:
 
 
 def text(value: str | bytes) -> str:
-    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    """Return a string of the file as text. Protobuf hands over one that is not UTF-8 as bytes."""
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
 
 
 class WeightReader:
-    """Reads the tensors of a model. A large one stays where it is in its file, and may be unaligned there."""
+    """A reader of a model's tensors. A large one stays where it is in its file, and may be unaligned there."""
 
     def __init__(self, files: ModelFiles, large_data: Mapping[bytes, memoryview] | None = None) -> None:
         """`large_data` is what `wire.split` took out of the model."""
@@ -96,7 +96,7 @@ class WeightReader:
 
 
 def _is_stored_plainly(dtype: np.dtype) -> bool:
-    """Several elements of another type may share a byte."""
+    """Tell whether a file stores the type as NumPy does. In other types, several elements may share a byte."""
     return dtype.itemsize > 1 or dtype in (np.int8, np.uint8, np.bool_)
 
 

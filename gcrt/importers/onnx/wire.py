@@ -25,13 +25,15 @@ _FLOAT = b"\x01"
 
 
 class Split(NamedTuple):
-    """A model in which a ticket stands in the `raw_data` of each large tensor."""
+    """A model in which the `raw_data` of each large tensor is replaced by a ticket, a random key into `data`."""
 
     model: bytes | memoryview
     data: dict[bytes, memoryview]  # by ticket, and still in the file
 
 
 class _Field(NamedTuple):
+    """One field of a protobuf message, as views of the file."""
+
     number: int
     whole: memoryview
     value: memoryview  # without its tag and its size
@@ -39,7 +41,7 @@ class _Field(NamedTuple):
 
 
 class _Irregular(Exception):
-    """Protobuf must judge the file."""
+    """The file is damaged or unusual, so protobuf gets all of it."""
 
 
 def split(contents: Contents) -> Split:
@@ -51,6 +53,8 @@ def split(contents: Contents) -> Split:
 
 
 class _Splitter:
+    """A copier of protobuf messages, which leaves the large tensors' bytes out and collects them in `data`."""
+
     def __init__(self) -> None:
         self.data: dict[bytes, memoryview] = {}
         self._fields_left = _MAX_FIELDS
@@ -69,7 +73,7 @@ class _Splitter:
         return b"".join(parts)
 
     def _tensor(self, message: memoryview) -> bytes:
-        """Packed `float_data` has the bytes that `raw_data` would have."""
+        """Replace a tensor's bytes with a ticket. Packed `float_data` has the same bytes as `raw_data` would."""
         fields = list(self._fields(message))
         holders = [field for field in fields if field.number in (_FLOAT_DATA, _RAW_DATA)]
         is_float = [field.value for field in fields if field.number == _DATA_TYPE] == [_FLOAT]
@@ -102,7 +106,7 @@ class _Splitter:
 
 
 def _read_varint(message: memoryview, start: int) -> tuple[int, int]:
-    """Its value and its end."""
+    """Return the value of the varint at `start`, and the place after it."""
     value = 0
     for index, byte in enumerate(message[start : start + 10]):
         value |= (byte & 0x7F) << 7 * index

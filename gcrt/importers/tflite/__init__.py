@@ -1,1 +1,1 @@
-"""TFLite to `Graph`. `reader.py` alone needs no compiler, and is all that `gcrt.litert` imports."""
+"""The TFLite importer. `gcrt.litert` imports only `reader.py`, which needs no compiler."""

@@ -20,12 +20,16 @@ _QUIETEST_BAND = 1e-12  # keeps the logarithm of silence finite
 
 
 class _Framing(NamedTuple):
+    """The options of AudioSpectrogram, named as in the file."""
+
     window_size: int
     stride: int
     magnitude_squared: bool = False
 
 
 class _Bands(NamedTuple):
+    """The options of Mfcc, named as in the file."""
+
     upper_frequency_limit: float
     filterbank_channel_count: int
     dct_coefficient_count: int
@@ -65,7 +69,7 @@ def cepstrum(b: TFLiteBuilder, power: Tensor, rate: Tensor, *, custom_options: b
 
 
 def _mel_filters(bands: _Bands, bins: int, rate: int) -> np.ndarray:
-    """(bins, bands): triangles that are evenly spaced in mels. LiteRT cuts the limits to whole hertz."""
+    """Return triangles (bins, bands) that are evenly spaced in mels. LiteRT cuts the limits to whole hertz."""
     low, high = np.trunc([bands.lower_frequency_limit, bands.upper_frequency_limit])
     hertz_per_bin = rate / 2 / (bins - 1)
     require(

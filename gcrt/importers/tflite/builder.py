@@ -42,12 +42,12 @@ PART_BY_PART = (
     *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "GATHER"),
     *("CONCATENATION", "PACK", "UNPACK", "SPLIT", "SPLIT_V", "TILE"),
 )
-_RECURRENT = ("LSTM", "RNN", "SVDF")  # the ends of operators' names, as are the next
+_RECURRENT = ("LSTM", "RNN", "SVDF")  # these and the next are the endings of operators' names
 _HYBRIDS = ("CONV_2D", "FULLY_CONNECTED", "EMBEDDING_LOOKUP", *_RECURRENT)  # may mix floats with 8-bit weights
 
 
 def _stays_in_integers(operator: Operator) -> bool:
-    """Whether the operator has 8-bit integers from end to end. Biases, shapes and axes are wider integers.
+    """Tell whether all the operator's data is 8-bit integers. Biases, shapes and axes may be wider.
 
     QUANTIZE also goes from integers to integers of any other width.
     """
@@ -59,8 +59,10 @@ def _stays_in_integers(operator: Operator) -> bool:
 
 
 class TFLiteBuilder(Builder):
+    """A `Builder` that translates TFLite operators, and quantizes and dequantizes around their translators."""
+
     operator: Operator  # the one that is being translated
-    is_exact: bool  # whether that gets the translator that repeats LiteRT's integer arithmetic
+    is_exact: bool  # whether its translator is the one that repeats LiteRT's integer arithmetic
 
     def __init__(
         self,
@@ -87,7 +89,7 @@ class TFLiteBuilder(Builder):
         return self._subgraphs[index]
 
     def call(self, index: int, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """The results of a subgraph."""
+        """Translate a subgraph in place, and return its results."""
         subgraph = self.subgraph(index)
         given, taken = ([str(x.dtype) for x in tensors] for tensors in (inputs, subgraph.inputs))
         require(given == taken, f"subgraph {index} takes {taken}, not {given}")
@@ -116,7 +118,7 @@ class TFLiteBuilder(Builder):
             raise UnsupportedError(f"the model's loops and calls unroll to more than {MAX_UNROLLED:,} operators")
 
     def entry(self, index: int) -> Entry:
-        """How the file declares an input that the operator has."""
+        """Return the file's declaration of the operator's input `index`, which must be present."""
         entry = self.operator.inputs[index]
         assert entry is not None
         return entry
@@ -125,16 +127,16 @@ class TFLiteBuilder(Builder):
         return _encoding(self.entry(index))
 
     def result_encoding(self) -> Encoding:
-        """With the bounds of the fused activation."""
+        """Return the encoding of the operator's result, clipped to the bounds of its fused activation."""
         activation = self.operator.options.get("fused_activation_function", Activation.NONE)
         return _encoding(self.operator.outputs[0]).clipped(*CLIPS[activation])
 
     def tabulate(self, x: Tensor, table: Callable[[np.ndarray], np.ndarray]) -> Tensor:
-        """Any function of an 8-bit tensor, through the table of its 256 results."""
+        """Apply any function to an 8-bit tensor, through a table of its 256 results."""
         return self.add(Lookup(), x, constant(table(np.arange(256).astype(x.dtype))))
 
     def real(self, x: Tensor, index: int) -> Tensor:
-        """Input `index`, dequantized if it is not yet. An int32 bias is not, as nothing tells it from indices."""
+        """Dequantize x, the input `index`. Translators must do this for int32 biases, which look like indices."""
         entry = self.entry(index)
         if entry.scale is None or x.dtype.kind == "f":
             return x
@@ -144,7 +146,7 @@ class TFLiteBuilder(Builder):
         return dequantize(self, x, constant(entry.scale), constant(entry.zero))
 
     def state(self, index: int, given: Tensor | None, shape: Shape) -> Tensor:
-        """The real values of a recurrent layer's input `index`. A variable takes the `shape` that the layer needs."""
+        """Return the real values of a recurrent layer's state, its input `index`, in the `shape` that it needs."""
         entry = self.operator.input(index)
         if given:
             return self.reshape(given, shape)
@@ -153,18 +155,18 @@ class TFLiteBuilder(Builder):
         return self.real(self.reshape(self._variable(entry, shape), shape), index)
 
     def as_state(self, index: int, x: Tensor) -> Tensor:
-        """Real values, rounded as that input stores them."""
+        """Round real values as the input `index` would store them."""
         entry = self.operator.input(index)
         return self.real(self._stored(x, entry), index) if entry else x
 
     def keep_state(self, index: int, x: Tensor) -> None:
-        """For the next run, if that input is a variable."""
+        """Keep x for the next run, if the input `index` is a variable."""
         entry = self.operator.input(index)
         if entry and entry.is_variable and self.variables.is_declared(entry):
             self.variables.assign(self, entry, self.reshape(self._stored(x, entry), self.variables.read(entry).shape))
 
     def _operand(self, scope: Scope, operator: Operator, entry: Entry | None) -> Tensor | None:
-        """None also for the variable of a recurrent layer, which asks for it through `state`."""
+        """Look an input up. A recurrent layer gets None for its variable, and asks for it through `state`."""
         is_own_state = entry and entry.is_variable and entry not in scope and operator.type.endswith(_RECURRENT)
         return self.look_up(scope, entry) if entry and not is_own_state else None
 
@@ -182,11 +184,11 @@ class TFLiteBuilder(Builder):
         return self._constants[entry]
 
     def parts(self, x: Tensor) -> list[Tensor]:
-        """Of a complex tensor."""
+        """Split a complex tensor into its real and imaginary parts."""
         return unstack(self, x, -1, 2)
 
     def _weights(self, entry: Entry) -> Tensor:
-        """Those in blocks are real numbers already."""
+        """Return an entry's constant. Weights that are quantized in blocks come as real numbers."""
         if entry.blocks is None or entry.value is None:
             return constant(_values(entry, entry.shape), name=entry.name)
         size, bits, scales = entry.blocks
@@ -195,7 +197,7 @@ class TFLiteBuilder(Builder):
         return real_weights(self, unsigned, bits, size, entry.shape[1], constant(scales, F32), middle)
 
     def _variable(self, entry: Entry, shape: Shape) -> Tensor:
-        """The file declares it for one batch size only."""
+        """Read a variable in the given `shape`, as the file declares it for only one batch size."""
         is_as_declared = math.prod(shape) == math.prod(entry.shape)
         self.variables.declare(entry, _values(entry, entry.shape if is_as_declared else tuple(map(int, shape))))
         return self.variables.read(entry)
@@ -242,7 +244,7 @@ class TFLiteBuilder(Builder):
         return [results] if isinstance(results, Tensor) else results or []
 
     def _finished(self, x: Tensor, entry: Entry) -> Tensor:
-        """A real result as the file stores it."""
+        """Apply the fused activation to a real result, and quantize it if the file does."""
         if activation := own_activation(self._translators[self.operator.type], self.operator):
             x = self.map(clipping(*CLIPS[activation]).formula, x)
         return self._stored(x, entry)
@@ -254,7 +256,7 @@ class TFLiteBuilder(Builder):
 
 
 def _values(entry: Entry, shape: Shape) -> np.ndarray:
-    """The file's, or else real zeros."""
+    """Return the entry's values in the file, or else whatever stands for zeros."""
     if entry.value is not None and entry.shape == shape:
         return entry.value
     require_reasonable(Spec(shape, entry.dtype))

@@ -40,7 +40,7 @@ def composite(b: TFLiteBuilder, *inputs: Tensor, decomposition_subgraph_index: i
 
 @translates("CALL_ONCE", stored=True)
 def call_once(b: TFLiteBuilder, *, init_subgraph_index: int) -> None:
-    """It gives variables their first values, from constants."""
+    """The subgraph must give the variables their first values from constants."""
     if init_subgraph_index not in b.variables.called_once:
         b.variables.called_once.add(init_subgraph_index)
         with b.variables.initializing():

@@ -21,7 +21,7 @@ _READERS: dict[Any, Any] = {
 
 
 def read_settings(kind: type[Settings], options: bytes) -> Settings:
-    """`kind` is a class whose fields have the options' names."""
+    """Read a flexbuffer's map into `kind`, a class whose fields have the options' names."""
     try:
         table = flexbuffers.GetRoot(options).AsMap
         given = {}

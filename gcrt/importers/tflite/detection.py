@@ -17,7 +17,7 @@ translates = Translators()
 
 
 class _Settings(NamedTuple):
-    """Named as in the file."""
+    """The operator's options, named as in the file."""
 
     num_classes: int
     max_detections: int
@@ -70,7 +70,7 @@ def detect(
 
 
 def _corners(b: TFLiteBuilder, offsets: Tensor, anchors: Tensor, settings: _Settings) -> Tensor:
-    """Offsets and anchors are rows of (y, x, height, width). Both corners come from one formula, by their `side`."""
+    """Decode the boxes. Offsets and anchors are rows of (y, x, height, width); `side` tells the two corners apart."""
 
     def pair(x: Tensor, start: int) -> Tensor:
         return b.unsqueeze(b.slice(x, {1: slice(start, start + 2)}), [1])
@@ -90,7 +90,7 @@ def _picks(b: TFLiteBuilder, boxes: Tensor, scores: Tensor, count: int, settings
 
 
 def _by_box(b: TFLiteBuilder, boxes: Tensor, scores: Tensor, settings: _Settings) -> tuple[Tensor, Tensor, Tensor]:
-    """Each box competes with its best score. Gives the picks (D,), and their classes and scores (D, k)."""
+    """Let each box compete with its best score. Return the picks (D,), and their classes and scores (D, k)."""
     picks = b.squeeze(_picks(b, boxes, b.reduce("max", scores, [1]), settings.max_detections, settings), [0])
     picked = b.gather(scores, picks)
     count = min(settings.max_classes_per_detection, settings.num_classes)
@@ -102,7 +102,7 @@ def _by_box(b: TFLiteBuilder, boxes: Tensor, scores: Tensor, settings: _Settings
 
 
 def _by_class(b: TFLiteBuilder, boxes: Tensor, scores: Tensor, settings: _Settings) -> tuple[Tensor, Tensor, Tensor]:
-    """Each class picks on its own, and the best of all those picks stay. Gives what `_by_box` does."""
+    """Let each class pick on its own, and keep the best of all those picks. Return what `_by_box` does."""
     each = min(settings.detections_per_class, settings.max_detections)
     require(each > 0, f"nothing to detect with {settings}")
     picks = _picks(b, boxes, scores, each, settings)

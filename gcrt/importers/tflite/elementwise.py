@@ -31,7 +31,7 @@ def _square(x: Formula) -> Formula:
 
 
 def _rows_named(*types: str) -> dict[str, Callable[..., Formula]]:
-    """The operators that are a row of the element-wise table under the same name."""
+    """Return the formulas of operators that are a row of the element-wise table under the same name."""
     return {name: _row(operation_named(name)) for name in types}
 
 
@@ -121,7 +121,7 @@ def cast(b: TFLiteBuilder, x: Tensor) -> Tensor:
 
 @translates("BITCAST", stored=True)
 def bit_cast(b: TFLiteBuilder, x: Tensor) -> Tensor:
-    """Not from or to float16, nor to int64."""
+    """Neither type may be float16, and the result may not be int64."""
     return casting.reinterpret(b, x, b.operator.outputs[0].dtype)
 
 

@@ -58,7 +58,7 @@ def requantize(b: TFLiteBuilder, x: Tensor) -> Tensor:
 
 
 def _ratio(b: TFLiteBuilder, times: float = 1) -> float:
-    """From steps of the first input to steps of the result."""
+    """Return the factor from steps of the first input to steps of the result, worked out in float32."""
     return float(single(b.encoding().scale) * single(times) / single(b.result_encoding().scale))
 
 
@@ -97,11 +97,11 @@ def prelu(b: TFLiteBuilder, x: Tensor, slopes: Tensor) -> Tensor:
 
 @exact("HARD_SWISH")
 def hard_swish(b: TFLiteBuilder, x: Tensor) -> Tensor:
-    """x times a gate from 0 to 1, both in 16 bits. As a formula, it fuses into the convolution before it."""
+    """Multiply x by a gate from 0 to 1, both in 16 bits. As a formula, this fuses into the convolution before it."""
     source, out = b.encoding(), b.result_encoding()
 
     def times(x: Formula, factor: float) -> tuple[Formula, int]:
-        """x times the 16-bit multiplier of `factor`, and the shift that is left to do."""
+        """Return x times the 16-bit multiplier of `factor`, and the shift that is left to do."""
         multiplier, shift = map(int, multiplier_and_shift(factor))
         return x.apply("rescale", min((multiplier + (1 << 15)) >> 16, 32767) << 16, 0), shift
 
@@ -136,7 +136,7 @@ def transcendental(b: TFLiteBuilder, x: Tensor) -> Tensor:
 
 @exact("SQRT")
 def square_root(b: TFLiteBuilder, x: Tensor) -> Tensor:
-    """LiteRT truncates this one."""
+    """Truncate the root, as LiteRT does, where other functions are rounded."""
     root = b.encoding().dequantize(Formula.input(0, x.dtype)).apply("sqrt")
     return b.tabulate(x, b.result_encoding().quantize(root, "zero").evaluate)
 
@@ -156,7 +156,7 @@ def softmax(b: TFLiteBuilder, x: Tensor, *, beta: float = 0) -> Tensor:
 
 
 def _exponentials(step: float) -> np.ndarray:
-    """exp(-step * d) for d up to 255, with 31 fractional bits, as LiteRT's fixed-point library works it out.
+    """Return exp(-step * d) for d up to 255, with 31 fractional bits, as LiteRT's fixed-point library has it.
 
     The argument has 26 fractional bits. Its part below a quarter goes through a series around -1/8, and each bit above
     multiplies by a constant.

@@ -7,10 +7,10 @@ from .reader import Operator, Subgraph
 
 
 def operators_within(subgraphs: Sequence[Subgraph], operators: Iterable[Operator]) -> list[Operator]:
-    """`operators`, and those of every subgraph that they call."""
+    """Return `operators`, and those of every subgraph that they call."""
     found = list(operators)
     seen = {0}
-    for operator in found:  # it grows
+    for operator in found:  # the loop also visits what it appends
         for index in operator.called:
             if 0 <= index < len(subgraphs) and index not in seen:
                 seen.add(index)
@@ -19,7 +19,7 @@ def operators_within(subgraphs: Sequence[Subgraph], operators: Iterable[Operator
 
 
 def flows(subgraphs: Sequence[Subgraph]) -> list[Flow]:
-    """Reading a variable needs every assignment to it, as a later one serves the next run."""
+    """Return each operator's flow. A read of a variable needs every assignment, as a later one serves the next run."""
     operators = subgraphs[0].operators
     resources = {entry: operator.resource for operator in operators if operator.resource for entry in operator.outputs}
     every_resource = [each.resource for each in operators_within(subgraphs, operators) if each.resource]

@@ -22,10 +22,12 @@ from .variables import Initial, variable_names
 
 
 class TFLiteImporter(Importer):
+    """An opened TFLite file."""
+
     is_resizable = True
 
     def __init__(self, data: Contents, signature: str | None = None, outputs: Sequence[str] | None = None) -> None:
-        """Under a `signature` the inputs and outputs have its names, and else the tensors'. The others serve too."""
+        """Inputs and outputs get the names of a `signature`, or else of the tensors. The other names are aliases."""
         subgraphs, signatures = read_file(data)
         self._subgraphs, chosen = choose(subgraphs, signatures, signature)
         self.signatures = {name: (list(each.inputs), list(each.outputs)) for name, each in signatures.items()}
@@ -72,7 +74,7 @@ class TFLiteImporter(Importer):
         return TFLiteRoutine(self._subgraphs, dict(zip(self._subgraphs[0].inputs, names)), initial)
 
     def _describe_results(self, entries: Sequence[Entry]) -> list[TensorDescription]:
-        """Converters know nothing of a custom operator's results, and may declare them with no axes."""
+        """Describe outputs. Converters may declare a custom operator's result with no axes, which means unknown."""
         operators = self._subgraphs[0].operators
         custom = {entry for node in operators if "custom_options" in node.options for entry in node.outputs}
         descriptions = []
@@ -82,7 +84,7 @@ class TFLiteImporter(Importer):
         return with_distinct_names(descriptions)
 
     def _named_tensors(self) -> dict[str, Entry]:
-        """All that can be an output. The model's own come first, so that they keep their names."""
+        """Return each tensor that can be an output, by name. The model's own outputs keep their names."""
         main = self._subgraphs[0]
         computed = [entry for operator in main.operators for entry in operator.outputs if not entry.is_resource]
         others = [entry for entry in dict.fromkeys([*main.inputs, *computed]) if entry not in main.outputs]
@@ -91,6 +93,7 @@ class TFLiteImporter(Importer):
         return dict(zip(names, entries))
 
     def _cut(self, outputs: Sequence[str]) -> None:
+        """Make `outputs` the model's outputs, and drop the operators and inputs that they do not need."""
         main = self._subgraphs[0]
         named = self._named_tensors()
         named = {alias: named[name] for alias, name in self.output_aliases.items()} | named
@@ -130,7 +133,7 @@ def _lacks(operator: Operator) -> list[str]:
 def _named(
     infos: list[TensorDescription], entries: list[Entry], signature: dict[str, Entry], prefers_signature: bool
 ) -> tuple[list[TensorDescription], dict[str, str]]:
-    """The descriptions under one set of names, and the other names with what they stand for."""
+    """Return the descriptions under the preferred names, and a map from the other names to those."""
     if prefers_signature:
         labels = {entry: name for name, entry in reversed(signature.items())}
         renamed = with_distinct_names([replace(x, name=labels.get(entry, x.name)) for x, entry in zip(infos, entries)])

@@ -20,6 +20,8 @@ translates = Translators()
 
 
 class _Crop(NamedTuple):
+    """The options of Landmarks2TransformMatrix, named as in the file."""
+
     subset_idxs: list[int]
     left_rotation_idx: int
     right_rotation_idx: int
@@ -32,6 +34,8 @@ class _Crop(NamedTuple):
 
 
 class _Size(NamedTuple):
+    """The options of TransformTensorBilinear, named as in the file."""
+
     output_height: int
     output_width: int
 

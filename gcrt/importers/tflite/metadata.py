@@ -29,7 +29,7 @@ _DAMAGE = (struct.error, IndexError, TypeError, ValueError, OverflowError)
 
 
 def read_metadata(data: Contents) -> dict[str, str | bytes]:
-    """By name. An entry that is text comes as a string."""
+    """Return the file's metadata by name. An entry that is text comes as a string."""
     found: dict[str, str | bytes] = {}
     with suppress(*_DAMAGE):
         model = tflite.Model.GetRootAs(data)
@@ -45,7 +45,7 @@ def read_metadata(data: Contents) -> dict[str, str | bytes]:
 
 
 def pixel_conventions(metadata: Mapping[str, str | bytes]) -> dict[int, PixelConvention]:
-    """By the position of the input."""
+    """Return the normalisation of each input that has one, by the input's position."""
     entry = metadata.get("TFLITE_METADATA")
     with suppress(*_DAMAGE):
         if isinstance(entry, bytes):

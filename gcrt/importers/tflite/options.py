@@ -11,6 +11,8 @@ import tflite
 
 
 class OptionsTable(NamedTuple):
+    """One kind of table of options, as the `tflite` package describes it."""
+
     reader: Any  # the schema's class
     getters: dict[str, str]  # the name of each field's method, by the field's name in the schema
     defaults: Any  # a reader of a table in which nothing is set
@@ -34,7 +36,7 @@ def options_table(name: str) -> OptionsTable:
 
 
 def later_fields(table: flatbuffers.table.Table, known_slots: int) -> np.ndarray:
-    """For each field that a newer schema than ours has added, whether the table sets it."""
+    """For each field that a newer schema than ours has added, tell whether the table sets it."""
     vtable = table.Pos - table.Get(flatbuffers.number_types.SOffsetTFlags, table.Pos)
     size = table.Get(flatbuffers.number_types.VOffsetTFlags, vtable)
     places = np.frombuffer(table.Bytes, "<u2", size // 2, vtable)  # two sizes, then each field's place or 0

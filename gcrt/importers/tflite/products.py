@@ -36,7 +36,7 @@ def sliding_over(x: Tensor, window: Shape, stride: Shape, dilation: Shape | None
 def _layer(
     b: TFLiteBuilder, op: ops.Conv | ops.MatMul, x: Tensor, weights: Tensor, bias: Tensor | None, x_index: int = 0
 ) -> Tensor:
-    """The weights are the operator's input 1, rearranged for `op`; x is its input `x_index`, and the bias its last."""
+    """Add a product. The operator has the weights as input 1, x as input `x_index`, and the bias last."""
     if not b.is_exact:
         return products.float_sums(b, op, x, weights, bias and b.real(bias, len(b.operator.inputs) - 1))
 
@@ -54,7 +54,7 @@ def _layer(
 
 
 def _weights_scales(b: TFLiteBuilder) -> np.ndarray:
-    """One, or one for each output channel."""
+    """Return the scales of the weights: one, or one for each output channel."""
     scales = b.entry(1).scale
     assert scales is not None
     axis = 0
@@ -68,7 +68,7 @@ def _weights_scales(b: TFLiteBuilder) -> np.ndarray:
 
 
 def _convolve(b: TFLiteBuilder, x: Tensor, weights: Tensor, bias: Tensor | None, sliding: Sliding) -> Tensor:
-    """Weights are (O, C / groups, *window)."""
+    """Convolve x, whose channels are last, with weights (O, C / groups, *window)."""
     groups = x.shape[-1] // max(weights.shape[1], 1)
     return _layer(b, ops.Conv(sliding, groups, channels_last=True), x, weights, bias)
 
@@ -95,7 +95,7 @@ def conv(
 def _transposed(
     b: TFLiteBuilder, x: Tensor, weights: Tensor, bias: Tensor | None, sliding: Sliding, output: Shape, same: bool
 ) -> Tensor:
-    """Weights are (C, O, *window). The padding is that of the convolution from `output` back to the input."""
+    """Add a transposed convolution by weights (C, O, *window), padded as the convolution from `output` to x is."""
     full = transposed_to(sliding, x.shape[1:-1], output)
     before = sliding.same(output).before if same else sliding.before
     after = tuple(start + end - cut for start, end, cut in zip(full.before, full.after, before))

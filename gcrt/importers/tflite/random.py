@@ -21,5 +21,5 @@ def multinomial(b: TFLiteBuilder, logits: Tensor, count: Tensor, *, seed: int = 
 
 
 def _joined(seed: int, seed2: int) -> int | None:
-    """Two zeros mean that there is none."""
+    """Join the two seeds into one. Two zeros mean that there is no seed."""
     return (seed % 2**64 << 64 | seed2 % 2**64) or None

@@ -1,4 +1,4 @@
-"""A TFLite flatbuffer as plain, checked values. Nothing after this module touches the file's bytes."""
+"""Reads a TFLite flatbuffer into plain, checked values, so that no translator touches the file's bytes."""
 
 import math
 import struct
@@ -37,7 +37,7 @@ _OPTIONS = (_names_of(tflite.BuiltinOptions), _names_of(tflite.BuiltinOptions2))
 
 
 class Blocks(NamedTuple):
-    """Of a matrix whose rows are cut into blocks. Its codes are symmetric."""
+    """The quantization of a matrix whose rows are cut into blocks, each with a scale and no zero point."""
 
     size: int
     bits: int
@@ -70,6 +70,8 @@ class Entry:
 
 @dataclass
 class Operator:
+    """A node of the file."""
+
     type: str  # a builtin's name, or a custom operator's
     inputs: list[Entry | None]
     outputs: list[Entry]
@@ -85,7 +87,7 @@ class Operator:
 
     @property
     def called(self) -> list[int]:
-        """The subgraphs that it runs."""
+        """The indices of the subgraphs that the operator runs."""
         return [index for name, index in self.options.items() if name.endswith("subgraph_index")]
 
     @property
@@ -98,6 +100,8 @@ class Operator:
 
 @dataclass
 class Subgraph:
+    """The model's graph, that of a signature, or the body of a branch or a loop."""
+
     inputs: list[Entry]
     outputs: list[Entry]
     operators: list[Operator]
@@ -105,6 +109,8 @@ class Subgraph:
 
 
 class Signature(NamedTuple):
+    """A subgraph's index, with the names that a signature gives to its inputs and outputs."""
+
     subgraph: int
     inputs: dict[str, Entry]
     outputs: dict[str, Entry]
@@ -115,7 +121,7 @@ def _dtype_of(code: int) -> np.dtype | None:
 
 
 def read_file(data: Contents) -> tuple[list[Subgraph], dict[str, Signature]]:
-    """The first subgraph is the model; the others are those of its signatures, and the bodies of its control flow."""
+    """Return the subgraphs and the signatures. The first subgraph is the model."""
     try:
         reader = _Reader(data)
         subgraphs = reader.subgraphs()
@@ -129,6 +135,8 @@ def read_file(data: Contents) -> tuple[list[Subgraph], dict[str, Signature]]:
 
 
 class _Reader:
+    """A reader of one file, which refuses to produce far more than the file's size can justify."""
+
     def __init__(self, data: Contents) -> None:
         self._data = data
         self._model = tflite.Model.GetRootAs(data)
@@ -193,7 +201,7 @@ class _Reader:
         return Subgraph(taken, given, operators, entries)
 
     def _options(self, operator: tflite.Operator) -> tuple[dict[str, Any], list[str]]:
-        """Every option's value, and the names of those that are not at their defaults."""
+        """Return every option's value, and the names of those that are not at their defaults."""
         options: dict[str, Any] = {}
         non_default = []
         if operator.CustomOptionsLength():

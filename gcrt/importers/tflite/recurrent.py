@@ -47,7 +47,7 @@ def _limit(bound: float) -> Formula:
 
 
 def _real_inputs(b: TFLiteBuilder, x: Tensor, others: Inputs, count: int) -> list[Tensor | None]:
-    """At least `count`, numbered as the operator's. None where one is missing or empty."""
+    """Dequantize the operator's inputs into a list of at least `count`. A missing or empty one is None."""
     reals = [b.real(each, index) if each and each.spec.size else None for index, each in enumerate([x, *others])]
     return reals + [None] * (count - len(reals))
 
@@ -60,7 +60,7 @@ def _refuse_auxiliary(inputs: Inputs) -> None:
 def _over_time(
     b: TFLiteBuilder, x: Tensor, time_major: bool, merge: bool, run: Callable[[Tensor], list[Tensor]]
 ) -> list[Tensor]:
-    """`run` takes and gives (steps, batch, features). The operators that are not for sequences take one step."""
+    """Call `run`, which takes and gives (steps, batch, features), on a sequence or on a single step."""
     if "SEQUENCE" not in b.operator.type:
         require(x.rank == 2, f"a recurrent step takes (batch, inputs), not {x.shape}")
         return [b.squeeze(y, [0]) for y in run(b.unsqueeze(x, [0]))]
@@ -138,7 +138,7 @@ def lstm(
     diagonal_recurrent_tensors: Literal[False] = False,
     kernel_type: Literal[0] = 0,
 ) -> list[Tensor]:
-    """Quantized layers compute in floats. No auxiliary input, and not the basic kernel."""
+    """Quantized layers compute in floats. An auxiliary input and the kernel type BASIC are not supported."""
     given = _real_inputs(b, x, inputs, _LSTM_AUXILIARY)
     _refuse_auxiliary(given[_LSTM_AUXILIARY:])
     activation = _activation(fused_activation_function)
@@ -160,7 +160,7 @@ def rnn(
     time_major: bool = True,
     merge_outputs: bool = False,
 ) -> list[Tensor]:
-    """No auxiliary input."""
+    """An auxiliary input is not supported."""
     given = _real_inputs(b, x, inputs, _RNN_AUXILIARY)
     _refuse_auxiliary(given[_RNN_AUXILIARY:])
     cell = Cell(1, candidate=_activation(fused_activation_function))

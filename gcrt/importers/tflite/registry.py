@@ -5,7 +5,7 @@
 
 Positional parameters are the operator's inputs, None where one is left out. Keyword-only parameters are its options,
 named as in the schema. Any other option that a file sets, or a value outside a `Literal`, is reported as unsupported
-before anything is built.
+before anything is built. The first paragraph of a docstring is the operator's note in docs/operators.md.
 
 A translator sees real numbers: quantized inputs are dequantized for it, and its results activated and quantized. Those
 registered as `stored` see the file's own integers, and those registered as `exact` replace the usual one between
@@ -32,7 +32,7 @@ _SETTLED_ELSEWHERE = {
 
 
 class Translators(dict[str, Translator]):
-    """By operator. Each module of translators has its own, called `translates` and `exact`, and table.py joins them."""
+    """Translators by operator, and the decorator that adds one. Each module has its own; table.py joins them."""
 
     def __init__(self, *others: "Translators") -> None:
         self.stored: set[str] = set()
@@ -59,7 +59,7 @@ def options_read_by(translator: Translator, options: dict[str, Any]) -> dict[str
 
 
 def own_activation(translator: Translator, operator: Operator) -> int:
-    """The activation of the operator's result. A translator that reads it, as a recurrent layer's does, applies it."""
+    """Return the fused activation that the builder must apply: none if the translator reads that option itself."""
     key = "fused_activation_function"
     return 0 if key in options_read_by(translator, operator.options) else operator.options.get(key, 0)
 

@@ -17,6 +17,8 @@ from .variables import Initial
 
 
 class TFLiteRoutine(Routine):
+    """The subgraph `index` of a file, as `segments` cuts and runs it."""
+
     def __init__(
         self,
         subgraphs: Sequence[Subgraph],

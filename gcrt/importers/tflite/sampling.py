@@ -20,14 +20,14 @@ exact = Translators()
 
 
 def amounts(b: TFLiteBuilder, pairs: Tensor, rank: int) -> tuple[list[int], list[int]]:
-    """What goes before and what goes after, on each of `rank` axes."""
+    """Read pairs of amounts into what goes before and what goes after, on each of `rank` axes."""
     numbers = b.ints(pairs)
     require(len(numbers) == 2 * rank and all(n >= 0 for n in numbers), f"{numbers} are not {rank} pairs of amounts")
     return numbers[::2], numbers[1::2]
 
 
 def stored_zero(b: TFLiteBuilder) -> int:
-    """What stands for 0 in the operator's first input."""
+    """Return the number that stands for 0 in the operator's first input."""
     return b.encoding().zero if b.entry(0).is_quantized else 0
 
 
@@ -51,7 +51,7 @@ def _tables(
     half_pixel_centers: bool,
     shifts: bool = False,
 ) -> dict[int, AnyTaps]:
-    """For each axis that changes, as all do if it `shifts`."""
+    """Return the taps of each axis that changes size, or with `shifts` of both."""
     wanted = b.ints(size)
     is_valid = x.rank == 4 and len(wanted) == 2 and all(n > 0 for n in (*wanted, *x.shape))
     require(is_valid, f"cannot resize {x.shape} to {wanted}")

@@ -151,7 +151,7 @@ def _blocks(b: TFLiteBuilder, x: Tensor, block_shape: Tensor) -> list[int]:
 
 
 def _on_block_axes(x: Tensor, numbers: list[int]) -> list[int]:
-    """One number for each axis of x: these after the batch, and 0 for the others."""
+    """Return one number for each axis of x: `numbers` for those after the batch, and 0 for the others."""
     return [0, *numbers] + [0] * (x.rank - 1 - len(numbers))
 
 

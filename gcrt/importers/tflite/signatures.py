@@ -7,7 +7,10 @@ from .reader import Signature, Subgraph
 def choose(
     subgraphs: list[Subgraph], signatures: dict[str, Signature], name: str | None
 ) -> tuple[list[Subgraph], Signature]:
-    """With no name, it is the first subgraph, under any signature that it has."""
+    """Return the signature `name`, and the subgraphs with its own moved to the front. Calls are renumbered in place.
+
+    Without a name, the first subgraph stays, under any signature that it has.
+    """
     if name is None:
         of_first = (each for each in signatures.values() if each.subgraph == 0)
         return subgraphs, next(of_first, Signature(0, {}, {}))

@@ -18,7 +18,10 @@ _MALFORMED = "the sparse weights are malformed; download or export the model aga
 
 
 def densify(values: np.ndarray, shape: Shape, sparsity: tflite.SparsityParameters) -> np.ndarray:
-    """Level i walks axis `order[i]`. The axes past the tensor's rank lie within the blocks of the axes `blocked`."""
+    """Return the dense form of sparse weights.
+
+    Level i walks axis `order[i]`. The axes past the tensor's rank lie within the blocks of the axes `blocked`.
+    """
     rank = len(shape)
     levels = sparsity.DimMetadataLength()
     require(

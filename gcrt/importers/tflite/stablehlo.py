@@ -38,7 +38,7 @@ _BODIES_OF_BOOLS: dict[str, Operation] = {
 
 
 def _combination(b: TFLiteBuilder, index: int, x: Tensor) -> Operation:
-    """What a subgraph does with two elements of x."""
+    """Return the operation with which the subgraph `index` combines two elements of x."""
     body = b.subgraph(index)
     known = _BODIES_OF_BOOLS if x.dtype == BOOL else _BODIES
     types = [operator.type for operator in body.operators]
@@ -107,7 +107,7 @@ def _other_axes(axes: Sequence[int], rank: int) -> list[int]:
 
 
 def _corners(b: TFLiteBuilder, indices: Tensor, vector_axis: int, axes: Sequence[int], rank: int) -> list[Tensor]:
-    """For each of `rank` axes, where the windows start. `indices` has those of `axes` along its `vector_axis`."""
+    """Return where the windows start on each of `rank` axes. `indices` has those of `axes` along `vector_axis`."""
     vectors = b.unsqueeze(indices, [-1]) if vector_axis == indices.rank else b.move_axis(indices, vector_axis, -1)
     corners = dict(zip(axes, unstack(b, b.cast(vectors, I32), -1, len(axes))))
     corners |= dict.fromkeys(_other_axes(axes, rank), b.full(vectors.shape[:-1], 0, I32))
@@ -115,7 +115,7 @@ def _corners(b: TFLiteBuilder, indices: Tensor, vector_axis: int, axes: Sequence
 
 
 def _places(b: TFLiteBuilder, corners: Sequence[Tensor], window: Shape, shape: Shape) -> Tensor:
-    """(*windows, *window): the row-major place in `shape` of each element of each window, or -1 outside it."""
+    """Return (*windows, *window): the row-major place in `shape` of each element of each window, or -1 outside."""
     places = b.full(corners[0].shape, 0, I32)
     for corner, length, extent in zip(corners, window, shape):
 

@@ -20,7 +20,7 @@ _INDEX_MARGIN = 0.1  # MediaPipe adds it to an index, which is a float and is tr
 
 
 def _read_options(x: Tensor, options: bytes) -> tuple[Sliding, bool, int]:
-    """The window without padding, whether the padding is SAME, and the activation."""
+    """Return the window without padding, whether the padding is SAME, and the activation."""
     require(x.rank == 4, f"the input must have 4 axes, not the shape {x.shape}")
     require(len(options) >= _OPTIONS.size, "the custom options must hold the padding, strides, window and activation")
     padding, stride_w, stride_h, width, height, activation = _OPTIONS.unpack_from(options)

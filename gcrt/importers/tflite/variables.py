@@ -18,7 +18,7 @@ Key = Entry | tuple[str, str]  # a recurrent layer's tensor, or a resource's con
 
 
 def variable_names(subgraphs: Sequence[Subgraph]) -> dict[Key, str]:
-    """The names are distinct, and a resource's is alike under every signature."""
+    """Give each variable a distinct name. A resource has the same name under every signature."""
     names: dict[Key, str] = {}
     for operator in operators_within(subgraphs, subgraphs[0].operators):
         if operator.resource:
@@ -32,13 +32,15 @@ def variable_names(subgraphs: Sequence[Subgraph]) -> dict[Key, str]:
 
 @dataclass
 class Initial:
-    """What all the segments of a model share."""
+    """The names and first values of a model's variables, which all its segments share."""
 
     names: dict[Key, str]
     values: dict[Key, np.ndarray] = field(default_factory=dict)  # that a subgraph has given to variables
 
 
 class Variables:
+    """The variables of one segment, with the tensor that each holds at this point of the translation."""
+
     def __init__(self, graph: Graph, initial: Initial) -> None:
         self.names = initial.names
         self.called_once: set[int] = set()  # the subgraphs that have initialized variables
@@ -52,7 +54,7 @@ class Variables:
 
     @contextmanager
     def initializing(self) -> Iterator[None]:
-        """What is assigned inside is a variable's first value."""
+        """Treat what is assigned inside this block as the variables' first values."""
         self._is_initializing = True
         try:
             yield
@@ -60,7 +62,7 @@ class Variables:
             self._is_initializing = False
 
     def declare(self, key: Key, first: np.ndarray) -> None:
-        """Unless the variable has a first value already."""
+        """Give a variable its first value, unless it has one already."""
         self._first.setdefault(key, first)
 
     def is_declared(self, key: Key) -> bool:
@@ -81,7 +83,11 @@ class Variables:
             self._first[key] = self._initial.values[key] = b.value(x)
 
     def finish(self, is_whole: bool) -> None:
-        """After the segment's own outputs. A variable with no first value lasts only if another segment may read it."""
+        """Add the variables to the graph. Call this after adding the segment's own outputs.
+
+        A variable with no first value is kept only if another segment may read it, which none can if this one
+        `is_whole`.
+        """
         for key, tensor in self._current.items():
             if key not in self._first and not is_whole:
                 self._first[key] = self._initial.values[key] = np.zeros(tuple(map(int, tensor.shape)), tensor.dtype)

@@ -1,4 +1,4 @@
-"""Edges and corners of grey images. A `rim` is the pixels at each edge that count for nothing."""
+"""Edges and corners of grey images. `rim` is the width of a border in which nothing is reported."""
 
 from functools import partial
 
@@ -19,7 +19,7 @@ _LARGEST_THRESHOLD = 32767  # beyond every scaled magnitude, and its square fits
 
 
 def canny(b: Builder, image: Tensor, thresholds: list[Tensor], size: int, norm: int, fill: Fill, rim: int) -> Tensor:
-    """As OpenCV's. `thresholds` are the lower and the upper. Gives bytes (H, W)."""
+    """Find edges as OpenCV's Canny does, and return bytes (H, W). `thresholds` are the lower and the upper."""
     scale = 1 / 16 if size == 7 else 1  # so that the gradients fit 16 bits
 
     def scaled(gradient: Formula) -> Formula:
@@ -43,7 +43,7 @@ def _squared_length(x: Formula, y: Formula) -> Formula:
 
 
 def _as_magnitude(threshold: Formula, scale: float, norm: int) -> Formula:
-    """The int32 floor of the scaled threshold, or for norm 2 of its square, whose digits float32 would lose."""
+    """Return the int32 floor of the scaled threshold, or for norm 2 of its square, whose digits float32 would lose."""
     value = (threshold * scale).clip(0, _LARGEST_THRESHOLD)
     whole = value.apply("floor")
     if norm == 1:
@@ -69,7 +69,7 @@ def fast_corners(
 def harris_peaks(
     b: Builder, image: Tensor, threshold: Tensor, sensitivity: Tensor, sizes: tuple[int, int], fill: Fill, rim: int
 ) -> Tensor:
-    """(H, W): the scores that are local maxima above the threshold, and else 0."""
+    """Return (H, W) with the Harris scores that are local maxima above the threshold, and 0 elsewhere."""
     size, block = sizes  # of the gradient, and of the sums
     scale = 1 / (2 ** (size - 1) * 255 * block)
     across, down = (b.map(lambda x: x.cast(F32) * scale, each) for each in gradients(b, image, SOBEL[size], fill))
@@ -84,7 +84,7 @@ def harris_peaks(
 
 
 def strongest_apart(b: Builder, scores: Tensor, candidates: int, distance: Tensor, capacity: int) -> Listed:
-    """Of the at most `candidates` scores (H, W) that are not 0: those that no stronger kept one is too near to."""
+    """List the first `candidates` nonzero scores (H, W), less those within `distance` of a stronger one that stays."""
     (x, y, strengths), count = flagged_pixels(b, scores, scores, candidates)
     competes = b.map(lambda index, count: index.apply("less", count).cast(I32), b.iota(candidates, I32), count)
     ranks = b.map(lambda own, is_real: own.apply("select", -np.inf, is_real), strengths, competes)

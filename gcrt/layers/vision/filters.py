@@ -1,4 +1,4 @@
-"""Each pixel from its neighbours. All are correlations, anchored at the centre."""
+"""Filters that compute each pixel from its neighbours. All are correlations, anchored at the centre."""
 
 from typing import Literal
 
@@ -29,7 +29,7 @@ def sum_type(image: Tensor) -> np.dtype:
 
 
 def narrowed(b: Builder, x: Tensor, dtype: np.dtype) -> Tensor:
-    """Into an integer type it is truncated, and held within the range. Floats are always float32."""
+    """Convert x to an integer `dtype` by truncating and saturating. For any float `dtype`, return float32."""
     if dtype.kind == "f":
         return b.cast(x, F32)
     if x.dtype == dtype:
@@ -46,14 +46,14 @@ def gradients(b: Builder, image: Tensor, along_x: np.ndarray, fill: Fill) -> lis
 
 
 def smooth(b: Builder, image: Tensor, factors: tuple[int, ...], fill: Fill) -> Tensor:
-    """The mean under `factors` along both axes. Integers are truncated."""
+    """Return the mean weighed by `factors` along both axes. Integers are truncated."""
     matrix = np.outer(factors, factors)
     weights = constant([*matrix.flat, matrix.sum()], sum_type(image))
     return b.cast(b.add(Filter("quotient", matrix.shape, fill), image, weights), image.dtype)
 
 
 def convolve(b: Builder, image: Tensor, window: Shape, weights: Tensor, scale: Tensor, fill: Fill) -> Tensor:
-    """The weighted sum over `scale`, truncated. A scale of 0 stands for the size of the weights' sum, or at least 1."""
+    """Divide the weighted sum by `scale`, and truncate. A scale of 0 stands for |sum of the weights|, or at least 1."""
     weights = b.cast(b.reshape(weights, [-1]), sum_type(image))
 
     def divisor(scale: Formula, total: Formula) -> Formula:
@@ -64,7 +64,7 @@ def convolve(b: Builder, image: Tensor, window: Shape, weights: Tensor, scale: T
 
 
 def rank(b: Builder, image: Tensor, kind: Rank, window: Shape, fill: Fill, mask: Tensor | None = None) -> Tensor:
-    """Of the cells whose `mask` is not 0, by default of all."""
+    """Return the minimum, maximum or median of the cells whose `mask` is not 0, or without a mask of all."""
     is_plain_median = kind == "median" and window == (3, 3) and mask is None
     op = Filter("median of nine" if is_plain_median else kind, window, fill)
     weights = b.cast(b.reshape(mask or constant(np.ones(window, I32)), [-1]), sum_type(image))
@@ -72,11 +72,11 @@ def rank(b: Builder, image: Tensor, kind: Rank, window: Shape, fill: Fill, mask:
 
 
 def peaks(b: Builder, image: Tensor) -> Tensor:
-    """Each local maximum, and 0 elsewhere. Of equal neighbours the last stays."""
+    """Keep each local maximum, and put 0 elsewhere. Of equal neighbours the last stays."""
     return b.cast(b.add(Filter("peak", (3, 3), 0), image, constant(np.ones(9), sum_type(image))), image.dtype)
 
 
 def halved(b: Builder, image: Tensor, fill: Fill) -> Tensor:
-    """The next level of a Gaussian pyramid. It keeps the last row and column, and every other one before them."""
+    """Make the next level of a Gaussian pyramid. It keeps the last row and column, and every other one before them."""
     kept = {axis: slice(1 - image.shape[axis] % 2, None, 2) for axis in (0, 1)}
     return b.slice(smooth(b, image, BINOMIAL[5], fill), kept)

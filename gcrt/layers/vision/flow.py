@@ -15,6 +15,8 @@ _STATUS = 5  # among the fields of a key point
 
 
 class Tracking(NamedTuple):
+    """The settings of the search for each point."""
+
     window: int
     least_step: Tensor  # squared
     most_steps: Tensor
@@ -24,7 +26,7 @@ class Tracking(NamedTuple):
 def follow(
     b: Builder, old: Sequence[Tensor], new: Sequence[Tensor], points: Listed, estimates: Tensor, search: Tracking
 ) -> Tensor:
-    """The rows of `points`, each with its new place and status. Levels are (H, W), the finest first."""
+    """Return the rows of `points`, each with its new place and status. Levels are (H, W), the finest first."""
     capacity = points.rows.shape[0]
     origins, middle, status, error = b.split(points.rows, 1, [2, _STATUS - 2, 1, 1])
 

@@ -1,4 +1,4 @@
-"""From a camera's frame, in OpenCV's shapes, to pictures (N, H, W, C) of whole floats."""
+"""Turns a camera's frame, in OpenCV's shapes, into pictures (N, H, W, C) whose floats are whole numbers."""
 
 import math
 
@@ -36,7 +36,7 @@ def require_frame(shape: Shape, format: FrameFormat) -> None:
 
 
 def planes_of(b: Builder, frame: Tensor, format: FrameFormat, is_bgr: bool) -> Planes:
-    """Views of the frame. Red, green and blue come in the model's order."""
+    """Return views of the frame's planes. Red, green and blue come in the model's order."""
     require_frame(frame.shape, format)
     if format == "gray":
         return Planes([frame])
@@ -56,12 +56,12 @@ def planes_of(b: Builder, frame: Tensor, format: FrameFormat, is_bgr: bool) -> P
 
 
 def sampled(b: Builder, frame: Planes, regions: Tensor, shape: Shape, sampling: Sampling) -> Tensor:
-    """A picture of `shape` (H, W, C) for each of the regions (N, 2, 3)."""
+    """Sample a picture of `shape` (H, W, C) for each of the regions (N, 2, 3)."""
     return b.add(SampleFrame(shape[:2], shape[2], frame.chroma_shift, sampling), regions, *frame.planes)
 
 
 def fitted(b: Builder, frame: Planes, fit: Fit, shape: Shape, sampling: Sampling) -> Tensor:
-    """One picture of the whole frame. A filter too wide for one kernel runs along the rows, and then the columns."""
+    """Fit the whole frame into one picture. A filter too wide for one kernel runs along rows, and then columns."""
     (rows, columns), (height, width, channels) = frame.size, shape
 
     def region(axes: str) -> Tensor:

@@ -18,7 +18,7 @@ Norm = Literal["L1", "L2", "L2HYS"]
 
 
 def cell_histograms(b: Builder, image: Tensor, cell: Shape, bins: int, is_signed: bool, fill: Fill) -> Tensor:
-    """From grey bytes to (rows, columns, bins)."""
+    """Turn an image of grey bytes into a histogram for each cell: (rows, columns, bins)."""
     slopes = [b.squeeze(narrowed(b, each, I16), [2]) for each in gradients(b, image, DERIVATIVE, fill)]
     bins_per_step = bins / (255 if is_signed else 180)
     magnitudes = b.map(lambda x, y: pixels.l2_magnitude(x, y).cast(F32), *slopes)
@@ -27,7 +27,7 @@ def cell_histograms(b: Builder, image: Tensor, cell: Shape, bins: int, is_signed
 
 
 def normalized_blocks(b: Builder, cells: Tensor, block: Shape, stride: Shape, norm: Norm, ceiling: Tensor) -> Tensor:
-    """`block` and `stride` count cells. Gives (rows, columns, channels)."""
+    """Join cells into normalised blocks (rows, columns, channels). `block` and `stride` count cells."""
 
     def each_block(axis: int, offset: int) -> slice:
         return slice(offset, cells.shape[axis] - block[axis] + offset + 1, stride[axis])
@@ -39,7 +39,7 @@ def normalized_blocks(b: Builder, cells: Tensor, block: Shape, stride: Shape, no
 
 
 def window_scores(b: Builder, blocks: Tensor, descriptor: Tensor, window: Shape, stride: Shape) -> Tensor:
-    """`descriptor` is the weights of one `window`, then the bias. Both sizes count blocks."""
+    """Score each window. `descriptor` holds the weights and then the bias. `window` and `stride` count blocks."""
     weights, bias = b.split(descriptor, 0, [descriptor.shape[0] - 1, 1])
     weights = b.transpose(b.reshape(weights, (1, *window, -1)), (0, 3, 1, 2))
     op = ops.Conv.of(window, channels_last=True, stride=stride)
@@ -49,7 +49,7 @@ def window_scores(b: Builder, blocks: Tensor, descriptor: Tensor, window: Shape,
 def detections(
     b: Builder, scores: Tensor, threshold: Tensor, window: Shape, stride: Shape, label: Tensor, capacity: int
 ) -> Listed:
-    """The windows that score above the threshold. Both sizes count pixels."""
+    """List the windows that score above the threshold. `window` and `stride` count pixels."""
     (x, y, values), count = flagged_pixels(b, b.apply("less", threshold, scores), scores, capacity)
     left, top = b.map(lambda x: x * stride[1], x), b.map(lambda y: y * stride[0], y)
     return Listed(rows_of(b, [left, top, window[1], window[0], label, values], capacity), count)

@@ -13,7 +13,7 @@ _EXACT_LENGTH = 1 << 26  # beyond it, the error of a float32 root has a square t
 
 
 def l1_magnitude(x: Formula, y: Formula) -> Formula:
-    """Integers give int32."""
+    """Return |x| + |y|. Integers give an int32 that saturates."""
     if x.dtype.kind == "f":
         return x.apply("abs") + y.apply("abs")
     first, second = (each.cast(I32).apply("max", -_LARGEST).apply("abs") for each in (x, y))
@@ -21,7 +21,7 @@ def l1_magnitude(x: Formula, y: Formula) -> Formula:
 
 
 def l2_magnitude(x: Formula, y: Formula) -> Formula:
-    """Integers give the nearest int32. The estimate in floats is corrected by its residual, which may wrap freely."""
+    """Return the length of (x, y). For integers it is the nearest int32: a float's, corrected by its residual."""
     estimate = (x.cast(F32) * x.cast(F32) + y.cast(F32) * y.cast(F32)).apply("sqrt")
     if x.dtype.kind == "f":
         return estimate
@@ -29,13 +29,13 @@ def l2_magnitude(x: Formula, y: Formula) -> Formula:
     root = (estimate.apply("min", _EXACT_LENGTH) + 0.5).cast(I32)
     if x.dtype == I32:  # one step of Newton's method
         root = root + ((square - root * root).cast(F32) / (estimate * 2).apply("max", 1)).apply("round").cast(I32)
-    residual = square - root * root
+    residual = square - root * root  # both terms may wrap, but their difference is small
     root = root + root.apply("less", residual).cast(I32) - residual.apply("less_equal", -root).cast(I32)
     return root.apply("max", 0).apply("select", saturating_cast(estimate, I32), estimate.apply("less", _EXACT_LENGTH))
 
 
 def phase(x: Formula, y: Formula, is_signed: bool) -> Formula:
-    """As int32: 256ths of a turn if `is_signed`, and else whole degrees from 0 to 180."""
+    """Return the angle of (x, y) as int32: in 256ths of a turn if `is_signed`, and else in degrees from 0 to 180."""
     x, y = x.cast(F32), y.cast(F32)
     if is_signed:
         return (y.apply("atan2", x) * (128 / math.pi) + 0.5).apply("floor").cast(I32).apply("and", 255)
@@ -54,14 +54,14 @@ def phase(x: Formula, y: Formula, is_signed: bool) -> Formula:
 
 
 def to_float(x: Formula, source: np.dtype) -> Formula:
-    """`source` is the true type: a uint32 comes as the int32 of the same bits."""
+    """Convert an integer to float32. `source` is its true type, as a uint32 arrives as the int32 of the same bits."""
     if source != np.uint32:
         return x.cast(F32)
     return _logical_shift(x, 16).cast(F32) * 65536 + x.apply("and", 65535).cast(F32)
 
 
 def to_integer(x: Formula, target: np.dtype) -> Formula:
-    """A float as the nearest value of `target`. NaN gives 0."""
+    """Round a float to the nearest value of `target`. NaN gives 0."""
     rounded = whole_steps(x, "away")
     if target.itemsize < 4:
         return saturate(rounded, 0, target)
@@ -74,7 +74,7 @@ def to_integer(x: Formula, target: np.dtype) -> Formula:
 
 
 def between_integers(x: Formula, source: np.dtype, target: np.dtype, shift: int, saturates: bool) -> Formula:
-    """To a wider type it shifts left, and else right."""
+    """Convert between integer types, with a left `shift` into a wider type and otherwise a right one."""
     limits = np.iinfo(target)
     stored = I32 if target == np.uint32 else target
     highest = -1 if target == np.uint32 else limits.max  # as stored

@@ -11,7 +11,7 @@ from .filters import sum_type
 
 
 def histogram(b: Builder, image: Tensor, bins: int, offset: int, span: int) -> Tensor:
-    """Of grey bytes: the counts of `bins` equal parts of the `span` that starts at `offset`."""
+    """Count the grey bytes in each of `bins` equal parts of the `span` that starts at `offset`."""
     counts = b.reshape(_counts(b, image), [256])
     if (bins, offset, span) == (256, 0, 256):
         return counts
@@ -21,7 +21,7 @@ def histogram(b: Builder, image: Tensor, bins: int, offset: int, span: int) -> T
 
 
 def equalize(b: Builder, image: Tensor) -> Tensor:
-    """Each channel on its own."""
+    """Equalize the histogram of each channel."""
     height, width, channels = image.shape
     pixels = height * width
     totals = b.cumsum(_counts(b, image), 1)
@@ -45,12 +45,12 @@ def integral(b: Builder, image: Tensor) -> Tensor:
 
 
 def mean_and_deviation(b: Builder, image: Tensor) -> list[Tensor]:
-    """Of each channel. The squares are those of distances from the mean, so nothing cancels."""
+    """Return each channel's mean and deviation. Squaring after the mean is taken off keeps the digits."""
     mean = b.reduce("mean", image, [0, 1], keep=False, term=lambda x: x.cast(F32))
     distances = b.map(lambda x, mean: x.cast(F32) - mean, image, mean)
     return [mean, b.apply("sqrt", b.reduce("mean", distances, [0, 1], keep=False, term=lambda x: x * x))]
 
 
 def _counts(b: Builder, image: Tensor) -> Tensor:
-    """(channels, 256)"""
+    """Count how often each byte occurs in each channel: (channels, 256)."""
     return b.add(Histogram(), b.transpose(b.reshape(image, (-1, image.shape[2])), (1, 0)))
