@@ -15,7 +15,6 @@ from ...core.errors import GCError, InvalidArgumentError, blame, require
 from ...core.small_types import fills_words
 from ...core.types import F32, I32, Shape
 from .options import later_fields, options_table
-from .sparse import densify
 
 RECURRENT = "recurrent state"  # starts the name of each variable that holds such
 MAX_RANK = 8
@@ -305,6 +304,8 @@ class _Reader:
     def _value(self, raw: np.ndarray, entry: Entry, sparsity: tflite.SparsityParameters | None) -> np.ndarray:
         size = math.prod(entry.shape) * entry.dtype.itemsize
         if sparsity is not None:
+            from .sparse import densify  # few files need it, and the LiteRT stand-in loads this module at every start
+
             self._expand(size)
             return densify(raw.view(entry.dtype), entry.shape, sparsity)
         require(raw.size >= size, f"{raw.size} bytes are too few for {entry.dtype}{list(entry.shape)}: {_DAMAGED}")
