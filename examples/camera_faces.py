@@ -1,7 +1,7 @@
 """Find faces in a video, or before a camera, and save the last frame that has any with their landmarks drawn in.
 
 \b
-    pip install ".[examples]"
+    pip install -e ".[examples]"
     python examples/camera_faces.py 0 face_detection_short_range.tflite face_landmark.tflite
 
 SOURCE is a video, a photo, or a camera's number. The two models are MediaPipe's. Unzip its 0.10.21 wheel, and they
@@ -12,19 +12,21 @@ Each frame is uploaded once, and both models sample it on the GPU. OpenCV only d
 
 import time
 from collections.abc import Iterator
+from typing import BinaryIO
 
 import click
 import cv2
 import numpy as np
 
 import gcrt
-from gcrt.core.files import write_whole
 
 DETECTOR_SIDE, MESH_SIDE = 128, 192
 MARGIN = 1.5  # the side of a crop, in face widths
 
 WHOLE_FRAME = gcrt.ImageInput("bgr", fit="letterbox", mean=0.5, std=0.5)
 ONE_FACE = gcrt.ImageInput("bgr", scale=1)
+
+OUTPUT_FILE = click.File("wb", lazy=True, atomic=True)
 
 
 def read_frames(video: cv2.VideoCapture, limit: int) -> Iterator[np.ndarray]:
@@ -36,18 +38,18 @@ def read_frames(video: cv2.VideoCapture, limit: int) -> Iterator[np.ndarray]:
 
 
 def anchors() -> np.ndarray:
-    """The pixel (x, y) that each of the detector's rows counts from."""
+    """Return the pixel (x, y) that each of the detector's rows counts from."""
     grids = [(np.indices((n, n))[::-1].reshape(2, -1).T + 0.5) * DETECTOR_SIDE / n for n in (16, 8)]
     return np.vstack([grid.repeat(count, 0) for grid, count in zip(grids, (2, 6))]) - 0.5
 
 
 def moved(points: np.ndarray, region: np.ndarray) -> np.ndarray:
-    """From a model's pixels to the frame's."""
+    """Map points from a model's pixels to the frame's."""
     return points @ region[:, :2].T + region[:, 2]
 
 
 def face_regions(rows: np.ndarray, logits: np.ndarray, whole: np.ndarray) -> list[np.ndarray]:
-    """For each face, the square around it in which its eyes are level."""
+    """Return, for each face, the square around it in which its eyes are level."""
     regions, centres = [], []
     origins = anchors()
     for index in np.argsort(-logits)[: np.count_nonzero(logits > 0)]:
@@ -64,7 +66,7 @@ def face_regions(rows: np.ndarray, logits: np.ndarray, whole: np.ndarray) -> lis
 
 
 def find_faces(detector: gcrt.Model, mesh: gcrt.Model, pixels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each face's region, and its landmarks in the frame."""
+    """Return each face's region, and its landmarks in the frame."""
     frame = gcrt.GCTensor.from_numpy(pixels)
     rows, logits = detector.run(frame).values()
     whole = WHOLE_FRAME.region(pixels.shape[:2], (DETECTOR_SIDE, DETECTOR_SIDE))
@@ -90,8 +92,8 @@ def drawn(pixels: np.ndarray, faces: list[tuple[np.ndarray, np.ndarray]]) -> np.
 @click.argument("detector_file", type=click.Path(exists=True, dir_okay=False))
 @click.argument("landmark_file", type=click.Path(exists=True, dir_okay=False))
 @click.option("--frames", default=300, show_default=True, help="Stop after so many.")
-@click.option("--out", default="faces.png", show_default=True, help="The PNG file to write.")
-def main(source: str, detector_file: str, landmark_file: str, frames: int, out: str) -> None:
+@click.option("--out", default="faces.png", show_default=True, type=OUTPUT_FILE, help="The PNG file to write.")
+def main(source: str, detector_file: str, landmark_file: str, frames: int, out: BinaryIO) -> None:
     video = cv2.VideoCapture(int(source) if source.isdecimal() else source)
     if not video.isOpened():
         raise click.ClickException(f"cannot open {source!r} as a video or a camera")
@@ -107,9 +109,8 @@ def main(source: str, detector_file: str, landmark_file: str, frames: int, out: 
         raise click.ClickException(str(error)) from None
     if picture is None:
         raise click.ClickException(f"there is no face in {len(seconds)} frames")
-    with write_whole(out) as file:
-        file.write(cv2.imencode(".png", picture)[1].tobytes())
-    click.echo(f"{len(seconds)} frames, a median of {1000 * np.median(seconds):.1f} ms each; saved {out}")
+    out.write(cv2.imencode(".png", picture)[1].tobytes())
+    click.echo(f"{len(seconds)} frames, a median of {1000 * np.median(seconds):.1f} ms each; saved {out.name}")
 
 
 if __name__ == "__main__":

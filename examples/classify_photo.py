@@ -1,14 +1,15 @@
 """Name the subject of a photo with a pretrained ResNet-18.
 
 \b
-    pip install ".[examples]"
-    python examples/classify_photo.py PHOTO
+    pip install -e ".[examples]"
+    python examples/classify_photo.py examples/cat.jpg
 
 The first run downloads 47 MB of weights (timm/resnet18.a1_in1k, Apache 2.0) from Hugging Face.
 """
 
 import json
 from pathlib import Path
+from typing import BinaryIO
 
 import click
 import numpy as np
@@ -17,8 +18,6 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
 import gcrt
-from gcrt.core.files import write_whole
-from gcrt.inputs.images import read_image
 
 IMAGENET = gcrt.ImageInput(fit="crop", antialias=True, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 
@@ -59,16 +58,20 @@ def resnet18(weights: dict[str, np.ndarray]) -> bytes:
 
 @click.command(help=__doc__)
 @click.argument("photo", type=click.Path(exists=True, dir_okay=False))
-@click.option("--save", metavar="MODEL.onnx", help="Also save the network, for `gcrt run` and `gcrt quantize`.")
-def main(photo: str, save: str | None) -> None:
+@click.option(
+    "--save",
+    metavar="MODEL.onnx",
+    type=click.File("wb", lazy=True, atomic=True),
+    help="Also save the network, for `gcrt run` and `gcrt quantize`.",
+)
+def main(photo: str, save: BinaryIO | None) -> None:
     network = resnet18(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
     names = json.loads(Path(hf_hub_download("microsoft/resnet-50", "config.json")).read_bytes())["id2label"]
+    if save:
+        save.write(network)
     try:
-        if save:
-            with write_whole(save) as file:
-                file.write(network)
-        with gcrt.load(network) as model:
-            (logits,) = model.run(read_image(photo, model.inputs[0], IMAGENET)).values()
+        with gcrt.load(network, image=IMAGENET) as model:
+            (logits,) = model.run(gcrt.read_photo(photo)).values()
     except gcrt.GCError as error:
         raise click.ClickException(str(error)) from None
     scores = np.exp(logits[0] - logits.max())

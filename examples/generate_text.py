@@ -1,7 +1,7 @@
 """Answer a question with SmolLM2-135M-Instruct. Its key cache stays on the GPU, and each token is appended in place.
 
 \b
-    pip install ".[examples]"
+    pip install -e ".[examples]"
     python examples/generate_text.py "What is the capital of France?"
 
 The first run downloads 269 MB of weights (HuggingFaceTB/SmolLM2-135M-Instruct, Apache 2.0) from Hugging Face.
@@ -19,7 +19,6 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 import gcrt
-from gcrt.core.errors import printable
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -86,7 +85,7 @@ def llama(config: dict, weights: dict[str, np.ndarray]) -> bytes:
 
 
 def generate(model: gcrt.Model, prompt: list[int]) -> Iterator[int]:
-    """The likeliest next token, again and again."""
+    """Yield the likeliest next token, again and again."""
     caches = {info.name: np.zeros((1, info.shape[1], 0, info.shape[3]), np.float32) for info in model.inputs[2:]}
     tokens, seen = np.array([prompt]), 0
     while True:
@@ -95,6 +94,11 @@ def generate(model: gcrt.Model, prompt: list[int]) -> Iterator[int]:
         (tokens,) = model.run({"tokens": tokens, "positions": positions, **caches}).values()
         caches = {}  # from now on they are the model's state
         yield int(tokens[0, 0])
+
+
+def without_controls(text: str) -> str:
+    """Drop the characters with which a model's text could drive the terminal."""
+    return "".join(character for character in text if character.isprintable() or character in "\n\t")
 
 
 @click.command(help=__doc__)
@@ -112,8 +116,7 @@ def main(question: str, limit: int) -> None:
             for _, token in zip(range(limit), generate(model, prompt)):
                 if token == config["eos_token_id"]:
                     break
-                lines = (text.step(token) or "").split("\n")
-                click.echo("\n".join(map(printable, lines)), nl=False)
+                click.echo(without_controls(text.step(token) or ""), nl=False)
     except gcrt.GCError as error:
         raise click.ClickException(str(error)) from None
     click.echo()

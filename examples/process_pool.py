@@ -27,7 +27,7 @@ def infer(inputs):
 
 
 def blank(info):
-    """Zeros, in place of your data. A size that the file leaves open is 1."""
+    """Return zeros, in place of your data. A size that the file leaves open is 1."""
     return np.zeros([size if isinstance(size, int) else 1 for size in info.shape or ()], info.dtype)
 
 

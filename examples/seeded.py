@@ -10,7 +10,7 @@ from gcrt import graph as g
 
 
 def seeded(name, *shape):
-    """The same values for the same name, scaled so that signals neither fade nor blow up from layer to layer.
+    """Return the same values for the same name, scaled so that signals neither fade nor blow up.
 
     For trained weights, give a network any function like this that returns an array or a .npy path.
     """

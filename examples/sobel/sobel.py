@@ -1,6 +1,6 @@
 """Find the edges in a photo with a kernel of one's own, sobel.comp.
 
-python examples/sobel/sobel.py PHOTO EDGES.png
+python examples/sobel/sobel.py examples/cat.jpg edges.png
 """
 
 from pathlib import Path
@@ -10,12 +10,13 @@ import numpy as np
 from PIL import Image
 
 import gcrt
-from gcrt.compiled.declaration import TensorDescription
-from gcrt.core.files import refuse_overwrite, write_whole
-from gcrt.inputs.images import read_image
+
+LUMA = np.float32([0.299, 0.587, 0.114])  # the shares of red, green and blue in a grey
 
 
 class Sobel(gcrt.IGCSimpleFunction):
+    """A function that writes the size of each pixel's gradient, times `gain`."""
+
     def configure(self, image: gcrt.GCTensor, edges: gcrt.GCTensor, gain: float = 1.0) -> None:
         if image.dtype != np.float32:
             raise gcrt.InvalidArgumentError(f"the image is {image.dtype}; convert it to float32")
@@ -31,15 +32,16 @@ class Sobel(gcrt.IGCSimpleFunction):
 @click.argument("photo", type=click.Path(exists=True, dir_okay=False))
 @click.argument("result", metavar="EDGES.png", type=click.Path(dir_okay=False))
 def main(photo: str, result: str) -> None:
+    if Path(result).exists() and Path(result).samefile(photo):
+        raise click.UsageError(f"{result} is the photo itself; choose another name for the edges")
     try:
-        refuse_overwrite(result, [photo])
-        grey = read_image(photo, TensorDescription("photo", (None, None), np.dtype(np.float32)))
+        grey = gcrt.read_photo(photo) @ LUMA / 255
         edges, sobel = gcrt.GCTensor(), Sobel()
         sobel.configure(gcrt.GCTensor.from_numpy(grey), edges, gain=0.5)
         sobel.run()
-        with write_whole(result) as file:
-            Image.fromarray(np.rint(255 * edges.numpy().clip(0, 1)).astype(np.uint8)).save(file, "PNG")
-    except gcrt.GCError as error:
+        pixels = np.rint(255 * edges.numpy().clip(0, 1)).astype(np.uint8)
+        Image.fromarray(pixels).save(result, "PNG")
+    except (gcrt.GCError, OSError) as error:
         raise click.UsageError(str(error)) from None
 
 
