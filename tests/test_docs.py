@@ -1,6 +1,14 @@
-"""Every ```python block of the manual runs, page by page, and every link leads somewhere."""
+"""The manual's snippets run, its guides print what they show, and its links lead somewhere.
 
+The language of a block says what happens to it. A `python` or `glsl` block runs or is saved, and a guide's `console`
+blocks run. A `py` or `sh` block needs what a test does not have, such as a camera or the network, and does not run.
+"""
+
+import doctest
+import os
 import re
+import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,45 +20,80 @@ from click.testing import CliRunner
 from gcrt.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = sorted((ROOT / "docs" / "guides").glob("*.md"))
+PAGES = [*REFERENCE, *GUIDES, ROOT / "CONTRIBUTING.md"]
+
+
+def name_of(path):
+    return path.name
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def save_shaders(page, folder):
-    """Each ```glsl block exactly as a reader copies it, under the name that ends the sentence before it."""
-    names = re.findall(r"`(\w+\.comp)`:\n\n```glsl\n", page.read_text())
-    for name, block in zip(names, blocks(page, "glsl"), strict=True):
-        (folder / name).write_text(block)
+@pytest.fixture
+def folder(page, digits, tmp_path, monkeypatch):
+    """The reader's working folder. A block is a file there if the sentence before it ends with the file's name."""
+    shutil.copytree(digits, tmp_path / "examples" / "digits")
+    shutil.copy(digits / "model.onnx", tmp_path / "model.onnx")
+    named_block = r"`(\w+\.(?:comp|py))`:\n\n```(?:glsl|python)\n(.*?)^```$"
+    for name, text in re.findall(named_block, page.read_text(), re.DOTALL | re.MULTILINE):
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    return tmp_path
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_snippets_run(page, tmp_path):
-    shutil.copytree(ROOT / "examples" / "digits", tmp_path / "examples" / "digits")
-    shutil.copy(ROOT / "examples" / "digits" / "model.onnx", tmp_path / "model.onnx")
-    save_shaders(page, tmp_path)
-    (tmp_path / "snippets.py").write_text("\n".join(blocks(page, "python")))
-    result = subprocess.run([sys.executable, "snippets.py"], cwd=tmp_path, capture_output=True, text=True)
+def transcript(block):
+    """Each command of a console block, with the output that is shown for it."""
+    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE)
+
+
+def output_of(command, capsys):
+    """Run a command. Scripts and gcrt's own commands run in this process, which saves a second each."""
+    program, *arguments = shlex.split(command)
+    if program == "python":
+        (script,) = arguments
+        runpy.run_path(script, run_name="__main__")
+        return capsys.readouterr().out
+    if program == "gcrt" and arguments[0] != "launch":
+        return CliRunner().invoke(main, arguments, catch_exceptions=False).output
+    if program in ("gcrt", "pytest"):
+        command = f"{shlex.quote(sys.executable)} -m {command}"
+    result = subprocess.run(command, shell=True, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("page", [page for page in REFERENCE if blocks(page, "python")], ids=name_of)
+def test_snippets_run(page, folder):
+    (folder / "snippets.py").write_text("\n".join(blocks(page, "python")))
+    result = subprocess.run([sys.executable, "snippets.py"], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 
 
-def test_the_plugins_example_passes_the_sanitizer(tmp_path):
-    page = ROOT / "docs" / "testing.md"
-    save_shaders(page, tmp_path)
-    (tmp_path / "test_scale.py").write_text(blocks(page, "python")[0])
-    command = [sys.executable, "-m", "pytest", "--gc-sanitize"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+@pytest.mark.parametrize("page", GUIDES, ids=name_of)
+def test_a_guide_prints_what_it_shows(page, folder, capsys):
+    steps = [step for block in blocks(page, "console") for step in transcript(block)]
+    assert steps
+    for command, shown in steps:
+        printed = output_of(command, capsys)
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), f"$ {command}\n{printed}"
 
 
-def test_the_validator_prints_what_its_page_shows(tmp_path, monkeypatch):
-    page = ROOT / "docs" / "validator.md"
-    save_shaders(page, tmp_path)
-    monkeypatch.chdir(tmp_path)
-    command, shown = blocks(page, "console")[0].split("\n", 1)
-    assert CliRunner().invoke(main, command.removeprefix("$ gcrt ")).output == shown
+@pytest.mark.parametrize("page", [ROOT / "docs" / "testing.md"], ids=name_of)
+def test_the_plugins_example_passes_the_sanitizer(page, folder, capsys):
+    (folder / "test_scale.py").write_text(blocks(page, "python")[0])
+    assert "1 passed" in output_of("pytest --gc-sanitize test_scale.py", capsys)
+
+
+@pytest.mark.parametrize("page", [ROOT / "docs" / "validator.md"], ids=name_of)
+def test_the_validator_prints_what_its_page_shows(page, folder, capsys):
+    ((command, shown),) = transcript(blocks(page, "console")[0])
+    assert output_of(command, capsys) == shown
 
 
 def anchors(page):
@@ -58,13 +101,13 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_headings(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text()):
-        assert anchor in anchors(page.parent / file if file else page)
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+    assert [(file, anchor) for file, anchor in links if anchor not in anchors(page.parent / (file or page.name))] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
