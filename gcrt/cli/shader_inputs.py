@@ -17,7 +17,8 @@ from ..runtime.packing import pack
 from ..runtime.resources import declared_format
 from ..runtime.source import Source
 from ..runtime.texture import GCTexture
-from ..validate.formulas import Formula
+from ..validate.dispatch import names_of
+from ..validate.formulas import LengthFormula
 from ..validate.launch import Launch
 from ..validate.numbers import numbers_of
 
@@ -65,16 +66,12 @@ class ShaderInputs:
     def _by_binding(self, buffers: Mapping[Any, Any]) -> dict[int, Any]:
         given: dict[int, Any] = {}
         for key, value in buffers.items():
-            named = [block for block in self._blocks if key in self._names(block)]
+            named = [block for block in self._blocks if key in (str(block.binding), *names_of(block, self._source))]
             known = ", ".join(dict.fromkeys(block.name for block in self._blocks)) or "none"
             is_declared = self._mentions(rf"\bbuffer\s+{re.escape(key)}\b")  # but optimised away
             require(named or is_declared, f"there is no block {key!r}; the names are: {known}")
             given |= {block.binding: value for block in named}
         return given
-
-    def _names(self, block: StorageBlock) -> list[str]:
-        instances = re.findall(rf"\bbuffer\s+{block.name}\s*\{{[^}}]*\}}\s*(\w+)", self._source.code)
-        return [block.name, str(block.binding), *instances]
 
     def _missing_options(self, launch: Launch) -> list[str]:
         program, interface = self._program, self._program.interface
@@ -101,11 +98,11 @@ class ShaderInputs:
         return not field.stride and field.dtype.kind != "f" and not is_counter and self._is_read(name)
 
     def _length(self, given: int | str) -> int:
-        length = given if isinstance(given, int) else self._evaluate(Formula(given))
+        length = given if isinstance(given, int) else self._evaluate(LengthFormula(given))
         require(length > 0, f"--buffer gives the length {length}; give at least 1")
         return length
 
-    def _evaluate(self, formula: Formula) -> int:
+    def _evaluate(self, formula: LengthFormula) -> int:
         numbers: dict[str, Any] = {}
         for name, value in self.uniforms.items():
             if isinstance(value, list):

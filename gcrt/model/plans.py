@@ -51,7 +51,7 @@ class Plans:
 
     def last_call(self, inputs: Mapping[int, Any], state: Values, progress: Progress | None = None) -> SegmentCall:
         """Run all that comes before the last segment, which for most models is nothing. That updates `state`."""
-        call = self.first.call_for(inputs, self._new_first_segment)
+        call = self.first_call(inputs)
         if call and call.segment.is_last:
             self.add_variables(call, state)
             return call

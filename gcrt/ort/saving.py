@@ -1,16 +1,15 @@
 """What `optimized_model_filepath` writes: the model as it is, since gcrt keeps what it compiles in its own cache."""
 
-import os
-import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import onnx
 from google.protobuf.message import Message
 
+from ..core.errors import InvalidArgumentError
+from ..core.files import write_whole
 from ..inputs.model_files import ModelFiles
 from .errors import Fail, worded
 
@@ -30,16 +29,16 @@ def save(files: ModelFiles, path: Path, entries: Mapping[str, str]) -> None:
     if (path.parent / data_name).resolve() in files.paths.values():
         raise worded(Fail, f"{data_name!r} holds the model's own weights; give {_DATA_FILE} another name")
     try:
-        with files.in_use(), _replacing(path) as file:
+        with files.in_use(), write_whole(path) as file:
             if not (files.paths or entries.get(_DATA_FILE)):
                 file.write(files.main.contents())
                 return
             model = onnx.ModelProto.FromString(bytes(files.main.contents()))
-            with _replacing(path.parent / data_name) as data:
+            with write_whole(path.parent / data_name) as data:
                 _move_weights(model, files, data, data_name, int(entries.get(_SMALLEST_OUTSIDE, 1024)))
             file.write(model.SerializeToString())
-    except OSError as error:
-        raise worded(Fail, f"cannot write {str(path)!r}: {error.strerror}") from None
+    except InvalidArgumentError as error:
+        raise worded(Fail, error) from None
 
 
 def _move_weights(model: onnx.ModelProto, files: ModelFiles, data: IO[bytes], name: str, smallest: int) -> None:
@@ -72,12 +71,3 @@ def _tensors(message: Message) -> Iterator[Any]:
         if field.message_type:
             for inner in [value] if isinstance(value, Message) else value:
                 yield from _tensors(inner)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all, as another process may be about to load it."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        with open(Path(folder, "new"), "wb") as file:
-            yield file
-        os.replace(file.name, path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from ..kernels.glsl.launch import reads_textures
 from ..runtime.kernel import GCKernel
 from ..runtime.scheduler import GCScheduler
 from ..runtime.source import ShaderFile
+from ..runtime.steps import Step
 from ..runtime.tensor import GCTensor
-from .timing import batch_seconds, sustained_seconds
+from ..runtime.timing import median_seconds
 
 _LONG_ENOUGH = 0.01  # seconds of one dispatch, at which a probe stops growing
+_TIMED_SECONDS = 0.2
 _GROUP = 128
 _MOST_GROUPS = 1 << 14  # several times what the largest GPUs hold at once
 _CHAINS, _STEPS = 12, 64  # of one pass in peak_arithmetic.comp
@@ -31,6 +34,11 @@ class Probe(NamedTuple):
     kernel: GCKernel
     result: GCTensor
     expected: np.ndarray
+
+
+def sustained_seconds(scheduler: GCScheduler, steps: list[Step]) -> float:
+    """Returns the median time of `steps` when they run over and over. They must have run once already."""
+    return median_seconds(partial(scheduler.time_steps, steps), _TIMED_SECONDS)
 
 
 def peak_flops(scheduler: GCScheduler, precision: str) -> float:
@@ -90,7 +98,8 @@ def _rate(scheduler: GCScheduler, probe_of: Callable[[int], Probe], largest: int
     for size in _doubling(largest):
         kernel, result, expected = probe_of(size)
         steps = [scheduler.resolve(kernel)]
-        is_long = batch_seconds(scheduler, steps, 2) >= _LONG_ENOUGH  # some drivers compile in the first run
+        scheduler.time_steps(steps)  # some drivers compile in the first run
+        is_long = scheduler.time_steps(steps) >= _LONG_ENOUGH
         if is_long or 2 * kernel.work > scheduler.device.family.work_budget:
             break
     seconds = sustained_seconds(scheduler, steps)

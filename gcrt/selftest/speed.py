@@ -21,8 +21,7 @@ from ..core.types import F32, Spec
 from ..executor.plan import Plan
 from ..runtime.kernel import GCKernel
 from ..runtime.scheduler import GCScheduler
-from .peaks import peak_bandwidth, peak_flops
-from .timing import batch_seconds, sustained_seconds
+from .peaks import peak_bandwidth, peak_flops, sustained_seconds
 
 _SECONDS_AT_PEAK = 0.004  # a layer is as large as the peaks could finish in this time
 _SIDES = (16, 32, 64, 128, 256, 352)  # the last makes feature maps of 60 MiB
@@ -82,7 +81,7 @@ def _time(scheduler: GCScheduler, builder: Builder, precision: str) -> tuple[lis
     lowered = optimize_and_lower(builder.graph, scheduler.device, config)
     plan = Plan(scheduler, freeze(lowered, config))
     plan.watch(inputs, None, {})
-    batch_seconds(scheduler, plan.steps, 1)  # gives the layer its input
+    scheduler.time_steps(plan.steps)  # gives the layer its input
     timed = [index for index, kernel in enumerate(lowered.kernels) if kernel.shader != "pool"]
     seconds = sustained_seconds(scheduler, [plan.steps[index] for index in timed])
     return [lowered.kernels[index] for index in timed], seconds

@@ -12,6 +12,8 @@ from ..core.types import as_array
 from ..runtime.block_checks import casts_bits
 from ..runtime.packing import pack
 from ..runtime.source import Source
+from ..validate.addresses import Addresses
+from ..validate.cells import typed
 from ..validate.checked_run import RunResult, checked_run
 from ..validate.coverage import Coverage
 from ..validate.debug_lines import source_of
@@ -20,12 +22,10 @@ from ..validate.dispatch import bound_to, faults_of
 from ..validate.findings import Finding
 from ..validate.launch import Launch, accepted_names, refuse_unknown_names
 from ..validate.module import Module, Variable
-from ..validate.references import Addresses
 from ..validate.report import as_text
 from ..validate.shader import compile_findings, load_module, without_module
 from ..validate.spirv import read_module, specialized
 from ..validate.types import Type
-from ..validate.values import typed
 from . import current
 from .reflection import storage_block
 
@@ -163,14 +163,12 @@ def _read(shader: Source | Path) -> tuple[Module, Source]:
 def _targets(module: Module) -> Iterator[_Target]:
     for variable in module.declared("buffer"):
         for k in range(variable.instances):
-            index = f"[{k}]" if variable.type.kind == "array" else ""
             binding = variable.binding + k
-            keys: list[int | str] = [name + index for name in (variable.block.name, variable.name) if name]
             place = (variable.set, variable.binding, k)
-            yield _Target([*keys, binding], place, variable.block, binding, variable.id in module.users)
+            yield _Target([*variable.names(k), binding], place, variable.block, binding, variable.id in module.users)
     for variable in module.declared("uniform") if module.is_vulkan else ():  # whose bindings count with the others
         if variable.block.name and variable.type.kind != "array":
-            keys = [*filter(None, (variable.block.name, variable.name)), variable.binding]
+            keys: list[int | str] = [*variable.names(0), variable.binding]
             yield _Target(keys, (variable.set, variable.binding, 0), variable.block, variable.binding, False)
     for name, block in _referents(module).items():
         yield _Target([name], name, block, 0, True)
@@ -180,8 +178,8 @@ def _referents(module: Module) -> dict[str, Type]:
     """The block behind each address that the shader loads from its uniforms or push constants."""
     addresses = Addresses(module)
     uniforms = {variable.id for variable in module.declared("push", "uniform")}
-    loads = [at for at in module.instructions() if at.name == "Load" and module.root(at.operands[0]) in uniforms]
-    casts = {module.names[at.result]: at.type.item for at in module.instructions() if at.name == "Dereference"}
+    loads = [at for at in module.named("Load") if module.root(at.operands[0]) in uniforms]
+    casts = {module.names[at.result]: at.type.item for at in module.named("Dereference")}
     return {
         slot.name: slot.block or casts.get(slot.name) or Type.struct("", ())  # which takes any bytes as they are
         for load in loads

@@ -1,9 +1,7 @@
 """`run_shader`: one dispatch of a shader, with arrays in and out."""
 
-import re
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +14,7 @@ from ..gl.context import Context
 from ..gl.storage_blocks import StorageBlock
 from ..runtime.binding import bound_bytes
 from ..runtime.block_checks import casts_bits
+from ..runtime.context import Owner, scheduler_of
 from ..runtime.kernel import GCKernel
 from ..runtime.library import builtin_folder
 from ..runtime.packing import pack
@@ -23,7 +22,7 @@ from ..runtime.scheduler import GCScheduler
 from ..runtime.source import Defines, Source, assemble, assemble_text
 from ..runtime.texture import GCTexture
 from ..validate.dialects import Dialect, dialect_of
-from ..validate.dispatch import bound_to, check_kernel, exceeded_limits
+from ..validate.dispatch import bound_to, check_kernel, exceeded_limits, names_of
 from ..validate.glslang import compiles_only_for_vulkan
 from ..validate.launch import Launch
 from ..validate.report import as_text
@@ -33,84 +32,76 @@ from .interpreted import Arrays, Interpreted, show_printed
 LABEL = "run_shader"  # of its kernels
 
 
-@dataclass
-class ShaderRunner:
-    """`run_shader` with a scheduler or folders of its own."""
+def run_shader(
+    shader: str | PathLike[str],
+    buffers: Mapping[Any, object] | None = None,
+    groups: int | Sequence[int] = (1, 1, 1),
+    uniforms: Mapping[str, object] | None = None,
+    defines: Defines | None = None,
+    images: Mapping[str, object] | None = None,
+    textures: Mapping[str, object] | None = None,
+    *,
+    constants: Mapping[Any, object] | None = None,
+    on: Literal["driver", "interpreter"] | None = None,
+    print_from: tuple[int, int] | None = None,
+    scheduler: Owner = None,
+) -> Arrays:
+    """Dispatches a compute shader once, and returns a dict with a new array for each buffer and image.
 
-    scheduler: GCScheduler | None = None
-    folders: Sequence[Path] = ()  # where a relative path is looked up
+    Each result has the key and the shape of the array that was given. Anything that the shader uses and nobody has
+    set is an error.
 
-    def __call__(
-        self,
-        shader: str | PathLike[str],
-        buffers: Mapping[Any, object] | None = None,
-        groups: int | Sequence[int] = (1, 1, 1),
-        uniforms: Mapping[str, object] | None = None,
-        defines: Defines | None = None,
-        images: Mapping[str, object] | None = None,
-        textures: Mapping[str, object] | None = None,
-        *,
-        constants: Mapping[Any, object] | None = None,
-        on: Literal["driver", "interpreter"] | None = None,
-        print_from: tuple[int, int] | None = None,
-    ) -> Arrays:
-        """Dispatches a compute shader once, and returns a dict with a new array for each buffer and image.
+    - `shader` is GLSL text, or the path of a GLSL or `.spv` file. In a test, a relative path is looked up beside
+      the test file, then in the working and root folders. Elsewhere it is looked up in the working folder, then
+      beside the script.
+    - `buffers` has an array for each storage block, under its binding, name or instance name. Lists and 64-bit
+      numbers are converted to the block's type, rows are padded as the block needs, and a structured array's fields
+      go to the members of their names.
+    - `groups` is one to three counts of work groups.
+    - `uniforms` has a number, a sequence or an array for each uniform. Members of uniform blocks and push constants
+      go by their own names.
+    - `defines` has a number, a bool or GLSL text for each macro.
+    - `images` and `textures` have an array for each name, as a `GCTexture` takes it.
+    - `constants` has a value for each specialization constant, by name or number. The others keep their defaults.
+    - `on` is `"driver"` or `"interpreter"`. By default, Vulkan GLSL and SPIR-V run in the validator's interpreter,
+      which needs no GPU, and other shaders run on the driver. The interpreter raises `ShaderError` for a race or
+      any other finding.
+    - `print_from` is a pair of a group and an invocation, whose `debugPrintfEXT` calls are then the only ones that
+      print.
+    - `scheduler` is a `GCScheduler` or a `GCRuntimeContext`, for a device other than the default one.
+    """
+    __tracebackhide__ = True
+    require(isinstance(buffers, Mapping | None), "`buffers` maps each binding to its array, as in {0: x, 1: y}")
+    require(isinstance(constants, Mapping | None), '`constants` maps names to values, as in {"TILE": 8}')
+    require(on in (None, "driver", "interpreter"), f'`on` is {on!r}; give "driver" or "interpreter"')
+    arrays = {key: _storable(key, array) for key, array in (buffers or {}).items()}
+    launch = Launch(group_counts(groups), {}, uniforms or {}, constants=constants or {}, print_from=print_from)
+    _require_invocation(print_from)
+    images, textures = images or {}, textures or {}
 
-        Each result has the key and the shape of the array that was given. Anything that the shader uses and nobody has
-        set is an error.
-
-        - `shader` is GLSL text, or the path of a GLSL or `.spv` file. In a test, a relative path is looked up beside
-          the test file, then in the working and root folders. Elsewhere it is looked up in the working folder, then
-          beside the script.
-        - `buffers` has an array for each storage block, under its binding, name or instance name. Lists and 64-bit
-          numbers are converted to the block's type, rows are padded as the block needs, and a structured array's fields
-          go to the members of their names.
-        - `groups` is one to three counts of work groups.
-        - `uniforms` has a number, a sequence or an array for each uniform. Members of uniform blocks and push constants
-          go by their own names.
-        - `defines` has a number, a bool or GLSL text for each macro.
-        - `images` and `textures` have an array for each name, as a `GCTexture` takes it.
-        - `constants` has a value for each specialization constant, by name or number. The others keep their defaults.
-        - `on` is `"driver"` or `"interpreter"`. By default, Vulkan GLSL and SPIR-V run in the validator's interpreter,
-          which needs no GPU, and other shaders run on the driver. The interpreter raises `ShaderError` for a race or
-          any other finding.
-        - `print_from` is a pair of a group and an invocation, whose `debugPrintfEXT` calls are then the only ones that
-          print.
-        """
-        __tracebackhide__ = True
-        require(isinstance(buffers, Mapping | None), "`buffers` maps each binding to its array, as in {0: x, 1: y}")
-        require(isinstance(constants, Mapping | None), '`constants` maps names to values, as in {"TILE": 8}')
-        require(on in (None, "driver", "interpreter"), f'`on` is {on!r}; give "driver" or "interpreter"')
-        arrays = {key: _storable(key, array) for key, array in (buffers or {}).items()}
-        launch = Launch(group_counts(groups), {}, uniforms or {}, constants=constants or {}, print_from=print_from)
-        _require_invocation(print_from)
-        images, textures = images or {}, textures or {}
-
-        found = self._find(shader, defines)
-        if isinstance(found, Source) and on != "interpreter" and not _is_vulkan(found):
-            require(not constants, "only Vulkan GLSL has specialization constants; give this shader `defines`")
-            kernel = _kernel(found, launch, images, textures)
-            return _on_driver(self.scheduler or GCScheduler.get(), kernel, arrays, print_from)
-        require(on != "driver", "no GL driver takes Vulkan GLSL or SPIR-V; leave `on` out, and the interpreter runs it")
-        return Interpreted(found, launch).run(arrays, images, textures)
-
-    def _find(self, shader: str | PathLike[str], defines: Defines | None) -> Source | Path:
-        """The text of GLSL, or the path of SPIR-V."""
-        folders = [each.absolute() for each in self.folders or current.folders or (Path(), Path(sys.path[0]))]
-        includes = [*folders, builtin_folder()]
-        if isinstance(shader, str) and "#version" in shader:
-            return assemble_text(shader, folders[0] / "<shader>", defines, includes)
-        for path in (folder / shader for folder in folders):
-            if path.is_file() and path.suffix.lower() == ".spv":
-                require(not defines, "SPIR-V is compiled already, so it takes no `defines`; use `constants`")
-                return path
-            if path.is_file():
-                return assemble(path, defines, folders=includes)
-        places = " or ".join(dict.fromkeys(map(str, folders)))
-        raise InvalidArgumentError(f"there is no shader {str(shader)!r} in {places}")
+    found = _find(shader, defines)
+    if isinstance(found, Source) and on != "interpreter" and not _is_vulkan(found):
+        require(not constants, "only Vulkan GLSL has specialization constants; give this shader `defines`")
+        kernel = _kernel(found, launch, images, textures)
+        return _on_driver(scheduler_of(scheduler, "scheduler"), kernel, arrays, print_from)
+    require(on != "driver", "no GL driver takes Vulkan GLSL or SPIR-V; leave `on` out, and the interpreter runs it")
+    return Interpreted(found, launch).run(arrays, images, textures)
 
 
-run_shader = ShaderRunner().__call__
+def _find(shader: str | PathLike[str], defines: Defines | None) -> Source | Path:
+    """The text of GLSL, or the path of SPIR-V."""
+    folders = [each.absolute() for each in current.folders or (Path(), Path(sys.path[0]))]
+    includes = [*folders, builtin_folder()]
+    if isinstance(shader, str) and "#version" in shader:
+        return assemble_text(shader, folders[0] / "<shader>", defines, includes)
+    for path in (folder / shader for folder in folders):
+        if path.is_file() and path.suffix.lower() == ".spv":
+            require(not defines, "SPIR-V is compiled already, so it takes no `defines`; use `constants`")
+            return path
+        if path.is_file():
+            return assemble(path, defines, folders=includes)
+    places = " or ".join(dict.fromkeys(map(str, folders)))
+    raise InvalidArgumentError(f"there is no shader {str(shader)!r} in {places}")
 
 
 def _storable(key: object, value: object) -> np.ndarray:
@@ -185,10 +176,8 @@ def _require_suitable(context: Context, source: Source) -> None:
 def _binding(key: int | str, blocks: Sequence[StorageBlock], source: Source) -> int:
     if not isinstance(key, str):
         return key
-    bindings = {block.name: block.binding for block in blocks}
-    block_of_instance = dict(pair[::-1] for pair in re.findall(r"(\w+)\s*\{[^{}]*\}\s*(\w+)\s*[;\[]", source.code))
-    instance, bracket, index = key.partition("[")
-    for name in (key, block_of_instance.get(instance, "") + bracket + index):
-        if name in bindings:
-            return bindings[name]
-    raise InvalidArgumentError(f"there is no block {key!r}; the names are: {', '.join(bindings) or 'none'}")
+    for block in blocks:
+        if key in names_of(block, source):
+            return block.binding
+    known = ", ".join(dict.fromkeys(block.name for block in blocks)) or "none"
+    raise InvalidArgumentError(f"there is no block {key!r}; the names are: {known}")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .bitfields import UsedBits, changed_bits
+from .cells import bits
 from .computing import Action, Computing
 from .lengths import binds
 from .memory import UNSET, Range, Site, both, exchange
@@ -17,7 +18,7 @@ from .sharing import BITWISE, Sharing
 from .state import Mask, Sighting
 from .types import Member, Type
 from .uses import Uses
-from .values import GROUPS, INVENTED, LOOSE, Value, bits, choose, rows
+from .values import GROUPS, INVENTED, LOOSE, Value, choose, rows
 
 ATOMICS: dict[str, Callable[..., int]] = {
     "AtomicExchange": exchange,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .values import bits, stack
+from .cells import bits, stack
 
 Array = np.ndarray
 ArrayFunction = Callable[..., Any]

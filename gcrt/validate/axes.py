@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .flow import reachable
 from .module import Instruction, Module
 from .opcodes import BuiltIn
 
@@ -13,27 +14,31 @@ _Carrier = tuple[int, tuple[int, ...]]  # a value or a pointer, and the axis tha
 
 def axes_read(module: Module, *built_ins: BuiltIn) -> set[int]:
     """Follows the components through copies, variables and calls. The result may hold `WHOLE`."""
-    carriers: list[_Carrier] = [(v.id, (0, 1, 2)) for v in module.declared("input") if v.built_in in built_ins]
     read: set[int] = set()
-    for carrier in carriers:  # it grows
+
+    def follow(carrier: _Carrier) -> Iterator[_Carrier]:
         for at in module.users.get(carrier[0], []):
-            onward = list(_onward(module, at, carrier))
-            carriers += [each for each in onward if each not in carriers]
-            if not onward:
+            if copy := _copy(module, at, carrier):
+                yield copy
+            else:
                 read.update(_consumed(module, at, carrier))
+
+    reachable([(v.id, (0, 1, 2)) for v in module.declared("input") if v.built_in in built_ins], follow)
     return read
 
 
-def _onward(module: Module, at: Instruction, carrier: _Carrier) -> Iterator[_Carrier]:
+def _copy(module: Module, at: Instruction, carrier: _Carrier) -> _Carrier | None:
+    """Returns the carrier to which `at` passes the components on, or None if it uses them up."""
     source, axes = carrier
     if at.name == "Load" or (at.name in _PER_COMPONENT and at.type.count == len(axes)):
-        yield at.result, axes
-    elif at.name == "Store" and at.operands[0] not in module.definitions:  # a whole variable
-        yield at.operands[0], axes
-    elif at.name == "VectorShuffle" and at.operands[0] == at.operands[1]:
-        yield at.result, tuple(axes[k % len(axes)] for k in at.operands[2:])
-    elif at.name == "FunctionCall":
-        yield module.functions[at.operands[0]].parameters[at.operands.index(source) - 1], axes
+        return at.result, axes
+    if at.name == "Store" and at.operands[0] not in module.definitions:  # a whole variable
+        return at.operands[0], axes
+    if at.name == "VectorShuffle" and at.operands[0] == at.operands[1]:
+        return at.result, tuple(axes[k % len(axes)] for k in at.operands[2:])
+    if at.name == "FunctionCall":
+        return module.parameter_for(at, source), axes
+    return None
 
 
 def _consumed(module: Module, at: Instruction, carrier: _Carrier) -> tuple[int, ...]:

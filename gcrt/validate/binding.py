@@ -5,19 +5,21 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, UnsupportedError, require
-from .formulas import Formula
+from .cells import typed
+from .formulas import LengthFormula
 from .images import Image
 from .invent import Trial
 from .launch import MAX_BUFFER_WORDS, Bound, Launch, bytes_of, image_names, uniform_parts
 from .lengths import TIED_BASIS, measured_basis
-from .memory import Memory, Range, Role
+from .memory import Memory, Range
 from .module import Module, Variable
 from .numbers import cells_of
 from .ordering import Order
 from .references import REFERENTS
 from .state import RunState
 from .types import Type
-from .values import COVERED, sparse_zeros, typed
+from .uses import Role
+from .values import COVERED, sparse_zeros
 
 _KEPT_WORDS = 1 << 24  # of an array of invented length
 
@@ -31,9 +33,8 @@ class Binder:
         self._trial = trial
         self._state = state
         self._order = order
-        writers = (at for at in module.instructions() if at.name == "Store" or at.name.startswith("Atomic"))
-        self._written = {module.root(at.operands[0]) for at in writers}
-        self._measured = {module.root(at.operands[0]) for at in module.instructions() if at.name == "ArrayLength"}
+        self._written = {module.root(at.operands[0]) for at in (*module.named("Store"), *module.atomics())}
+        self._measured = {module.root(at.operands[0]) for at in module.named("ArrayLength")}
         self._copies: dict[int, Memory] = {}  # of each `Bound` array, by its id
         self._descriptors: dict[tuple, Range] = {}  # Vulkan lets several blocks describe one buffer
         self.images: dict[str, np.ndarray] = {}  # the cells of those whose contents are given, by the launch's key
@@ -108,7 +109,7 @@ class Binder:
         array = variable.block.open_array
         assert array
         if isinstance(given, str):
-            length, basis = self._tied_length(Formula(given))
+            length, basis = self._tied_length(LengthFormula(given))
             if basis and not length:  # no host would choose such uniforms
                 return None, 0
         elif variable.id in self._measured:
@@ -120,12 +121,12 @@ class Binder:
             raise too_large(variable.block)
         return min(size, MAX_BUFFER_WORDS), basis
 
-    def _tied_length(self, formula: Formula) -> tuple[int, int]:
+    def _tied_length(self, formula: LengthFormula) -> tuple[int, int]:
         terms = {name: self._term(name, formula) for name in formula.names}
         length = formula.value({name: number for name, (number, _) in terms.items()})
         return length, TIED_BASIS if any(is_invented for _, is_invented in terms.values()) else 0
 
-    def _term(self, name: str, formula: Formula) -> tuple[int, bool]:
+    def _term(self, name: str, formula: LengthFormula) -> tuple[int, bool]:
         """The value of a constant or a uniform, and whether it is invented."""
         module = self._module
         for constant in module.specialized:

@@ -1,12 +1,12 @@
 """Which bits of a word a load goes on to use, and which bits an atomic may change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
-from .computing import Registers
+from .cells import bits
 from .module import Instruction, Module
-from .values import bits
 
 _ALL = np.full(1, 2**32 - 1, np.uint64)
 _Bits = Callable[[], np.ndarray]  # a mask for each invocation, or one for all
@@ -20,7 +20,9 @@ def changed_bits(name: str, operand: np.ndarray) -> np.ndarray:
 class UsedBits:
     """The masks, shifts and extractions that a loaded word goes through before the next branch or barrier."""
 
-    def __init__(self, module: Module, registers: Registers, load: Instruction, block: list[Instruction]) -> None:
+    def __init__(
+        self, module: Module, registers: Mapping[int, Any], load: Instruction, block: list[Instruction]
+    ) -> None:
         self._module = module
         self._registers = registers
         self._ahead = block[block.index(load) :]

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.errors import UnsupportedError, require
 from ..runtime.source import Source
 from .binding import too_large
-from .findings import Finding
+from .findings import Finding, shape_text
 from .interpreter import Lacking, code_lines
 from .launch import MAX_BUFFER_WORDS, Launch
 from .module import Module
@@ -19,7 +19,7 @@ from .shapes import covering_counts, group_counts, local_sizes, subgroup_sizes, 
 from .sharing import schedules
 from .spirv import specialized
 from .state import Sighting
-from .trials import Shape, Trials
+from .trials import LaunchShape, Trials
 from .values import CONSTANT, GROUPS, INVENTED, LENGTH, TIED
 
 MAX_INVOCATIONS = 1 << 26
@@ -50,7 +50,7 @@ def checked_run(module: Module, source: Source, launch: Launch, possible_sizes: 
         for constants in [] if launch.is_real else local_sizes(module, launch.subgroup_size or possible_sizes[0]):
             sized = specialized(module, constants)
             sized.set_numbers = module.set_numbers
-            size = " x ".join(map(str, sized.local_size))
+            size = shape_text(sized.local_size)
             doubt = f"an invented local size of {size} (give the real one with --local-size)"
             results.append(_check(sized, source, launch, possible_sizes, [doubt]))
             if not results[-1].findings:
@@ -77,7 +77,7 @@ def _check(
         return RunResult([_finding(source, fault, []) for fault in faults])
     usual_size, *other_sizes = subgroup_sizes(module, launch, possible_sizes)
     schedule, *other_schedules = [launch.schedule] if launch.schedule else schedules(module)
-    usual = Shape(groups, usual_size, schedule)
+    usual = LaunchShape(groups, usual_size, schedule)
     further = [usual._replace(groups=each) for each in other_groups]
     further += [usual._replace(schedule=each) for each in other_schedules if prod(groups) > 1]
 

@@ -18,10 +18,11 @@ from .arithmetic import (
     undefined_cases,
     with_signs,
 )
+from .cells import bits, typed
 from .module import Instruction, Module
 from .printing import print_values
 from .state import RunState, Sighting
-from .values import LOOSE, Value, bits, choose, join, rows, typed, worst
+from .values import LOOSE, Value, choose, join, rows, worst
 
 Action = Callable[[], None]  # a decoded instruction
 Registers = dict[int, Any]

@@ -9,13 +9,13 @@ import numpy as np
 
 from .arithmetic import ELEMENTWISE, with_signs
 from .binary import text_of
+from .cells import bits, typed
 from .lowering import AddressLowering
 from .module import VOID, Instruction, Module, Variable
 from .numbers import cells_of
 from .opcodes import CORE, BuiltIn
 from .rewriting import COUNTER_BLOCK
 from .types import BOOL, Member, Type
-from .values import bits, typed
 
 ADDRESSED = 5349  # the storage class of buffer references
 

@@ -11,6 +11,7 @@ from ..core.errors import ShaderError, UnsupportedError
 from ..core.types import round_up
 from ..gl.buffer import Buffer
 from ..gl.buffer_textures import SAMPLER_PREFIX
+from ..gl.storage_blocks import StorageBlock
 from ..runtime.kernel import ARGUMENT_BLOCK, GCKernel
 from ..runtime.source import Source
 from ..runtime.steps import Step
@@ -39,6 +40,13 @@ def check_kernel(
     arguments = {ARGUMENT_BLOCK: kernel.argument_words()} if kernel.arguments else {}
     launch = Launch(kernel.groups, {**blocks, **arguments}, kernel.uniforms, images)  # type: ignore[dict-item]
     return checked_run(module, kernel.source, replace(launch, print_from=print_from))
+
+
+def names_of(block: StorageBlock, source: Source) -> list[str]:
+    """Returns the name of a block that the driver lists, and its instance name, which only the source tells."""
+    name, bracket, index = block.name.partition("[")
+    instances = re.findall(rf"\b{re.escape(name)}\s*\{{[^{{}}]*\}}\s*(\w+)\s*[;\[]", source.code)
+    return [block.name, *(instance + bracket + index for instance in instances)]
 
 
 def bound_to(data: np.ndarray, unit: int = 4) -> Bound:

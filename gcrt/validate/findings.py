@@ -1,5 +1,6 @@
 """What the validator reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..runtime.source import Source
@@ -62,3 +63,7 @@ def place(source: Source, line: int, seen_from: int) -> str:
     """Returns the words by which a message about the line `seen_from` names another line."""
     (file, number), (here, _) = (source.origins[min(max(n, 1), len(source.origins)) - 1] for n in (line, seen_from))
     return f"line {number}" if file == here else f"{file}:{number}"
+
+
+def shape_text(local_size: Sequence[int]) -> str:
+    return " x ".join(map(str, local_size))

@@ -1,12 +1,26 @@
 """Where values go in a shader's text, and which code a branch decides on."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from typing import TypeVar
 
 from .module import Function, Instruction, Module
 
 BRANCHES = ("BranchConditional", "Switch")
+
+_Node = TypeVar("_Node")
+
+
+def reachable(starts: Iterable[_Node], onward: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
+    """Returns `starts` and everything that `onward` leads to from them. It calls `onward` once for each."""
+    reached = set(starts)
+    fresh = list(reached)
+    while fresh:
+        found = set(onward(fresh.pop())) - reached
+        reached |= found
+        fresh += found
+    return reached
 
 
 class Flow:
@@ -26,31 +40,29 @@ class Flow:
 
     def reach(self, value: int, through_shared: bool = False, through_branches: bool = False) -> set[int]:
         """The values and variables that are made from `value`, itself included."""
-        module = self._module
         carriers = ("local", "private", "shared") if through_shared else ("local", "private")
-        reached, fresh = {value}, [value]
-        while fresh:
-            source = fresh.pop()
-            for user in module.users.get(source, []):
+
+        def onward(source: int) -> Iterator[int]:
+            for user in self._module.users.get(source, []):
                 affected = [user]
                 if user.name in BRANCHES:
                     affected = self.decided_by(user) if through_branches else []
                 elif user.name == "Store" and user.operands[1] != source:
                     continue
-                made = {each for at in affected for each in self._made_by(at, source, carriers)} - reached
-                reached |= made
-                fresh += made
-        return reached
+                for at in affected:
+                    yield from self._made_by(at, source, carriers)
+
+        return reachable([value], onward)
 
     def _made_by(self, at: Instruction, source: int, carriers: tuple[str, ...]) -> list[int]:
         if at.name == "Store":
             root = self._module.root(at.operands[0])
             return [root, *self._arguments[root]] if self.space(at.operands[0]) in carriers else []
         if at.name == "FunctionCall" and source in at.operands:
-            parameters = self._module.functions[at.operands[0]].parameters
+            parameters = self._module.callee(at).parameters
             return [parameter for parameter, argument in zip(parameters, at.operands[1:]) if argument == source]
         if at.name == "ReturnValue":
-            return [call.result for call in self._calls if self._module.functions[call.operands[0]] is self.home(at)]
+            return [call.result for call in self._calls if self._module.callee(call) is self.home(at)]
         return [at.result] if at.result else []
 
     def users(self, values: Iterable[int], *names: str) -> list[Instruction]:
@@ -58,7 +70,7 @@ class Flow:
 
     def assigned(self, variable: int) -> list[int]:
         """All that is stored in a variable or a part of it, or passed for a parameter."""
-        stores = (at for at in self._module.instructions() if at.name == "Store")
+        stores = self._module.named("Store")
         stored = [at.operands[1] for at in stores if self._module.root(at.operands[0]) == variable]
         return stored + self._arguments[variable]
 
@@ -86,17 +98,17 @@ class Flow:
         for at in code:
             yield at
             if at.name == "FunctionCall":
-                yield from self.with_callees(self._module.functions[at.operands[0]].instructions())
+                yield from self.with_callees(self._module.callee(at).instructions())
 
     def decided_by(self, branch: Instruction) -> list[Instruction]:
         """The code from the branch to where all its ways have met again, with the Phi instructions there."""
         if id(branch) not in self._regions:
             function, label, _ = self._places[id(branch)]
-            ahead = _reachable(function, _successors(branch), None)
+            ahead = _blocks_after(function, branch, None)
             meetings = (each for each in function.blocks if each in ahead and each != label)
             region, phis = ahead, []
             for meeting in meetings:
-                before = _reachable(function, _successors(branch), meeting)
+                before = _blocks_after(function, branch, meeting)
                 returns = any(function.blocks[each][-1].name.startswith("Return") for each in before)
                 if not returns and len(before) < len(region):
                     region, phis = before, [at for at in function.blocks[meeting] if at.name == "Phi"]
@@ -119,14 +131,14 @@ class Flow:
 
     @cached_property
     def _calls(self) -> list[Instruction]:
-        return [at for at in self._module.instructions() if at.name == "FunctionCall"]
+        return list(self._module.named("FunctionCall"))
 
     @cached_property
     def _arguments(self) -> dict[int, list[int]]:
         """What is passed for each parameter."""
         arguments = defaultdict(list)
         for call in self._calls:
-            for parameter, argument in zip(self._module.functions[call.operands[0]].parameters, call.operands[1:]):
+            for parameter, argument in zip(self._module.callee(call).parameters, call.operands[1:]):
                 arguments[parameter].append(argument)
         return arguments
 
@@ -136,12 +148,10 @@ def _successors(end: Instruction) -> tuple[int, ...]:
     return labels.get(end.name, ())
 
 
-def _reachable(function: Function, starts: Iterable[int], stop: int | None) -> set[int]:
-    reached: set[int] = set()
-    fresh = list(starts)
-    while fresh:
-        label = fresh.pop()
-        if label != stop and label not in reached:
-            reached.add(label)
-            fresh += _successors(function.blocks[label][-1])
-    return reached
+def _blocks_after(function: Function, branch: Instruction, stop: int | None) -> set[int]:
+    """Returns the labels of the blocks that can run after `branch` and before the block `stop`."""
+
+    def onward(label: int) -> tuple[int, ...]:
+        return () if label == stop else _successors(function.blocks[label][-1])
+
+    return reachable(_successors(branch), onward) - {stop}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..core.errors import printable, require
 from ..runtime.source import without_comments
-from .dialects import VERSION
+from .glslang import VERSION
 from .shader import MAX_SOURCE_BYTES
 from .spirv import is_compute_binary
 

@@ -17,7 +17,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 }
 
 
-class Formula:
+class LengthFormula:
     """Whole numbers and names, joined by + - * / % and brackets. Division rounds down."""
 
     def __init__(self, text: str) -> None:

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.errors import UnsupportedError, require
+from .cells import bits
 from .computing import Action, Computing
+from .findings import shape_text
 from .lengths import binds
 from .memory import Inventor, Memory, Pointer, Site
 from .module import Instruction
 from .state import RunState, Sighting
 from .types import INT, Type
-from .values import COVERED, INVENTED, LENGTH, LOOSE, Value, bits, rows, sparse_zeros
+from .values import COVERED, INVENTED, LENGTH, LOOSE, Value, rows, sparse_zeros
 
 MAX_TEXELS = 1 << 26
 
@@ -140,7 +142,7 @@ class Imaging:
             return None
         invocation = self.state.first(bad)[1]
         coordinates = ", ".join(map(str, data[:, invocation]))
-        extent = f"of {' x '.join(map(str, size))}" if size else "at any size"
+        extent = f"of {shape_text(size)}" if size else "at any size"
         message = f"the texel ({coordinates}) is outside `{self.site(at, at.type).name}` {extent}"
         return _Stray(bad, invocation, message, basis, bool(size))
 
@@ -175,9 +177,8 @@ class Imaging:
         if at.name != "ImageRead" or self.module.is_vulkan:
             message = f"{stray.message}, so its value is undefined"
             return self.computing.spoil(value, stray.invocations, "out-of-range", at, message, stray.basis)
-        if (image.size and not image.basis & COVERED) or self.is_own_texel(
-            place, stray.first
-        ):  # a stencil may count on zeros around the image
+        has_real_size = image.size and not image.basis & COVERED
+        if has_real_size or self.is_own_texel(place, stray.first):  # a stencil may count on zeros around the image
             self.note_outside(at, stray, "it reads as zeros")
         return value
 

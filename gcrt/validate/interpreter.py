@@ -18,8 +18,8 @@ from .computing import Action, Computing, Registers
 from .images import Image, Imaging
 from .memory import Composite, Memory, Scalar
 from .module import Function, Instruction, Module, Variable
-from .opcodes import BuiltIn, describe
-from .ordering import LOCAL_BITS, SUBGROUP, Order
+from .opcodes import SUBGROUP, BuiltIn, describe
+from .ordering import LOCAL_BITS, Order
 from .sharing import Sharing
 from .state import Mask, RunState, Sighting
 from .subgroups import Subgroups, built_ins
@@ -69,6 +69,7 @@ class ShaderInterpreter:
         self.state = state
         self.order = order
         self.registers: Registers = {result: (data, None, 0) for result, data in module.constants.items()}
+        self.own_variables = [*module.declared("private"), *module.local_variables()]  # each invocation has its own
         computing = Computing(module, state, self.registers)
         self.sharing = Sharing(module)
         order.is_heard = bool(self.sharing.listeners)
@@ -132,13 +133,13 @@ class ShaderInterpreter:
 
     def groups_per_batch(self) -> int:
         module = self.module
-        own = [*module.declared("private"), *(v for f in module.functions.values() for v in f.variables)]
-        words = module.invocations * sum(v.type.span for v in own) + sum(v.type.span for v in module.declared("shared"))
+        words = module.invocations * sum(v.type.span for v in self.own_variables)
+        words += sum(v.type.span for v in module.declared("shared"))
         if words > 4 * _BATCH_WORDS or module.invocations > 1 << LOCAL_BITS:
             raise UnsupportedError(f"a work group of {module.invocations:,} invocations and {4 * words:,} bytes")
         if self.state.schedule == "serial":
             return 1
-        if any(at.name == "AtomicCompareExchange" for at in module.instructions()):
+        if any(module.named("AtomicCompareExchange")):
             return 1  # in lockstep a retry loop takes as many passes as there are invocations
         return max(min(_BATCH_INVOCATIONS // module.invocations, _BATCH_WORDS // max(words, 1)), 1)
 
@@ -177,7 +178,7 @@ class ShaderInterpreter:
     def decode_call(self, at: Instruction) -> Action:
         registers = self.registers
         calls = self.state.calls
-        function = self.module.functions[at.operands[0]]
+        function = self.module.callee(at)
         arguments = list(zip(function.parameters, at.operands[1:]))
 
         def action() -> None:
@@ -224,9 +225,8 @@ class ShaderInterpreter:
 
     def snapshot(self, loop: _Block, mask: Mask) -> tuple:
         """If this is the same at the start of two passes in a row, all further passes will be the same too."""
-        module = self.module
-        own = [*module.declared("private"), *(v for function in module.functions.values() for v in function.variables)]
-        variables = [self.registers[variable.id][0].contents() for variable in own if variable.id in self.registers]
+        own = (variable.id for variable in self.own_variables if variable.id in self.registers)
+        variables = [self.registers[variable][0].contents() for variable in own]
         sources = [source for at in loop.code if at.name == "Phi" for source in at.operands[::2]]
         carried = [self.registers[source][0].tobytes() for source in sources if source in self.registers]
         return self.state.changes, None if mask is None else mask.tobytes(), variables, carried

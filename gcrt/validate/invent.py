@@ -5,9 +5,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from .memory import Index, Role
+from .cells import encoded
 from .state import Key, Sighting
-from .values import encoded
+from .uses import Index, Role
 
 
 class Style(IntEnum):
@@ -63,9 +63,8 @@ class Trial:
         addresses = cells if role == "data" else cells * self.unit // 4
         floats, integers = self._data(addresses) if role == "data" else self.parameters(addresses, role)
         is_tame = self.style in (Style.ONES, Style.TWOS)
-        if isinstance(role, Index) or (
-            is_tame and self.has_bit_casts and role != "extent"
-        ):  # a float indexes only by its bits
+        is_bit_pattern = is_tame and self.has_bit_casts and role != "extent"
+        if isinstance(role, Index) or is_bit_pattern:  # a float indexes only by its bits
             floats = integers.astype(np.uint32).view(np.float32)
         return encoded(codes, floats, integers)
 

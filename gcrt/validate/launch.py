@@ -8,9 +8,9 @@ import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
 from ..core.types import as_array, group_counts
-from .formulas import Formula
+from .addresses import Addresses
+from .formulas import LengthFormula
 from .module import Module, Variable
-from .references import Addresses
 from .types import Type
 
 MAX_BUFFER_WORDS = 1 << 28
@@ -106,7 +106,7 @@ def _three_counts(what: str, given: Any) -> tuple[int, int, int] | None:
 
 def _length_or_contents(name: str | int, given: object) -> int | str | np.ndarray | Bound:
     if isinstance(given, str):
-        formula = Formula(given)
+        formula = LengthFormula(given)
         return given if formula.names else formula.value({})
     if isinstance(given, np.ndarray | Bound):
         return given
@@ -159,9 +159,9 @@ def image_names(variable: Variable, instance: int) -> list[str]:
 def _block_names(variable: Variable, instance: int) -> list[str | int]:
     if variable.space == "referent":  # what a buffer reference points to
         return [variable.name]
-    names = [name for name in (variable.block.name, variable.name) if name]
-    if variable.type.kind == "array":
-        names = [f"{name}[{instance}]" for name in names] + names
+    names = variable.names(instance)
+    if variable.type.kind == "array":  # a name without an index stands for every instance
+        names += filter(None, (variable.block.name, variable.name))
     binding = variable.binding + instance
     return [*names, binding, str(binding)] if variable.space == "buffer" else [*names]
 

@@ -1,11 +1,11 @@
 """What a shader's declarations need, against what a profile guarantees."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..runtime.source import Source
-from .findings import Finding, place
+from .findings import Finding, place, shape_text
 from .glslang import preprocess
 from .launch import Launch
 from .module import Module, Variable
@@ -189,10 +189,6 @@ class _Checker:
                     )
                     yield Finding.at(self.source, late, "binding-clash", message)
                     break
-
-
-def shape_text(local_size: Sequence[int]) -> str:
-    return " x ".join(map(str, local_size))
 
 
 def local_size_line(source: Source) -> int | None:

@@ -76,11 +76,5 @@ class AddressLowering:
         return self.names.get(value) or self.module.names.get(value, "")
 
     def last_member(self, chain: Instruction) -> str:
-        base, *indices = chain.operands
-        held, name = self.module.types[base].item, self.name_of(base)
-        for index in indices:
-            if held.kind == "struct":
-                name, held, *_ = held.members[self.module.constants[index].item()]
-            else:
-                held = held.item
-        return name
+        names = [step.member.name for step in self.module.chain_steps(chain) if step.member]
+        return names[-1] if names else self.name_of(chain.operands[0])

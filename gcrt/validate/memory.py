@@ -1,30 +1,22 @@
 """Where variables live during a checked run: in each invocation, in each work group, or in a buffer."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .cells import bits, typed
 from .ordering import Order, Sync
 from .races import ATOMIC, PEEK, READ, WRITE, Access, Shadow
 from .state import Mask, RunState
 from .types import Type
-from .values import INVENTED, LOOSE, NEVER_WRITTEN, SCATTERED, Value, bits, choose, sparse_zeros, typed
+from .uses import Role
+from .values import INVENTED, LOOSE, NEVER_WRITTEN, SCATTERED, Value, choose, sparse_zeros
 
 # Holder, offset in words (one for all invocations, or one each), those whose indices were in range, and their basis.
 Pointer = tuple[Any, Any, Mask, int]
 
 
-@dataclass(frozen=True)
-class Index:
-    """The role of a value that indexes an array of this length."""
-
-    length: int
-
-
-# Of a number: "data", "size", "extent" (a size that is kept in a float), "stride", "counter", or what it selects among.
-Role = str | Index | tuple[int, ...]
 Inventor = Callable[[np.ndarray, np.ndarray, Role], np.ndarray]  # cells from their addresses and types
 
 UNSET = np.full((1, 1), NEVER_WRITTEN, np.int32)

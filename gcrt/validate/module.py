@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .types import UINT, Type
+from .types import UINT, Member, Type
 
 # How many operands are values, where plain numbers follow them
 _VALUE_OPERANDS = {"CompositeExtract": 1, "VectorShuffle": 2, "ArrayLength": 1, "Load": 1, "Store": 2}
@@ -28,6 +28,14 @@ class Instruction(NamedTuple):
     def values(self) -> tuple[int, ...]:
         """The operands without the plain numbers that follow them."""
         return self.operands[: _VALUE_OPERANDS.get(self.name)]
+
+
+class ChainStep(NamedTuple):
+    """One index of an AccessChain, with the type that it indexes."""
+
+    parent: Type
+    operand: int  # the id of the index
+    member: Member | None  # the one that it picks, if the parent is a struct
 
 
 class Variable(NamedTuple):
@@ -49,6 +57,11 @@ class Variable(NamedTuple):
     @property
     def instances(self) -> int:
         return (self.type.count or _OPEN_INSTANCES) if self.type.kind == "array" else 1
+
+    def names(self, instance: int) -> list[str]:
+        """Returns a block's name and its instance name. In an array of blocks, each has the index of `instance`."""
+        index = f"[{instance}]" if self.type.kind == "array" else ""
+        return [name + index for name in (self.block.name, self.name) if name]
 
     @property
     def loose(self) -> bool:
@@ -99,6 +112,32 @@ class Module:
     def instructions(self) -> Iterator[Instruction]:
         for function in self.functions.values():
             yield from function.instructions()
+
+    def named(self, *names: str) -> Iterator[Instruction]:
+        """Yields the instructions that have one of these names."""
+        return (at for at in self.instructions() if at.name in names)
+
+    def atomics(self) -> list[Instruction]:
+        return [at for at in self.instructions() if at.name.startswith("Atomic")]
+
+    def local_variables(self) -> list[Variable]:
+        return [variable for function in self.functions.values() for variable in function.variables]
+
+    def callee(self, call: Instruction) -> Function:
+        return self.functions[call.operands[0]]
+
+    def parameter_for(self, call: Instruction, argument: int) -> int:
+        """Returns the callee's first parameter for which the call passes `argument`."""
+        return self.callee(call).parameters[call.operands.index(argument) - 1]
+
+    def chain_steps(self, chain: Instruction) -> Iterator[ChainStep]:
+        """Yields a step for each index of an AccessChain."""
+        base, *indices = chain.operands
+        held = self.types[base].item
+        for index in indices:
+            member = held.members[self.constants[index].item()] if held.kind == "struct" else None
+            yield ChainStep(held, index, member)
+            held = member.type if member else held.item
 
     def declared(self, *spaces: str) -> list[Variable]:
         return [variable for variable in self.variables.values() if variable.space in spaces]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
+from .cells import encoded
 from .types import Type
-from .values import encoded
 
 
 def numbers_of(what: str, value: Any) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+DEVICE, WORK_GROUP, SUBGROUP, QUEUE_FAMILY = 1, 2, 3, 5  # SPIR-V's scopes
+
 
 class BuiltIn(IntEnum):
     NUM_WORK_GROUPS = 24

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from .opcodes import DEVICE, QUEUE_FAMILY, WORK_GROUP
 from .state import RunState
 
 LOCAL_BITS, GROUP_BITS = 12, 24
@@ -21,8 +22,7 @@ TIME_SHIFT = LOCAL_BITS + GROUP_BITS
 WHO = (1 << TIME_SHIFT) - 1
 GROUP = WHO >> LOCAL_BITS << LOCAL_BITS
 
-DEVICE, WORK_GROUP, SUBGROUP, QUEUE_FAMILY = 1, 2, 3, 5  # SPIR-V's scopes
-_ACQUIRES, _RELEASES = 0x1A, 0x1C  # of its memory semantics
+_ACQUIRES, _RELEASES = 0x1A, 0x1C  # flags of SPIR-V's memory semantics
 _SPACE_BITS = {"shared": 0x100, "buffer": 0x440, "image": 0x800}
 SPACES = tuple(_SPACE_BITS)
 _ANY_SPACE = sum(_SPACE_BITS.values())

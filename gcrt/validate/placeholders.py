@@ -8,12 +8,11 @@ import numpy as np
 
 from .invent import Trial
 from .launch import Launch
-from .memory import Role
 from .module import Module, Variable
 from .shapes import Counts, subgroup_constants
 from .spirv import specialized
 from .types import Type
-from .uses import Uses
+from .uses import Role, Uses
 from .values import CONSTANT, LOOSE
 
 _FEW = (4, 2, 8)  # elements that each invocation holds
@@ -87,7 +86,7 @@ class Placeholders:
     def _lengths(self, number: int, default: int) -> tuple[int, ...]:
         """Values that suit the arrays whose length the constant gives, if there are any."""
         module = self._module
-        variables = [*module.variables.values(), *(v for f in module.functions.values() for v in f.variables)]
+        variables = [*module.variables.values(), *module.local_variables()]
         sized = [variable for variable in variables if number in set(_numbers(variable.type))]
         choices = [self._lengths_for(variable, default) for variable in sized]
         return min(choices, key=max, default=())

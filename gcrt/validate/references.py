@@ -5,17 +5,15 @@ An address has the number of its buffer in the high bits, and the bytes from tha
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from ..core.errors import UnsupportedError
 from ..core.types import round_up
+from .addresses import Addresses, Slot
 from .computing import Action, Computing
-from .flow import Flow
 from .memory import Memory, Pointer, Range, Site, both
-from .module import VOID, Instruction, Module
+from .module import Instruction
 from .ordering import Order
 from .state import Sighting
 from .types import Member, Type
@@ -26,98 +24,6 @@ _NUMBER_SHIFT = 40
 _MIDDLE = 1 << _NUMBER_SHIFT - 1  # an address may lie this far before its buffer, or after its start
 _MOST_BUFFERS = 4096
 _LIST_LENGTH = 3  # of a chain of blocks that refer to their own kind
-_CASTS = ("UConvert", "SConvert", "Bitcast", "CopyObject", "CompositeConstruct")
-
-
-class _Slot(NamedTuple):
-    """Where an address lies in what a load reads."""
-
-    cell: int
-    name: str
-    block: Type | None = None  # if it is declared as a reference
-    is_pair: bool = False  # whether it is held as a uvec2
-
-
-class Addresses:
-    """Where a module loads the addresses that it follows."""
-
-    def __init__(self, module: Module) -> None:
-        self._module = module
-        self._flow = Flow(module)
-
-    def within(self, load: Instruction, held: Type) -> list[_Slot]:
-        if self._flow.space(load.operands[0]) not in ("buffer", "uniform", "push"):
-            return []
-        if not held.references and load.result not in self._cast:
-            return []
-        name, parent, index = self._path(load)
-        slots = [_Slot(cell, member or name, each.referent) for cell, member, each in held.references]
-        if load.result not in self._cast:
-            return slots
-        if parent.kind == "vector" and parent.count == 2 and held.width == 4:  # one half is loaded
-            return [_Slot(-index * parent.stride, name, is_pair=True)]
-        is_whole = held.kind in ("scalar", "vector")
-        return slots + [slot for slot in _numbers(held, name) if is_whole or slot.name in self._cast[load.result]]
-
-    def names(self) -> set[str]:
-        """Those by which `--buffer` can name a buffer."""
-        loads = (at for at in self._module.instructions() if at.name == "Load" and at.type.kind != "image")
-        return {slot.name for at in loads for slot in self.within(at, at.type)}
-
-    def _path(self, load: Instruction) -> tuple[str, Type, int]:
-        """The name of the last member on the way to what is loaded, and the last step: from what, to which part."""
-        module, name, parent, number = self._module, "", VOID, 0
-        if (chain := module.definitions.get(load.operands[0])) and chain.name == "AccessChain":
-            held = module.types[chain.operands[0]].item
-            for index in chain.operands[1:]:
-                parent, number = held, module.constants[index].item() if index in module.constants else 0
-                member = held.members[number] if held.kind == "struct" else None
-                held, name = (member.type, member.name) if member else (held.item, name)
-        return name, parent, number
-
-    @cached_property
-    def _cast(self) -> dict[int, set[str]]:
-        """The loads of numbers that become references. For a struct, with the names of the members that do."""
-        cast: dict[int, set[str]] = {}
-        for at in self._module.instructions():
-            for load, name in self._origins(at.operands[0], "", set()) if at.name == "Dereference" else ():
-                cast.setdefault(load, set()).add(name)
-        return cast
-
-    def _origins(self, value: int, name: str, seen: set[tuple[int, str]]) -> set[tuple[int, str]]:
-        """The loads from blocks that an address goes back to. Of a sum, it is the first term that has any."""
-        module, at = self._module, self._module.definitions.get(value)
-        if (value, name) in seen:
-            return set()
-        seen.add((value, name))
-        if at is None:  # a variable or a parameter
-            sources = self._flow.assigned(value)
-        elif at.name == "Load" and self._flow.space(at.operands[0]) in ("local", "private", "shared"):
-            sources, name = [module.root(at.operands[0])], self._path(at)[0] or name
-        elif at.name == "Load":
-            is_narrow = at.type.kind == "scalar" and at.type.width < 8 and self._path(at)[1].kind != "vector"
-            return set() if is_narrow else {(value, name)}
-        elif at.name in ("IAdd", "ISub", "IAddCarry"):
-            return self._origins(at.operands[0], name, seen) or self._origins(at.operands[1], name, seen)
-        elif at.name == "FunctionCall":
-            returns = (end for end in module.functions[at.operands[0]].instructions() if end.name == "ReturnValue")
-            sources = [end.operands[0] for end in returns]
-        elif at.name in ("Phi", "Select"):
-            sources = list(at.operands[::2] if at.name == "Phi" else at.operands[1:])
-        elif at.name == "CompositeExtract":
-            members = module.types[at.operands[0]].members
-            sources, name = [at.operands[0]], name or (members[at.operands[1]].name if members else "")
-        else:
-            sources = list(at.values) if at.name in _CASTS else []
-        return {origin for source in sources for origin in self._origins(source, name, seen)}
-
-
-def _numbers(held: Type, name: str, cell: int = 0) -> Iterator[_Slot]:
-    """Each uint64_t and uvec2 within."""
-    for member in held.members:
-        yield from _numbers(member.type, member.name, cell + member.offset)
-    if held.kind in ("scalar", "vector") and held.dtype.kind in "iu" and held.std430[0] == 8 and not held.is_reference:
-        yield _Slot(cell, name, is_pair=held.kind == "vector")
 
 
 @dataclass
@@ -164,7 +70,7 @@ class References:
 
         return action if within else load
 
-    def _supply(self, pointer: Pointer, slot: _Slot) -> None:
+    def _supply(self, pointer: Pointer, slot: Slot) -> None:
         cell, name, block, is_pair = slot
         memory: Memory = pointer[0]
         depth = self._depths.get(memory, 0) + 1

@@ -166,7 +166,7 @@ class Settings:
 
     def keeps(self, finding: Finding) -> bool:
         """Whether neither these settings nor a comment on its line drop it."""
-        return finding.rule not in (*self.ignore, *ignored_rules(finding.code))
+        return finding.rule not in (*self.ignore, *_ignored_rules(finding.code))
 
 
 def _with_options(options: Sequence[click.Option], command: _Command) -> _Command:
@@ -190,7 +190,7 @@ def check_options(command: _Command) -> _Command:
     return _with_options(_CHECK_OPTIONS, command)
 
 
-def ignored_rules(line: str) -> list[str]:
+def _ignored_rules(line: str) -> list[str]:
     """Those that a comment `// gcrt: ignore RULE` on the line names."""
     comment = _COMMENT.search(line)
     return re.findall(r"[\w-]+", comment[1])[1:] if comment and comment[1].startswith("ignore") else []

@@ -11,11 +11,11 @@ from ..runtime.source import Source
 from .checked_run import checked_run, unsupported
 from .coverage import Coverage
 from .debug_lines import source_of
-from .dialects import VERSION, Dialect, dialect_of, is_es, with_version_first
-from .findings import Finding
-from .glslang import compiles_only_for_vulkan, language_errors, preprocess, to_spirv
+from .dialects import Dialect, dialect_of, is_es, with_version_first
+from .findings import Finding, shape_text
+from .glslang import VERSION, compiles_only_for_vulkan, language_errors, preprocess, to_spirv
 from .launch import LaunchKeys, accepted_names, refuse_unknown_names
-from .limits import check_limits, lacks_local_size, missing_local_size, settle_bindings, shape_text
+from .limits import check_limits, lacks_local_size, missing_local_size, settle_bindings
 from .module import Module
 from .profiles import DEVICE, TYPICAL, profile_named
 from .settings import Settings

@@ -105,14 +105,13 @@ def _group_axes(module: Module) -> set[int]:
 
 def has_binding_lengths(module: Module, launch: Launch) -> bool:
     """Whether it matters that some invocation gets to the end of an invented length."""
-    queries = (at for at in module.instructions() if at.name == "ArrayLength" or at.name.startswith("ImageQuerySize"))
-    return launch.has_formulas or any(queries)
+    return launch.has_formulas or any(module.named("ArrayLength", "ImageQuerySize", "ImageQuerySizeLod"))
 
 
 def _takes_tickets(module: Module) -> bool:
     """Whether an atomic on a buffer tells the groups apart."""
     shared = {variable.id for variable in module.declared("shared")}
-    atomics = (at for at in module.instructions() if at.name.startswith("Atomic") and at.result in module.users)
+    atomics = (at for at in module.atomics() if at.result in module.users)
     return any(module.root(at.operands[0]) not in shared for at in atomics)
 
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from .flow import BRANCHES, Flow
 from .module import Instruction, Module
-from .ordering import SUBGROUP
+from .opcodes import SUBGROUP
 
 BITWISE = ("AtomicAnd", "AtomicOr", "AtomicXor")
 _ADDING = ("AtomicIAdd", "AtomicISub", "AtomicFAdd", "AtomicXor")  # to repeat one of these makes a difference
@@ -27,7 +27,7 @@ class Sharing:
     def __init__(self, module: Module) -> None:
         self._module = module
         self.flow = Flow(module)
-        self.atomics = [at for at in module.instructions() if at.name.startswith("Atomic")]
+        self.atomics = module.atomics()
 
     def only_reads(self, at: Instruction) -> bool:
         """As a load does, and `atomicAdd(x, 0)`."""
@@ -39,7 +39,7 @@ class Sharing:
     @cached_property
     def flags(self) -> list[Instruction]:
         """Loads that stand in for atomic ones: a wait on a coherent word, or a test of a volatile one."""
-        loads = (at for at in self._module.instructions() if at.name == "Load" and at.type.kind == "scalar")
+        loads = (at for at in self._module.named("Load") if at.type.kind == "scalar")
         tested = (at for at in loads if self._qualifier(at.operands[0]) and self._is_tested(at))
         return [at for at in tested if self._qualifier(at.operands[0]) == "volatile" or self._waits_plainly(at)]
 
@@ -67,15 +67,19 @@ class Sharing:
 
     def decides(self, at: Instruction) -> bool:
         """Whether a branch depends on what `at` finds."""
-        return bool(at.result and self.flow.users(self.flow.reach(at.result, through_shared=True), *BRANCHES))
+        return bool(at.result) and self._reaches(at, *BRANCHES)
 
     def singles_out(self, at: Instruction) -> bool:
         """Whether what `at` finds is tested for equality."""
-        return bool(self.flow.users(self.flow.reach(at.result, through_shared=True), "IEqual", "INotEqual"))
+        return self._reaches(at, "IEqual", "INotEqual")
 
     def is_state(self, at: Instruction) -> bool:
         """Whether what `at` finds is tested but indexes nothing, as with a lock or a count of arrivals."""
-        return self.decides(at) and not self.flow.users(self.flow.reach(at.result, through_shared=True), "AccessChain")
+        return self.decides(at) and not self._reaches(at, "AccessChain")
+
+    def _reaches(self, at: Instruction, *names: str) -> bool:
+        """Whether what `at` finds flows into an instruction with one of these names."""
+        return bool(self.flow.users(self.flow.reach(at.result, through_shared=True), *names))
 
     def signals(self, store: Instruction) -> bool:
         """Whether this plain store raises a flag that others look for."""
@@ -88,7 +92,7 @@ class Sharing:
     @cached_property
     def image_peeks(self) -> set[int]:
         """The results of the image reads that `is_peek` holds for."""
-        return {at.result for at in self._module.instructions() if at.name == "ImageRead" and self.is_peek(at)}
+        return {at.result for at in self._module.named("ImageRead") if self.is_peek(at)}
 
     def is_peek(self, load: Instruction) -> bool:
         """Whether the load only prepares for an atomic on the same word, which settles the matter."""
@@ -206,10 +210,9 @@ class Sharing:
         chain = module.definitions.get(pointer)
         if not chain or chain.name != "AccessChain" or self.flow.space(pointer) != "buffer":
             return ""
-        held = module.types[chain.operands[0]].item
-        if held.kind != "struct":
+        member = next((step.member for step in module.chain_steps(chain)), None)  # of the first step
+        if member is None:
             return ""
-        member = held.members[module.constants[chain.operands[1]].item()]
         variable = module.variables.get(chain.operands[0])
         is_coherent = member.coherent or bool(variable and variable.coherent)
         return "volatile" if member.volatile else "coherent" if is_coherent else ""

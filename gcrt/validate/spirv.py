@@ -1,6 +1,6 @@
 """The SPIR-V reader: from glslang's binary to types, constants, variables and functions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -50,20 +50,14 @@ def read_module(binary: bytes, constants: Mapping[Any, Any] | None = None) -> Mo
         raise InvalidArgumentError(f"the SPIR-V is damaged ({type(error).__name__}: {error})") from None
 
 
-def specialized(
-    module: Module, constants: Mapping[Any, Any] | None = None, local_size: Sequence[int] | None = None
-) -> Module:
-    """`module` with further constants, by name or number, and with a local size of three axes. Ids stay the same."""
-    given = {**module.given, **{str(key): value for key, value in (constants or {}).items()}}
-    for number, size in zip(module.size_numbers, local_size or ()):
-        if number is not None:
-            given.pop(str(number), None)  # the last one wins
-            given[str(number)] = size
+def specialized(module: Module, constants: Mapping[Any, Any]) -> Module:
+    """Returns `module` read again with further specialization constants, by name or number. Its ids stay the same."""
+    given = {**module.given, **{str(key): value for key, value in constants.items()}}
     fresh = read_module(module.binary, given)
     fresh.is_vulkan = module.is_vulkan
     fresh.is_es = module.is_es
     fresh.variables = {key: v._replace(binding=module.variables[key].binding) for key, v in fresh.variables.items()}
-    axes = zip(module.size_numbers, local_size or module.local_size, fresh.local_size)
+    axes = zip(module.size_numbers, module.local_size, fresh.local_size)
     fresh.local_size = tuple(literal if number is None else constant for number, literal, constant in axes)
     return fresh
 

@@ -27,7 +27,7 @@ _MOST_CHOICES = 12  # of a mode
 _Patience = Callable[[int], bool]  # says, from the basis of its loops, whether a long run is seen through
 
 
-class Shape(NamedTuple):
+class LaunchShape(NamedTuple):
     """Of one launch that is tried."""
 
     groups: Counts
@@ -63,7 +63,7 @@ _SMALL, _ROUND, _WIDE = (_Recipe(style, turn=int(style)) for style in (Style.SMA
 class Trials:
     """The trials of one shape. A further shape ends early if its first trial shows nothing."""
 
-    def __init__(self, module: Module, source: Source, launch: Launch, shape: Shape, is_further: bool) -> None:
+    def __init__(self, module: Module, source: Source, launch: Launch, shape: LaunchShape, is_further: bool) -> None:
         self._module = module
         self._source = source
         self._launch = launch
@@ -188,8 +188,7 @@ def _acquits(fault: Sighting, trial: Trial) -> bool:
 
 
 def _reads_bits_of_floats(module: Module) -> bool:
-    casts = (at for at in module.instructions() if at.name == "Bitcast")
-    return any(module.types[at.operands[0]].dtype.kind == "f" for at in casts)
+    return any(module.types[at.operands[0]].dtype.kind == "f" for at in module.named("Bitcast"))
 
 
 def _is_plain_race(sighting: Sighting, trial: Trial) -> bool:

@@ -1,16 +1,29 @@
 """What a shader does with the values that it loads, as far as its text tells. Invented values are made to suit that."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 from .binary import instructions_of
-from .memory import Index, Role
+from .flow import reachable
 from .module import Instruction, Module
 from .opcodes import CORE
 from .types import Member
 
 _COPIES = ("Bitcast", "CopyObject", "CompositeExtract", "UConvert", "SConvert", "VectorShuffle")
 _COMPARISONS = ("LessThan", "LessThanEqual", "GreaterThan", "GreaterThanEqual", "Min", "Div", "Mod")  # ends of names
+
+
+@dataclass(frozen=True)
+class Index:
+    """The role of a value that indexes an array of this length."""
+
+    length: int
+
+
+# Of a number: "data", "size", "extent" (a size that is kept in a float), "stride", "counter", or what it selects among.
+Role = str | Index | tuple[int, ...]
 
 
 class Uses:
@@ -77,48 +90,41 @@ class Uses:
     @cached_property
     def _loads(self) -> dict[tuple[int, ...], list[Instruction]]:
         loads = defaultdict(list)
-        for at in self._module.instructions():
-            if at.name == "Load":
-                loads[self._path(at)].append(at)
+        for at in self._module.named("Load"):
+            loads[self._path(at)].append(at)
         return loads
 
     def _ends(self, loaded: int) -> list[tuple[Instruction, int]]:
         """What uses the value, each with the copy that it takes. Copies go through functions' variables and calls."""
         module = self._module
-        copies, ends = [loaded], []
-        for value in copies:  # it grows
+        ends = []
+
+        def copies_of(value: int) -> Iterator[int]:
             for at in self._users.get(value, []):
-                onward = []
                 is_scaled = at.name in ("UDiv", "SDiv") and at.operands[1] in module.constants  # as bytes to items
                 is_chosen = at.name == "Phi" or (at.name == "Select" and at.operands[0] != value)
                 if at.name in _COPIES or is_scaled or is_chosen:
-                    onward = [at.result]
+                    yield at.result
                 elif at.name == "Store" and at.operands[0] not in module.variables:
-                    onward = [
-                        load.result for held in self._aliases(at.operands[0]) for load in self._loads.get((held,), [])
-                    ]
+                    for alias in self._aliases(at.operands[0]):
+                        yield from (load.result for load in self._loads.get((alias,), []))
                 else:
                     ends.append((at, value))
-                copies += [copy for copy in onward if copy not in copies]
+
+        reachable([loaded], copies_of)
         return ends
 
     def _aliases(self, variable: int) -> list[int]:
         """A function's own variable, and the parameters that it is passed as."""
         calls = (at for at in self._users.get(variable, []) if at.name == "FunctionCall")
-        functions = self._module.functions
-        return [variable, *(functions[at.operands[0]].parameters[at.operands.index(variable) - 1] for at in calls)]
+        return [variable, *(self._module.parameter_for(call, variable) for call in calls)]
 
     def _indexed_length(self, at: Instruction, index: int) -> int:
         """Of the array or vector that `at` indexes with this value; 0 if there is none, or its length is open."""
-        types = self._module.types
         if at.name == "VectorExtractDynamic" and at.operands[1] == index:
-            return types[at.operands[0]].count
-        if at.name != "AccessChain" or index not in at.operands[1:]:
-            return 0
-        held = types[at.operands[0]].item
-        for step in at.operands[1 : at.operands.index(index)]:
-            held = held.members[self._module.constants[step].item()].type if held.kind == "struct" else held.item
-        return held.count
+            return self._module.types[at.operands[0]].count
+        steps = self._module.chain_steps(at) if at.name == "AccessChain" else ()
+        return next((step.parent.count for step in steps if step.operand == index), 0)
 
     @cached_property
     def _selectors(self) -> dict[tuple[int, ...], tuple[int, ...]]:

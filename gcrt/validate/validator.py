@@ -70,11 +70,6 @@ class Validator:
     def __post_init__(self) -> None:
         self.launch = self._settings().launch
 
-    @property
-    def passed_over(self) -> dict[Path, str]:
-        """The files that the last `check` skipped, each with the reason. This is `report.skipped`."""
-        return self.report.skipped
-
     def check(self, paths: Paths, progress: Callable[[int, int], object] = lambda done, total: None) -> list[Finding]:
         """Checks the files, and the shaders in and below the folders, and returns their findings.
 
@@ -122,7 +117,7 @@ class Validator:
         findings = {}
         for name, variant in verdict.by_variant.items():
             from_driver = (
-                driver_findings(*variant.for_driver, self.context) if self.context and variant.for_driver else []
+                _driver_findings(*variant.for_driver, self.context) if self.context and variant.for_driver else []
             )
             findings[name] = list(filter(settings.keeps, variant.findings + from_driver))
             report.coverage.add(variant.coverage)
@@ -138,7 +133,7 @@ def _listed(given: Sequence[str]) -> Sequence[str]:
     return [given] if isinstance(given, str) else given
 
 
-def driver_findings(dialect: Dialect, source: Source, context: Context) -> list[Finding]:
+def _driver_findings(dialect: Dialect, source: Source, context: Context) -> list[Finding]:
     if dialect is Dialect.VULKAN or (dialect is Dialect.DESKTOP and context.es):
         return []
     try:

@@ -14,6 +14,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .cells import bits, stack
+
 Poison = np.ndarray | None
 Value = tuple[np.ndarray, Poison, int]
 
@@ -29,36 +31,12 @@ MEASURES = [256 << k for k in range(48)]  # beside LENGTH, whose length it is
 
 NEVER_WRITTEN = -1  # poison in memory; a load turns it into a hazard
 
-_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
-
 
 def sparse_zeros(count: int, dtype: DTypeLike) -> np.ndarray:
     """Only the pages that are touched cost anything. NumPy would ask for huge pages."""
     if count < 1 << 16:
         return np.zeros(count, dtype)
     return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype)
-
-
-def bits(data: np.ndarray) -> np.ndarray:
-    """As unsigned numbers of 32 bits or more."""
-    unsigned = data.view(_UNSIGNED[data.itemsize])
-    return unsigned.astype(np.uint32) if data.itemsize < 4 else unsigned
-
-
-def typed(cells: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if dtype.kind == "b":
-        return cells != 0
-    return cells.astype(_UNSIGNED[dtype.itemsize], copy=False).view(dtype)
-
-
-def encoded(codes: np.ndarray, floats: np.ndarray, integers: np.ndarray) -> np.ndarray:
-    """The cells of scalars of these types, from whichever of the two kinds of number suits each."""
-    cells = np.zeros(len(codes), np.uint64)
-    for code in np.unique(codes):
-        dtype = np.dtype(code)
-        with np.errstate(all="ignore"):
-            cells = np.where(codes == code, bits((floats if dtype.kind == "f" else integers).astype(dtype)), cells)
-    return cells
 
 
 def worst(poisons: Iterable[Poison]) -> Poison:
@@ -68,12 +46,6 @@ def worst(poisons: Iterable[Poison]) -> Poison:
         if poison is not None:
             result = poison if result is None else np.maximum(result, poison)
     return result
-
-
-def stack(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """The rows of all `parts`, of which some may have one column."""
-    width = max(part.shape[1] for part in parts)
-    return np.concatenate([part if part.shape[1] == width else part.repeat(width, 1) for part in parts])
 
 
 def rows(value: Value, chosen: slice | list[int]) -> Value:

@@ -1,13 +1,14 @@
 """A driver that skips dispatches and says nothing, as the Raspberry Pi's and Mali's can."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from helpers import assert_close, node, noise, onnx_model
 
 import gcrt
-from gcrt.testing.runner import ShaderRunner
+from gcrt.testing import run_shader
 from gcrt.tune import Tuner
 
 
@@ -88,8 +89,8 @@ void main() {  // main
 }"""
 
 
-def test_a_users_shader_is_counted_too(driver, tmp_path):
-    run = ShaderRunner(driver.scheduler, [tmp_path])
+def test_a_users_shader_is_counted_too(driver):
+    run = partial(run_shader, scheduler=driver.scheduler)
     assert run(SHADER, {0: np.uint32([0])}, (3, 2, 2))[0] == 12
     assert run(SHADER, {0: np.uint32([0])}, (3, 0, 2))[0] == 0
     driver.skip([0])

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import gcrt
 from gcrt.cli import main
-from gcrt.selftest import peaks, speed, timing
+from gcrt.selftest import peaks, speed
 
 
 @pytest.fixture
@@ -17,8 +17,7 @@ def report(tmp_path, monkeypatch):
     monkeypatch.setattr("gcrt.cli.selftest.checks", list)
     monkeypatch.setattr("gcrt.cli.selftest.network_milliseconds", lambda scheduler: 1.0)
     monkeypatch.setattr(peaks, "_LONG_ENOUGH", 0)
-    monkeypatch.setattr(timing, "_BATCHES", 1)
-    monkeypatch.setattr(timing, "_MOST_REPEATS", 2)
+    monkeypatch.setattr(peaks, "_TIMED_SECONDS", 0)
     monkeypatch.setattr(speed, "_SECONDS_AT_PEAK", 0)
     monkeypatch.setattr(speed, "_CHANNELS", 8)
     monkeypatch.setattr(speed, "_HEAD_WIDTH", 8)
@@ -62,9 +61,14 @@ def test_a_probe_grows_only_while_it_is_short_and_within_the_budget(measure, rat
     scheduler, works = gcrt.GCScheduler.get(), []
     device = replace(scheduler.device, family=replace(scheduler.device.family, work_budget=1 << 23))
     monkeypatch.setattr(gcrt.GCScheduler, "device", device)
-    monkeypatch.setattr(timing, "_MOST_REPEATS", 1)
-    monkeypatch.setattr(
-        peaks, "batch_seconds", lambda _, steps, n: works.append(steps[0].kernel.work) or works[-1] / rate
-    )
+    monkeypatch.setattr(peaks, "_TIMED_SECONDS", 0)
+    real = gcrt.GCScheduler.time_steps
+
+    def at_rate(self, steps, repeats=1):
+        real(self, steps)
+        works.append(steps[0].kernel.work)
+        return works[-1] / rate
+
+    monkeypatch.setattr(gcrt.GCScheduler, "time_steps", at_rate)
     measure(scheduler)
     assert most / 2 < max(works) <= most

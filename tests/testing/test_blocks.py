@@ -1,11 +1,13 @@
 """Arrays against the storage blocks that they are bound to. Offsets are those of the std430 and std140 rules."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import gcrt
 from gcrt.gl.discovery import open_context
-from gcrt.testing.runner import ShaderRunner
+from gcrt.testing import run_shader
 
 
 def shader(members, body, before="", layout="std430", version="310 es"):
@@ -136,7 +138,7 @@ def test_blocks_with_instance_names_and_arrays_of_arrays(run_shader):
 
 @pytest.mark.gc_no_sanitize
 def test_doubles():
-    run = ShaderRunner(gcrt.GCScheduler(open_context(None, "gl")), [gcrt.runtime.library.builtin_folder()])
+    run = partial(run_shader, scheduler=gcrt.GCScheduler(open_context(None, "gl")))
     x = counting(4, 3, dtype=np.float64) + 2**-40
     for members in "double v[];", "dvec3 v[];", "dmat2x3 v[];":
         given = x.reshape(2, 2, 3)

@@ -5,7 +5,7 @@ import pytest
 
 import gcrt
 from gcrt.runtime.source import assemble
-from gcrt.testing.runner import ShaderRunner
+from gcrt.testing import run_shader
 from gcrt.validate.dispatch import check_kernel
 from gcrt.validate.launch import Bound
 
@@ -128,7 +128,7 @@ def both_ways(tmp_path, text, buffers, groups=(1, 1, 1)):
     kernel = gcrt.GCKernel("shader", assemble(path), groups=groups)
     result = check_kernel(kernel, {slot: Bound(array, 0, array.size) for slot, array in words.items()})
     assert result.findings == []
-    driver = ShaderRunner(gcrt.GCScheduler.get(), [tmp_path])(path, buffers, groups)
+    driver = run_shader(path, buffers, groups)
     return {k: result.words[id(words[k])].view(a.dtype).reshape(a.shape) for k, a in buffers.items()}, driver
 
 

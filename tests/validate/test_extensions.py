@@ -7,7 +7,7 @@ import gcrt
 from gcrt.core.errors import ShaderError
 from gcrt.runtime.kernel import GCKernel
 from gcrt.runtime.source import Source
-from gcrt.testing.runner import ShaderRunner
+from gcrt.testing import run_shader
 from gcrt.validate.checked_run import checked_run
 from gcrt.validate.dialects import Dialect
 from gcrt.validate.launch import Bound, Launch
@@ -106,7 +106,7 @@ def seeded(rows):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_interpreter_agrees_with_the_driver(scheduler, case, tmp_path):
+def test_the_interpreter_agrees_with_the_driver(scheduler, case):
     extensions, declarations, listed = CASES[case]
     expressions = [expression.strip() for expression in listed.split(";")]
     source = source_of(extensions, declarations, expressions)
@@ -115,7 +115,7 @@ def test_the_interpreter_agrees_with_the_driver(scheduler, case, tmp_path):
         scheduler.compile([GCKernel("extensions", source)])
     except ShaderError:
         pytest.skip(f"the driver lacks {case} in desktop GLSL")
-    expected = ShaderRunner(scheduler, [tmp_path])(source.text, {0: data})[0]
+    expected = run_shader(source.text, {0: data}, scheduler=scheduler)[0]
     computed = interpreted(source, data, int(expected[0, 0]) if case == "subgroups" else None)
     assert [text for text, ours, theirs in zip(expressions, computed, expected) if (ours != theirs).any()] == []
 

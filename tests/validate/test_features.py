@@ -47,7 +47,7 @@ def test_a_module_is_specialized_again():
     """
     module = read_module(to_spirv(text, is_vulkan=True), {"DEPTH": 5})
     assert (module.size_numbers, module.set_numbers) == ((3, None, None), {0})
-    wider = specialized(module, local_size=(8, 2, 1))
+    wider = specialized(module, {3: 8})
     tile = wider.declared("shared")[0].type
     assert (wider.local_size, tile.count, tile.rests_on) == ((8, 2, 1), 40, {0, 3})
     assert specialized(wider, {0: 2}).declared("shared")[0].type.count == 16
