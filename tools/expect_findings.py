@@ -8,7 +8,7 @@ There is one RULE:LINE for each shader, in the order of their names.
 import sys
 
 from gcrt.validate import Validator
-from gcrt.validate.folders import find_shaders
+from gcrt.validate.frontend.folders import find_shaders
 
 
 def main(folder: str, *expected: str) -> int:

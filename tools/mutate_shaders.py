@@ -18,7 +18,7 @@ import numpy as np
 from gcrt.runtime.source import GENERATED, Source
 from gcrt.validate.builtin import Case, CaseRun, cases
 from gcrt.validate.coverage import short_path
-from gcrt.validate.glslang import preprocess
+from gcrt.validate.glsl.glslang import preprocess
 
 _CASES_SEARCHED = 24  # for those that run a mutant's line
 _CASES_CHECKED = 8

@@ -1,4 +1,4 @@
-"""`gcrt bench`"""
+"""`gcrt bench`, which times a model, or hands a shader on to `bench_shader`."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -19,8 +19,8 @@ from ..inputs.files import inputs_or_noise, possible_paths
 from ..inputs.image_input import ImageInput
 from ..model.stage import Stage
 from ..runtime.scheduler import GCScheduler
-from ..validate.folders import GLSL_SUFFIXES
-from ..validate.settings import Settings, launch_options
+from ..validate.frontend.folders import GLSL_SUFFIXES
+from ..validate.frontend.settings import Settings, launch_options
 from .bench_shader import bench_shader
 from .options import on_device, outputs_option, seconds_option, shape_option, signature_option, with_config, with_images
 from .peer import Peer, agreement
@@ -40,10 +40,19 @@ _TURNS = 4  # few, as a runtime's threads keep spinning for a while after its tu
 @click.argument("model_path", metavar="MODEL|SHADER")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
 @seconds_option(2, "How long to warm up, and then how long to measure. A shader's variants take 0.5 each by default.")
-@click.option("--against-cpu", is_flag=True, help="Also time the installed onnxruntime or LiteRT, and compare.")
-@click.option("--profile", "by_dispatch", is_flag=True, help="Print each dispatch's time, GFLOP/s, bytes and nodes.")
+@click.option(
+    "--against-cpu",
+    is_flag=True,
+    help="Also time the installed onnxruntime or LiteRT on the CPU, and compare the results.",
+)
+@click.option(
+    "--profile",
+    "by_dispatch",
+    is_flag=True,
+    help="Print the time, the GFLOP/s, the bytes and the model's nodes for each shader dispatch.",
+)
 @click.option("--trace", "trace_path", metavar="FILE", help="Write the dispatches as a JSON trace for Perfetto.")
-@click.option("--dot", "dot_path", metavar="FILE", help="Write the graph after the passes, for Graphviz.")
+@click.option("--dot", "dot_path", metavar="FILE", help="Write the optimized graph, for Graphviz.")
 @shape_option
 @outputs_option
 @signature_option
@@ -51,7 +60,10 @@ _TURNS = 4  # few, as a runtime's threads keep spinning for a while after its tu
 @with_images
 @launch_options
 @click.option(
-    "--check/--no-check", "checks", default=True, help="Try a shader's launch in the checked run before the GPU."
+    "--check/--no-check",
+    "checks",
+    default=True,
+    help="First interpret a shader's launch on the CPU, and refuse one that could hang the GPU.  [default: check]",
 )
 @on_device
 def command(
@@ -71,11 +83,17 @@ def command(
     checks: bool,
     scheduler: GCScheduler,
 ) -> None:
-    """Time loading MODEL, and running it from host arrays to host arrays.
+    """Time a model, or a compute shader.
 
-    Without an INPUT it runs on seeded noise.
+    For an ONNX or TFLite MODEL, it prints the time to load, the memory on the GPU, and the time of a run from host
+    arrays to host arrays. Each INPUT is a file, as for `gcrt run`. Without any, the model runs on seeded noise.
 
-    A SHADER, such as blur.comp, runs on seeded data with the --groups, --buffer and --uniform that you give.
+    With --against-cpu, onnxruntime has its default threads and LiteRT one for each core. The outputs are compared at
+    the tolerances of `gcrt compare`, but a difference leaves the exit status at 0. It cannot go with --outputs.
+
+    A SHADER, such as blur.comp, runs on seeded data. Describe its launch with --groups, --buffer and --uniform, and
+    compare its variants with --each. The options from --define to --check are for shaders, and those before them, apart
+    from --seconds, for models.
     """
     is_shader = Path(model_path).suffix.lower() in (*GLSL_SUFFIXES, ".spv")
     given = _given_parameters()
@@ -135,7 +153,7 @@ def command(
 
 
 def _given_parameters() -> dict[str, str]:
-    """Those on the command line, each with its spelling."""
+    """Returns the parameters that are on the command line, each with its spelling."""
     context = click.get_current_context()
     return {
         str(parameter.name): parameter.opts[0] if isinstance(parameter, click.Option) else "an INPUT"
@@ -145,7 +163,10 @@ def _given_parameters() -> dict[str, str]:
 
 
 def _time_in_turns(runs: Sequence[Callable[[], object]], seconds: float) -> list[list[float]]:
-    """Milliseconds of each, which runs for `seconds` in all and at least once. A passing load slows them alike."""
+    """Returns the milliseconds of each run, repeated for `seconds` and at least once.
+
+    The runs take turns, so that a passing load on the machine slows them alike.
+    """
     times: list[list[float]] = [[] for _ in runs]
     for turn in range(1, _TURNS + 1):
         for run, own in zip(runs, times):
@@ -183,7 +204,7 @@ def _print_timings(timings: list[Timing]) -> None:
 
 
 def _print_causes(stages: list[Stage]) -> None:
-    """Of the costs that no dispatch shows."""
+    """Prints the causes of the costs that no dispatch shows."""
     if len(stages) > 1:
         click.echo(f"The run has {len(stages)} plans, as sizes or loops depend on data. Each is listed once.")
     if nodes := dict.fromkeys(node for stage in stages for node in stage.segment.conditions.fixing_nodes()):

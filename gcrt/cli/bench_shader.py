@@ -20,11 +20,11 @@ from ..runtime.scheduler import GCScheduler
 from ..runtime.source import Source
 from ..runtime.steps import Step
 from ..runtime.timing import median_seconds
-from ..validate.dialects import Dialect, dialect_of, with_version_first
 from ..validate.dispatch import check_step
+from ..validate.frontend.settings import Settings
+from ..validate.frontend.variants import Variant, refuse_unvaried, variants
+from ..validate.glsl.dialects import Dialect, dialect_of, with_version_first
 from ..validate.report import as_text
-from ..validate.settings import Settings
-from ..validate.variants import Variant, refuse_unvaried, variants
 from .shader_inputs import ShaderInputs
 
 _HAZARDS = ("out-of-range", "step-limit", "divergent-barrier")  # the rules whose faults can harm or hang a GPU
@@ -34,14 +34,14 @@ _ATOMIC_RESULT = re.compile(r"(?:[=\[(,?+*-]|\breturn)\s*(?:atomic|imageAtomic)[
 
 
 class Row(NamedTuple):
-    """A variant that was timed."""
+    """The size and the median time of one variant."""
 
     invocations: int
     seconds: float
 
 
 def bench_shader(path: Path, settings: Settings, scheduler: GCScheduler, seconds: float, checks: bool) -> None:
-    """A variant that cannot run is named, and the others are timed all the same."""
+    """Times each variant of a shader. One that cannot run is named, and the others are timed all the same."""
     require(path.is_file(), f"there is no shader {str(path)!r}")
     require(path.suffix.lower() != ".spv", "an OpenGL driver cannot run SPIR-V; give GLSL ES or desktop GLSL")
     shaders = variants(path, settings)
@@ -75,7 +75,11 @@ def _print_table(rows: dict[str, Row]) -> None:
 
 
 def _time(name: str, variant: Variant, scheduler: GCScheduler, seconds: float, checks: bool) -> Row:
-    """Every run starts from the same data, or a counter would outgrow its list. So each of a batch has its own copy."""
+    """Times one variant.
+
+    Every run must start from the same data, or a counter would outgrow its list. So each run of a batch has its own
+    copy of the buffers that it updates.
+    """
     launch, context = variant.settings.launch, scheduler.context
     source = _for_driver(variant, scheduler)
     program = scheduler.programs.get(name, source)
@@ -126,7 +130,7 @@ def _for_driver(variant: Variant, scheduler: GCScheduler) -> Source:
 
 
 def _refuse_hazards(step: Step, has_seeded_integers: bool) -> None:
-    """By the validator's checked run, on the very data that the GPU will get."""
+    """Raises if the validator's checked run, on the very data that the GPU will get, finds a hazard."""
     try:
         findings = check_step(step._replace(kernel=_sample(step.kernel, math.prod(step.program.local_size))))
         obstacle = next((finding.message for finding in findings if finding.rule == "unsupported"), None)
@@ -149,7 +153,7 @@ def _refuse_hazards(step: Step, has_seeded_integers: bool) -> None:
 
 
 def _sample(kernel: GCKernel, group_size: int) -> GCKernel:
-    """Of a large launch, a few groups from the first to the last along each axis, which see their real IDs.
+    """Cuts a large launch down to a few groups from the first to the last along each axis, which see their real IDs.
 
     What an atomic returns depends on all the groups, so a shader that uses that is checked whole.
     """

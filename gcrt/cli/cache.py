@@ -10,12 +10,12 @@ from ..runtime.tile_cache import tile_files
 
 
 @click.command("cache", short_help="Show or empty the cache of compiled models.")
-@click.option("--clear", is_flag=True, help="Delete the compiled models and the tuned tiles.")
+@click.option("--clear", is_flag=True, help="Delete the compiled models and the results of tuning.")
 def command(clear: bool) -> None:
-    """Show the folder in which gcrt keeps compiled models and tuned tiles, its size and its cap.
+    """Show where gcrt keeps compiled models and the results of `gcrt tune`, with that folder's size and its cap.
 
-    GCRT_CACHE names another folder, or is `off`. GCRT_CACHE_MIB sets the cap. The cache only saves time, so it can be
-    emptied even while models run.
+    Set GCRT_CACHE to use another folder, or to `off`. GCRT_CACHE_MIB sets the cap. The cache only saves time, so it can
+    be emptied even while models run.
     """
     root = cache_root()
     if root is None:

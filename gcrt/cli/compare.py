@@ -43,9 +43,10 @@ def command(
     images: ImageInput,
     scheduler: GCScheduler,
 ) -> None:
-    """Check each node of MODEL on the GPU against NumPy, and name the first that differs (exit 1).
+    """Check each node of MODEL on the GPU against NumPy, to find where a wrong result arises.
 
-    Without an INPUT it runs on seeded noise.
+    It names the first node that differs, and then exits with 1. Each INPUT is a file, as for `gcrt run`. Without any,
+    the model runs on seeded noise.
     """
     model = load(model_path, outputs=outputs, signature=signature, config=config, scheduler=scheduler)
     feeds = inputs_or_noise(inputs, model.inputs, images, shapes)

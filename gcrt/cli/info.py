@@ -30,10 +30,10 @@ def command(
     context: str | None,
     limits: str | None,
 ) -> None:
-    """List the devices with their versions and limits.
+    """List this machine's devices with their versions and limits, or describe a model.
 
-    With a MODEL, show its inputs, outputs, signatures and metadata, and anything that gcrt lacks for it (exit 1).
-    That needs no GPU.
+    With an ONNX or TFLite MODEL, it shows the inputs, outputs, signatures and metadata, which needs no GPU. If the
+    model needs something that gcrt lacks, it says what, and exits with 1.
     """
     if model_path is not None:
         require(not (device or context or limits), "a model is described without a device; leave out the options")

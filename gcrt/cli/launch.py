@@ -27,14 +27,17 @@ _ISOLATING = re.compile(r"-[bBdiOPqRsuvx]*[EIS]")  # alone, or after other optio
     type=click.Choice(PRECISIONS),
     default="f32",
     show_default=True,
-    help="f16 stores weights and feature maps as halves.",
+    help="f16 stores weights and feature maps as 16-bit floats.",
 )
 @click.option("--fallback", is_flag=True, help="Give a model that gcrt cannot run to the real runtime, with a warning.")
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 def command(precision: str, fallback: bool, words: tuple[str, ...]) -> None:
     """Run COMMAND with gcrt in the place of onnxruntime, tflite_runtime and ai_edge_litert.
 
-    That holds in every Python process that it starts. The exit status and the signals are the command's own.
+    Every Python process that the command starts runs its models on the GPU, with no change to its code. The exit status
+    and the signals are the command's own. For example:
+
+    gcrt launch -- python detect.py photo.jpg
     """
     for line in (words, _interpreter_line(words[0])):
         option = _isolating_option(line)
@@ -52,7 +55,7 @@ def command(precision: str, fallback: bool, words: tuple[str, ...]) -> None:
 
 
 def _interpreter_line(program: str) -> list[str]:
-    """The words after a script's `#!`."""
+    """Returns the words after a script's `#!`."""
     with suppress(OSError), open(shutil.which(program) or "", "rb") as file:
         if file.read(2) == b"#!":
             return os.fsdecode(file.readline(256)).split()
@@ -60,7 +63,7 @@ def _interpreter_line(program: str) -> list[str]:
 
 
 def _isolating_option(words: Sequence[str]) -> str | None:
-    """The option, if any, with which this command starts a Python that reads no PYTHONPATH or no `sitecustomize`."""
+    """Returns the option, if any, that makes this command's Python ignore PYTHONPATH or `sitecustomize`."""
     if not words or not _PYTHON.fullmatch(os.path.basename(words[0])):
         return None
     options = iter(words[1:])

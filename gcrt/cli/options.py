@@ -26,12 +26,18 @@ def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
 
 
 device_choice = stacked(
-    click.option("--device", metavar="INDEX|NAME", help="A device from `gcrt info`. [env: GCRT_DEVICE]"),
-    click.option("--context", type=click.Choice(list(KINDS)), help="The kind of GL context. [env: GCRT_CONTEXT]"),
+    click.option(
+        "--device",
+        metavar="INDEX|NAME",
+        help="The GPU to use, by its number or name in `gcrt info`. [env: GCRT_DEVICE]",
+    ),
+    click.option(
+        "--context", type=click.Choice(list(KINDS)), help="The kind of OpenGL context to open. [env: GCRT_CONTEXT]"
+    ),
     click.option(
         "--limits",
         type=click.Choice(list(PROFILES)),
-        help="Act as if the device had only this profile's limits. [env: GCRT_PROFILE]",
+        help="Act as if the GPU had only the limits of this kind of device. [env: GCRT_PROFILE]",
     ),
 )
 
@@ -57,7 +63,9 @@ outputs_option = click.option(
     callback=_tensor_names,
     help="Compute these tensors in place of the model's outputs. Write a comma in a name as \\,",
 )
-signature_option = click.option("--signature", metavar="NAME", help="Take this signature of a TFLite file.")
+signature_option = click.option(
+    "--signature", metavar="NAME", help="Use this signature (entry point) of a TFLite file."
+)
 shape_option = click.option(
     "--shape",
     "shapes",
@@ -89,9 +97,14 @@ def with_config(command: Command) -> Command:
         type=click.Choice(PRECISIONS),
         default="f32",
         show_default=True,
-        help="f16 stores weights and feature maps as halves.",
+        help="f16 stores weights and feature maps as 16-bit floats.",
     )
-    @click.option("--keep-float32", metavar="NODE", multiple=True, help="A node that stays float32 under f16.")
+    @click.option(
+        "--keep-float32",
+        metavar="NODE",
+        multiple=True,
+        help="Keep this node in float32 under --precision f16. Repeat it for more nodes.",
+    )
     @functools.wraps(command)
     def wrapper(precision: str, keep_float32: tuple[str, ...], **arguments: object) -> object:
         return command(config=GraphConfig(precision=precision, keep_float32=keep_float32), **arguments)
@@ -120,7 +133,7 @@ def _numbers(text: str) -> tuple[float, ...]:
 
 
 def _warn_of_forgotten_scale(images: ImageInput) -> None:
-    """Many models state their mean for pixels of 0 to 255. Taken from pixels of 0 to 1, it leaves a flat picture."""
+    """Warns of a mean that is meant for pixels of 0 to 255, and would flatten those of 0 to 1."""
     if images.scale is None and images.mean and max(images.mean) > 1:
         warnings.warn(
             f"--mean {max(images.mean):g} is more than a white pixel, 1; for pixels from 0 to 255, add --scale 255",
@@ -134,17 +147,29 @@ def with_images(command: Command) -> Command:
     @click.option(
         "--scale",
         type=float,
-        help="An image becomes (pixel / 255 * scale - mean) / std. With none of the three, the model's metadata or "
-        "its input's type decides.  [default: 1]",
+        help="An image becomes (pixel / 255 * scale - mean) / std. Without --scale, --mean and --std, "
+        "the model's metadata or its input's type decides.  [default: 1]",
     )
-    @click.option("--mean", type=_numbers, metavar="M[,M,M]", help="One number, or one for each channel.  [default: 0]")
-    @click.option("--std", type=_numbers, metavar="S[,S,S]", help="One number, or one for each channel.  [default: 1]")
+    @click.option(
+        "--mean",
+        type=_numbers,
+        metavar="M[,M,M]",
+        help="The mean to subtract from an image: one number, or one for each channel.  [default: 0]",
+    )
+    @click.option(
+        "--std",
+        type=_numbers,
+        metavar="S[,S,S]",
+        help="What to divide an image by: one number, or one for each channel.  [default: 1]",
+    )
     @click.option(
         "--channels",
         type=click.Choice(["rgb", "bgr"], False),
         help="The model's channel order.  [default: the model's, or rgb]",
     )
-    @click.option("--crop", is_flag=True, help="Crop the centre to the model's proportions instead of stretching.")
+    @click.option(
+        "--crop", is_flag=True, help="Crop an image's centre to the model's proportions, instead of stretching it."
+    )
     @functools.wraps(command)
     def wrapper(
         scale: float | None, mean: Numbers, std: Numbers, channels: str | None, crop: bool, **arguments: object

@@ -36,7 +36,7 @@ class Peer:
         self.version = (import_module(runtime.__package__ or "") if self._is_litert else runtime).__version__
 
     def prepare(self, model: Model, feeds: Arrays) -> tuple[Run, dict[str, Any]]:
-        """A run from host arrays to host arrays, and the first one's results under `model`'s names."""
+        """Returns a function that runs from host arrays to host arrays, and its first results under `model`'s names."""
         with self._blamed():
             run = self._litert_run(model, feeds) if self._is_litert else self._onnxruntime_run(feeds)
             return run, run()
@@ -80,7 +80,7 @@ def _indices(details: Sequence[Mapping[str, Any]]) -> list[int]:
 
 
 def agreement(ours: Arrays, theirs: Mapping[str, Any], tolerance: float) -> str:
-    """A clause on whether the outputs agree, by the rules of `gcrt compare`."""
+    """Returns a clause on whether the outputs agree, by the rules of `gcrt compare`."""
     errors, differing = {}, []
     for name, got in ours.items():
         want = np.asarray(theirs[name])

@@ -17,7 +17,7 @@ _QUIET_SECONDS = 0.5
 
 @contextmanager
 def waiting(what: str, scheduler: GCScheduler) -> Iterator[None]:
-    """On a terminal, a line that counts the seconds and the shaders compiled, and goes away afterwards."""
+    """Shows a line on a terminal that counts the seconds and the shaders compiled, and goes away afterwards."""
     if not sys.stderr.isatty():
         yield
         return
@@ -49,7 +49,7 @@ def load_showing_progress(
 
 
 def warm_up(model: Model, feeds: dict[str, np.ndarray]) -> None:
-    """A first run. Dynamic sizes are compiled only now, and some drivers leave most of their work until now."""
+    """Makes a first run. Open sizes are compiled only then, and some drivers leave most of their work until then."""
     with waiting("Preparing the first run", model.scheduler):
         model.run(feeds)
     model.reset()

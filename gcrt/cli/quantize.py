@@ -31,10 +31,15 @@ _CHECKED_SAMPLES = 8  # of the calibration samples, when no others are given
 @click.argument("samples_path", metavar="[SAMPLES]", required=False)
 @click.option("-o", "--output", metavar="OUT.onnx", required=True, help="Where the quantized model goes.")
 @click.option(
-    "--check", "check_path", metavar="SAMPLES", help="Measure the error on these, not on calibration samples."
+    "--check",
+    "check_path",
+    metavar="SAMPLES",
+    help="Measure the error on these samples, instead of on the first few of SAMPLES.",
 )
 @click.option("--weights", type=click.Choice(["int8", "int4"]), help="Quantize only the weights, with no samples.")
-@click.option("--keep-float32", metavar="NODE", multiple=True, help="A node that is not quantized.")
+@click.option(
+    "--keep-float32", metavar="NODE", multiple=True, help="Leave this node in float32. Repeat it for more nodes."
+)
 @signature_option
 @with_images
 @on_device
@@ -49,11 +54,13 @@ def command(
     images: ImageInput,
     scheduler: GCScheduler,
 ) -> None:
-    """Write a float32 ONNX MODEL as a standard int8 QDQ model, calibrated on the GPU.
+    """Write a smaller, integer version of a float32 ONNX MODEL, and report its error.
 
-    SAMPLES is a folder of images, or a .npz or .npy of inputs. Give images the --mean and --std used in training.
+    The result is a standard int8 model in ONNX's QDQ form. The ranges of its values are measured by running SAMPLES on
+    the GPU, which is a folder of images, or a .npz or .npy file of typical inputs. Give images the --mean and --std
+    that were used in training.
 
-    With --weights, nothing is calibrated: SAMPLES may be left out, and otherwise only serve to check the result.
+    With --weights, only the weights become integers. SAMPLES may then be left out, and only serve to check the result.
     """
     from ..quantize import Samples, agreement, quantize_model
 

@@ -25,7 +25,7 @@ _TOP = 5
 @click.argument("model_path", metavar="MODEL")
 @click.argument("inputs", metavar="INPUT...", nargs=-1)
 @click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs by name, for numpy.load.")
-@click.option("--labels", "labels_path", metavar="FILE", help="Class names, one per line.")
+@click.option("--labels", "labels_path", metavar="FILE", help="A file with the names of the classes, one on each line.")
 @click.option("--top", type=click.IntRange(1), metavar="N", help=f"How many classes to print.  [default: {_TOP}]")
 @outputs_option
 @signature_option
@@ -44,10 +44,13 @@ def command(
     images: ImageInput,
     scheduler: GCScheduler,
 ) -> None:
-    """Run MODEL, and print its top classes or a summary of each output.
+    """Run an ONNX or TFLite MODEL on the GPU, and print its top classes or a summary of each output.
 
     Give a file for each of the model's inputs, in the order of `gcrt info MODEL`, or as NAME=FILE. A file is an image,
-    a .npy, or a .npz that may hold several inputs.
+    a .npy, or a .npz that may hold several inputs. An image is resized to fit the model.
+
+    Classes are listed for an output that is a vector: with --labels, for each that has as many elements as there are
+    labels, and else with --top for all. By default, they are listed for probabilities and for a model's only output.
     """
     labels = read_labels(labels_path) if labels_path else None
     with load_showing_progress(model_path, config, scheduler, outputs, signature) as model:
@@ -105,7 +108,10 @@ def _is_vector(array: np.ndarray) -> bool:
 
 
 def _can_be_classes(vector: np.ndarray, inputs: Iterable[np.ndarray], output_count: int) -> bool:
-    """Probabilities can. So can a model's only output, unless it is a list of points or its input over again."""
+    """Whether a vector looks like class scores.
+
+    Probabilities do. So does a model's only output, unless it is a list of points or has the shape of an input.
+    """
     if vector.min() >= 0 and abs(vector.sum() - 1) < 0.05:
         return True
     is_column = vector.ndim in (2, 3) and vector.shape[-1] == 1

@@ -20,11 +20,15 @@ from .progress import waiting
     "--report",
     "report_path",
     metavar="FILE",
-    help="Also measure the peaks and the kernels, and write all results: no personal data.",
+    help="Also measure the GPU's peak speed and the main kernels, and write everything to this file for a bug "
+    "report. The file holds no personal data.",
 )
 @on_device
 def command(report_path: str | None, scheduler: GCScheduler) -> None:
-    """Check every kind of kernel on this GPU against NumPy (exit 1 if one fails), then time a small network."""
+    """Check that gcrt gives right results on this GPU, and time a small network.
+
+    It compares every kind of kernel with NumPy, needs no files, and exits with 1 if a check fails.
+    """
     if report_path:
         require(Path(report_path).parent.is_dir(), f"cannot write {report_path}: there is no such folder")
     click.echo(f"{scheduler.device.name}, with the kernels of the family {scheduler.device.family.name}")

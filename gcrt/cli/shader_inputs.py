@@ -20,7 +20,7 @@ from ..runtime.texture import GCTexture
 from ..validate.dispatch import names_of
 from ..validate.formulas import LengthFormula
 from ..validate.launch import Launch
-from ..validate.numbers import numbers_of
+from ..validate.spirv.numbers import numbers_of
 
 _MOST_INTEGERS = 256  # different ones, so that one which counts a loop's passes keeps it short
 _LARGEST_SIDE = 1 << 15
@@ -28,7 +28,7 @@ _TEXTURE_FORMATS = {"f": "rgba32f", "i": "rgba32i", "u": "rgba32ui"}
 
 
 class ShaderInputs:
-    """The uniforms, bytes and pictures for one launch. The error for whatever is missing names its option."""
+    """The uniforms, buffers and images for one launch. The error for whatever is missing names its option."""
 
     def __init__(self, program: Program, source: Source, launch: Launch) -> None:
         self._program = program
@@ -53,11 +53,11 @@ class ShaderInputs:
 
     @property
     def updated_slots(self) -> set[int]:
-        """Those whose contents after one run may change what the next does."""
+        """The bindings whose contents after one run may change what the next run does."""
         return {block.binding for block in self._blocks if self._is_updated(block)}
 
     def _uniform(self, name: str, text: object) -> tuple[str, Any]:
-        """A member of a uniform block goes by its own name."""
+        """Returns a uniform's name and value as the driver takes them. A member of a block goes by its own name."""
         member = name.partition(".")[2]
         is_qualified = member in self._program.interface.members and name not in self._program.uniforms
         numbers = [int(n) if n.is_integer() else n for n in numbers_of(f"the uniform {name}", text).tolist()]
@@ -116,7 +116,7 @@ class ShaderInputs:
         return formula.value(known)
 
     def _bytes(self, block: StorageBlock) -> np.ndarray:
-        """Seeded floats lie between 0 and 1. Seeded integers are small, and an index into any of the open arrays."""
+        """Returns a block's contents. Seeded floats lie between 0 and 1, and seeded integers index any open array."""
         if isinstance(given := self._given.get(block.binding), np.ndarray):
             require(given.dtype.kind in "fiubV" and given.size, f"the array for {block.name} must hold numbers")
             array = np.asarray(given, given.dtype.newbyteorder("="), order="C")
@@ -154,7 +154,7 @@ class ShaderInputs:
         return GCTexture((scale * self._random.random(shape, np.float32)).astype(held.dtype))
 
     def _is_updated(self, block: StorageBlock) -> bool:
-        """Whether it may be both read and written. Where the text leaves a doubt, it is."""
+        """Whether the block may be both read and written. Where the text leaves a doubt, it is."""
         if self._mentions(rf"\b(readonly|writeonly)\b[\w\s]*(layout\s*\([^)]*\)[\w\s]*)?\bbuffer\s+{block.name}\b"):
             return False
         members = {str(field.path[0]) for field in block.fields}

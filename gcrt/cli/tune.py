@@ -21,10 +21,10 @@ from .options import on_device, outputs_option, seconds_option, shape_option, si
 from .progress import load_showing_progress, warm_up
 
 
-@click.command("tune", short_help="Search for a model's fastest tiles on this GPU.")
+@click.command("tune", short_help="Search for the fastest way to run a model on this GPU.")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
-@seconds_option(60, "The time budget of the search.")
+@seconds_option(60, "How long to search.")
 @shape_option
 @outputs_option
 @signature_option
@@ -42,12 +42,12 @@ def command(
     images: ImageInput,
     scheduler: GCScheduler,
 ) -> None:
-    """Search for the tiles that run MODEL fastest on this GPU, and keep them for every later load.
+    """Search for the fastest way to run MODEL on this GPU, and keep the result for every later load.
 
-    A tile is the share of a kernel's work that one invocation and one work group take on. Where a kernel has
-    several variants, their tiles compete.
+    It times each kernel with other tiles. A tile is the share of the work that one invocation and one work group take
+    on. A second search carries on from the first one's winners, and `gcrt cache --clear` forgets them.
 
-    Without an INPUT it runs on seeded noise. A second run carries on from the first one's winners.
+    Each INPUT is a file, as for `gcrt run`. Without any, the model runs on seeded noise.
     """
     with load_showing_progress(model_path, config, scheduler, outputs, signature) as model:
         feeds = inputs_or_noise(inputs, model.inputs, images, shapes)
@@ -81,7 +81,7 @@ def command(
 
 
 def _latencies(models: list[Model], feeds: dict[str, np.ndarray]) -> list[float]:
-    """Median milliseconds. The models take turns for a second, so that they see the same clock."""
+    """Returns each model's median milliseconds. They take turns for a second, so that they see the same clock."""
     rounds: list[np.ndarray] = []
     end = time.monotonic() + 1
     while len(rounds) < 3 or time.monotonic() < end:

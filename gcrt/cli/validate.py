@@ -13,9 +13,9 @@ from ..core.errors import DeviceError, printable, require
 from ..gl.context import Context
 from ..runtime.scheduler import GCScheduler
 from ..validate import Report, Validator
-from ..validate.profiles import DEVICE, quiet_context
+from ..validate.frontend.profiles import DEVICE, quiet_context
+from ..validate.frontend.settings import Settings, check_options
 from ..validate.report import FORMATS
-from ..validate.settings import Settings, check_options
 
 
 @click.command("validate", short_help="Find races and limit violations in compute shaders.")
@@ -44,10 +44,14 @@ def command(
     style: str,
     driver: bool,
 ) -> None:
-    """Check compute shaders in GLSL ES, desktop or Vulkan GLSL, or SPIR-V: limits, races, indices, undefined values.
+    """Find races, wild indices, undefined values and exceeded limits in compute shaders.
 
-    A PATH is a shader, or a folder to search. With none, gcrt's own shaders are checked, which takes minutes.
-    What the options leave open of a launch is invented. Any finding gives exit 1.
+    A PATH is a shader in GLSL ES, desktop GLSL, Vulkan GLSL or SPIR-V, or a folder to search. With none, gcrt's own
+    shaders are checked, which takes minutes. It needs glslangValidator, but no GPU, and exits with 1 on any finding.
+
+    Each shader is interpreted on the CPU. Whatever the options do not say of its launch is invented, and a finding that
+    rests on such a value is a warning. A shader may also carry the options from --define to --ignore in a comment, as
+    in `// gcrt: --groups 4 --uniform n=100`.
     """
     if coverage:
         require(coverage.parent.is_dir(), f"there is no folder {str(coverage.parent)!r} to write the coverage in")

@@ -22,7 +22,7 @@ _HIDDEN = "_gcrt_real_onnxruntime"
 def hand_over(
     model: str, error: GCError, runtime: Callable[[], ModuleType | None], attempt: Callable[[ModuleType], _T]
 ) -> _T:
-    """What `attempt` gives with the real runtime. It repeats the call that raised `error`.
+    """Returns what `attempt` gives with the real runtime. `attempt` repeats the call that raised `error`.
 
     If the real runtime fails too, then the model or its input is at fault, and `error` is raised after all.
     """
@@ -45,7 +45,7 @@ def hand_over(
 
 @cache
 def real_litert() -> ModuleType | None:
-    """The interpreter's module. Its package is the real one, so it only has to stay out of `sys.modules`."""
+    """Returns the real interpreter's module, if one is installed. The module stays out of `sys.modules`."""
     for package in filter(find_real, ("ai_edge_litert", "tflite_runtime")):
         spec = find_real(f"{package}.interpreter", import_module(package).__path__)
         if spec and spec.loader:
@@ -56,7 +56,10 @@ def real_litert() -> ModuleType | None:
 
 
 def real_onnxruntime() -> ModuleType | None:
-    """Under a name of its own, as its files import one another by the name that the stand-in has taken."""
+    """Returns the real onnxruntime, if that is installed.
+
+    It is imported under another name, as its files import one another by the name that the stand-in has taken.
+    """
     if getattr(sys.modules.get("onnxruntime"), "__name__", None) == "onnxruntime":
         return sys.modules["onnxruntime"]  # its native module cannot be loaded twice
     if not find_real("onnxruntime"):

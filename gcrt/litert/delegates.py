@@ -26,4 +26,9 @@ class Delegate:
 
 
 def load_delegate(library: str, options: Mapping[str, object] | None = None) -> Delegate:
+    """Loads a delegate of the real runtime, if a fallback is allowed.
+
+    Otherwise it raises an error that is both a `ValueError` and an `OSError`, so an application that tries an
+    accelerator first goes on to its plain model.
+    """
     return Delegate(library, options)

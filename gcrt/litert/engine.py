@@ -141,7 +141,7 @@ class Engine:
         return self._has_run and any(entry.is_variable or entry.is_resource for entry in tensors)
 
     def copy_to(self, real: Any) -> None:
-        """Bring a new interpreter of the real runtime to where this one is."""
+        """Gives a new interpreter of the real runtime this one's shapes and inputs."""
         for entry in self._main.inputs:
             if self._shape(entry) != entry.shape:
                 real.resize_tensor_input(entry.index, self._shape(entry))
@@ -165,7 +165,7 @@ class Engine:
         return self._models[signature]
 
     def _result_shapes(self, model: Model) -> list[Shape]:
-        """A shape that depends on the inputs' values stays as it is until a run, as in LiteRT."""
+        """Returns the results' shapes. One that depends on the inputs' values stays until a run, as in LiteRT."""
         present = list(map(self._shape, self._results))
         is_resized = any(self._shape(entry) != entry.shape for entry in self._main.inputs)
         is_open = not all(info.is_static for info in model.inputs)
@@ -205,7 +205,7 @@ class Engine:
         return [tensor_details(entry, self._shape(entry)) for entry in entries]
 
     def _hold(self, entry: Entry, shape: Shape) -> np.ndarray:
-        """A tensor keeps its values if it keeps its shape."""
+        """Returns the array of a tensor at this shape. It keeps its values if it keeps its shape."""
         if entry not in self._values or self._values[entry].shape != shape:
             self._values[entry] = np.zeros(shape, entry.dtype)
         self._shapes[entry] = shape

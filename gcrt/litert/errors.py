@@ -4,11 +4,11 @@ from ..core.errors import DeviceError, GCError, InvalidArgumentError, Unsupporte
 
 
 class CallError(InvalidArgumentError, TypeError):
-    """A keyword is unknown."""
+    """The error for an unknown keyword argument."""
 
 
 class DelegateError(UnsupportedError, ValueError, OSError):
-    """LiteRT raises the first for a missing device and the second for a missing library; applications catch either."""
+    """The error for a delegate. LiteRT raises `ValueError` or `OSError`, and applications catch either."""
 
 
 class InvalidRunError(InvalidArgumentError, RuntimeError):
@@ -24,7 +24,7 @@ class DeviceRunError(DeviceError, RuntimeError):
 
 
 def as_runtime_error(error: GCError) -> GCError:
-    """For what goes wrong while a model is prepared or run."""
+    """Returns `error` as a `RuntimeError` too, as LiteRT raises while a model is prepared or run."""
     if isinstance(error, InvalidArgumentError):
         return InvalidRunError(str(error))
     return (UnsupportedRunError if isinstance(error, UnsupportedError) else DeviceRunError)(str(error))

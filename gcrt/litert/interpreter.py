@@ -21,6 +21,8 @@ _T = TypeVar("_T")
 
 
 class OpResolverType(Enum):
+    """LiteRT's choices of CPU kernels, which matter only after a fallback to the real runtime."""
+
     AUTO = 0
     BUILTIN = 1
     BUILTIN_REF = 2
@@ -28,7 +30,19 @@ class OpResolverType(Enum):
 
 
 class Interpreter:
-    """A TFLite model, with arrays for its inputs and outputs."""
+    """A TFLite model that runs on the GPU, with the interface of LiteRT's class.
+
+    Give either `model_path` or `model_content`. Delegates are refused unless a fallback is allowed. The other options
+    are accepted and not used, except for `experimental_preserve_all_tensors`.
+
+    - Without that option, the tensors between layers keep the file's shapes and cannot be read.
+    - An output's shape that depends on the inputs' values is known only after `invoke`.
+    - Weights and state cannot be set. A signature runner has inputs and outputs of its own, and shares the file's
+      variables.
+    - Integer results are those of LiteRT's reference kernels.
+    - Each error is a `GCError`, and of LiteRT's class too: a `RuntimeError` from `resize_tensor_input`,
+      `allocate_tensors` and a run, and otherwise a `ValueError`.
+    """
 
     _custom_op_registerers: Sequence[object] = ()
 
@@ -71,53 +85,64 @@ class Interpreter:
 
     @property
     def experimental_compress_quantization_zero_points(self) -> object:
+        """The option of that name, which gcrt does not use."""
         return self._options.get("experimental_compress_quantization_zero_points", False)
 
     def allocate_tensors(self) -> None:
-        """It compiles the model. After a resize it also resets the state of recurrent layers."""
+        """Compiles the model, and settles the outputs' shapes. After a resize it also resets recurrent layers."""
         self._perform(methodcaller("allocate_tensors"))
 
     def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int], strict: bool = False) -> None:
+        """Gives an input another shape. With `strict`, only the sizes that the file leaves open may change."""
         self._engine.resize_tensor_input(input_index, tensor_size, strict)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
+        """Copies an array of the right shape and type into an input."""
         self._engine.set_tensor(tensor_index, value)
 
     def tensor(self, tensor_index: int) -> Callable[[], np.ndarray]:
-        """A function that gives the tensor's own array, to read or to write."""
+        """Returns a function that gives the tensor's own array, to read or to write."""
         return lambda: self._engine.tensor(tensor_index)()
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> np.ndarray:
+        """Returns a copy of an input, an output or a constant."""
         return self._engine.get_tensor(tensor_index, subgraph_index)
 
     def invoke(self) -> None:
+        """Runs the model on the inputs that are set, and waits for the outputs."""
         self._perform(methodcaller("invoke"))
 
     def reset_all_variables(self) -> None:
-        """As in LiteRT, this is about the state of recurrent layers, and not about resource variables."""
+        """Resets the state of recurrent layers. As in LiteRT, resource variables stay as they are."""
         self._engine.reset_all_variables()
 
     def get_input_details(self) -> list[Details]:
+        """Returns a dict for each input, with its name, index, shape, dtype and quantization."""
         return self._engine.get_input_details()
 
     def get_output_details(self) -> list[Details]:
+        """Returns a dict for each output, like those of `get_input_details`."""
         return self._engine.get_output_details()
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        """Returns a dict for each tensor of a subgraph, like those of `get_input_details`."""
         if subgraph_index == 0:  # tflite_runtime takes no argument
             return self._engine.get_tensor_details()
         return self._engine.get_tensor_details(subgraph_index)
 
     def num_subgraphs(self) -> int:
+        """Returns the number of subgraphs in the file."""
         return self._engine.num_subgraphs()
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        """Returns the names of each signature's inputs and outputs."""
         return {
             key: {side: list(indices) for side, indices in signature.items()}
             for key, signature in self._get_full_signature_list().items()
         }
 
     def get_signature_runner(self, signature_key: str | None = None) -> "SignatureRunner":
+        """Returns a runner of one signature. The key may be left out if the model has only one."""
         if signature_key is None:
             keys = list(self._get_full_signature_list())
             require(len(keys) == 1, f"name one of the model's signatures: {keys}")
@@ -133,7 +158,7 @@ class Interpreter:
         return self._engine._get_ops_details()
 
     def _perform(self, call: Callable[[Any], _T]) -> _T:
-        """A call that may show that gcrt cannot run the model."""
+        """Makes a call that may show that gcrt cannot run the model, and falls back if it does."""
         try:
             return call(self._engine)
         except GCError as error:
@@ -169,7 +194,7 @@ class InterpreterWithCustomOps(Interpreter):
 
 
 class SignatureRunner:
-    """One signature of a model. It is called with each input by its name, of any shape that the model can take."""
+    """One signature of a model. Call it with each input by name, and it returns a dict of the outputs."""
 
     def __init__(self, interpreter: Interpreter, signature_key: str) -> None:
         self._interpreter = interpreter
@@ -186,7 +211,9 @@ class SignatureRunner:
         return self._interpreter._perform(lambda engine: engine.get_signature_runner(self._key)(**inputs))
 
     def get_input_details(self) -> dict[str, Details]:
+        """Returns the details of each input, by its name in the signature."""
         return self._interpreter._engine.get_signature_runner(self._key).get_input_details()
 
     def get_output_details(self) -> dict[str, Details]:
+        """Returns the details of each output, by its name in the signature."""
         return self._interpreter._engine.get_signature_runner(self._key).get_output_details()

@@ -30,7 +30,7 @@ from .interface import Pairs
 from .origin import Origin
 from .segment import Choices, Segment, SegmentCall
 
-Start = tuple[Routine, Place]  # of a segment
+Start = tuple[Routine, Place]  # where a segment starts
 
 
 class _Storing:
@@ -48,7 +48,7 @@ class _Storing:
 
 
 class Compilation:
-    """A model's parsed file, and what its runs so far have shown of which sizes vary."""
+    """The compiler's side of a model: its parsed file, and what its runs have shown of which sizes vary."""
 
     def __init__(
         self, origin: Origin, pairs: Pairs, scheduler: GCScheduler, shared: Shared, lock: threading.Lock
@@ -69,7 +69,7 @@ class Compilation:
         return {self.routine.inputs[position]: value for position, value in inputs.items()}
 
     def first_segment(self, inputs: Mapping[int, Any]) -> Segment | None:
-        """With the model's lock held."""
+        """Compiles the model's first segment for these inputs. The caller holds the model's lock."""
         return self._compile(self.start, self.by_name(inputs))
 
     def call_for(self, start: Start, values: Mapping[Name, Value]) -> SegmentCall | None:
@@ -77,7 +77,7 @@ class Compilation:
         return choices.call_for(values, partial(self._compile, start))
 
     def lower_again(self, start: Start, values: Mapping[Name, Value], segment: Segment, config: GraphConfig) -> Lowered:
-        """For tools: a segment as the compiler has it, with these values for its hints."""
+        """Lowers a segment again with the sizes of these values, for tools that need the compiler's view of it."""
         with self._lock, self.origin.files.in_use():
             variation = None if segment.conditions.forced_by else self._variations[start]
             traced = trace(*start, values, variation, start[0] is self.routine)
@@ -94,7 +94,7 @@ class Compilation:
         return segment
 
     def _with_sizes_open_or_fixed(self, start: Start, values: Mapping[Name, Value]) -> Segment:
-        """Some graphs work only with all sizes fixed, as more is then constant."""
+        """Compiles a segment with open sizes or, failing that, with fixed ones, as more is then constant."""
         is_model = start[0] is self.routine
         variation = self._variations.setdefault(start, Variation({}))
         try:
@@ -132,7 +132,7 @@ class Compilation:
         return Segment(conditions, plan, self._pairs if traced.is_last else handed_on, replace(traced, graph=Graph()))
 
     def _store_and_bind(self, inputs: Mapping[int, Any], conditions: Conditions, compiled: CompiledGraph) -> Plan:
-        """The constants are packed once, into the cache, while the shaders compile."""
+        """Returns the plan of `compiled`. Its constants are packed once, into the cache, while its shaders compile."""
         cache, scheduler = self.origin.cache, self.scheduler
         if cache is None:
             return Plan(scheduler, compiled, self.shared)
@@ -151,7 +151,7 @@ class Compilation:
                 return Plan(scheduler, compiled, self.shared)
 
     def _state_of(self, traced: Trace) -> dict[int, int]:
-        """From outputs of its graph to the inputs that they feed at the next run."""
+        """Maps each state output of the traced graph to the input that it feeds at the next run."""
         if not traced.is_last:
             return {}
         names = {output: self.routine.inputs[input] for output, input in self._pairs.items()}

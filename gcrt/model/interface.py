@@ -21,6 +21,8 @@ Pairs = dict[int, int]  # from the position of an output to that of the input wh
 
 
 class Interface:
+    """The inputs and results of a model as its callers see them. It checks and converts what they pass."""
+
     def __init__(self, declared: Declaration, options: Options, scheduler: GCScheduler) -> None:
         self.inputs = declared.inputs
         self.pairs = pairs = _pairs(declared, options)
@@ -39,7 +41,7 @@ class Interface:
             self.require_feeds_back(index, info.dtype, cast(Shape, info.shape) if info.is_static else None)
 
     def require_feeds_back(self, output: int, dtype: np.dtype | None, shape: Shape | None) -> None:
-        """Raise unless a state output suits its input. None stands for what is not known yet."""
+        """Raises unless a state output suits its input. None stands for what is not known yet."""
 
         def suits(info: TensorDescription) -> bool:
             return (dtype is None or dtype == info.dtype) and (shape is None or fits(shape, info))
@@ -57,7 +59,7 @@ class Interface:
     def feeds(
         self, inputs: Any, region: Any, state: Mapping[Any, Held], reads: list[Fence] | None = None
     ) -> dict[int, Feed | None]:
-        """By position: for each input what the caller gives or else its `state`, and then for each frame its region.
+        """Returns the feeds by position: each input from the caller or else from `state`, and then each frame's region.
 
         Their shapes are left to `require_fit`, as a plan that admits them has checked them already.
         `reads` gets a fence for each dma-buf that the GPU has yet to read.
@@ -82,14 +84,14 @@ class Interface:
         return feeds
 
     def require_fit(self, feeds: Mapping[int, Any]) -> None:
-        """A TFLite file may be run at other sizes than it declares, and a frame's format judges its shape."""
+        """Raises if a feed has the wrong shape. A TFLite file may be resized, and a frame's format judges its shape."""
         if not self._declared.is_resizable:
             for feed, info in zip(feeds.values(), self.inputs):
                 if info.name not in self._frames:
                     require_fit(feed.shape, info)
 
     def with_resized_inputs(self, error: InvalidArgumentError, feeds: Mapping[int, Any]) -> InvalidArgumentError:
-        """If an input has another shape than the file declares, that is the likely cause."""
+        """Returns `error`, blaming an input whose shape is not the file's, if there is one."""
         for feed, info in zip(feeds.values(), self.inputs):
             if info.name not in self._frames and not fits(feed.shape, info):
                 return InvalidArgumentError(f"{wrong_shape(feed.shape, info)}, at which the model fails: {error}")
@@ -124,7 +126,7 @@ class Interface:
             raise
 
     def _regions(self, region: Any) -> list[np.ndarray | None]:
-        """One (N, 2, 3) or None for each frame. `region` serves all of them, or maps their names."""
+        """Returns matrices (N, 2, 3) or None for each frame. `region` serves all frames, or maps their names."""
         require(self._frames, "region needs a model that takes frames; load it with image=gcrt.ImageInput(...)")
         by_name = region if isinstance(region, Mapping) else dict.fromkeys(self._frames, region)
         by_name = {self._declared.input_aliases.get(name, name): matrices for name, matrices in by_name.items()}
@@ -137,7 +139,7 @@ class Interface:
 
 
 def _pairs(declared: Declaration, options: Options) -> Pairs:
-    """Where `outputs` were chosen, the state's outputs follow them."""
+    """Returns the state's pairs of positions. Where `outputs` were chosen, the state's outputs follow them."""
     if options.outputs is None:
         outputs = [_position(name, declared.outputs, declared.output_aliases, "output") for name, _ in options.state]
     else:
@@ -147,7 +149,7 @@ def _pairs(declared: Declaration, options: Options) -> Pairs:
 
 
 def _formats(declared: Declaration, options: Options) -> dict[str, FrameFormat]:
-    """Of each input that takes frames."""
+    """Returns the format of each input that takes frames."""
     if isinstance(options.image, Mapping):
         return {declared.input_aliases.get(name, name): camera.format for name, camera in options.image.items()}
     return {declared.inputs[0].name: options.image.format} if options.image else {}

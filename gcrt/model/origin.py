@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Options(NamedTuple):
-    """All that `load` was told which decides what is compiled. Its `repr` is part of the cache's key."""
+    """The arguments of `load` that decide what is compiled. Their `repr` is part of the cache's key."""
 
     config: GraphConfig
     outputs: tuple[str, ...] | None
@@ -52,7 +52,10 @@ class Origin:
         return importer if image is None else FramedImporter(importer, image)
 
     def inferred(self, named: Mapping[str, int], denoted: Mapping[str, int]) -> Ends:
-        """Of an ONNX file. It is worked out only when asked for, and has an entry of its own in the cache."""
+        """Returns an ONNX file's inputs and outputs after shape inference.
+
+        The answer has its own entry in the cache.
+        """
         question = sorted(named.items()), sorted(denoted.items())
         if self.cache and (cached := self.cache.inferred(question)):
             return cached

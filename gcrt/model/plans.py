@@ -26,13 +26,15 @@ if TYPE_CHECKING:
 
 
 class Plans:
+    """The compiled segments of one model, and the memory that they share."""
+
     def __init__(self, origin: Origin, pairs: Pairs, seed: int | None, scheduler: GCScheduler) -> None:
         self.origin = origin
         self.pairs = pairs
         self.scheduler = scheduler
         self.shared = Shared()
         self.lock = threading.Lock()
-        self.first = Choices(self.lock)  # whose values are the model's inputs, by position
+        self.first = Choices(self.lock)  # the first segments, which take the model's inputs by position
         self._seed = seed
         self._compilation: Compilation | None = None
         self._opening = threading.Lock()
@@ -47,10 +49,14 @@ class Plans:
             return self._compilation
 
     def first_call(self, inputs: Mapping[int, Any]) -> SegmentCall | None:
+        """Returns the first segment for these inputs, or None if the host must interpret the model's first step."""
         return self.first.call_for(inputs, self._new_first_segment)
 
     def last_call(self, inputs: Mapping[int, Any], state: Values, progress: Progress | None = None) -> SegmentCall:
-        """Run all that comes before the last segment, which for most models is nothing. That updates `state`."""
+        """Runs all segments but the last, which updates `state`, and returns the last.
+
+        Most models have only that one.
+        """
         call = self.first_call(inputs)
         if call and call.segment.is_last:
             self.add_variables(call, state)
@@ -61,7 +67,7 @@ class Plans:
         return walking.to_last_call(inputs, call)
 
     def only_stage(self, call: SegmentCall, inputs: Mapping[int, Any]) -> Stage:
-        """Of a model that is one segment."""
+        """Returns the stage of a model that is one segment."""
 
         def lower(config: GraphConfig) -> "Lowered":
             compilation = self.compilation
@@ -78,7 +84,7 @@ class Plans:
         return f"the model cannot be cached: {reason}" if reason else "the model was compiled, and is now in the cache"
 
     def close(self) -> bool:
-        """Runs in flight keep their results. Returns whether anything was on the device."""
+        """Finishes the runs in flight, which keep their results. Returns whether anything was on the device."""
         with self.lock:
             later = self._compilation.choices.values() if self._compilation else ()
             segments = [segment for choices in (self.first, *later) for segment in choices.segments]
@@ -91,7 +97,10 @@ class Plans:
         return bool(segments)
 
     def add_variables(self, call: SegmentCall, state: Values) -> None:
-        """A recurrent layer starts afresh when the size of its batch changes."""
+        """Appends the plan's variables to the call's feeds.
+
+        One whose shape has changed with the batch starts afresh.
+        """
         for name, first in call.segment.plan.variables.items() if call.segment.plan else ():
             held = state.get(name)
             if held and held.shape == first.shape:
@@ -101,7 +110,7 @@ class Plans:
 
     @cached_property
     def _first_random_state(self) -> np.ndarray:
-        """It is no part of a plan, or every process that found the plan in the cache would draw alike."""
+        """The generator's first state. In a plan, it would make every process that uses the cache draw alike."""
         return first_state(self._seed)
 
     def _new_first_segment(self, inputs: Mapping[int, Any]) -> Segment | None:

@@ -18,7 +18,7 @@ from ..runtime.tensor_shape import MAX_DIMENSIONS
 
 
 class Results(dict[str, Any]):
-    """Each output under its name. It is also found under the other name that a TFLite signature gives it."""
+    """A dict of outputs by name, in which each is also found under the other name that a TFLite signature gives it."""
 
     def __init__(self, results: Iterable[tuple[str, Any]], aliases: Mapping[str, str]) -> None:
         super().__init__(results)
@@ -35,7 +35,7 @@ class Results(dict[str, Any]):
 
 
 class Naming:
-    """Turns the outputs of one plan into a caller's results. `wanted` are those that are no state, by position."""
+    """A converter from one plan's outputs to a caller's results. `wanted` has those that are not state, by position."""
 
     def __init__(self, plan: Plan, wanted: Mapping[int, TensorDescription], aliases: Mapping[str, str]) -> None:
         self._wanted = wanted
@@ -49,7 +49,7 @@ class Naming:
         return self._named(map(np.asarray, arrays, self._types))
 
     def describe(self, forms: Forms) -> list[TensorInfo]:
-        """The results as `GCTensor`s would have them."""
+        """Returns the `TensorInfo` of each result."""
         described = self._described
         if described is None or described[0] is not forms:
             infos = [_tensor_info(info, *forms.outputs[index].spec) for index, info in self._wanted.items()]
@@ -74,7 +74,7 @@ def _tensor_info(output: TensorDescription, shape: tuple[int, ...], stored_type:
 
 
 def _codes_of(info: TensorDescription) -> QuantizationInfo | None:
-    """The output's quantization, if one of ACL's types can carry it."""
+    """Returns the output's quantization, if one of ACL's types can carry it."""
     quantization = info.quantization
     if quantization is None or info.dtype is None or len(quantization.scale()) != 1:
         return None

@@ -1,4 +1,4 @@
-"""A stage compiled afresh and given memory of its own, for tools that look inside it or try other kernels in it."""
+"""`Rig`, for tools that look inside a stage or try other kernels in it."""
 
 from dataclasses import replace
 
@@ -17,7 +17,10 @@ from .stage import Stage
 
 
 class Rig:
-    """Unlike a plan's, its kernels run node by node and know their other tiles, and its tensors can be read."""
+    """A stage that is compiled afresh and given memory of its own.
+
+    Unlike a plan's, its kernels run node by node and know their other tiles, and its tensors can be read.
+    """
 
     @leaves_contexts
     def __init__(self, stage: Stage, config: GraphConfig | None = None) -> None:
@@ -54,7 +57,7 @@ class Rig:
 
 
 def _write(view: View, values: np.ndarray) -> None:
-    """A key cache has room to spare between its rows."""
+    """Writes an input through its layout, which may have gaps, as a key cache has between its rows."""
     layout = view.layout.now
     memory = np.zeros(layout.span()[1], view.dtype)
     layout.put(memory, convert(values, view.dtype, "an input"))

@@ -15,7 +15,8 @@ from .results import Naming
 if TYPE_CHECKING:
     from ..segments.tracing import Trace
 
-# For each place. A loop's body can need many plans, as each size that is 0 makes another; those are small.
+# How many plans are kept for each place at which a segment starts. Small ones may be more, as in a loop's body each
+# size that is 0 makes another plan.
 CACHED_PLANS = 8
 _CACHED_SMALL_PLANS = 64
 _SMALL_BYTES = 16 << 20  # of all their arenas
@@ -26,8 +27,9 @@ _uses = count()
 class Segment:
     """A stretch of a model that is one plan, with the conditions under which that plan is right.
 
-    It has no plan if the host can give all that it hands on. It has no `trace` if it is the whole model. `handed_on`
-    are the outputs that stay on the device, for a later segment or as state.
+    - `plan` is None if the host can work out all of the segment's outputs.
+    - `handed_on` are the outputs that stay on the device, for a later segment or as state.
+    - `trace` is None if the segment is the whole model.
     """
 
     def __init__(
@@ -48,7 +50,7 @@ class Segment:
         self.kept = dict.fromkeys([*handed_on, *self.variables], plan.shared.for_runs) if plan else {}
 
     def serve(self, values: Mapping[Any, Any]) -> "SegmentCall | None":
-        """None unless it is right for these values."""
+        """Returns a call of this segment on `values`, or None if its conditions do not admit them."""
         sizes = self.conditions.sizes_for(values, self._latest)
         if sizes is None:
             return None
@@ -62,7 +64,7 @@ class Segment:
 
 
 class SegmentCall(NamedTuple):
-    """A segment as one run meets it."""
+    """A segment with the sizes and the feeds of one run."""
 
     segment: Segment
     sizes: Numbers
@@ -80,7 +82,10 @@ class Choices:
     def call_for(
         self, values: Mapping[Any, Any], make: Callable[[Mapping[Any, Any]], Segment | None]
     ) -> SegmentCall | None:
-        """`make` gives a new segment for the values. Both give None for a step that the host must interpret."""
+        """Returns a call of a segment that admits `values`, which `make` compiles if there is none.
+
+        Both return None for a step that the host must interpret.
+        """
         if (call := self.find(values)) or self._is_interpreted:
             return call
         claim_driver()  # in a forked child the lock may never be released

@@ -33,7 +33,7 @@ class Stage:
 
     @cached_property
     def lowered(self) -> "Lowered":
-        """With kernels that know their other tiles, and that have no memory."""
+        """The compiler's form of the plan, whose kernels know their other tiles and have no memory."""
         return self.lower(self.config)
 
     @property
@@ -42,13 +42,13 @@ class Stage:
 
     @property
     def graph(self) -> "Graph":
-        """After the passes."""
+        """The graph after the optimization passes."""
         return self.lowered.graph
 
 
 @dataclass
 class Progress:
-    """How far a run has come."""
+    """A record of how far a run has come."""
 
     has_started: bool = False  # whether the GPU has been given work
-    stages: list[Stage] | None = None  # for a tool: the first meeting with each segment
+    stages: list[Stage] | None = None  # if a tool gives a list, it gets a stage for each segment

@@ -15,12 +15,14 @@ Values = dict[int | str, Held]  # by the position of an input, or by the name of
 
 
 class _Unsettled(NamedTuple):
+    """A run whose outcome is not known yet."""
+
     run: Run
     values: Values  # all of the state, if the run succeeds
 
 
 class State:
-    """Its user holds `lock` from `latest` to `advance`."""
+    """A model's state after each of its recent runs. A run holds `lock` from `latest` to `advance`."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -28,7 +30,7 @@ class State:
         self._unsettled: deque[_Unsettled] = deque()
 
     def latest(self) -> Values:
-        """What the next run starts from. A run that is known to have failed has left nothing."""
+        """Returns what the next run starts from. A run that is known to have failed has left nothing."""
         unsettled = self._unsettled
         if any(each.run.error for each in unsettled):
             for each in unsettled:
@@ -45,7 +47,7 @@ class State:
         self._unsettled.append(_Unsettled(run, values))
 
     def forget(self, prefix: str) -> None:
-        """The variables whose names start so."""
+        """Drops the variables whose names start with `prefix`."""
         for values in (self._good, *(each.values for each in self._unsettled)):
             for name in [key for key in values if isinstance(key, str) and key.startswith(prefix)]:
                 del values[name]

@@ -26,6 +26,8 @@ from .state import Values
 
 
 class Walking(Walk):
+    """A `Walk` through a model's segments that runs each on the device, and stops before the last."""
+
     def __init__(
         self,
         compilation: Compilation,
@@ -42,7 +44,7 @@ class Walking(Walk):
         self._call: SegmentCall | None = None  # the latest
 
     def to_last_call(self, inputs: Mapping[int, Feed | None], first: SegmentCall | None) -> SegmentCall:
-        """`first` is None if the host must interpret the model's first step."""
+        """Returns the call of the last segment. `first` is None if the host must interpret the model's first step."""
         self._scheduler.flush()  # parts of the inputs may be read
         self._call = first
         self.call(self._compilation.routine, self._compilation.by_name(inputs))

@@ -17,11 +17,13 @@ REMEDIES = {
 
 
 class _Absent(type):
+    """The metaclass of a class that refuses to be used."""
+
     def __call__(cls, *arguments: object, **named: object) -> NoReturn:
         refuse(cls.__name__, REMEDIES[cls.__name__])
 
     def __getattr__(cls, name: str) -> Any:
-        """Its factories and constants refuse when they are called."""
+        """Returns the class itself for its factories and constants, so that they refuse when they are called."""
         if name.startswith("_"):
             raise AttributeError(name)
         return cls

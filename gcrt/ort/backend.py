@@ -15,7 +15,7 @@ class OnnxRuntimeBackendRep:
         self._session = session
 
     def run(self, inputs: Any, **engine_options: object) -> list[np.ndarray]:
-        """`inputs` is a list in the model's order, or the only input."""
+        """Runs the model on a list of inputs in the model's order, or on its only input."""
         names = [argument.name for argument in self._session.get_inputs()]
         arrays = inputs if isinstance(inputs, list) else [inputs]
         check(len(arrays) == len(names), f"got {len(arrays)} inputs, but the model takes {names}")
@@ -31,7 +31,7 @@ def is_compatible(model: Any, device: str | None = None, **engine_options: objec
 
 
 def prepare(model: Any, device: str | None = None, **engine_options: object) -> OnnxRuntimeBackendRep:
-    """`model` is a session, or anything that a session loads."""
+    """Prepares a session, or anything that a session can load."""
     check(is_compatible(model, device), f"the device {device!r} is not 'CPU' or 'GPU'; choose one with GCRT_DEVICE")
     if isinstance(model, OnnxRuntimeBackendRep):
         return model

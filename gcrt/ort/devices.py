@@ -11,12 +11,16 @@ HOST = "cpu"
 
 
 class OrtHardwareDeviceType(IntEnum):
+    """The kind of an `OrtHardwareDevice`."""
+
     CPU = 0
     GPU = 1
     NPU = 2
 
 
 class OrtMemoryInfoDeviceType(IntEnum):
+    """The kind of device that some memory is on."""
+
     CPU = 0
     GPU = 1
     FPGA = 2
@@ -24,11 +28,15 @@ class OrtMemoryInfoDeviceType(IntEnum):
 
 
 class OrtDeviceMemoryType(IntEnum):
+    """Whether the host can reach a device's memory."""
+
     DEFAULT = 0
     HOST_ACCESSIBLE = 5
 
 
 class OrtDeviceVendorId(IntEnum):
+    """The PCI numbers of devices' makers."""
+
     NONE = 0
     AMD = 0x1002
     NVIDIA = 0x10DE
@@ -40,12 +48,16 @@ class OrtDeviceVendorId(IntEnum):
 
 
 class OrtAllocatorType(IntEnum):
+    """onnxruntime's kinds of allocator, which gcrt does not use."""
+
     INVALID = -1
     ORT_DEVICE_ALLOCATOR = 0
     ORT_ARENA_ALLOCATOR = 1
 
 
 class OrtMemType(IntEnum):
+    """onnxruntime's roles of memory, which gcrt does not use."""
+
     CPU_INPUT = -2
     CPU_OUTPUT = -1
     CPU = -1
@@ -58,7 +70,7 @@ _KINDS |= dict.fromkeys(("gpu", "cuda", "dml", "webgpu"), _Kind.GPU)
 
 
 def place(device_type: str) -> str:
-    """The name of a kind of device, checked."""
+    """Returns the name of a kind of device in lower case, and refuses an unknown one."""
     name = device_type.lower()
     check(name in _KINDS, f"the device type {device_type!r} is unknown; give 'cpu', or 'gpu' to stay on the GPU")
     return name
@@ -66,6 +78,8 @@ def place(device_type: str) -> str:
 
 @dataclass(frozen=True)
 class OrtDevice:
+    """A description of a device. It only keeps what it was made with."""
+
     _kind: int
     _memory: int = OrtDeviceMemoryType.DEFAULT
     _number: int = 0
@@ -73,6 +87,7 @@ class OrtDevice:
 
     @staticmethod
     def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> "OrtDevice":
+        """Returns the description of a device type such as "cpu" or "cuda"."""
         return OrtDevice(_KINDS[place(ort_device_name)], OrtDeviceMemoryType.DEFAULT, device_id, max(vendor_id, 0))
 
     def device_type(self) -> int:
@@ -90,6 +105,8 @@ class OrtDevice:
 
 @dataclass(frozen=True)
 class OrtMemoryInfo:
+    """A description of memory. Any `name` but "Cpu" means gcrt's GPU."""
+
     name: str = "Cpu"
     allocator_type: OrtAllocatorType = OrtAllocatorType.ORT_DEVICE_ALLOCATOR
     device_id: int = 0
@@ -100,6 +117,8 @@ class OrtMemoryInfo:
 
 @dataclass(frozen=True)
 class OrtHardwareDevice:
+    """A description of a piece of hardware, which is always a GPU."""
+
     type: OrtHardwareDeviceType = OrtHardwareDeviceType.GPU
     vendor: str = ""
     vendor_id: int = OrtDeviceVendorId.NONE
@@ -109,6 +128,8 @@ class OrtHardwareDevice:
 
 @dataclass(frozen=True)
 class OrtEpDevice:
+    """A provider with its device, as `get_ep_devices` lists them."""
+
     ep_name: str = PROVIDER
     ep_vendor: str = "gcrt"
     ep_metadata: dict[str, str] = field(default_factory=dict)

@@ -76,12 +76,12 @@ _ForInput = type[Fail | InvalidArgument | NoSuchFile | InvalidProtobuf]
 
 
 def worded(kind: _ForInput | type[RuntimeException | NotImplemented | EPFail], message: object) -> GCError:
-    """With onnxruntime's first words, which some applications look for."""
+    """Returns an error that starts with onnxruntime's words, which some applications look for."""
     return kind(f"[ONNXRuntimeError] : {kind.status} : {message}")
 
 
 def translated(error: GCError, for_input: _ForInput) -> GCError:
-    """`for_input` is the class if the caller's input was at fault."""
+    """Returns gcrt's error as onnxruntime's. `for_input` is the class to use if the caller's input was at fault."""
     if isinstance(error, InvalidArgumentError):
         return worded(for_input, error)
     if isinstance(error, UnsupportedError):
@@ -90,7 +90,7 @@ def translated(error: GCError, for_input: _ForInput) -> GCError:
 
 
 def of_reading(error: GCError, source: object) -> GCError:
-    """For a model whose bytes could not be had."""
+    """Returns onnxruntime's error for a model whose bytes could not be read."""
     if not isinstance(source, str | os.PathLike):
         return WrongType(error)
     if os.path.isdir(source):
@@ -99,6 +99,7 @@ def of_reading(error: GCError, source: object) -> GCError:
 
 
 def of_loading(error: GCError, files: ModelFiles) -> GCError:
+    """Returns onnxruntime's error for a model that was read, but could not be loaded."""
     if not isinstance(error, InvalidArgumentError) or files.is_tflite():
         return translated(error, Fail)
     from ..importers.onnx.importer import parse_model

@@ -36,7 +36,7 @@ class FallingBack(Runner):
     def __init__(
         self, loaded: Model | GCError, files: ModelFiles, options: SessionOptions, providers: Sequence[Any] | None
     ) -> None:
-        """`loaded` is the model, or the error with which gcrt refused it."""
+        """Takes as `loaded` either the model, or the error with which gcrt refused it."""
         self.real: Any = None  # the real runtime's session
         self._name = str(files.path or f"a model of {len(files.main.contents()):,} bytes")
         self._open = partial(_real_session, files, options, providers or ())
@@ -105,7 +105,7 @@ def _real_session(files: ModelFiles, options: SessionOptions, providers: Sequenc
 
 
 def _as_stand_ins(error: Exception) -> Exception:
-    """The application's handlers name the stand-in's classes."""
+    """Returns the real runtime's error as the stand-in's class, which the application's handlers name."""
     plain = {"ValueError": InvalidArgumentError, "RuntimeError": errors.Misuse, "TypeError": errors.WrongType}
     kind = (vars(errors) | plain).get(type(error).__name__)
     return kind(str(error)) if kind else error

@@ -22,7 +22,7 @@ def serve() -> None:
 
 
 def installed_tool(name: str) -> ModuleType | None:
-    """For `from onnxruntime import quantization`, which Python would look for under the stand-in's own name."""
+    """Imports a tool such as `onnxruntime.quantization`, which Python would look for under `gcrt.ort`."""
     if name in _TOOLS and find_real("onnxruntime"):
         return importlib.import_module(f"onnxruntime.{name}")
     return None

@@ -22,14 +22,14 @@ def type_name(dtype: np.dtype | None) -> str:
 
 
 def dtype_of(element_type: Any) -> np.dtype:
-    """From anything that NumPy takes for a type, or from one of ONNX's codes."""
+    """Returns the type for one of ONNX's codes, or for anything that NumPy takes for a type."""
     dtype = _TYPES_BY_CODE.get(element_type) if isinstance(element_type, int) else np.dtype(element_type)
     check(dtype in TYPE_CODES, f"gcrt has no values of the type {element_type}; use one of NumPy's numbers, or bool")
     return np.dtype(dtype)
 
 
 class NodeArg:
-    """An input or an output of a session."""
+    """An input or an output of a session, with its `name`, its `type` such as "tensor(float)", and its `shape`."""
 
     def __init__(self, info: TensorDescription) -> None:
         self.name = info.name
@@ -38,7 +38,7 @@ class NodeArg:
 
     @property
     def shape(self) -> list[int | str | None]:
-        """A new list, as applications write their own sizes into it."""
+        """The sizes, of which an open one is a name or None. The list is new, as applications write into it."""
         return list(self._shape)
 
     def __repr__(self) -> str:
@@ -47,6 +47,8 @@ class NodeArg:
 
 @dataclass
 class ModelMetadata:
+    """What an ONNX file says of itself. `custom_metadata_map` has its free-form entries."""
+
     custom_metadata_map: dict[str, Any]
     producer_name: str = ""
     graph_name: str = ""

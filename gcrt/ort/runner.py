@@ -18,7 +18,7 @@ Feeds = Mapping[str, Any]
 
 
 class Runner:
-    """What a session shares with its bindings."""
+    """A `Model` behind onnxruntime's arguments and errors, which a session shares with its bindings."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -27,7 +27,7 @@ class Runner:
         self._scalars = {info.name for info in model.inputs if info.shape == ()}
 
     def wanted(self, names: Sequence[str] | None, options: RunOptions | None) -> Sequence[str]:
-        """The outputs of a run that may start."""
+        """Returns the names of the outputs to fetch, and raises if the run may not start."""
         if options and options.terminate:
             raise worded(Fail, "the run was not started, as its options have the terminate flag set")
         try:
@@ -44,6 +44,7 @@ class Runner:
         }
 
     def arrays(self, given: Feeds) -> dict[str, np.ndarray]:
+        """Runs the model, and returns its results on the host."""
         feeds = self.feeds(given)
         try:
             return self.model.run(feeds)
@@ -51,7 +52,7 @@ class Runner:
             raise self.explained(error, feeds) from None
 
     def resident(self, given: Feeds) -> Mapping[str, np.ndarray | GCTensor]:
-        """Results that stay on the GPU. It waits for them all the same, to raise what the kernels found wrong."""
+        """Runs the model, and leaves its results on the GPU. It waits all the same, to raise the kernels' errors."""
         if any(dtype is None for dtype in self.output_types.values()):  # a GCTensor would not tell int64 from int32
             return self.arrays(given)
         feeds = self.feeds(given)
@@ -69,7 +70,7 @@ class Runner:
     def start(
         self, names: Sequence[str] | None, given: Feeds, options: RunOptions | None
     ) -> Callable[[], list[np.ndarray]]:
-        """Submit a run. The function that is returned waits for it, and raises any error, even of the submission."""
+        """Submits a run. The function that is returned waits for it, and raises any error, even of the submission."""
         feeds = self.feeds(given)
         try:
             pending = self.model.submit(feeds)
@@ -90,13 +91,13 @@ class Runner:
         return OrtValue(result, result.dtype if isinstance(result, np.ndarray) else self.output_types[name], device)
 
     def missing(self, feeds: Feeds) -> InvalidArgumentError | None:
-        """For inputs that were left out, onnxruntime raises a plain `ValueError`."""
+        """Returns the error for inputs that were left out, if any were. onnxruntime raises a plain `ValueError`."""
         if names := [name for name in self.input_types if name not in feeds]:
             return InvalidArgumentError(f"Required inputs ({names}) are missing from input feed ({list(feeds)})")
         return None
 
     def explained(self, error: GCError, feeds: Feeds) -> GCError:
-        """onnxruntime tells inputs that the model does not take, and bad indices, from other failures of a node."""
+        """Returns a run's error as onnxruntime's, which tells bad inputs and indices from other failures of a node."""
         is_argument = not self._suit(feeds) or "index is out of range" in str(error)
         return self.missing(feeds) or translated(error, InvalidArgument if is_argument else Fail)
 
@@ -111,7 +112,7 @@ class Runner:
         return True
 
     def _feed(self, name: str, value: Any) -> Any:
-        """onnxruntime does not check the shape of a scalar, so applications give it as [1]."""
+        """Converts one input. onnxruntime does not check the shape of a scalar, so applications give it as [1]."""
         if isinstance(value, OrtValue):
             value = value._feed(self.input_types.get(name))
         if name in self._scalars and np.shape(value) and np.prod(np.shape(value)) == 1:

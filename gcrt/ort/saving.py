@@ -19,7 +19,7 @@ _ALIGNMENT = 64
 
 
 def save(files: ModelFiles, path: Path, entries: Mapping[str, str]) -> None:
-    """Weights that the model keeps outside, or that the session's entries send there, go to one file beside it."""
+    """Writes the model to `path`. External weights, and those that `entries` make so, go to one file beside it."""
     if entries.get("session.save_model_format", path.suffix[1:]).lower() == "ort":
         warnings.warn(f"gcrt cannot write the .ort format, so {str(path)!r} is not written", stacklevel=4)
         return
@@ -42,7 +42,11 @@ def save(files: ModelFiles, path: Path, entries: Mapping[str, str]) -> None:
 
 
 def _move_weights(model: onnx.ModelProto, files: ModelFiles, data: IO[bytes], name: str, smallest: int) -> None:
-    """Only the graph's own initializers leave the model, as tools that rewrite the data file look at no others."""
+    """Writes the weights to `data`, and points the model at them.
+
+    Of those inside the model, only the graph's own initializers move, as tools that rewrite the data file look at no
+    others.
+    """
     initializers = list(model.graph.initializer)
     own = set(map(id, initializers))
     for tensor in _tensors(model):

@@ -1,4 +1,4 @@
-"""`InferenceSession`"""
+"""`InferenceSession`, the stand-in's loaded model."""
 
 import os
 import threading
@@ -29,13 +29,13 @@ _seed: int | None = None
 
 
 def set_seed(seed: int) -> None:
-    """For the random operators of the sessions that are made after it."""
+    """Sets the seed for the random operators of the sessions that are made after it."""
     global _seed
     _seed = seed % 2**64
 
 
 def _open(source: ModelSource, options: SessionOptions, providers: Sequence[object] | None) -> Runner:
-    """All that can stop a session's model is raised here, as applications recover around the constructor."""
+    """Loads a session's model. All that can stop it is raised here, as applications recover around the constructor."""
     try:
         files = ModelFiles.of(source, cache=True)
     except GCError as error:
@@ -56,7 +56,12 @@ def _open(source: ModelSource, options: SessionOptions, providers: Sequence[obje
 
 
 class InferenceSession:
-    """A loaded model. `model` is the `gcrt.Model` behind it. Libraries read several of the private attributes."""
+    """An ONNX model that is loaded on the GPU, with the interface of onnxruntime's class.
+
+    `path_or_bytes` is the model, and `sess_options` is a `SessionOptions`. Any `providers` mean gcrt's GPU. The
+    attribute `model` is the `gcrt.Model` behind the session. Errors are of onnxruntime's classes, and each is also a
+    `GCError`.
+    """
 
     def __init__(
         self,
@@ -68,6 +73,7 @@ class InferenceSession:
     ) -> None:
         if not isinstance(sess_options, SessionOptions | None):
             raise errors.WrongType(f"sess_options is {sess_options!r}; give SessionOptions, and providers by keyword")
+        # Libraries read several of these private attributes, so they keep onnxruntime's names.
         options = self._sess_options = sess_options or SessionOptions()
         self._fixed_sizes = dict(options._sizes), dict(options._denoted_sizes)
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
@@ -91,6 +97,11 @@ class InferenceSession:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Feeds, run_options: RunOptions | None = None
     ) -> list[np.ndarray]:
+        """Runs the model on a dict of inputs, and returns a list of the named outputs, or of all for None.
+
+        An input of another type is converted if that changes no integer. A scalar input also takes an array of one
+        element. An input cannot override a weight.
+        """
         names = self._runner.wanted(output_names, run_options)
         with self._timing("model_run"):
             results = self._runner.arrays(input_feed)
@@ -104,7 +115,7 @@ class InferenceSession:
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:
-        """Another thread calls `callback` with the results, `user_data`, and the error's text if there is one."""
+        """Starts a run. Another thread then calls `callback` with the results, `user_data`, and any error's text."""
         if error := self._runner.missing(input_feed):
             raise error
         wait = self._runner.start(output_names, input_feed, run_options)
@@ -126,6 +137,7 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
+        """Runs the model on `OrtValue`s. The results stay on the GPU until they are read."""
         names = self._runner.wanted(output_names, run_options)
         with self._timing("model_run"):
             results = self._runner.resident(input_dict_ort_values)
@@ -133,9 +145,11 @@ class InferenceSession:
         return [values[name] for name in names]
 
     def io_binding(self) -> IOBinding:
+        """Returns a new, empty `IOBinding` for this session."""
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        """Runs the model on the binding's inputs, and leaves the results in its outputs."""
         errors.check(iobinding._runner is self._runner, "the binding is another session's; call io_binding() on this")
         with self._timing("model_run"):
             iobinding._run(run_options)
@@ -145,16 +159,19 @@ class InferenceSession:
     # The model
 
     def get_inputs(self) -> list[NodeArg]:
+        """Returns a `NodeArg` for each input."""
         return list(self._inputs_meta)
 
     def get_outputs(self) -> list[NodeArg]:
+        """Returns a `NodeArg` for each output, with the sizes that follow from the inputs."""
         return list(self._outputs_meta)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """Weights are constants."""
+        """Returns an empty list, as weights are constants."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
+        """Returns what the file says of itself."""
         return self._model_meta
 
     @cached_property
@@ -169,38 +186,45 @@ class InferenceSession:
     # The engine
 
     def get_session_options(self) -> SessionOptions:
+        """Returns the options that the session was made with."""
         return self._sess_options
 
     def get_providers(self) -> list[str]:
+        """Returns the providers' names. After a fallback they are the real runtime's."""
         return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """Returns the options of each provider. gcrt's have none."""
         return self._provider_options
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Returns a description of host memory for each input."""
         return [OrtMemoryInfo() for _ in self._runner.input_types]
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Returns a description of host memory for each output."""
         return [OrtMemoryInfo() for _ in self._runner.output_types]
 
     def get_input_epdevices(self) -> list[OrtEpDevice]:
+        """Returns gcrt's device for each input."""
         return [OrtEpDevice() for _ in self._runner.input_types]
 
     def get_tuning_results(self) -> list[object]:
-        """`gcrt tune` keeps its own."""
+        """Returns an empty list, as `gcrt tune` keeps its results itself."""
         return []
 
     def set_providers(self, *arguments: object, **named: object) -> None:
-        """There is one provider, which has no options and never falls back."""
+        """Does nothing, as there is one provider, which has no options."""
 
     disable_fallback = enable_fallback = set_ep_dynamic_options = set_providers
     set_tuning_results = release_captured_graph = set_providers
 
     def get_profiling_start_time_ns(self) -> int:
+        """Returns when profiling began, in nanoseconds since 1970, or 0 without profiling."""
         return self._profiling_start_time_ns
 
     def end_profiling(self) -> str:
-        """The name of the file that it writes, or "" if nothing was being profiled."""
+        """Writes the profile, and returns its file's name, or "" if nothing was being profiled."""
         profile, self._profile = self._profile, None
         return profile.write() if profile else ""
 

@@ -1,4 +1,4 @@
-"""`OrtValue`"""
+"""`OrtValue`, the stand-in's tensor, and the addresses that stand for one."""
 
 import itertools
 import math
@@ -24,23 +24,23 @@ _by_handle: "WeakValueDictionary[int, OrtValue]" = WeakValueDictionary()
 
 
 class OrtValue:
-    """A tensor on the host or on the GPU.
+    """A tensor on the host or on the GPU. Every device type but `"cpu"` means gcrt's GPU.
 
-    `device` is where the application believes it to be. A result that was asked for on the host stays on the GPU until
-    the application looks at it, so that a cache which only goes back into the next run is never copied.
+    A result that was asked for on the host stays on the GPU until the application looks at it. So a key cache that only
+    goes back into the next run is never copied.
     """
 
     def __init__(self, data: np.ndarray | GCTensor | None, dtype: np.dtype, device: str = HOST) -> None:
         self._data = data  # None for an output that no run has filled
         self._dtype = dtype  # a GCTensor has int32 for int64, and uint8 for bool
-        self._device = device
+        self._device = device  # where the application believes it to be
         self._handle = 0
 
     @classmethod
     def ortvalue_from_numpy(
         cls, numpy_obj: np.ndarray, /, device_type: str = HOST, device_id: int = 0, vendor_id: int = -1
     ) -> "OrtValue":
-        """On the host, it shares the memory of a contiguous array."""
+        """Returns a value with an array's contents. On the host, it shares a contiguous array's memory."""
         _require_array(numpy_obj)
         device = place(device_type)
         array = np.asarray(numpy_obj, order="C")
@@ -48,6 +48,7 @@ class OrtValue:
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: np.ndarray, /, onnx_element_type: int) -> "OrtValue":
+        """Returns a value on the host that reads an array's bytes as the type of an ONNX code."""
         dtype = dtype_of(onnx_element_type)
         check(dtype.itemsize == data.itemsize, f"an array of {data.dtype} cannot be read as {dtype}")
         return cls.ortvalue_from_numpy(data.view(dtype))
@@ -62,16 +63,18 @@ class OrtValue:
         vendor_id: int = -1,
         memory_info: OrtMemoryInfo | None = None,
     ) -> "OrtValue":
+        """Returns a value of zeros."""
         if memory_info is not None:
             device_type = HOST if memory_info.name == "Cpu" else "gpu"
         return cls.ortvalue_from_numpy(np.zeros(_checked_shape(shape), dtype_of(element_type)), device_type)
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
+        """Returns a value that shares the host memory of a DLPack tensor."""
         return cls.ortvalue_from_numpy(np.from_dlpack(data))
 
     def numpy(self) -> np.ndarray:
-        """The memory of a value on the host, and a copy of one on the GPU."""
+        """Returns the memory of a value on the host, or a copy of a value on the GPU."""
         data = self._contents()
         if isinstance(data, np.ndarray):
             return data.view() if self._device == HOST else data.copy()
@@ -81,6 +84,7 @@ class OrtValue:
         return array.view()
 
     def update_inplace(self, data: "np.ndarray | OrtValue") -> None:
+        """Overwrites the contents with `data`, which must have the same type and size."""
         source = data if isinstance(data, OrtValue) else OrtValue.ortvalue_from_numpy(data)
         shape = self._contents().shape
         check(
@@ -96,7 +100,10 @@ class OrtValue:
             self._data = _uploaded(source.numpy().reshape(shape))
 
     def data_ptr(self) -> int:
-        """Of a value on the GPU, a number that only a binding understands."""
+        """Returns the address of a value on the host.
+
+        For one on the GPU, it is a number that only a binding understands.
+        """
         if self._device == HOST:
             return int(self.numpy().__array_interface__["data"][0])
         if not self._handle:
@@ -105,26 +112,33 @@ class OrtValue:
         return self._handle
 
     def device_name(self) -> str:
+        """Returns the device type that the value was made for."""
         return self._device
 
     def shape(self) -> list[int]:
+        """Returns the sizes of the axes."""
         return list(self._contents().shape)
 
     def data_type(self) -> str:
+        """Returns the type as onnxruntime writes it, such as "tensor(float)"."""
         return type_name(self._dtype)
 
     def element_type(self) -> int:
+        """Returns ONNX's code for the type."""
         return TYPE_CODES[self._dtype]
 
     def tensor_size_in_bytes(self) -> int:
+        """Returns the size of the contents."""
         return math.prod(self.shape()) * self._dtype.itemsize
 
     def has_value(self) -> bool:
+        """Returns whether it has contents. A bound output has none before the first run."""
         return self._data is not None
 
     is_tensor = has_value
 
     def is_sparse_tensor(self) -> bool:
+        """Returns False, as gcrt has only dense tensors."""
         return False
 
     is_tensor_sequence = is_sparse_tensor
@@ -144,12 +158,12 @@ class OrtValue:
         return self._data
 
     def _feed(self, wanted: np.dtype | None) -> np.ndarray | GCTensor:
-        """What `Model.run` takes for an input of that type. It converts only arrays."""
+        """Returns what `Model.run` should get for an input of the type `wanted`. A model converts only arrays."""
         data = self._contents()
         return data if self._dtype == wanted and wanted != F64 else self.numpy()
 
     def _take(self, result: np.ndarray | GCTensor) -> None:
-        """A run's result of the same shape and type. Memory that the application may have seen gets a copy."""
+        """Takes a run's result of the same shape and type. Memory that the application may have seen gets a copy."""
         if self._is_in_memory():
             self.numpy()[...] = result
         else:
@@ -160,7 +174,7 @@ class OrtValue:
 
 
 def value_at(pointer: int, device_type: str, element_type: Any, sizes: Sequence[int]) -> OrtValue:
-    """What a `buffer_ptr` stands for: the application's own memory, or a value on the GPU."""
+    """Returns the value that a `buffer_ptr` stands for: the application's own memory, or a value on the GPU."""
     shape, dtype = _checked_shape(sizes), dtype_of(element_type)
     if value := _by_handle.get(pointer):
         check(
@@ -177,13 +191,14 @@ def value_at(pointer: int, device_type: str, element_type: Any, sizes: Sequence[
 
 
 def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: object = None) -> None:
+    """Copies each value of `src` into the one at its place in `dst`."""
     check(len(src) == len(dst), f"there are {len(src)} values to copy, and {len(dst)} to copy them to")
     for source, destination in zip(src, dst):
         destination.update_inplace(source)
 
 
 def _uploaded(array: np.ndarray) -> np.ndarray | GCTensor:
-    """What no `GCTensor` can hold exactly, such as float64, stays an array and goes up with each run."""
+    """Returns the array on the GPU. What no `GCTensor` holds exactly, such as float64, stays an array."""
     if array.dtype != F64:
         with suppress(InvalidArgumentError, UnsupportedError):
             stored = np.dtype(np.uint8) if array.dtype == BOOL else storage_type(array.dtype)

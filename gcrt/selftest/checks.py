@@ -28,6 +28,8 @@ _TIMED_SECONDS = 2
 
 
 class Check(NamedTuple):
+    """One comparison of the GPU's results with known ones."""
+
     group: str
     name: str
     run: Callable[[GCScheduler], str | None]  # returns what is wrong, if anything is
@@ -40,7 +42,7 @@ class Check(NamedTuple):
 
 
 def checks() -> Iterator[Check]:
-    """Those of one group follow one another."""
+    """Yields all checks, group after group."""
     for (graph, inputs), (varying, _) in zip(example_graphs(), example_graphs(sizes_vary=True)):
         group = graph.name().partition("-")[0]
         yield Check(group, graph.name(), partial(_against_numpy, graph, inputs, "f32"))
@@ -59,7 +61,7 @@ def checks() -> Iterator[Check]:
 
 
 def _large_examples() -> Iterator[Example]:
-    """For the kernels that a large GPU picks only at these sizes."""
+    """Yields examples for the kernels that a large GPU picks only at these sizes."""
     yield Example(TopK(0, 4200), [sample(4200)])
     yield Example(Transpose((1, 0)), [sample(520, 510)])
     yield Example(Attention(), [sample(1, 4), sample(2100, 4), 2 * sample(2100, 4)])
@@ -67,7 +69,7 @@ def _large_examples() -> Iterator[Example]:
 
 
 def network_milliseconds(scheduler: GCScheduler) -> float:
-    """The small network's median, from host array to host array."""
+    """Returns the small network's median time, from host array to host array."""
     network = small_network()
     executable = GCExecutable(network, scheduler=scheduler)
     image = sample(*network.inputs()[0].shape)
@@ -90,7 +92,7 @@ def _against_numpy(graph: Graph, inputs: Sequence[np.ndarray], precision: str, s
 
 
 def _halves(scheduler: GCScheduler) -> str | None:
-    """Sums that fall between two halves, which a driver that truncates would get wrong half of the time."""
+    """Checks sums that fall between two 16-bit floats, of which a driver that truncates would get half wrong."""
     a, b = sample(2, 256).astype(F16)
     result = GCTensor(scheduler)
     addition = GCArithmeticAddition()

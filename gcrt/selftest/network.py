@@ -15,7 +15,7 @@ _BLOCKS = ((32, 1), (64, 2), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (2
 
 
 class Classifier:
-    """Layers over feature maps (1, C, H, W). The weights are scaled so that signals neither fade nor blow up."""
+    """A builder of a network over feature maps (1, C, H, W), whose weights keep signals from fading or growing."""
 
     def __init__(self, size: int) -> None:
         self.builder = Builder()
@@ -34,7 +34,7 @@ class Classifier:
         return self.builder.add(ops.Pool("max", Sliding.of((3, 3), stride=(2, 2), pads=(1,) * 4)), x)
 
     def finish(self, x: Tensor, classes: int) -> Graph:
-        """With one score for each class."""
+        """Adds a head with one score for each class, and returns the graph."""
         b = self.builder
         channels = x.shape[1]
         features = b.reshape(b.add(ops.Pool("mean", Sliding.of(x.shape[2:])), x), (1, channels))
@@ -48,7 +48,7 @@ class Classifier:
 
 
 def small_network() -> Graph:
-    """In MobileNet's manner, for an image of 128 x 128."""
+    """Returns a network like MobileNet, for an image of 128 x 128."""
     net = Classifier(128)
     x = net.relu(net.convolve(net.image, 16, 3, stride=2))
     for channels, stride in _BLOCKS:

@@ -42,7 +42,7 @@ def sustained_seconds(scheduler: GCScheduler, steps: list[Step]) -> float:
 
 
 def peak_flops(scheduler: GCScheduler, precision: str) -> float:
-    """Operations in a second, at GLSL's `precision`. A multiply-add counts as two."""
+    """Returns the operations in a second, at GLSL's `precision`. A multiply-add counts as two."""
 
     def probe(size: int) -> Probe:
         groups = min(size, _MOST_GROUPS)
@@ -52,7 +52,7 @@ def peak_flops(scheduler: GCScheduler, precision: str) -> float:
 
 
 def peak_bandwidth(scheduler: GCScheduler) -> float:
-    """Bytes read and written in a second. The largest copy is of 128 MiB, which any device can bind."""
+    """Returns the bytes read and written in a second. The largest copy is 128 MiB, which any device can bind."""
     return _rate(scheduler, lambda groups: copy_probe(scheduler, groups), _MOST_GROUPS)
 
 
@@ -70,7 +70,7 @@ def arithmetic_probe(scheduler: GCScheduler, precision: str, groups: int, passes
 
 
 def copy_probe(scheduler: GCScheduler, groups: int) -> Probe:
-    """It reads through a buffer texture wherever gcrt's kernels would."""
+    """Returns a probe that copies memory. It reads through a buffer texture wherever gcrt's kernels would."""
     words = np.arange(groups * _GROUP_WORDS, dtype=np.uint32)
     words *= 0x9E3779B1  # so that no memory can compress them
     target = GCTensor.from_numpy(np.zeros(words.shape, words.dtype), ctx=scheduler)
@@ -91,9 +91,10 @@ def _kernel(name: str, groups: int, extension: str = "", **defines: str | int) -
 
 
 def _rate(scheduler: GCScheduler, probe_of: Callable[[int], Probe], largest: int) -> float:
-    """Work in a second. The size doubles from 1, for as long as a dispatch stays short and within the family's budget.
+    """Returns a probe's work in a second.
 
-    Only the last size counts, as a small copy stays in a cache.
+    Its size doubles from 1, for as long as a dispatch stays short and within the family's budget. Only the last size
+    counts, as a small copy stays in a cache.
     """
     for size in _doubling(largest):
         kernel, result, expected = probe_of(size)

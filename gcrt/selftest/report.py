@@ -36,7 +36,7 @@ def _system_name() -> str:
 
 
 def _without_folders(text: str) -> str:
-    """An error names a shader by its path, which may hold the user's name."""
+    """Removes the folders from shaders' paths, as those may hold the user's name."""
     for folder in (builtin_folder().resolve(), builtin_folder(), Path(__file__).parent):
         text = text.replace(f"{folder}/", "")
     return text

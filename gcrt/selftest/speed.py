@@ -41,6 +41,7 @@ class Layer(NamedTuple):
 
 
 def speed_lines(scheduler: GCScheduler) -> Iterator[str]:
+    """Measures the peaks and each layer, and yields the lines of a table."""
     flops = peak_flops(scheduler, "highp")
     yield f"peak float32    {flops / 1e9:>10.2f} GFLOP/s"
     yield f"peak mediump    {peak_flops(scheduler, 'mediump') / 1e9:>10.2f} GFLOP/s"
@@ -75,7 +76,7 @@ def _layers() -> Iterator[Layer]:
 
 
 def _time(scheduler: GCScheduler, builder: Builder, precision: str) -> tuple[list[GCKernel], float]:
-    """The kernels other than those of `_inside_network`, and their seconds."""
+    """Returns the layer's kernels, without the poolings of `_inside_network`, and their seconds."""
     config = GraphConfig(precision=precision)
     inputs = [np.resize(sample(4099, dtype=x.dtype), x.shape) for x in builder.graph.inputs()]
     lowered = optimize_and_lower(builder.graph, scheduler.device, config)
@@ -95,7 +96,7 @@ def _pick(kernel: GCKernel) -> str:
 
 
 def _inside_network(b: Builder, side: int, dtype: np.dtype, layer: Callable[[Tensor], Tensor]) -> Tensor:
-    """Between two poolings, a layer's tensors get the layouts and types that they have among other layers."""
+    """Builds a layer between two poolings, where its tensors get the layouts that they have in a network."""
     x = b.input("x", Spec((1, _CHANNELS, side, side), dtype))
     x = b.add(ops.Pool("max", Sliding.of((2, 2), pads=(0, 0, 1, 1))), x)
     return b.add(ops.Pool("max", Sliding.of((2, 2), stride=(2, 2))), layer(x))

@@ -9,7 +9,7 @@ __all__ = ["run_shader"]
 
 
 def __getattr__(name: str) -> Any:
-    """Every start of pytest imports this package, so it loads nothing until it is used."""
+    """Imports `run_shader` on first use, as every start of pytest imports this package."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from .runner import run_shader

@@ -12,20 +12,20 @@ from ..core.types import as_array
 from ..runtime.block_checks import casts_bits
 from ..runtime.packing import pack
 from ..runtime.source import Source
-from ..validate.addresses import Addresses
-from ..validate.cells import typed
+from ..validate.analysis.addresses import Addresses
 from ..validate.checked_run import RunResult, checked_run
 from ..validate.coverage import Coverage
-from ..validate.debug_lines import source_of
-from ..validate.dialects import Dialect
 from ..validate.dispatch import bound_to, faults_of
 from ..validate.findings import Finding
+from ..validate.frontend.shader import compile_findings, load_module, without_module
+from ..validate.glsl.dialects import Dialect
 from ..validate.launch import Launch, accepted_names, refuse_unknown_names
-from ..validate.module import Module, Variable
 from ..validate.report import as_text
-from ..validate.shader import compile_findings, load_module, without_module
-from ..validate.spirv import read_module, specialized
-from ..validate.types import Type
+from ..validate.spirv.cells import typed
+from ..validate.spirv.debug_lines import source_of
+from ..validate.spirv.module import Module, Variable
+from ..validate.spirv.reader import read_module, specialized
+from ..validate.spirv.types import Type
 from . import current
 from .reflection import storage_block
 
@@ -43,7 +43,7 @@ class _Target(NamedTuple):
 
 
 class Interpreted:
-    """One launch of GLSL, or of the SPIR-V in a file."""
+    """One launch of GLSL, or of the SPIR-V in a file, in the interpreter."""
 
     def __init__(self, shader: Source | Path, launch: Launch) -> None:
         module, self.source = _read(shader)
@@ -89,7 +89,7 @@ class Interpreted:
         return results
 
     def targets_of(self, arrays: Arrays) -> dict[int | str, list[_Target]]:
-        """The blocks that each buffer is for."""
+        """Returns the blocks that each buffer is for."""
         targets = list(_targets(self.module))
         keys: dict[object, int | str] = {}  # of each place
         for key in arrays:
@@ -104,7 +104,10 @@ class Interpreted:
         return {key: [target for target in targets if target.place == place] for place, key in keys.items()}
 
     def unset(self, pictures: Mapping[str, object], filled: set[Type]) -> Iterator[str]:
-        """What the shader uses and nobody has set, apart from buffers. The `filled` blocks are given as arrays."""
+        """Yields a message for each uniform or image that is used and not set.
+
+        The `filled` blocks were given as arrays.
+        """
         module = self.module
         for variable in module.declared("image", "counter", "uniform", "push"):
             if variable.id not in module.users or variable.block in filled:
@@ -137,7 +140,7 @@ class Interpreted:
             yield from (member.name for member in used if not is_set(member.name, member.type))
 
     def picture(self, name: str, cells: np.ndarray, given: np.ndarray) -> np.ndarray:
-        """An image's cells, four for each texel, in the shape and the type that it was given in."""
+        """Returns an image's cells, four for each texel, in the shape and the type that it was given in."""
         held = next(v.block for v in self.module.declared("image") if v.name == name.partition("[")[0])
         texels = typed(cells, held.dtype).reshape(*given.shape[: held.axes], 4)
         texels = texels[..., 0] if given.ndim == held.axes else texels[..., : given.shape[-1]]
@@ -175,7 +178,7 @@ def _targets(module: Module) -> Iterator[_Target]:
 
 
 def _referents(module: Module) -> dict[str, Type]:
-    """The block behind each address that the shader loads from its uniforms or push constants."""
+    """Returns the block behind each address that the shader loads from its uniforms or push constants."""
     addresses = Addresses(module)
     uniforms = {variable.id for variable in module.declared("push", "uniform")}
     loads = [at for at in module.named("Load") if module.root(at.operands[0]) in uniforms]
@@ -201,7 +204,7 @@ def show_printed(result: RunResult) -> None:
 
 
 def note_coverage(source: Source, result: RunResult) -> None:
-    """Under whole paths, as a test may change the working folder."""
+    """Adds a run's lines to --gc-coverage. The paths are absolute, as a test may change the working folder."""
     if current.coverage is not None and not source.is_builtin and len(source.origins) > 1:  # SPIR-V may name no lines
         files = Coverage.of(source, result.lines, result.code_lines).files
         current.coverage.add(Coverage({str(Path(file).resolve()): lines for file, lines in files.items()}))

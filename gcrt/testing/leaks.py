@@ -9,7 +9,7 @@ from ..gl.context import Context
 
 
 def leaked_buffers(context: Context, before: int, owners: Iterable[object]) -> int:
-    """How many more buffers there are than `before`, leaving out all that `owners` lead to."""
+    """Returns how many more buffers there are than `before`, leaving out all that `owners` lead to."""
     if context.count()["buffers"] <= before:
         return 0
     gc.collect()
@@ -28,5 +28,5 @@ def leaked_buffers(context: Context, before: int, owners: Iterable[object]) -> i
 
 
 def _is_global(item: object) -> bool:
-    """Through these, anything could be reached."""
+    """Whether the search must stop at this object, as anything could be reached through it."""
     return isinstance(item, type | ModuleType) or type(item).__module__.startswith(("_pytest", "pluggy"))

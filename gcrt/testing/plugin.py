@@ -86,7 +86,7 @@ def gc_context(_gc_context_or_reason: "Context | str", pytestconfig: pytest.Conf
 
 @pytest.fixture(scope="session")  # as it keeps no state, and Hypothesis refuses a narrower scope
 def run_shader(_gc_context_or_reason: "Context | str") -> Callable[..., Any]:
-    """run_shader(shader, buffers, groups, uniforms, defines, images, textures) -> {key or image name: array}"""
+    """The function `gcrt.testing.run_shader`, which dispatches a shader once and returns its buffers and images."""
     from .runner import run_shader
 
     return run_shader
@@ -121,7 +121,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
 
 def _without_context(item: pytest.Item, reason: str) -> Generator[None, None, None]:
-    """The test may need only the interpreter."""
+    """Runs the test, which may need only the interpreter, and gives up if it asks for the device."""
     from ..core.errors import DeviceError
 
     try:
@@ -131,6 +131,7 @@ def _without_context(item: pytest.Item, reason: str) -> Generator[None, None, No
 
 
 def _leaving_no_trace(item: pytest.Item, context: "Context") -> Generator[None, None, None]:
+    """Runs the test, and fails it if it leaves a GL error pending or leaks a buffer."""
     from .leaks import leaked_buffers
 
     before = context.count()["buffers"]

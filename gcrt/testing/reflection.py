@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..gl.storage_blocks import Field, StorageBlock
-from ..validate.types import Type
+from ..validate.spirv.types import Type
 
 _Path = tuple[str | int, ...]
 
 
 def storage_block(block: Type, binding: int, unit: int) -> StorageBlock:
-    """`unit` is the bytes of a cell."""
+    """Describes a block as a driver would. `unit` is the bytes of a cell."""
     fields = []
     for member in block.members:
         held, length, stride = member.type, 1, 0
@@ -24,7 +24,7 @@ def storage_block(block: Type, binding: int, unit: int) -> StorageBlock:
 
 
 def _leaves(held: Type, path: _Path, start: int) -> Iterator[tuple[_Path, Type, int]]:
-    """The largest parts that hold no struct, each with its first cell."""
+    """Yields the largest parts that hold no struct, each with its path and its first cell."""
     innermost = held
     while innermost.kind == "array":
         innermost = innermost.item

@@ -21,9 +21,9 @@ from ..runtime.packing import pack
 from ..runtime.scheduler import GCScheduler
 from ..runtime.source import Defines, Source, assemble, assemble_text
 from ..runtime.texture import GCTexture
-from ..validate.dialects import Dialect, dialect_of
 from ..validate.dispatch import bound_to, check_kernel, exceeded_limits, names_of
-from ..validate.glslang import compiles_only_for_vulkan
+from ..validate.glsl.dialects import Dialect, dialect_of
+from ..validate.glsl.glslang import compiles_only_for_vulkan
 from ..validate.launch import Launch
 from ..validate.report import as_text
 from . import current
@@ -89,7 +89,7 @@ def run_shader(
 
 
 def _find(shader: str | PathLike[str], defines: Defines | None) -> Source | Path:
-    """The text of GLSL, or the path of SPIR-V."""
+    """Returns the assembled text of GLSL, or the path of SPIR-V."""
     folders = [each.absolute() for each in current.folders or (Path(), Path(sys.path[0]))]
     includes = [*folders, builtin_folder()]
     if isinstance(shader, str) and "#version" in shader:

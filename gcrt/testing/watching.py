@@ -13,7 +13,7 @@ from .runner import LABEL
 
 
 def sanitize(step: Step) -> None:
-    """Fails before the dispatch, which might hang or crash the driver."""
+    """Fails the test on a finding. That happens before the dispatch, which might hang or crash the driver."""
     __tracebackhide__ = True
     result = interpret_step(step)
     note_coverage(step.kernel.source, result)
@@ -24,7 +24,7 @@ def sanitize(step: Step) -> None:
 
 
 def measure(step: Step) -> None:
-    """Coverage alone fails no test."""
+    """Records a dispatch's coverage, and never fails the test."""
     if step.kernel.source.is_builtin:
         return
     try:

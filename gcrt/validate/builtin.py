@@ -43,7 +43,7 @@ _OTHER_FAMILIES = [FAMILIES[name] for name in ("videocore", "adreno", "intel", "
 
 
 class CaseRun(NamedTuple):
-    """What the checked run made of a case."""
+    """The findings, the outputs and the coverage of a case's checked run."""
 
     findings: list[Finding]
     outputs: list[np.ndarray]
@@ -52,14 +52,14 @@ class CaseRun(NamedTuple):
 
 @dataclass
 class Case:
-    """Kernels that run one after another on small inputs."""
+    """A test of gcrt's own shaders: kernels that run one after another on small inputs."""
 
     name: str
     kernels: list[GCKernel]
     inputs: list[tuple[View, np.ndarray]]
     outputs: list[View]
-    sizes: Numbers | None = None  # if any vary
-    multiplies_halves: bool = False  # which a driver may do, and the checked run does not
+    sizes: Numbers | None = None  # the values of the sizes that vary, if any do
+    multiplies_halves: bool = False  # whether a driver may multiply in 16 bits, unlike the checked run
 
     @property
     def reads_textures(self) -> bool:
@@ -74,7 +74,7 @@ class Case:
         return not (lacks_textures or (self.shuffles and device.limits.subgroup_size != _SUBGROUP_SIZE))
 
     def initial_memory(self) -> dict[Storage, np.ndarray]:
-        """The words of every storage. What is neither an input nor a constant is NaN."""
+        """Returns the words of every storage. What is neither an input nor a constant is NaN."""
         storages = [binding.storage for kernel in self.kernels for binding in kernel.bindings]
         memory = {}
         for storage in (*storages, *(view.storage for view, _ in self.inputs), *(v.storage for v in self.outputs)):
@@ -89,6 +89,7 @@ class Case:
         return memory
 
     def run(self) -> CaseRun:
+        """Makes the checked run of each kernel in turn."""
         memory = self.initial_memory()
         findings = []
         coverage = Coverage()
@@ -104,7 +105,7 @@ class Case:
 
     @leaves_contexts
     def run_on(self, scheduler: GCScheduler) -> list[np.ndarray]:
-        """The outputs that the driver computes."""
+        """Returns the outputs that the driver computes."""
         with scheduler.context as context:
             buffers = {
                 storage: Buffer(context, words.nbytes, words) for storage, words in self.initial_memory().items()
@@ -124,7 +125,7 @@ class Case:
 
 
 def cases(profile: str = "es31-min") -> Iterator[Case]:
-    """Every example, lowered in many ways. Each case has a kernel that no earlier one had."""
+    """Yields every operator's examples, lowered in many ways. Each case has a kernel that no earlier one had."""
     seen: set[str] = set()
     device = Device(limits=profile_limits(profile), family=NVIDIA, cores=4)
     fixed = (_with_fixed_sizes(graph, inputs, device) for graph, inputs in example_graphs())
@@ -195,7 +196,7 @@ def _with_fixed_sizes(graph: Graph, inputs: list[np.ndarray], device: Device) ->
 
 
 def _other_picks(choice: Choice) -> Iterator[Pick]:
-    """For each variant that applies: any tile, and a large one."""
+    """Yields two tiles for each variant that applies: a random one, and a large one."""
     by_variant: dict[str, list[Pick]] = {}
     for pick in choice.candidates():
         by_variant.setdefault(pick.variant, []).append(pick)
@@ -205,7 +206,7 @@ def _other_picks(choice: Choice) -> Iterator[Pick]:
 
 
 def _sliced(graph: Graph, inputs: list[np.ndarray], device: Device) -> Case:
-    """The operator as it is inside a network, between tensors that are stored in fours."""
+    """Returns the case of an operator as it is inside a network, between tensors that are stored in fours."""
     (node,) = graph.nodes()
     feeds = dict(zip(graph.inputs(), inputs))
 
@@ -226,9 +227,9 @@ def _sliced(graph: Graph, inputs: list[np.ndarray], device: Device) -> Case:
 
 
 def check_case(case: Case, profile: str, scheduler: GCScheduler | None = None) -> CaseRun:
-    """With a `scheduler`, its driver must also compute what the checked run does, if it can run the case.
+    """Checks a case, and names it in each message.
 
-    Each message names the case.
+    With a `scheduler` whose driver can run the case, that must also compute what the checked run does.
     """
     findings, outputs, coverage = case.run()
     for kernel in case.kernels:
@@ -251,7 +252,7 @@ def _against_driver(case: Case, outputs: list[np.ndarray], scheduler: GCSchedule
 
 
 def _agree(ours: np.ndarray, theirs: np.ndarray, from_halves: bool) -> bool:
-    """Integers exactly; floats up to rounding, relative to the largest."""
+    """Whether integers agree exactly, and floats up to rounding relative to the largest."""
     if ours.dtype.kind != "f":
         return np.array_equal(ours, theirs)
     largest = float(np.abs(ours[np.isfinite(ours)]).max(initial=0))
@@ -259,7 +260,7 @@ def _agree(ours: np.ndarray, theirs: np.ndarray, from_halves: bool) -> bool:
 
 
 def check_builtin(profile: str = "es31-min", scheduler: GCScheduler | None = None) -> Report:
-    """Each case counts as a shader. A fault in a kernel shows in many cases, and is reported for the first."""
+    """Checks all cases, each as one shader. A fault that shows in many cases is reported for the first."""
     report = Report()
     firsts: dict[tuple[str, int, str], Finding] = {}
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # most of the time is glslang's and the driver's

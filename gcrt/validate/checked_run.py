@@ -8,19 +8,19 @@ import numpy as np
 
 from ..core.errors import UnsupportedError, require
 from ..runtime.source import Source
-from .binding import too_large
+from .analysis.sharing import schedules
 from .findings import Finding, shape_text
-from .interpreter import Lacking, code_lines
+from .interpreter.control import Lacking, code_lines
+from .inventing.binding import too_large
+from .inventing.placeholders import unset_constants
+from .inventing.shapes import covering_counts, group_counts, local_sizes, subgroup_sizes, with_local_size
+from .inventing.trials import LaunchShape, Trials
 from .launch import MAX_BUFFER_WORDS, Launch
-from .module import Module
-from .ordering import GROUP_BITS
-from .placeholders import unset_constants
-from .shapes import covering_counts, group_counts, local_sizes, subgroup_sizes, with_local_size
-from .sharing import schedules
-from .spirv import specialized
-from .state import Sighting
-from .trials import LaunchShape, Trials
-from .values import CONSTANT, GROUPS, INVENTED, LENGTH, TIED
+from .spirv.module import Module
+from .spirv.reader import specialized
+from .tracking.ordering import GROUP_BITS
+from .tracking.state import Sighting
+from .tracking.values import CONSTANT, GROUPS, INVENTED, LENGTH, TIED
 
 MAX_INVOCATIONS = 1 << 26
 
@@ -30,6 +30,8 @@ _ONCE_FOR_A_VARIABLE = ("uninitialised", "not-coherent", "image-coordinate")
 
 @dataclass
 class RunResult:
+    """What the checked run of one shader found and computed."""
+
     findings: list[Finding]
     words: dict[int, np.ndarray] = field(default_factory=dict)  # each `Bound` array after the run, by its id
     lines: set[int] = field(default_factory=set)  # those of the assembled source that ran in any trial
@@ -40,7 +42,7 @@ class RunResult:
 
 
 def checked_run(module: Module, source: Source, launch: Launch, possible_sizes: Sequence[int] = (32,)) -> RunResult:
-    """`possible_sizes` are those of subgroups, the usual one first.
+    """Interprets a shader under `launch`, inventing the rest. `possible_sizes` are of subgroups, the usual first.
 
     Of several invented local sizes, the one with the fewest findings is taken for the host's.
     """
@@ -66,7 +68,7 @@ def checked_run(module: Module, source: Source, launch: Launch, possible_sizes: 
 def _check(
     module: Module, source: Source, launch: Launch, possible_sizes: Sequence[int], doubts: list[str]
 ) -> RunResult:
-    """With a settled local size. Every finding has these `doubts`."""
+    """Makes the trials for a settled local size. Every finding gets these `doubts`."""
     groups, *other_groups = group_counts(module, launch)
     require(
         prod(groups) <= 1 << GROUP_BITS and (prod(groups) * module.invocations <= MAX_INVOCATIONS or not launch.groups),
@@ -106,7 +108,7 @@ def _check(
 
 
 def _explanations(module: Module, launch: Launch) -> dict[int, str]:
-    """For each flag of a basis that is in doubt: what was invented, and the option that settles it."""
+    """Returns a phrase for each doubtful flag of a basis: what was invented, and the option that settles it."""
     texts = {
         INVENTED: "invented data (give the real data with --buffer and --uniform)",
         LENGTH: "an invented length (give the real one with --buffer or --image)",
@@ -127,6 +129,7 @@ def unsupported(source: Source, line: int, what: str) -> Finding:
 
 
 def _check_buffers(module: Module, launch: Launch) -> list[Sighting]:
+    """Returns a fault for each buffer that is too small for its block."""
     faults = []
     for variable in module.declared("buffer", "uniform"):
         uses = module.users.get(variable.id)
@@ -145,7 +148,7 @@ def _check_buffers(module: Module, launch: Launch) -> list[Sighting]:
 
 
 def _distinct(sightings: list[Sighting], module: Module) -> list[Sighting]:
-    """One for each cause: the one that rests on least."""
+    """Returns one sighting for each cause: the one that rests on the fewest inventions."""
     chosen: dict[tuple, Sighting] = {}
     for sighting in sorted(sightings, key=lambda sighting: sighting.basis.bit_count()):
         if not _follows_from_another(sighting, sightings, module):
@@ -163,7 +166,10 @@ def _cause(sighting: Sighting) -> tuple:
 
 
 def _follows_from_another(sighting: Sighting, sightings: list[Sighting], module: Module) -> bool:
-    """A race explains a value that may be stale, and invocations that left early explain unwritten shared memory."""
+    """Whether another fault explains this one.
+
+    A race explains a value that may be stale, and invocations that left early explain unwritten shared memory.
+    """
     if sighting.rule == "not-coherent":
         return any(other.rule.endswith("-race") and other.subject == sighting.subject for other in sightings)
     if sighting.rule == "uninitialised":

@@ -30,7 +30,7 @@ class Coverage:
 
     @staticmethod
     def of(source: Source, lines: Collection[int], code_lines: Collection[int]) -> "Coverage":
-        """From the `lines` that ran and the `code_lines`, which both count in the assembled text."""
+        """Returns the coverage of one run. Both `lines`, which ran, and `code_lines` count in the assembled text."""
         by_origin: dict[str, dict[int, bool]] = {}
         for line, (file, number) in enumerate(source.origins, 1):
             if line in code_lines and file != GENERATED:
@@ -42,7 +42,7 @@ class Coverage:
         return coverage
 
     def add(self, other: "Coverage") -> None:
-        """A line ran if it ran in either."""
+        """Merges `other` into this record. A line ran if it ran in either."""
         for file, lines in other.files.items():
             known = self.files.setdefault(file, {})
             for number, ran in lines.items():
@@ -50,17 +50,19 @@ class Coverage:
 
     @property
     def ran(self) -> int:
+        """The number of lines that ran."""
         return sum(sum(lines.values()) for lines in self.files.values())
 
     @property
     def total(self) -> int:
+        """The number of lines that hold code."""
         return sum(map(len, self.files.values()))
 
     def __str__(self) -> str:
         return f"{self.ran} of {self.total} lines ran"
 
     def never_ran(self) -> list[Stretch]:
-        """The longest first."""
+        """Returns the stretches of code that never ran, the longest first."""
         return sorted(self._stretches(), key=lambda stretch: -stretch.lines)
 
     def _stretches(self) -> Iterator[Stretch]:
@@ -71,7 +73,7 @@ class Coverage:
                     yield Stretch(file, numbers[0], numbers[-1], len(numbers))
 
     def write(self, path: str | PathLike[str]) -> None:
-        """As LCOV. Its readers open every source, so a shader that is no file is left out."""
+        """Writes an LCOV file. Its readers open every source, so a shader that has no file is left out."""
         records = []
         for file, lines in sorted(self.files.items()):
             if Path(file).is_file():
@@ -82,6 +84,6 @@ class Coverage:
 
 
 def short_path(path: Path) -> Path:
-    """One name for a file, however it was reached: relative to the working folder if it lies below that."""
+    """Returns one name for a file, however it was reached. It is relative if the file is below the working folder."""
     path, here = path.resolve(), Path.cwd().resolve()
     return path.relative_to(here) if path.is_relative_to(here) else path

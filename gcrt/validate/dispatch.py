@@ -16,18 +16,18 @@ from ..runtime.kernel import ARGUMENT_BLOCK, GCKernel
 from ..runtime.source import Source
 from ..runtime.steps import Step
 from .checked_run import RunResult, checked_run
-from .dialects import Dialect, is_es
 from .findings import Finding
+from .frontend.limits import check_limits
+from .frontend.settings import Settings
+from .frontend.shader import load_module, without_module
+from .glsl.dialects import Dialect, is_es
 from .launch import Bound, Launch
-from .limits import check_limits
-from .settings import Settings
-from .shader import load_module, without_module
 
 
 def check_kernel(
     kernel: GCKernel, buffers: Mapping[int, Bound], print_from: tuple[int, int] | None = None
 ) -> RunResult:
-    """`buffers` has what is bound to each slot. It is left as it is."""
+    """Makes the checked run of a kernel. `buffers` has what is bound to each slot, and is not changed."""
     try:
         module = load_module(kernel.source, Dialect.ES if is_es(kernel.source) else Dialect.DESKTOP)
     except (ShaderError, UnsupportedError) as error:
@@ -50,13 +50,13 @@ def names_of(block: StorageBlock, source: Source) -> list[str]:
 
 
 def bound_to(data: np.ndarray, unit: int = 4) -> Bound:
-    """A copy of these bytes, which ends after whole cells of `unit` bytes."""
+    """Returns a `Bound` copy of these bytes, which ends after whole cells of `unit` bytes."""
     words = np.pad(data, (0, -data.size % 4)).view(np.uint32)
     return Bound(words, 0, len(words), spare=words.nbytes - round_up(data.size, unit))
 
 
 def _texels(bound: Bound, texel_format: str) -> np.ndarray:
-    """(texels, channels): a range as a buffer texture reads it in a format such as "rgba16f"."""
+    """Returns a range as the (texels, channels) that a buffer texture reads in a format such as "rgba16f"."""
     channels, bits, kind = re.split(r"(\d+)", texel_format)
     numbers = bound.words[bound.first : bound.first + bound.size].view(f"{kind[0]}{int(bits) // 8}")
     whole_texels = len(numbers) // len(channels)
@@ -64,12 +64,12 @@ def _texels(bound: Bound, texel_format: str) -> np.ndarray:
 
 
 def check_step(step: Step) -> list[Finding]:
-    """For `GCScheduler.observer`: check a dispatch that is about to run."""
+    """Returns the faults of a dispatch that is about to run, as for `GCScheduler.observer`."""
     return faults_of(interpret_step(step), step.kernel.source)
 
 
 def faults_of(result: RunResult, source: Source) -> list[Finding]:
-    """Its findings, without those that the shader's comments ignore. GL defines what happens outside an image."""
+    """Returns the findings, except those that the shader's comments ignore and accesses outside an image."""
     findings = [finding for finding in result.findings if finding.rule != "image-coordinate"]
     if findings:
         settings = Settings.of_comments(source.text, Path(source.origins[0][0]).parent)
@@ -78,6 +78,7 @@ def faults_of(result: RunResult, source: Source) -> list[Finding]:
 
 
 def interpret_step(step: Step) -> RunResult:
+    """Makes the checked run of a dispatch, on a copy of what its buffers hold now."""
     hulls: dict[Buffer, tuple[int, int]] = {}  # the bytes that span all bindings of each
     for _, buffer, first, end in step.bound():
         low, high = hulls.get(buffer, (first, end))
@@ -91,7 +92,7 @@ def interpret_step(step: Step) -> RunResult:
 
 
 def exceeded_limits(source: Source, profile: str) -> list[Finding]:
-    """Nothing for a shader that does not compile: that is for the driver to say."""
+    """Returns the limits that a shader exceeds. If it does not compile, that is left for the driver to say."""
     try:
         return check_limits(load_module(source), source, profile, Launch())
     except (ShaderError, UnsupportedError):

@@ -18,7 +18,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 
 
 class LengthFormula:
-    """Whole numbers and names, joined by + - * / % and brackets. Division rounds down."""
+    """A formula of whole numbers and names, joined by + - * / % and brackets. Division rounds down."""
 
     def __init__(self, text: str) -> None:
         self.text = text

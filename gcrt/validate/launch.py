@@ -8,10 +8,10 @@ import numpy as np
 
 from ..core.errors import InvalidArgumentError, require
 from ..core.types import as_array, group_counts
-from .addresses import Addresses
+from .analysis.addresses import Addresses
 from .formulas import LengthFormula
-from .module import Module, Variable
-from .types import Type
+from .spirv.module import Module, Variable
+from .spirv.types import Type
 
 MAX_BUFFER_WORDS = 1 << 28
 SUBGROUP_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
@@ -127,6 +127,7 @@ class LaunchKeys(NamedTuple):
 
 
 def accepted_names(module: Module) -> LaunchKeys:
+    """Returns every name by which a `Launch` can set something in this module."""
     blocks = [variable for variable in module.declared("buffer", "uniform", "push") if not variable.loose]
     numbers = module.specialized.values()
     return LaunchKeys(
@@ -144,6 +145,7 @@ def accepted_names(module: Module) -> LaunchKeys:
 
 
 def refuse_unknown_names(launch: Launch, accepted: Sequence[LaunchKeys]) -> None:
+    """Raises if the launch sets something that none of the shaders has."""
     for attribute, kind in zip(LaunchKeys._fields, ("block", "uniform", "image", "constant")):
         known = {name for names in accepted for name in getattr(names, attribute)}
         for name in getattr(launch, attribute):
@@ -167,7 +169,7 @@ def _block_names(variable: Variable, instance: int) -> list[str | int]:
 
 
 def bytes_of(array: np.ndarray, block: Type) -> np.ndarray:
-    """Whole words. Unless the block has 64-bit numbers, NumPy's default types are taken by value."""
+    """Returns an array's bytes, padded to whole words. 64-bit numbers are narrowed unless the block has such."""
     require(array.dtype.kind in "fiubV" and array.size, f"the array for {block.name} must hold numbers")
     held = block.open_array.type.item if block.open_array else block
     if array.dtype.kind in "fiu" and array.itemsize == 8 and held.dtype.itemsize < 8:
@@ -178,7 +180,7 @@ def bytes_of(array: np.ndarray, block: Type) -> np.ndarray:
 
 
 def uniform_parts(variable: Variable) -> Iterator[tuple[str, Type, int]]:
-    """Every name by which a part of a uniform block can be set, with its type and offset."""
+    """Yields every name by which a part of a uniform block can be set, with its type and offset."""
     prefixes = {"", *(f"{name}." for name in (variable.block.name, variable.name) if name and not variable.loose)}
     parts = [(member.name, member.type, member.offset) for member in variable.block.members]
     while parts:

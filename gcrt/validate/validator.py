@@ -13,15 +13,15 @@ from ..core.errors import ShaderError
 from ..gl.context import Context
 from ..gl.program import Program
 from ..runtime.source import Defines, Source
-from .dialects import Dialect
 from .findings import Finding
-from .folders import Paths, find_shaders
+from .frontend.folders import Paths, find_shaders
+from .frontend.profiles import GivenLimits, device_profile
+from .frontend.settings import Settings
+from .frontend.shader import FileVerdict, check_file
+from .frontend.variants import merged_findings, refuse_unvaried
+from .glsl.dialects import Dialect
 from .launch import Launch, refuse_unknown_names
-from .profiles import GivenLimits, device_profile
 from .report import Report
-from .settings import Settings
-from .shader import FileVerdict, check_file
-from .variants import merged_findings, refuse_unvaried
 
 _FEW_FILES = 4  # fewer are checked before other processes would have started
 _MOST_JOBS = 61  # that Windows can wait for

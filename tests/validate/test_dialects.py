@@ -6,7 +6,7 @@ import pytest
 from gcrt import InvalidArgumentError
 from gcrt.validate import Validator
 from gcrt.validate.checked_run import checked_run
-from gcrt.validate.glslang import to_spirv
+from gcrt.validate.glsl.glslang import to_spirv
 
 DATA = "layout(std430, binding = 0) buffer Data { float v[]; };"
 IMAGE = "layout(r32f, binding = 0) uniform highp image2D picture;"
@@ -150,7 +150,7 @@ def test_a_failure_on_one_file_leaves_the_others_checked(tmp_path, monkeypatch):
             raise KeyError("a fault of the validator")
         return checked_run(module, source, *rest)
 
-    monkeypatch.setattr("gcrt.validate.shader.checked_run", run_or_fail)
+    monkeypatch.setattr("gcrt.validate.frontend.shader.checked_run", run_or_fail)
     for name in ("a.comp", "b.comp"):
         (tmp_path / name).write_text(shader(REVERSE.format(""), "shared float s[16];"))
     assert rules(Validator().check([tmp_path])) == ["unsupported", "shared-race"]

@@ -9,9 +9,9 @@ from gcrt.runtime.kernel import GCKernel
 from gcrt.runtime.source import Source
 from gcrt.testing import run_shader
 from gcrt.validate.checked_run import checked_run
-from gcrt.validate.dialects import Dialect
+from gcrt.validate.frontend.shader import load_module
+from gcrt.validate.glsl.dialects import Dialect
 from gcrt.validate.launch import Bound, Launch
-from gcrt.validate.shader import load_module
 
 INVOCATIONS = 64
 

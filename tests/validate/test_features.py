@@ -7,13 +7,13 @@ import pytest
 
 from gcrt.runtime.source import assemble
 from gcrt.validate.checked_run import checked_run
-from gcrt.validate.debug_lines import source_of
-from gcrt.validate.dialects import dialect_of
-from gcrt.validate.glslang import language_errors, to_spirv
+from gcrt.validate.frontend.shader import load_module
+from gcrt.validate.glsl.dialects import dialect_of
+from gcrt.validate.glsl.glslang import language_errors, to_spirv
+from gcrt.validate.interpreter.printing import MAX_LINES, formatted
 from gcrt.validate.launch import Launch
-from gcrt.validate.printing import MAX_LINES, formatted
-from gcrt.validate.shader import load_module
-from gcrt.validate.spirv import read_module, specialized
+from gcrt.validate.spirv.debug_lines import source_of
+from gcrt.validate.spirv.reader import read_module, specialized
 
 LIST = """#version 460
 #extension GL_EXT_buffer_reference2 : require

@@ -5,7 +5,7 @@ import sys
 from click.testing import CliRunner
 
 from gcrt.cli.validate import command
-from gcrt.validate.folders import find_shaders
+from gcrt.validate.frontend.folders import find_shaders
 
 BODY = """layout(local_size_x = 1) in;
 layout(std430, binding = 0) buffer Data { float v[]; };

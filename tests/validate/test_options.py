@@ -13,7 +13,7 @@ import gcrt
 from gcrt.cli import main
 from gcrt.validate import Launch, Validator
 from gcrt.validate.coverage import Coverage
-from gcrt.validate.glslang import to_spirv
+from gcrt.validate.glsl.glslang import to_spirv
 
 HOOKS = Path(__file__).parents[2] / ".pre-commit-hooks.yaml"
 DATA = "layout(std430, binding = 0) buffer Data { float v[]; };\n"

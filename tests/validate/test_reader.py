@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from gcrt import GCError
-from gcrt.validate.glslang import to_spirv
-from gcrt.validate.spirv import read_module
+from gcrt.validate.glsl.glslang import to_spirv
+from gcrt.validate.spirv.reader import read_module
 
 EXTREMES = [0, 1, 2, 0xFFFF, 0x10000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF]
 

@@ -29,7 +29,7 @@ def install() -> None:
 
 
 def find_real(name: str, path: Sequence[str] | None = None) -> ModuleSpec | None:
-    """What an import would find without gcrt. A folder that only happens to have the name does not count."""
+    """Returns what an import would find without gcrt. A folder that only happens to have the name does not count."""
     for finder in sys.meta_path:
         if type(finder).__name__ != StandInFinder.__name__ and hasattr(finder, "find_spec"):
             spec = finder.find_spec(name, path)
@@ -57,7 +57,7 @@ class StandInFinder:
         return None
 
     def find_distributions(self, context: Any = None) -> Iterator[Any]:
-        """Only for a question by name, so that pip neither lists these nor takes them for installed."""
+        """Yields a stand-in's version, but only when asked by name, so that pip never takes it for installed."""
         name = (getattr(context, "name", None) or "").lower().replace("-", "_")
         if name not in ("onnxruntime", *_LITERT_VERSIONS) or not find_real("gcrt"):
             return
@@ -79,7 +79,7 @@ class StandInFinder:
 
 
 def find_in_onnxruntime(name: str) -> ModuleSpec | None:
-    """The stand-in's own submodule, or else one of the installed package's tools."""
+    """Finds a submodule of the stand-in, or else one of the installed package's tools."""
     parent, _, last = name.rpartition(".")
     package = sys.modules.get(parent)
     if package is None or not package.__name__.startswith("gcrt."):
@@ -112,7 +112,7 @@ class _Alias:
         self._real = real
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        """The choice is made here, as another thread that imports meanwhile keeps whatever this returns."""
+        """Chooses the module. It must happen here, as a thread that imports meanwhile keeps what this returns."""
         from importlib.util import module_from_spec
 
         name = spec.name

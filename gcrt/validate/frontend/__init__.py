@@ -1,0 +1,1 @@
+"""From files and options to verdicts: finding shaders, their settings and variants, and a profile's limits."""

@@ -1,0 +1,1 @@
+"""A shader's text: which language it is in, and glslang, which compiles it to SPIR-V."""

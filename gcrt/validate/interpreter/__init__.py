@@ -1,0 +1,1 @@
+"""The interpreter, which runs a module on many invocations at once in NumPy."""
