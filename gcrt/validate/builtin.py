@@ -175,18 +175,23 @@ def _with_fixed_sizes(graph: Graph, inputs: list[np.ndarray], device: Device) ->
         yield lowered("f16, through textures", fetching, GraphConfig(precision="f16"))
 
     # Each variant is checked on the first of these devices that it applies to. On the first two, all of them are.
-    met: set[str] = set()
+    # A FRUGAL device compiles other lines of a shader, so it counts apart.
+    met: set[tuple[str, bool]] = set()
     for target in (device, small, software, fetching, *map(device.of_family, _OTHER_FAMILIES)):
         kernels = lower(graph, target).kernels
         for choice in {kernel.choice.problem: kernel.choice for kernel in kernels if kernel.choice}.values():
-            picks = [pick for pick in _other_picks(choice) if target in (device, small) or pick.variant not in met]
-            met |= {pick.variant for pick in picks}
+            is_frugal = target.family.spills_if_unrolled
+            picks = list(_other_picks(choice))
+            if target not in (device, small):
+                picks = [pick for pick in picks if (pick.variant, is_frugal) not in met]
+            met |= {(pick.variant, is_frugal) for pick in picks}
             for pick in picks:
                 how = f"for {target.family.name}, with {pick.variant} {pick.tile}"
                 yield lowered(how, replace(target, tiles={choice.problem: pick}))
 
     # Only the strips multiply halves in products as small as the examples.
-    pairing = device.of_family(FAMILIES["amd"])
+    # An example's input is float32, so they need a copy of it, which they make only with eight storage blocks.
+    pairing = replace(device.of_family(FAMILIES["amd"]), limits=replace(device.limits, blocks=8, bindings=8))
     halves = GraphConfig(precision="f16")
     for choice in (kernel.choice for kernel in lower(graph, pairing, halves).kernels if kernel.choice):
         picks = [pick for pick in choice.candidates() if pick.variant == STRIPS.name and Strip(*pick.tile).halves]
