@@ -65,14 +65,8 @@ def test_members_of_uniform_blocks_are_set_by_name(run_shader):
     layout(std140) uniform B { mat2x3 m; layout(row_major) mat2x3 n; } b;"""
     body = "o[0] = gain; o[1] = shift.z; o[2] = float(steps[1]); o[3] = float(on); o[4] = b.m[1][0]; o[5] = b.n[1][0];"
     uniforms = {"gain": 2, "shift": (3, 4, 5), "steps": (6, -7), "on": True, "m": range(6), "n": range(10, 16)}
-    assert run_shader(shader(OUT + blocks, body), {0: np.zeros(6)}, uniforms=uniforms)[0].tolist() == [
-        2,
-        5,
-        -7,
-        1,
-        3,
-        13,
-    ]
+    out = run_shader(shader(OUT + blocks, body), {0: np.zeros(6)}, uniforms=uniforms)
+    assert out[0].tolist() == [2, 5, -7, 1, 3, 13]
 
 
 @pytest.mark.parametrize(

@@ -42,8 +42,7 @@ _LAUNCH_OPTIONS = [
         "--each",
         takes="NAME=VALUE,VALUE...",
         help="Take each of these values of a macro or a specialization constant, as in TILE=4,8,16. Repeat it for "
-        "every "
-        "combination of several names, up to 256.",
+        "every combination of several names, up to 256.",
     ),
     _option(
         "--local-size", takes="X[,Y[,Z]]", help="The size of a work group, for a shader that leaves it to its host."
@@ -53,8 +52,7 @@ _LAUNCH_OPTIONS = [
         "--buffer",
         takes="BLOCK=LENGTH|FILE.npy",
         help="The length of a block's open array, or a file with the block's contents. LENGTH is a number, or a "
-        "formula "
-        "of integer uniforms and constants with + - * / % and brackets, as in width*height. "
+        "formula of integer uniforms and constants with + - * / % and brackets, as in width*height. "
         "BLOCK is the block's name, instance name or binding, or the name of a buffer reference.",
     ),
     _option(
