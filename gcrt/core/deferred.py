@@ -12,13 +12,13 @@ import numpy as np
 from .formula import Formula
 from .types import Shape, broadcast_shapes
 
-PART_ELEMENTS = 1 << 18  # worked out at a time
+PART_ELEMENTS = 1 << 18  # how many elements are worked out at a time
 _MAX_TERMS = 32  # a longer chain is worked out, rather than repeated for each array that derives from it
 
 
 @dataclass(frozen=True, eq=False)
 class Deferred:
-    """`formula` over `arrays`, which are broadcast to one shape."""
+    """An array that is not worked out yet: `formula` over `arrays`, which are broadcast to one shape."""
 
     formula: Formula
     arrays: tuple[np.ndarray, ...]
@@ -32,14 +32,14 @@ class Deferred:
         return self.formula.dtype
 
     def rearranged(self, change: Callable[[np.ndarray], np.ndarray]) -> "Deferred":
-        """`change` only moves elements."""
+        """Return the array with its elements moved by `change`, which must do no arithmetic."""
         return Deferred(self.formula, tuple(map(change, self.arrays)))
 
     def __getitem__(self, index: slice | tuple[slice | int, ...]) -> "Deferred":
         return self.rearranged(lambda array: array[index])
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
-        """Part by part, as every term of the formula takes memory."""
+        """Work the array out part by part, as every term of the formula takes memory."""
         result = np.empty(self.shape, dtype or self.dtype)
         flags: Any = ["external_loop", "buffered", "zerosize_ok"]
         roles: Any = [["readonly"]] * len(self.arrays) + [["writeonly"]]
@@ -53,7 +53,7 @@ Values = np.ndarray | Deferred
 
 
 def derive(formula: Formula, operands: Sequence[Values]) -> Values:
-    """`formula` over the broadcast operands: at once if the result is small, or if working it out can fail."""
+    """Return `formula` over the broadcast operands, deferred unless it is small or working it out can fail."""
     shape = broadcast_shapes(operand.shape for operand in operands)
     if math.prod(shape) < PART_ELEMENTS // 16 or formula.faults():
         result = formula.evaluate(*map(np.asarray, operands))

@@ -14,7 +14,7 @@ INT64_OVERFLOW = "an int64 result is beyond the GPU's 32-bit integers (±2,147,4
 ZERO_DIVISOR = "an integer is divided by zero"
 NAN_QUANTIZED = "a NaN cannot be quantized; keep NaN out of the values"
 
-# The names of the rows, for the type checker. It refuses a row that is missing here, and a test a name that has no row.
+# The names of the rows. The type checker refuses a row that is missing here, and a test finds a name without a row.
 Operation = Literal[
     "add", "sub", "mul", "div", "floor_div", "mod", "fmod", "pow", "neg", "abs", "sign", "min", "max", "floor", "ceil",
     "round", "round_to_half", "round_off_bits", "float_to_bits", "bits_to_float",
@@ -29,7 +29,7 @@ _OnArrays = Callable[..., Any]
 
 
 class Row(NamedTuple):
-    """GLSL is a scalar expression over `{0}`, `{1}`, ... and the helpers of shaders/math.glsl."""
+    """One element-wise operator. Its GLSL is a scalar expression over `{0}`, `{1}`, ... and shaders/math.glsl."""
 
     numpy: _OnArrays
     floats: str | None = None
@@ -84,7 +84,7 @@ def _exact(function: Callable[[float], float]) -> Callable[[np.ndarray], np.ndar
 
 
 def _round_off_bits(x: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """A float32 without the last `count` bits of its mantissa: the nearest, ties to even. Not for NaN."""
+    """Round the last `count` bits of a float32's mantissa away, to the nearest with ties to even. Not for NaN."""
     bits = x.view(np.int32)
     dropped = count.astype(np.int32)
     is_odd = (bits >> dropped) & 1
@@ -189,5 +189,5 @@ _BY_NAME: dict[str, Operation] = {operation: operation for operation in ELEMENTW
 
 
 def operation_named(name: str) -> Operation:
-    """For a file format's operator that is a row under the same name, in any case."""
+    """Return the row's name for a file format's operator that has the same name, in upper or lower case."""
     return _BY_NAME[name.lower()]

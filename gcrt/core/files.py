@@ -14,7 +14,7 @@ from .errors import InvalidArgumentError, require
 
 
 def read_arrays(path: str | Path) -> np.ndarray | dict[str, np.ndarray]:
-    """A .npy file's array, or a .npz file's arrays without its other members. Nothing is unpickled."""
+    """Return a .npy file's array, or a .npz file's arrays without its other members. Nothing is unpickled."""
     try:
         with open(path, "rb") as file:
             data = np.load(file, allow_pickle=False)
@@ -37,7 +37,7 @@ def refuse_overwrite(output: str | Path, sources: Sequence[str | Path]) -> None:
 
 @contextmanager
 def write_whole(path: str | Path) -> Iterator[BinaryIO]:
-    """A file that takes `path`'s place only once it is complete."""
+    """Open a file for writing, which takes `path`'s place only once it is complete."""
     target = Path(os.path.realpath(path))
     require(os.path.isfile(target) or not os.path.exists(target), f"cannot write {path}: it is not a regular file")
     draft = target.with_name(f".gcrt-{secrets.token_hex(6)}.part")
@@ -57,7 +57,7 @@ def write_whole(path: str | Path) -> Iterator[BinaryIO]:
 
 
 def write_arrays(path: str | Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """A .npz file. `numpy.savez` would take the names "file" and "allow_pickle" for its own arguments."""
+    """Write a .npz file. `numpy.savez` would take the names "file" and "allow_pickle" for its own arguments."""
     with write_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

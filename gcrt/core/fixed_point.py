@@ -101,7 +101,10 @@ def rounded_mean(total: Formula, count: Formula | int) -> Formula:
 
 @dataclass(frozen=True)
 class Encoding:
-    """The integer q of type `dtype` stands for `(q - zero) * scale`. Results are held within `bounds`, if given."""
+    """What a tensor's codes mean: the integer q of type `dtype` stands for `(q - zero) * scale`.
+
+    Results are held within `bounds`, if those are given.
+    """
 
     scale: float
     zero: int
@@ -113,7 +116,7 @@ class Encoding:
         require(abs(self.zero) <= 1 << 16, f"the zero point {self.zero} is far outside the range of {self.dtype}")
 
     def clipped(self, low: float, high: float) -> "Encoding":
-        """With the bounds of an activation that clips real values; either may be infinite."""
+        """Return this encoding with the bounds of an activation that clips real values. Either may be infinite."""
         ends = self.quantize(Formula.input()).evaluate(np.array([low, high], F32))
         return replace(self, bounds=(int(ends[0]), int(ends[1])))
 
@@ -130,12 +133,12 @@ class Encoding:
         return saturate(steps, self.zero, self.dtype, self.bounds)
 
     def requantize(self, total: Formula, scale: float) -> Formula:
-        """From an int32 that stands for `total * scale`."""
+        """Return the codes of an int32 that stands for `total * scale`."""
         return self.saturate(rescale(total, scale / self.scale))
 
 
 def aligned(a: Formula, first: Encoding, b: Formula, second: Encoding, bits: int) -> tuple[Formula, Formula, float]:
-    """Two quantized values as int32s on one scale, with `bits` more of precision; and that scale."""
+    """Return two quantized values as int32s on one scale, with `bits` more of precision, and then that scale."""
     scale = 2 * max(first.scale, second.scale)
     a = rescale(first.centered(a) * (1 << bits), first.scale / scale)
     b = rescale(second.centered(b) * (1 << bits), second.scale / scale)

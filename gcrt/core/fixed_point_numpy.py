@@ -35,7 +35,7 @@ def rescale_once(x: np.ndarray, multiplier: np.ndarray, shift: np.ndarray) -> np
 
 
 def whole_steps(x: np.ndarray, rounding: np.ndarray | int) -> np.ndarray:
-    """`rounding` is an index into `fixed_point.Rounding`: 0 for "even", 1 for "away" and 2 for "zero"."""
+    """Round floats to whole numbers. `rounding` is 0 for "even", 1 for "away" and 2 for "zero", as in `Rounding`."""
     x = np.clip(np.nan_to_num(x.astype(np.float64)), -_LARGEST_WHOLE, _LARGEST_WHOLE)
     nudge = np.where(rounding == 1, 0.5, 0.0)
     return np.where(rounding == 0, np.rint(x), np.trunc(x + np.copysign(nudge, x)))

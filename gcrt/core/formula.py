@@ -100,7 +100,7 @@ class Formula:
 
     @property
     def row(self) -> Row:
-        """Of a term that has arguments, and is no cast."""
+        """The operator of a term that has arguments and is no cast."""
         return ELEMENTWISE[cast(Operation, self.op)]
 
     @property
@@ -108,7 +108,7 @@ class Formula:
         return any(term.op == "size" for term in self.terms())
 
     def faults(self) -> list[str]:
-        """What can go wrong on the GPU. A kernel with such a formula needs a binding for the fault word."""
+        """Return the messages of what can go wrong on the GPU. A kernel with any needs a binding for the fault word."""
         faults = [fault for term in self.terms() if term.args for fault in term._own_faults()]
         return list(dict.fromkeys(faults))
 
@@ -156,5 +156,5 @@ class Formula:
 
 
 def widened(x: Formula) -> Formula:
-    """As float32, unless it is a wider float. Constants and steps in between would lose digits as halves."""
+    """Return `x` as float32, unless it is a wider float. Constants and steps in between would lose digits as halves."""
     return x if x.dtype.kind == "f" and x.dtype != F16 else x.cast(F32)

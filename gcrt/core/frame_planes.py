@@ -25,12 +25,12 @@ class Plane(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Without the padding."""
+        """The bytes of the samples, without the padding."""
         return self.rows * self.row_bytes
 
     @property
     def end(self) -> int:
-        """The last row needs no padding."""
+        """The offset of the byte after the last sample. The last row needs no padding."""
         return self.offset + (self.rows - 1) * self.stride + self.row_bytes
 
     def rows_in(self, buffer: Any) -> np.ndarray:
@@ -49,7 +49,7 @@ class Plane(NamedTuple):
 
 
 def array_shape(format: FrameFormat, width: int, height: int) -> Shape:
-    """Of the array that holds the same frame with no padding."""
+    """Return the shape of the array that holds such a frame with no padding."""
     if format in CHANNELS:
         return height, width, CHANNELS[format]
     return (height if format == "gray" else height * 3 // 2), width
@@ -68,7 +68,11 @@ def unplaced_planes(format: FrameFormat, width: int, height: int) -> list[Plane]
 
 
 def placed(planes: Sequence[Plane], strides: Sequence[int], offsets: Sequence[int] = ()) -> list[Plane]:
-    """Of `strides` and `offsets` there may be none, the first plane's, or one for each. The rest follow as in V4L2."""
+    """Return the planes with their places in a buffer.
+
+    `strides` and `offsets` are each empty, or hold the first plane's, or one for each plane. What is left out follows
+    as in V4L2.
+    """
     for name, numbers in (("strides", strides), ("offsets", offsets)):
         if len(numbers) not in (0, 1, len(planes)):
             raise InvalidArgumentError(
@@ -90,7 +94,7 @@ def placed(planes: Sequence[Plane], strides: Sequence[int], offsets: Sequence[in
 
 
 def _following(planes: Sequence[Plane], stride: int) -> list[int]:
-    """Each plane's stride is to the first one's as its row is to the first one's."""
+    """Return each plane's stride, from the first plane's. A plane with rows half as long has half the stride."""
     divisors = [planes[0].row_bytes // plane.row_bytes for plane in planes]
     if stride % max(divisors):
         raise InvalidArgumentError(f"chroma rows have half the stride, but {stride} is odd; give each plane's stride")

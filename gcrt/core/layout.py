@@ -13,6 +13,8 @@ from .types import Shape, ceil_div
 
 
 class Axis(NamedTuple):
+    """One axis of a `Layout`, with its stride in elements."""
+
     extent: Dim
     stride: Dim
     sliced: bool = False
@@ -31,17 +33,17 @@ class Axis(NamedTuple):
         return index // 4 * self.stride + index % 4 if self.sliced else index * self.stride
 
     def plain(self) -> "Axis":
-        """The same addresses without slices, where there is one slice or the slices touch."""
+        """Return the axis as an unsliced one if its addresses allow: it has one slice, or its slices touch."""
         is_one_slice = not is_live(self.extent) and self.extent <= 4
         return Axis(self.extent, 1) if self.sliced and (is_one_slice or same(self.stride, 4)) else self
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Strides and offset in elements, as in NumPy, except that one axis may be *sliced*.
+    """A tensor's shape, strides and offset, in elements. It is as in NumPy, except that one axis may be *sliced*.
 
     A sliced axis is stored in slices of four: index i adds `i // 4 * stride + i % 4`, so four channels are one vec4.
-    Any of the numbers may vary from run to run. An axis whose extent does is never taken for one of a single element.
+    Any of the numbers may vary from run to run. An axis whose extent varies never counts as a single element.
 
     An axis that is *split* into parts has a stride for each. Only `regroup` makes one, and it cannot be cut.
     """
@@ -54,7 +56,7 @@ class Layout:
 
     @staticmethod
     def dense(shape: Sequence[Dim], sliced: int | None = None) -> "Layout":
-        """Row-major; with `sliced`, one row-major plane of vec4s per slice."""
+        """Return the row-major layout or, with a `sliced` axis, one row-major plane of vec4s for each slice."""
         strides = [0] * len(shape)
         step = 1 if sliced is None else 4
         for axis in reversed(range(len(shape))):
@@ -81,7 +83,7 @@ class Layout:
 
     @property
     def now(self) -> "Layout":
-        """In the present run."""
+        """The layout with the numbers of the present run."""
         return Layout(now(self.shape), now(self.strides), now(self.offset), self.sliced, self.parts)
 
     def is_like(self, other: "Layout") -> bool:
@@ -140,7 +142,7 @@ class Layout:
         return Layout.of(axes, self.offset)
 
     def slice(self, axis: int, start: Dim, count: Dim, step: int = 1) -> "Layout | None":
-        """`count` indices from `start`; None where that cuts through slices or parts."""
+        """Return the layout of `count` indices from `start`, or None where that cuts through slices or parts."""
         axes = self.axes()
         old = axes[axis]
         if old.parts:
@@ -155,7 +157,7 @@ class Layout:
         return Layout.of(axes, self.offset + old.at(start))
 
     def reshape(self, shape: Shape) -> "Layout | None":
-        """The same elements in row-major order under `shape`; None where strides cannot say that."""
+        """Return the layout of the same elements in row-major order under `shape`, or None if no strides give that."""
         if not self.size:
             return replace(Layout.dense(shape), offset=self.offset)
         axes = [Axis(1, 0)] * len(shape)
@@ -219,7 +221,7 @@ class Layout:
 
 
 def _take_axis(runs: list[Axis], extent: int) -> Axis | None:
-    """Remove that many elements' worth of the innermost `runs`."""
+    """Take an axis of `extent` elements off the innermost `runs`, or return None if they cannot be cut there."""
     parts: list[Axis] = []
     while extent > 1:
         run = runs.pop()

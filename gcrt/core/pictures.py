@@ -15,7 +15,11 @@ YUV_NAMES = tuple(name + suffix for name in _RED_AND_BLUE for suffix in ("", "-f
 
 
 class Yuv(NamedTuple):
-    """Both matrices are (3, 4), and multiply three bytes and a 1. Coefficients have four decimals, as ACL's do."""
+    """A colour standard.
+
+    Both matrices are (3, 4), and multiply three bytes and a 1. Their coefficients have four decimals, as ACL's do.
+    `black` is the luma of black.
+    """
 
     to_rgb: np.ndarray
     from_rgb: np.ndarray
@@ -23,7 +27,7 @@ class Yuv(NamedTuple):
 
     @staticmethod
     def named(name: str) -> "Yuv":
-        """One of YUV_NAMES. Without "-full", luma runs from 16 to 235 and chroma from 16 to 240."""
+        """Return the standard of one of YUV_NAMES. Without "-full", luma runs from 16 to 235 and chroma to 240."""
         red, blue = _RED_AND_BLUE[name.removesuffix("-full")]
         green = 1 - red - blue
         is_full = name.endswith("-full")

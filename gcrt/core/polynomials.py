@@ -57,7 +57,7 @@ def divide_coefficients(a: Polynomial, divisor: int) -> tuple[Polynomial, Polyno
 
 
 def exact_quotient(a: Polynomial, b: Polynomial) -> Polynomial | None:
-    """By long division; None if that leaves a remainder."""
+    """Return a / b by long division, or None if that leaves a remainder."""
     divisor, divisor_coefficient = _leading(b)
     quotient: Polynomial = ()
     while a:
@@ -72,7 +72,7 @@ def exact_quotient(a: Polynomial, b: Polynomial) -> Polynomial | None:
 
 
 def substitute(a: Polynomial, replacement: Callable[[int], Polynomial]) -> Polynomial:
-    """With each atom replaced."""
+    """Return `a` with each atom replaced by the polynomial that `replacement` gives for its number."""
     terms: list[tuple[Monomial, int]] = []
     for monomial, coefficient in a:
         product = constant(coefficient)
@@ -83,7 +83,10 @@ def substitute(a: Polynomial, replacement: Callable[[int], Polynomial]) -> Polyn
 
 
 def solve(a: Polynomial) -> tuple[int, Polynomial] | None:
-    """An atom, and what it equals where `a` is 0. The latest atom is preferred, as it derives from the earlier ones."""
+    """Solve a = 0 for one atom, and return its number and its value, or None.
+
+    The latest atom is preferred, as it derives from the earlier ones.
+    """
     uses = Counter(number for monomial, _ in a for number in monomial)
     for monomial, coefficient in reversed(a):
         if len(monomial) == 1 and abs(coefficient) == 1 and uses[monomial[0]] == 1:

@@ -21,7 +21,7 @@ class Move(NamedTuple):
 
 
 class Rearrangement(NamedTuple):
-    """From the shape `before`, through the `moves`, and with a last reshape to the shape `after`."""
+    """A chain that starts from the shape `before`, goes through the `moves`, and ends in a reshape to `after`."""
 
     before: Shape
     moves: tuple[Move, ...]
@@ -40,7 +40,7 @@ class Rearrangement(NamedTuple):
     def of_layout(
         self, layout: Layout, reshape: Callable[[Layout, Shape], Layout | None] = Layout.regroup
     ) -> Layout | None:
-        """None where that is no view."""
+        """Return the layout of the result, or None if the result is no view of the same memory."""
         for shape, order in self.moves:
             if (reshaped := reshape(layout, shape)) is None:
                 return None

@@ -1,4 +1,7 @@
-"""The sizes and the taps of a resized axis, in the arithmetic of onnxruntime and of LiteRT, which decides ties."""
+"""The sizes and the taps of a resized axis.
+
+They follow the arithmetic of onnxruntime and of LiteRT exactly, because it decides which pixel a tie takes.
+"""
 
 import math
 from collections.abc import Callable
@@ -34,7 +37,7 @@ def rounded_size(size: int, scale: float) -> int:
 def nearest_taps(
     coordinates: str, size: int, count: int, scale: float, start: float, end: float, rounding: str
 ) -> Taps:
-    """ONNX's Resize. `start` and `end` are those of a crop."""
+    """Return the taps of ONNX's Resize in its nearest mode. `start` and `end` are those of a crop."""
     at = _positions(coordinates, size, count, scale, start, end)
     return _cropped(sampling.nearest(_ROUNDINGS[rounding](at), size), coordinates, at, size)
 
@@ -62,7 +65,7 @@ def filtered_taps(
 
 
 def upsampling_taps(size: int, count: int, scale: float, is_nearest: bool) -> Taps:
-    """ONNX's Upsample, and its Resize before opset 11."""
+    """Return the taps of ONNX's Upsample, and of its Resize before opset 11."""
     at = _positions("asymmetric", size, count, scale)
     rounded = np.ceil(at) if scale < 1 else np.floor(at)
     return sampling.nearest(rounded, size) if is_nearest else sampling.linear(at, size)
@@ -79,7 +82,7 @@ def litert_linear(extent: int, count: int, align_corners: bool, half_pixel_cente
 
 
 def litert_fixed_point(extent: int, count: int, align_corners: bool, half_pixel_centers: bool) -> Taps:
-    """For int8, with positions and weights in 1024ths."""
+    """Return the taps of LiteRT's bilinear resize of int8, whose positions and weights are in 1024ths."""
     ends = align_corners and count > 1
     step = (1024 * (extent - ends) + (count - ends) // 2) // (count - ends)
     positions = sampling.outputs(count) * step + (step // 2 - 512) * half_pixel_centers

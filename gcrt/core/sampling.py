@@ -19,7 +19,10 @@ PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 
 
 class Taps(NamedTuple):
-    """Output i is the sum over k of `weights[i, k] * input[indices[i, k]]`. Without weights, one tap is copied."""
+    """The inputs of each output along one axis, with their weights.
+
+    Output i is the sum over k of `weights[i, k] * input[indices[i, k]]`. Without weights, one tap is copied.
+    """
 
     indices: np.ndarray
     weights: np.ndarray | None = None
@@ -46,7 +49,10 @@ class Taps(NamedTuple):
 
 
 class LiveTaps(NamedTuple):
-    """Taps for sizes that vary: `make(*arguments)`, always for so many `outputs` and as wide as the `example`."""
+    """Taps for sizes that vary, which each run gets from `make(*arguments)`.
+
+    They are always for so many `outputs`, and have as many taps each as the `example`.
+    """
 
     outputs: Dim
     make: Callable[..., Taps]
@@ -73,7 +79,7 @@ def recipe(taps: AnyTaps) -> tuple[Any, ...]:
 
 
 def joined_indices(*recipes: tuple[Any, ...]) -> np.ndarray:
-    """Those of several axes, end to end."""
+    """Return the indices of several axes' taps, end to end."""
     return np.concatenate([make(*arguments).indices.ravel() for make, *arguments in recipes])
 
 
@@ -94,22 +100,26 @@ def outputs(count: int, dtype: type = np.float64) -> np.ndarray:
 
 
 def nearest(indices: np.ndarray, size: int) -> Taps:
-    """`indices` are positions that the caller has rounded. Those past an end take the element there."""
+    """Return taps that copy the `indices`, which the caller has rounded. One past an end takes the element there."""
     return Taps(np.clip(indices, 0, int(size) - 1).astype(np.int32)[:, None])
 
 
 def picked(places: np.ndarray, size: int) -> Taps:
-    """Negative `places` count from the end."""
+    """Return taps that copy the elements at `places`, of which negative ones count from the end."""
     return nearest(places % max(size, 1), size)
 
 
 def linear(positions: np.ndarray, size: int, stretch: float = 1.0, clamp: bool = True) -> Taps:
-    """A `stretch` above 1 widens the filter against aliasing. Taps past an end repeat it, or without `clamp` drop."""
+    """Return the taps of linear interpolation at `positions`.
+
+    A `stretch` above 1 widens the filter against aliasing. Taps past an end repeat that end or, without `clamp`, are
+    dropped.
+    """
     return _filtered(positions, size, lambda d: np.maximum(1 - d, 0), 1, stretch, clamp)
 
 
 def cubic(positions: np.ndarray, size: int, stretch: float = 1.0, clamp: bool = True, a: float = -0.75) -> Taps:
-    """Keys' filter, whose slope at distance 1 is `a`."""
+    """Return the taps of Keys' cubic filter, whose slope at distance 1 is `a`. The rest is as in `linear`."""
     require(math.isfinite(a), f"the cubic coefficient is {a}; the usual values are -0.5 and -0.75")
 
     def weight(d: np.ndarray) -> np.ndarray:
@@ -131,7 +141,7 @@ def area(size: int, count: int) -> Taps:
 
 
 def padded(size: int, before: int, after: int, mode: PadMode) -> Taps:
-    """The modes are those of `numpy.pad`."""
+    """Return the taps of a padded axis. The modes are those of `numpy.pad`."""
     at = outputs(before + size + after, np.int64) - before
     if mode == "constant":
         return Taps(at.astype(np.int32)[:, None]).filled((at < 0) | (at >= size))

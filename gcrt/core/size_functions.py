@@ -27,7 +27,7 @@ def whole_log2(number: int) -> int:
 
 
 def float_steps(first: float, end: float, step: float) -> int:
-    """-1 where there is no such range, which no plan for a real one admits."""
+    """Return the length of a range of floats, or -1 if there is no such range. No plan's guards admit -1."""
     steps = (end - first) / step if step else math.nan
     return max(math.ceil(steps), 0) if math.isfinite(steps) else -1
 

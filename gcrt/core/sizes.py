@@ -23,11 +23,11 @@ _LEAST_CAPACITY = 128
 
 
 class MustBeFixed(Exception):
-    """A plan for these sizes cannot leave any of them open."""
+    """The signal that a plan for these sizes cannot leave any of them open."""
 
 
 class Live:
-    """A number that each run works out anew. If it is no `Size` it is a float, and only `derive` computes with it."""
+    """A number that each run works out anew. Unless it is a `Size`, it is a float, which only `derive` takes."""
 
     __array_ufunc__ = None  # NumPy leaves an operation to the methods here
 
@@ -44,7 +44,7 @@ class Live:
         return self._polynomial
 
     def __repr__(self) -> str:
-        """For messages. GLSL gets a uniform's name instead, from kernels/glsl/uniforms.py."""
+        """Show the hint, for messages. GLSL gets a uniform's name instead, from kernels/glsl/uniforms.py."""
         return repr(hint(self))
 
     def __format__(self, style: str) -> str:
@@ -150,7 +150,7 @@ _WHOLE: Any = (Size, int, numbers.Integral)  # the test for the last is slow, so
 
 
 def symbol(symbols: Symbols, value: float, least: float = -math.inf, name: str | None = None) -> tuple[int, Any]:
-    """A number that each run gives, and is `value` now. Returns its key in `Numbers.given` too."""
+    """Make a number that each run gives, and that is `value` now. Return its key in `Numbers.given`, and the number."""
     key = symbols.given(value, least, name)
     kind = Live if isinstance(value, float) else Size
     return key, kind(symbols, polynomials.atom(key))
@@ -172,12 +172,12 @@ def derive(function: Callable[..., float], *arguments: object, least: float = -m
 
 
 def is_written_as(number: float, text: str) -> int:
-    """Unlike `==`, it takes NaN for itself."""
+    """Return 1 if `number` prints as `text`, and else 0. Unlike `==`, this takes NaN to equal itself."""
     return int(repr(number) == text)
 
 
 def settled(value: _T) -> _T:
-    """A size that has turned out constant as an int; a tuple with each of them so."""
+    """Return `value` as an int if it is a size that has turned out constant. A tuple is settled item by item."""
     if isinstance(value, tuple):
         return cast(_T, tuple(map(settled, value)))
     if isinstance(value, Size):
@@ -192,28 +192,28 @@ def is_live(*values: object) -> bool:
 
 
 def hint(value: Any) -> Any:
-    """What a number, or a tuple of them, is while the plan is made."""
+    """Return the value that a number, or a tuple of them, has while the plan is made."""
     if isinstance(value, Live):
         return value.symbols.hints[value.polynomial]
     return tuple(map(hint, value)) if isinstance(value, tuple) else value
 
 
 def now(value: Any) -> Any:
-    """What it is in the run that is being submitted, or else in the last one."""
+    """Return the value that a number, or a tuple, has in the run that is being submitted, or else in the last one."""
     if isinstance(value, Live):
         return value.symbols.now[value.polynomial]
     return tuple(map(now, value)) if isinstance(value, tuple) else value
 
 
 def at(value: Any, sizes: Numbers) -> Any:
-    """What it is at these sizes. It may be frozen."""
+    """Return the value that a number, or a tuple, has at these `sizes`. It may be live or frozen."""
     if isinstance(value, (Live, Expression)):
         return sizes[value.polynomial]
     return tuple([at(each, sizes) for each in value]) if isinstance(value, tuple) else value
 
 
 def frozen(value: Any) -> Any:
-    """With an `Expression` for each number that varies."""
+    """Return `value` with an `Expression`, which is plain data, for each number that varies."""
     if isinstance(value, tuple):
         return tuple(map(frozen, value))
     value = settled(value)
@@ -228,7 +228,7 @@ def thawed(value: Any, symbols: Symbols) -> Any:
 
 
 def identity(value: object) -> Hashable:
-    """Alike for numbers, or tuples of them, that are the same in every run."""
+    """Return a key that is equal for numbers, or tuples of them, that are the same in every run."""
     if isinstance(value, Live):
         return value.polynomial
     return tuple(map(identity, value)) if isinstance(value, tuple) else repr(value)
@@ -243,12 +243,12 @@ def same(a: Any, b: Any) -> bool:
 
 
 def agree(a: Dim, b: Dim) -> bool:
-    """If they are equal now, they are taken to stay so. If not, they still may be in another run."""
+    """Whether two sizes are equal now. If so, a guard keeps them equal; if not, no guard keeps them apart."""
     return hint(a) == hint(b) and a == b
 
 
 def is_multiple(size: Dim, factor: int) -> bool:
-    """Whether it is in every run."""
+    """Whether `size` is a multiple of `factor` in every run."""
     if isinstance(size, Size):
         return polynomials.common_factor(size.polynomial) % factor == 0
     return size % factor == 0
@@ -259,7 +259,7 @@ def is_never_zero(size: Dim) -> bool:
 
 
 def smaller(a: Dim, b: Dim) -> Dim:
-    """`min`, which leaves no guard."""
+    """Return the smaller of two sizes. Unlike `min`, this leaves no guard."""
     if _is_never_negative(a - b):
         return b
     return a if _is_never_negative(b - a) else derive(min, a, b, least=min(_least(a), _least(b)))
@@ -272,7 +272,7 @@ def larger(a: Dim, b: Dim) -> Dim:
 
 
 def capacity(size: Dim) -> int:
-    """A bound to plan for. A size that varies gets room to grow, and a guard."""
+    """Return an upper bound to plan for. A size that varies gets room to grow, and a guard."""
     if not is_live(size):
         return int(size)
     bound: int = max(_GROWTH * hint(size), _LEAST_CAPACITY)
@@ -308,7 +308,7 @@ def _whole_bound(bound: float, rounding: Callable[[float], int]) -> Dim:
 
 
 def _combine(on_numbers: Callable[..., Dim], on_polynomials: Callable[..., Polynomial], a: Any, b: Any) -> Dim:
-    """Beside anything but a whole number, a size is fixed."""
+    """Apply an arithmetic operation to a size. If the other operand is no whole number, that fixes the size."""
     if not (isinstance(a, _WHOLE) and isinstance(b, _WHOLE)):
         return on_numbers(*[int(each) if isinstance(each, Size) else each for each in (a, b)])
     symbols = a.symbols if isinstance(a, Size) else b.symbols
@@ -328,7 +328,10 @@ def _multiply(symbols: Symbols, a: Polynomial, b: Polynomial) -> Polynomial:
 
 
 def _floor_divide(symbols: Symbols, a: Polynomial, b: Polynomial) -> Polynomial:
-    """As much as possible stays a polynomial, and an atom takes the rest."""
+    """Return a
+
+    b. As much as possible stays a polynomial, and a new atom stands for the rest.
+    """
     if symbols.is_zero(b):
         raise ZeroDivisionError("a size is divided by zero")
     varying, divisor = polynomials.split_constant(b)

@@ -66,7 +66,7 @@ class Sliding:
         return tuple((k - 1) * d + 1 for k, d in zip(self.window, self.dilation))
 
     def only_along(self, axes: Sequence[int]) -> "Sliding":
-        """Each of the other axes is left as it is."""
+        """Return a window that slides only along `axes`, and leaves each of the other axes as it is."""
 
         def kept(field: Shape, otherwise: int) -> Shape:
             return tuple(value if axis in axes else otherwise for axis, value in enumerate(field))
@@ -75,7 +75,10 @@ class Sliding:
         return Sliding(window, stride, dilation, kept(self.before, 0), kept(self.after, 0), self.ceil)
 
     def same(self, size: Shape, lower: bool = False) -> "Sliding":
-        """Padded so that the output is `ceil(size / stride)`. An odd unit goes last, or first if `lower`."""
+        """Return this window, padded so that the output is `ceil(size / stride)`.
+
+        Where the padding is odd, the extra element goes last, or first if `lower`.
+        """
         last_starts = [(ceil_div(n, stride) - 1) * stride for n, stride in zip(size, self.stride)]
         total = [larger(start + reach - n, 0) for start, reach, n in zip(last_starts, self.reach, size)]
         before = tuple((t + lower) // 2 for t in total)

@@ -8,6 +8,8 @@ from .types import ceil_div
 
 
 class Span(NamedTuple):
+    """A range of indices whose start and length may vary from run to run."""
+
     start: Dim
     length: Dim
     step: int = 1

@@ -27,9 +27,9 @@ class Atom(NamedTuple):
 
 
 class Guard(NamedTuple):
-    """The values that a polynomial may take."""
+    """The values that a polynomial may take for a plan to be right."""
 
-    node: str  # the last that narrowed them
+    node: str  # the last node that narrowed the values
     low: float = -math.inf
     high: float = math.inf
     excluded: tuple[int, ...] = ()
@@ -39,7 +39,7 @@ class Guard(NamedTuple):
 
 
 class Numbers(dict[Polynomial, Any]):
-    """What each polynomial comes to in one run. It is worked out when it is first looked up."""
+    """The value of each polynomial in one run, which is worked out when it is first looked up."""
 
     def __init__(self, atoms: Sequence[Atom], given: Given) -> None:
         self.given = given
@@ -64,7 +64,7 @@ class Numbers(dict[Polynomial, Any]):
 
 
 class SizeRules(NamedTuple):
-    """`Symbols`, once a graph has been compiled: how its sizes follow from a run's, and which it is right for."""
+    """What remains of `Symbols` in a compiled graph: how its sizes follow from a run's, and which runs it serves."""
 
     atoms: tuple[Atom, ...]
     guards: tuple[tuple[Polynomial, Guard], ...]
@@ -74,24 +74,25 @@ class SizeRules(NamedTuple):
         return Numbers(self.atoms, given)
 
     def admit(self, numbers: Numbers) -> bool:
-        """In order: a later polynomial may have no value where an earlier guard fails."""
+        """Whether every guard holds. They go in order, as a later polynomial may have no value where one fails."""
         return all(guard.admits(numbers[polynomial]) for polynomial, guard in self.guards)
 
     def fixing_nodes(self) -> list[str]:
-        """Those that hold a size to one value. An equation between two sizes does not count."""
+        """Return the nodes that hold a size to one value. An equation between two sizes does not count."""
         fixed = [(polynomial, guard) for polynomial, guard in self.guards if guard.low == guard.high]
         nodes = [guard.node for polynomial, guard in fixed if all(coefficient > 0 for _, coefficient in polynomial)]
         return list(dict.fromkeys(nodes))
 
 
 class Symbols:
-    """While a plan is made, the sizes at hand, its *hints*, answer each question about a size. That leaves a guard.
+    """The sizes that vary in a plan that is being made, with the guards on them so far.
 
-    An equation that holds also replaces one of its atoms, so that equal sizes are the same polynomial from then on.
+    The sizes at hand, the *hints*, answer each question about a size, and each answer leaves a guard. An equation that
+    holds also replaces one of its atoms, so that equal sizes are the same polynomial from then on.
     """
 
     def __init__(self) -> None:
-        self.node = ""  # that is being worked on
+        self.node = ""  # the node that is being worked on, which new guards name
         self.guards: dict[Polynomial, Guard] = {}
         self.version = 0  # counts the equations
         self._atoms: list[Atom] = []
@@ -102,7 +103,7 @@ class Symbols:
 
     @staticmethod
     def following(rules: SizeRules) -> "Symbols":
-        """For a plan, whose kernels only look their sizes up."""
+        """Return the symbols of a compiled plan, whose kernels only look their sizes up."""
         symbols = Symbols()
         symbols._atoms += rules.atoms
         symbols.hints.given.update(rules.hints)
@@ -122,14 +123,14 @@ class Symbols:
         return number
 
     def derived(self, atom: Atom) -> Polynomial:
-        """Atoms with one function and the same arguments are one."""
+        """Return the polynomial of a derived atom. Atoms with one function and the same arguments are one."""
         number = self._numbers_of.setdefault((atom.function, atom.arguments), len(self._atoms))
         if number == len(self._atoms):
             self._atoms.append(atom)
         return polynomials.atom(number)
 
     def simplest(self, polynomial: Polynomial) -> Polynomial:
-        """With all the equations so far."""
+        """Return `polynomial` with all the equations so far applied."""
         replacements = self._replacements
         while replacements and any(number in replacements for monomial, _ in polynomial for number in monomial):
             polynomial = polynomials.substitute(polynomial, lambda n: replacements.get(n, polynomials.atom(n)))
@@ -190,7 +191,7 @@ class Symbols:
 
 
 def _normalized(polynomial: Polynomial) -> tuple[Polynomial, int, int]:
-    """v, f and c with polynomial = f * v + c, where v is the same for all that differ only in f and c."""
+    """Return v, f and c with `polynomial = f * v + c`. Polynomials that differ only in f and c share their v."""
     varying, offset = polynomials.split_constant(polynomial)
     if not varying:
         return (), 1, offset

@@ -13,7 +13,7 @@ from .types import Spec, convert, storage_type
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`make(*arguments)`. The host works it out, and uploads it, whenever the sizes have changed."""
+    """The array `make(*arguments)`, which the host works out and uploads whenever the sizes have changed."""
 
     spec: Spec
     make: Callable[..., object]
@@ -21,7 +21,7 @@ class Table:
 
     @staticmethod
     def of_elements(elements: np.ndarray, dtype: np.dtype) -> "Table":
-        """From an array of objects."""
+        """Return the table of an object array, whose elements may be sizes that vary."""
         return Table(Spec(elements.shape, dtype), listed, tuple(elements.flat))
 
     @staticmethod
@@ -35,7 +35,7 @@ class Table:
 
     @property
     def key(self) -> Hashable:
-        """Alike for tables that always have the same values."""
+        """A value that is equal for tables that always have the same elements."""
         return self.make, self.spec.dtype, identity((self.spec.shape, self.arguments))
 
     def values(self, sizes: Numbers) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Element types, and the shape and type that describe an array."""
+"""Element types and shapes, with the checks and conversions of the numbers and arrays that callers pass."""
 
 import math
 import numbers
@@ -28,7 +28,7 @@ BOOL: np.dtype = np.dtype(np.bool_)
 
 
 class Spec(NamedTuple):
-    """An array without its values."""
+    """The shape and the type of an array."""
 
     shape: Shape
     dtype: np.dtype
@@ -117,7 +117,7 @@ def is_storable(dtype: np.dtype) -> bool:
 
 
 def storage_type(dtype: np.dtype) -> np.dtype:
-    """How the GPU holds `dtype`. GLSL ES has no 64-bit types: int64 narrows with a range check, and float64 too."""
+    """Return the type in which the GPU holds `dtype`. GLSL ES has no 64-bit types, so int64 and float64 narrow."""
     if dtype in (I64, F64):
         return I32 if dtype == I64 else F32
     if not is_storable(dtype):

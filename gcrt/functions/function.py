@@ -87,10 +87,15 @@ class IGCSimpleFunction:
         border_mode: BorderMode = BorderMode.REPLICATE,
         constant_border_value: float = 0,
     ) -> None:
-        """Make `run` dispatch `kernel` over `window`, by default the whole of the first output.
+        """Make `run` dispatch `kernel` over `window`, which by default is every element of the first output.
 
-        The inputs, then the outputs, are bound from slot 0 up. A `Tensor` uniform (shaders/tensor.glsl) of the same
-        name receives each one's layout. The kernel may read `border_size` elements past the edges of an input's planes.
+        The inputs, and then the outputs, are bound from binding 0 up. The shader must write only to outputs, as the
+        barriers follow from that. A `Tensor` uniform (from `tensor.glsl`) with a tensor's name receives its layout. The
+        window has at most four dimensions.
+
+        The shader may read `border_size` elements past the edges of each input's planes, and finds there what
+        `border_mode` and `constant_border_value` say. An input that is not yet allocated gets the padding for that; one
+        that has too little is copied on each run.
         """
         for name, tensor in (*inputs.items(), *outputs.items()):
             info_of(tensor, name)

@@ -1,1 +1,1 @@
-"""Contexts, limits, buffers and programs: the only room that talks to the driver."""
+"""Contexts, limits, buffers and programs: the only package that talks to the driver."""

@@ -87,7 +87,7 @@ def _lacking(name: str, *arguments: object) -> None:
 
 
 class Api:
-    """GL's functions by name. A core one that is missing is an error at once, and an extension's when it is called."""
+    """GL's functions by name. A missing core function is an error at once, and an extension's when it is called."""
 
     def __init__(self, address_of: Callable[[str], int], es: bool) -> None:
         for name, signature in _SIGNATURES.items():
@@ -126,7 +126,7 @@ class Api:
         return self.glMapBufferRange(_STORAGE_BUFFER, 0, size, access)
 
     def map_to_rewrite(self, buffer: int, size: int) -> int:
-        """Returns the address. The driver need not wait for work that reads the old contents."""
+        """Map a buffer for new contents, and return the address. The driver need not wait for work on the old ones."""
         self.glBindBuffer(_STORAGE_BUFFER, buffer)
         return self.glMapBufferRange(_STORAGE_BUFFER, 0, size, _WRITE | _INVALIDATE_BUFFER)
 
@@ -135,11 +135,11 @@ class Api:
         self.glUnmapBuffer(_STORAGE_BUFFER)
 
     def fence(self) -> int:
-        """A mark behind the commands so far."""
+        """Put a mark behind the commands so far, and return it."""
         return self.glFenceSync(_COMMANDS_COMPLETE, 0)
 
     def has_passed(self, fence: int, nanoseconds: int = 0) -> bool:
-        """Also true if the wait fails, which leaves a GL error."""
+        """Whether the GPU passes `fence` within this time. It is also true if the wait fails, with a GL error."""
         return self.glClientWaitSync(fence, _FLUSH, nanoseconds) != _TIMED_OUT
 
     def limits(self) -> Limits:
@@ -155,7 +155,7 @@ class Api:
         )
 
     def subgroup_size(self) -> int:
-        """Under KHR_shader_subgroup, which every compute shader then has. 1 if its subgroups cannot shuffle."""
+        """Return the size of a subgroup, or 1 if subgroups cannot shuffle. It needs KHR_shader_subgroup."""
         return self.integer(_SUBGROUP_SIZE) if self.integer(_SUBGROUP_FEATURES) & _SHUFFLE else 1
 
     def local_size(self, program: int) -> tuple[int, int, int]:

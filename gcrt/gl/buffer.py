@@ -27,7 +27,7 @@ def _as_bytes(data: np.ndarray) -> np.ndarray:
 
 
 class Buffer:
-    """Device memory, in whole vec4s. The GL object is released when this and every call that it gave are dropped."""
+    """Device memory, in whole vec4s. It is released once this object and every call that it gave out are dropped."""
 
     @leaves_contexts
     def __init__(self, context: Context, size: int, data: np.ndarray | None = None) -> None:
@@ -35,7 +35,7 @@ class Buffer:
             raise DeviceError(f"cannot allocate {size:,} bytes: one buffer holds at most 4 GiB")
         self.context = context
         self.is_freed = False
-        self._is_new = True  # until some work of the GPU's refers to it
+        self._is_new = True  # true until some work on the GPU refers to the buffer
         self.size = round_up(max(size, 1), 16)
         with context:
             self._gl = context.gl.buffer(reserve=self.size)
@@ -47,7 +47,7 @@ class Buffer:
 
     @leaves_contexts
     def write(self, data: np.ndarray, offset: int = 0) -> None:
-        """The work that the driver has already been given still sees the old contents."""
+        """Write `data` at this byte. The work that the driver has already been given still sees the old contents."""
         with self.context as context:
             if self._is_new or context.jobs.is_idle or not context.quirks.writes_jump_queue:
                 self.write_unused(data, offset)
@@ -85,14 +85,14 @@ class Buffer:
             context.api.unmap(self._gl.glo)
 
     def clear(self) -> None:
-        """GL does not promise that new memory is zero: it may hold another program's data."""
+        """Zero the buffer. GL does not promise that new memory is zero: it may hold another program's data."""
         zeros = np.zeros(min(self.size, 1 << 24), np.uint8)
         for offset in range(0, self.size, zeros.size):
             self.write(zeros[: self.size - offset], offset)
 
     @leaves_contexts
     def read(self, offset: int, size: int) -> np.ndarray:
-        """A new array of bytes."""
+        """Wait for the GPU, and return a range of bytes as a new array."""
         with self.context as context:
             self._check_range(offset, size)
             data = np.empty(size, np.uint8)
@@ -135,7 +135,7 @@ class Buffer:
         return owning(partial(self._bind, slot, offset, size), self)
 
     def bind_uniform_block(self, binding: int) -> None:
-        """Inside the context."""
+        """Inside the context, bind the whole buffer as a uniform block."""
         self._is_new = False
         self._gl.bind_to_uniform_block(binding)
 
@@ -159,7 +159,7 @@ class Buffer:
                 context.collect()
 
     def _write_through_window(self, data: np.ndarray, offset: int) -> None:
-        """The GPU copies the bytes in their turn. The host waits only when the window is full."""
+        """Put the bytes in mapped memory, from which the GPU copies them in turn. Wait only if that is full."""
         with self.context as context:
             self._check_range(offset, data.size)
             self._is_new = False
@@ -176,8 +176,11 @@ class Buffer:
             context.check("write a buffer")
 
     def _read_through_staging(self, offset: int, data: np.ndarray) -> None:
-        """Reading maps a buffer, and NVIDIA's driver then moves it to host memory for good, where kernels run thirty
-        times slower. So only a copy is ever mapped."""
+        """Read through a copy of the bytes.
+
+        Reading maps a buffer, and NVIDIA's driver then moves that buffer to host memory for good, where kernels run
+        thirty times slower.
+        """
         context = self.context
         for start in range(0, data.size, STAGING_BYTES):
             part = data[start : start + STAGING_BYTES]

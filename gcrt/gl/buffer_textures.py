@@ -20,14 +20,14 @@ TEXEL_FORMATS = {
 
 
 def max_texels(api: Api, es: bool, extensions: frozenset[str]) -> int:
-    """Of one buffer texture, or 0 if the device has none that can start at every multiple of 256 bytes."""
+    """Return the most texels in a buffer texture, or 0 unless one can start at every multiple of 256 bytes."""
     if ("GL_EXT_texture_buffer" if es else "GL_ARB_ES3_2_compatibility") not in extensions:
         return 0
     return api.integer(_MAX_TEXELS) if 256 % max(api.integer(_OFFSET_ALIGNMENT), 1) == 0 else 0
 
 
 def for_desktop(text: str) -> str:
-    """Desktop GL need not know the extension, which is part of ES 3.2. Lines keep their numbers."""
+    """Ask for ES 3.2 in place of the extension, which desktop GL need not know. Lines keep their numbers."""
     return text.replace(f"#version 310 es\n{EXTENSION_LINE}", "#version 320 es\n", 1)
 
 
@@ -52,7 +52,7 @@ class BufferTextures:
         api.glTexBufferRange(_TEXTURE_BUFFER, texel_format, buffer, offset, size)
 
     def detach(self, buffer: int) -> None:
-        """Before a buffer is deleted, as a texture would keep its memory."""
+        """Take a buffer out of its textures before it is deleted, as they would keep its memory."""
         for unit, attached in self._buffers.items():
             if attached == buffer:
                 self._api.glActiveTexture(_FIRST_UNIT + unit)

@@ -14,7 +14,10 @@ _ATTEMPTS = 3  # a change of the GPU's frequency may spoil one reading of a soun
 
 
 class Clock:
-    """Timer queries, for as long as they prove sound. For use inside the context."""
+    """The timer queries of a context, which are used only while their readings make sense.
+
+    Use it inside the context.
+    """
 
     def __init__(self, api: Api, es: bool, extensions: frozenset[str]) -> None:
         self._api = api
@@ -33,7 +36,7 @@ class Clock:
         readings: list[np.ndarray] = []
         failures = 0
         while self.is_trusted and len(readings) < rounds:
-            self._was_disjoint()  # to ask is to clear it
+            self._was_disjoint()  # asking clears the flag
             intervals = np.diff(np.array(self._read(actions, wait), np.uint64).view(np.int64))
             if self._was_disjoint() or (intervals < 0).any():
                 failures += 1
@@ -47,7 +50,7 @@ class Clock:
         return medians if self.is_trusted else None
 
     def _read(self, actions: Actions, wait: Callable[[], None]) -> list[int]:
-        """The time before the first action and after each. The GPU has finished before the queries are deleted."""
+        """Return the time before the first action and after each. The GPU finishes before the queries are deleted."""
         api = self._api
         queries = (c_uint * (len(actions) + 1))()
         api.glGenQueries(len(queries), queries)

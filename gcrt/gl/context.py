@@ -43,9 +43,11 @@ _SHORT_WAIT = 5_000_000
 
 
 class _Thread(threading.local):
+    """One thread's current context, and the calls that undo its entries into contexts."""
+
     def __init__(self) -> None:
         self.context: Context | None = None  # the one that is current
-        self.undo: Undo = []  # of every entry so far, each begun by None
+        self.undo: Undo = []  # each entry adds None, and then the calls that undo it
 
 
 _thread = _Thread()
@@ -54,13 +56,16 @@ _T = TypeVar("_T")
 
 
 def owning(call: "partial[_T]", owner: object) -> "partial[_T]":
-    """`call`, which now keeps `owner` alive at no cost when it is made. ModernGL's methods keep only a GL name."""
+    """Return `call`, which now keeps `owner` alive at no cost per call. ModernGL's methods keep only a GL name."""
     call.owner = owner  # type: ignore[attr-defined]
     return call
 
 
 def _undo_down_to(depth: int) -> None:
-    """Each call is made exactly once, wherever Ctrl-C strikes: it runs no Python code, so it is never cut short."""
+    """Make the thread's undo calls, last first, until `depth` are left.
+
+    Each is made exactly once, wherever Ctrl-C strikes: it runs no Python code, so it is never cut short.
+    """
     undo = _thread.undo
     while len(undo) > depth:
         call = undo[-1]
@@ -72,10 +77,10 @@ def _undo_down_to(depth: int) -> None:
 
 
 def leaves_contexts(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """For a function with `with context:` in it that users' code can call.
+    """Decorate a function that has `with context:` in it, and that users' code can call.
 
-    Ctrl-C can strike `Context.__exit__` itself, even before its first line, and would then lock other threads out.
-    This finishes what that left undone.
+    Ctrl-C can strike `Context.__exit__` itself, even before its first line, which would lock other threads out. The
+    decorator then finishes leaving the context.
     """
 
     @wraps(function)
@@ -105,7 +110,7 @@ def _describe(api: Api, es: bool, forced: Family | None) -> Device:
 
 
 def _wrap(native: NativeContext) -> "moderngl.Context":
-    """ModernGL makes each new context the process's default, but that belongs to the host program."""
+    """Return a ModernGL context, without letting it become the process's default, which is the host program's."""
     import moderngl
 
     store: Any = moderngl._store  # type: ignore[attr-defined]
@@ -117,9 +122,11 @@ def _wrap(native: NativeContext) -> "moderngl.Context":
 
 
 class Context:
-    """GL calls are legal only inside `with context:`, which locks out other threads and restores the host's context.
+    """A GL context with its device, and the owner of its buffers, programs and textures.
 
-    Nothing stays current in between: a context that is bound to one thread cannot be taken over by another.
+    GL calls are legal only inside `with context:`, which locks other threads out, and on leaving restores the host
+    program's context. Nothing stays current in between, as a context that is bound to one thread cannot be taken over
+    by another.
     """
 
     def __init__(
@@ -166,12 +173,12 @@ class Context:
 
     @cached_property
     def staging(self) -> "moderngl.Buffer":
-        """What `Buffer.read` goes through, where memory is not unified. For use inside the context."""
+        """The buffer through which `Buffer.read` goes where memory is not unified. Use it inside the context."""
         return self.gl.buffer(reserve=STAGING_BYTES)
 
     @cached_property
     def upload_window(self) -> tuple["moderngl.Buffer", int]:
-        """What uploads go through when the GPU copies them, and its address on the host. For use inside the context."""
+        """The mapped buffer from which the GPU copies uploads, and its address. Use it inside the context."""
         buffer = self.gl.buffer(reserve=WINDOW_BYTES)
         address = self.api.map_for_good(buffer.glo, WINDOW_BYTES)
         self.check("map memory for uploads")
@@ -179,7 +186,7 @@ class Context:
 
     @cached_property
     def clock(self) -> Clock:
-        """For use inside the context."""
+        """The GPU's clock, for use inside the context."""
         self.check("finish the earlier calls")
         return Clock(self.api, self.es, self.device.extensions)
 
@@ -260,7 +267,7 @@ class Context:
 
     @leaves_contexts
     def count(self) -> Counter[str]:
-        """Live "buffers", their "bytes", and "programs"."""
+        """Return how many "buffers" and "programs" are alive, and the "bytes" of those buffers."""
         with self:
             return self.live.copy()
 

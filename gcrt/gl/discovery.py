@@ -27,9 +27,9 @@ In a container, pass the GPU in: --device /dev/dri, or for NVIDIA --gpus all -e 
 
 
 class DeviceSearch:
-    """Opens a context on every device of the first kind that works. Arguments default to GCRT_CONTEXT and GCRT_PROFILE.
+    """A search of the machine, which opens a context on every device of the first kind of context that works.
 
-    GCRT_FAMILY gives the devices another family's kernels.
+    The arguments default to GCRT_CONTEXT and GCRT_PROFILE. GCRT_FAMILY gives the devices another family's kernels.
     """
 
     def __init__(self, kind: str | None = None, profile: str | None = None) -> None:
@@ -54,13 +54,13 @@ class DeviceSearch:
         return _has_gpu(self.contexts)
 
     def why_no_gpu(self) -> str:
-        """One indented line for each cause."""
+        """Return an indented line for each reason why no GPU opened."""
         causes = [*self._failures, *nodes.access_problems()]
         causes = causes or ["no installed driver knows the GPU; install a newer Mesa, or the vendor's EGL driver"]
         return "\n".join(f"  {printable(cause)}" for cause in dict.fromkeys(causes))
 
     def _open_kind(self, kind: str) -> list[Context]:
-        """The devices of the first source that has any. Software alone does not end the search where there is a GPU."""
+        """Open the devices of the first source that has any. If /dev shows a GPU, software does not end the search."""
         found: list[Context] = []
         for source in KINDS[kind]:
             contexts = list(self._open_source(source, kind))
@@ -89,7 +89,7 @@ def _has_gpu(contexts: list[Context]) -> bool:
 
 
 def _rank(context: Context) -> tuple[int, ...]:
-    """Hardware before software, discrete before integrated, and then by cores."""
+    """Return a key that ranks hardware above software, discrete above integrated, and then more cores above fewer."""
     device = context.device
     chip = chip_of(device.name)
     return not device.software, chip.is_discrete, device.cores, chip.cores

@@ -23,7 +23,7 @@ class ImportedPlane(NamedTuple):
 
 
 def import_plane(context: Context, fd: int, buffer_bytes: int, plane: Plane, modifier: int) -> ImportedPlane | None:
-    """For use inside the context. None if the driver does not take it."""
+    """Inside the context, import a plane as a texture, or return None if the driver refuses."""
     for texel_bytes in _texel_sizes(plane, buffer_bytes, modifier):
         width = round_up(plane.row_bytes, texel_bytes) // texel_bytes
         image = DmabufImage(fd, _FOURCC[texel_bytes], width, plane.rows, plane.offset, plane.stride, modifier)
@@ -33,7 +33,10 @@ def import_plane(context: Context, fd: int, buffer_bytes: int, plane: Plane, mod
 
 
 def _texel_sizes(plane: Plane, buffer_bytes: int, modifier: int) -> list[int]:
-    """The best first. Linear rows can be cut into any texels, and whole words need the fewest fetches and columns."""
+    """Return the texel sizes in bytes to try, the best first.
+
+    Linear rows can be cut into texels of any size, and whole words need the fewest fetches and columns.
+    """
     if modifier != LINEAR:
         return [plane.channels] if plane.channels in _FOURCC else []
     is_aligned = plane.offset % 4 == plane.stride % 4 == 0

@@ -107,6 +107,8 @@ def _remember_current(display: int | None) -> Callable[[], object]:
 
 
 class EglContext(NativeContext):
+    """A context that EGL made, of OpenGL ES or of desktop GL."""
+
     def __init__(self, display: int, handle: int, es: bool) -> None:
         self._display = display
         self._handle = handle
@@ -115,7 +117,7 @@ class EglContext(NativeContext):
         self._make_current = partial(_egl().eglMakeCurrent, display, None, None, handle)
 
     def add_surface(self, config: int) -> None:
-        """One that is never drawn to. Where the platform has no such surface, the context stays without."""
+        """Add a surface that is never drawn to. Where the platform has no such surface, the context stays without."""
         create = CFUNCTYPE(c_void_p, c_void_p, c_void_p, c_void_p)(("eglCreatePbufferSurface", _egl()))
         self._surface = surface = create(self._display, config, _attributes(*_ONE_PIXEL))
         self._make_current = partial(_egl().eglMakeCurrent, self._display, surface, surface, self._handle)
@@ -175,7 +177,7 @@ class EglContext(NativeContext):
 
 
 def _modifiers(display: int, fourcc: int) -> list[int]:
-    """Those with which the driver imports a format."""
+    """Return the modifiers with which the driver imports a format."""
     query = _extension("eglQueryDmaBufModifiersEXT", c_uint, c_void_p, c_int, c_int, c_void_p, c_void_p, c_void_p)
     modifiers, count = (c_uint64 * 256)(), c_int()
     query(display, fourcc, len(modifiers), modifiers, None, byref(count))
@@ -254,7 +256,7 @@ def _create_es(display: int, config: int) -> EglContext:
 
 
 def _is_powervr(context: EglContext) -> bool:
-    """Only GL tells: EGL's vendor may be Android or Mesa."""
+    """Whether the GPU is a PowerVR. Only GL can tell, as EGL's vendor may be Android or Mesa."""
     undo: Undo = []
     try:
         context.bind(undo)
@@ -304,7 +306,7 @@ def es_surfaceless() -> Iterator[Opener]:
 
 
 def es_gbm() -> Iterator[Opener]:
-    """Arm's own driver has only this and the default display."""
+    """Offer a GBM display on each DRM node. Arm's own driver has only those and the default display."""
     for node in drm_nodes():
         yield f"GBM on {node}", partial(_open_gbm, node)
 

@@ -14,27 +14,27 @@ class Family:
 
     name: str
     renderers: str  # a regular expression, found anywhere in GL_RENDERER whatever the case
-    registers: int = 59  # of 32 bits, that a kernel can plan on for one invocation before the compiler spills
+    registers: int = 59  # how many 32-bit registers an invocation can use before the compiler spills
     lean_registers: int = 48  # the same for a loop of nothing but loads and products
     spills_if_unrolled: bool = True  # whether its compiler starts all of a loop's loads at once, with no room for them
     loads_in_flight: int = 2  # the most vectors that a kernel loads from separate places before it uses one
     spare_sums: int = 1  # vectors for which a product has registers left, to add up a long sum in blocks
-    largest_group: int = 256  # invocations; they share a core's registers, so in a larger group each would have fewer
-    roomy_group: int = 1024  # invocations, beyond which its compiler leaves each only half of `registers`
-    cost_model: Literal["loads", "cycles", "seconds"] = "loads"  # in which a product's tiles are priced
-    weights_cost: int = 4  # of loading a 4x4 block that a whole group shares, in loads of one vector each
+    largest_group: int = 256  # the most invocations in a group; in a larger one, each would have fewer registers
+    roomy_group: int = 1024  # in a group of more invocations, each gets only half of `registers`
+    cost_model: Literal["loads", "cycles", "seconds"] = "loads"  # the unit of a tile's price
+    weights_cost: int = 4  # how many vector loads it costs to load a 4x4 block that a whole group shares
     branches_freely: bool = True  # whether a loop that only some invocations enter is as quick as any other
-    smallest_group: int = 64  # invocations, that leave none of a core's lanes idle
+    smallest_group: int = 64  # the fewest invocations that leave none of a core's lanes idle
     slow_integers: bool = True  # whether it is quicker to convert bytes and multiply them as floats
     pairs_halves: bool = False  # whether `mediump` products run two at a time, and overflow to infinity
-    shared_memory: bool = False  # whether that is on the chip; elsewhere it is ordinary memory under another name
+    shared_memory: bool = False  # whether `shared` memory is on the chip, and not ordinary memory
     reuses_shared_memory: bool = False  # where it is not on the chip: whether the driver allocates it only once
     unified_memory: bool = False  # whether kernels reach memory that the host has mapped as fast as any other
     textures_from: int | None = None  # the operations and bytes from which a launch reads through buffer textures
     work_budget: int = 1 << 27  # operations and bytes in one job: a quarter of a 500 ms watchdog, at 1 GFLOP/s
-    cores: int = 2  # in a small member
-    core_invocations: int = 512  # that it takes to fill one core
-    core_registers: int = 0  # that one group can count on, to keep weights in from step to step
+    cores: int = 2  # how many cores a small GPU of the family has
+    core_invocations: int = 512  # how many invocations it takes to fill one core
+    core_registers: int = 0  # how many registers one group can count on, to keep weights from step to step
     core_cache: int = 0  # bytes that a core can read again and again without going further
     runs_in_turn: bool = False  # whether a group's invocations take turns, so that more of them finish no sooner
     regular_subgroups: bool = False  # whether a subgroup is known to be a run of invocations, of the reported size
@@ -94,7 +94,7 @@ ADRENO = Family(
     textures_from=0,  # its compiler splits the storage load of a vector into four
     work_budget=1 << 29,
 )
-# OpenGL on top of another interface. The name tells of the chip, but the compiler, memory and watchdog are others'.
+# OpenGL on top of another interface. The renderer names the chip, but the compiler, memory and watchdog differ.
 _LAYERED = Family("layered", r"\b(D3D12|zink|virgl|ANGLE|SVGA3D)\b")
 
 _INTEL = Family(
@@ -174,7 +174,10 @@ FAMILIES = {
 
 
 def family_of(renderer: str, vendor: str | None = None) -> Family:
-    """By GL_RENDERER, or failing that by GL_VENDOR. With no `vendor`, the driver is taken for the chip's maker's."""
+    """Return the family that GL_RENDERER names, or failing that GL_VENDOR.
+
+    Without a `vendor`, the driver is taken to be the chip maker's own.
+    """
     family = _matches(renderer)[0]
     if vendor is None:
         return family

@@ -9,7 +9,7 @@ _PATIENCE = 100_000_000  # nanoseconds at a time, so that Ctrl-C gets through
 
 
 class Fence:
-    """For use inside the context."""
+    """A mark behind the work that has been submitted so far. Make it and use it inside the context."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -21,7 +21,7 @@ class Fence:
         return self._context.api.has_passed(self._sync)
 
     def wait(self) -> None:
-        """Block, with the GIL released."""
+        """Block, with the GIL released, until the GPU has passed the mark."""
         while not self._context.api.has_passed(self._sync, _PATIENCE):
             pass
         self._context.check("finish the GPU's work")

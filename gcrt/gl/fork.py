@@ -9,7 +9,7 @@ _driver_pid: int | None = None  # the process that first used the driver
 
 
 def claim_driver() -> None:
-    """A forked child hangs in the driver as soon as it touches it, so refuse first."""
+    """Note that this process uses the driver. Raise in a forked child, which would hang as soon as it did."""
     global _driver_pid
     if _driver_pid is None:
         _driver_pid = os.getpid()
@@ -23,7 +23,7 @@ def claim_driver() -> None:
 
 
 def _skip_driver_teardown() -> None:
-    """NVIDIA's exit handlers would free the parent's GPU resources. Leave ahead of them, once files are flushed."""
+    """Have a child flush its files and exit before NVIDIA's exit handlers free the parent's GPU resources."""
     libc = CDLL(None)
     if hasattr(libc, "on_exit"):  # glibc, which that driver needs
         libc.on_exit(libc._exit, None)

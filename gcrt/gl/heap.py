@@ -6,12 +6,12 @@ from functools import cache
 
 
 def return_freed_memory() -> None:
-    """glibc keeps freed blocks of up to 32 MiB for itself, and a board's GPU needs that same memory."""
+    """Give freed memory back to the system. glibc keeps blocks of up to 32 MiB, which a board's GPU may need."""
     if trim := _malloc_trim():
         trim(0)
 
 
 @cache
 def _malloc_trim() -> Callable[[int], int] | None:
-    """glibc's; other libraries keep no large blocks. Not looked up on import, which must work on Windows too."""
+    """Return glibc's malloc_trim, or None. It is not looked up on import, which must work on Windows too."""
     return getattr(CDLL(None), "malloc_trim", None)

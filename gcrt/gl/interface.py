@@ -58,19 +58,23 @@ _OTHER_OPAQUE = {  # samplers and images of other shapes, external samplers and 
 
 
 class BlockMember(NamedTuple):
+    """A member of a uniform block."""
+
     name: str
     code: str  # of its scalars, for `struct`
     offsets: list[int]  # of each scalar in the block, matrices by column
 
 
 class UniformBlock(NamedTuple):
+    """A uniform block of a program, with its size in bytes."""
+
     name: str
     binding: int
     size: int
     members: list[BlockMember]
 
     def pack(self, values: Mapping[str, Any]) -> np.ndarray:
-        """The block's bytes."""
+        """Return the block's bytes, with these values for its members."""
         data = bytearray(self.size)
         for name, code, offsets in self.members:
             require(name in values, f"the uniform block's member {name!r} has no value; set it like a uniform")
@@ -92,8 +96,13 @@ class Unit(NamedTuple):
 
 
 class ProgramInterface:
+    """The blocks, images and textures of a linked program, as the driver reports them.
+
+    Make it and query it inside the context. Each uniform block and texture gets a binding of its own; ES fixes those of
+    images.
+    """
+
     def __init__(self, api: Api, program: int) -> None:
-        """Inside the context. Each uniform block and texture gets a binding of its own; ES fixes those of images."""
         self._api = api
         self._program = program
         self.blocks: list[UniformBlock] = []
@@ -110,11 +119,11 @@ class ProgramInterface:
         self.members = frozenset(member.name for block in self.blocks for member in block.members)
 
     def storage_bindings(self) -> list[int]:
-        """The binding of each storage block that the program uses. Inside the context."""
+        """Return the binding of each storage block that the program uses."""
         return [self._properties(_STORAGE_BLOCK, index, _BINDING)[0] for index in range(self._count(_STORAGE_BLOCK))]
 
     def storage_blocks(self) -> list[StorageBlock]:
-        """Those that the program uses, with their layouts. Inside the context."""
+        """Return the storage blocks that the program uses, with their layouts."""
         names = [self._name(_STORAGE_BLOCK, index).partition("[")[0] for index in range(self._count(_STORAGE_BLOCK))]
         fields: dict[str, list[Field]] = {name: [] for name in names}  # an array of blocks shares them
         unknown = set()
@@ -130,7 +139,7 @@ class ProgramInterface:
         ]
 
     def uniform_arrays(self) -> frozenset[str]:
-        """Inside the context."""
+        """Return the names of the uniforms that are arrays."""
         names = (self._name(_UNIFORM, index) for index in range(self._count(_UNIFORM)))
         return frozenset(name.removesuffix("[0]") for name in names if name.endswith("[0]"))
 

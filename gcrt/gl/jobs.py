@@ -1,4 +1,4 @@
-"""Jobs: what a driver hands to the kernel in one piece, and what the kernel's watchdog times."""
+"""Jobs: the work that a driver hands to the operating system in one piece, and that a watchdog times."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,7 +7,7 @@ from .native import NativeContext
 
 
 class Jobs:
-    """The count of the work in a context's open job, which may span many recordings. For use inside the context."""
+    """The count of the work in a context's open job, which may span many recordings. Use it inside the context."""
 
     def __init__(self, api: Api, native: NativeContext, merges_flushes: bool) -> None:
         self.flush_ends_job = not merges_flushes
@@ -22,9 +22,9 @@ class Jobs:
         return self._api.glFlush if self.flush_ends_job else self._force_submit
 
     def admit(self, works: Sequence[int], budget: int) -> None:
-        """Before calls that do these `works`, with the end of a job between each two.
+        """Count the work of the calls that come next, which end a job between each two of `works`.
 
-        The first joins the open job if it fits, and the last stays open.
+        The first amount joins the open job if it fits the `budget`, and the last one's job stays open.
         """
         self.is_idle = False
         if self._work and self._work + works[0] > budget:
@@ -39,12 +39,12 @@ class Jobs:
             self._work = 0
 
     def note_idle(self) -> None:
-        """The GPU has finished."""
+        """Note that the GPU has finished all its work."""
         self.is_idle = True
         self._work = 0
 
     def _force_submit(self) -> None:
-        """freedreno holds work back until somebody waits for it, or asks for a fence that the kernel knows."""
+        """End a job on freedreno, which holds work back until somebody waits for it or asks for a native fence."""
         if self._native.make_kernel_fence():
             self._api.glFlush()
         else:

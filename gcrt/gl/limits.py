@@ -12,7 +12,7 @@ LOOP_CAP = 65535  # llvmpipe before Mesa 25 silently stops looping after this ma
 
 @dataclass(frozen=True)
 class Limits:
-    """The defaults are what OpenGL ES 3.1 guarantees."""
+    """The limits of a device or a profile. The defaults are what OpenGL ES 3.1 guarantees."""
 
     invocations: int = 128  # per work group
     group_size: tuple[int, int, int] = (128, 128, 64)
@@ -65,7 +65,7 @@ class Pick(NamedTuple):
 
 @dataclass(frozen=True)
 class Device:
-    """Everything that kernels are built from. Plain data, so kernels can be built with no GPU at hand."""
+    """All the facts about a device from which kernels are built. It is plain data, so that needs no GPU."""
 
     name: str = "OpenGL ES 3.1 minimum"
     version: str = ""

@@ -36,10 +36,10 @@ def may_be_cut(context: Context, text: str) -> bool:
 
 
 def fault_slot(context: Context) -> int:
-    """Inside the context. The driver's last binding, which is far beyond those that shaders use."""
+    """Inside the context, return the driver's last storage binding, which is far beyond those that shaders use."""
     return context.api.integer(_STORAGE_BINDINGS) - 1
 
 
 def with_loop_check(text: str, slot: int) -> str:
-    """Its lines keep their numbers."""
+    """Return the shader with a last loop that reports a cut at `slot`. Its lines keep their numbers."""
     return _MAIN.sub("gcrt_looping", text) + _CHECKING_MAIN.format(slot=slot)

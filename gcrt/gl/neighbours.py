@@ -26,7 +26,7 @@ class _OwnSymbolsFirst:
 
 
 def shield_later_imports() -> None:
-    """Call once a driver is loaded."""
+    """Install the import hook if it is needed. Call this once a driver is loaded."""
     llvm_is_global = hasattr(CDLL(None), "LLVMContextCreate")
     if llvm_is_global and hasattr(os, "RTLD_DEEPBIND") and _OwnSymbolsFirst not in sys.meta_path:
         sys.meta_path.insert(0, _OwnSymbolsFirst)

@@ -13,12 +13,12 @@ _VENDORS_NODES = ("mali0", "kgsl-3d0", "nvidiactl", "dxg")  # of Arm's, Qualcomm
 
 
 def drm_nodes() -> list[Path]:
-    """Render nodes first. With Arm's own driver, GBM runs on the display's card."""
+    """Return the DRM nodes, render nodes first. With Arm's own driver, GBM runs on the display's card."""
     return [*sorted(DEVICES.glob("dri/renderD*")), *sorted(DEVICES.glob("dri/card*"))]
 
 
 def gpu_nodes() -> list[Path]:
-    """Each is the sign of a GPU, whether or not its driver opens."""
+    """Return the files that show that there is a GPU, whether or not its driver opens."""
     vendors = [DEVICES / name for name in _VENDORS_NODES]
     return [*sorted(DEVICES.glob("dri/renderD*")), *filter(os.path.exists, vendors)]
 
@@ -37,7 +37,7 @@ def access_problems() -> list[str]:
 
 @cache
 def gbm_device(node: Path) -> int:
-    """It stays open for the life of the process, as EGL's display for it does."""
+    """Open a GBM device on `node`. It stays open for the life of the process, as its EGL display does."""
     create = load_library("libgbm.so.1").gbm_create_device
     create.restype = c_void_p
     try:

@@ -26,6 +26,8 @@ def _osmesa() -> Any:
 
 
 class OsMesaContext(NativeContext):
+    """An OpenGL 4.3 context on OSMesa."""
+
     es = False
 
     def __init__(self) -> None:

@@ -1,8 +1,8 @@
 """Compiling many shaders on the driver's threads. ModernGL compiles one at a time, but then finds each cached.
 
-NVIDIA shares out only the front half of the work. The other half holds one lock for the process, whatever the context.
-Other processes cannot take it on: a program's binary holds only the front half, and this process would not see what
-they add to the driver's cache.
+NVIDIA's driver shares only its compiler's front end among threads. The back end holds one lock for the process,
+whatever the context. Other processes cannot help: a program's binary holds only the front end's result, and this
+process would not see what they add to the driver's cache.
 """
 
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from .context import Context
 from .receipts import with_receipt
 
 _COMPUTE_SHADER, _LINK_STATUS = 0x91B9, 0x8B82
-_THREADS = 4  # enough to keep the back half busy; each holds on to its memory
+_THREADS = 4  # enough to keep the back end busy; each holds on to its memory
 
 
 def can_precompile(context: Context) -> bool:
@@ -21,7 +21,7 @@ def can_precompile(context: Context) -> bool:
 
 
 def precompile(context: Context, texts: Iterable[str]) -> None:
-    """Inside the context. A shader that does not compile is left for `Program` to report."""
+    """Inside the context, fill the driver's cache. A shader that does not compile is left for `Program` to report."""
     api = context.api
     api.glMaxShaderCompilerThreadsKHR(_THREADS)
     with ExitStack() as cleanup:

@@ -1,4 +1,4 @@
-"""`debugPrintfEXT` is for the validator's checked run. No GL driver knows it."""
+"""Removes `debugPrintfEXT` from a shader. Only the validator's checked run prints; no GL driver knows it."""
 
 import re
 

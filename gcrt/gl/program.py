@@ -21,8 +21,10 @@ from .storage_blocks import StorageBlock
 
 
 class Program:
+    """A compiled compute shader, with its uniforms and bindings."""
+
     def __init__(self, context: Context, text: str, checks_loops: bool = False) -> None:
-        """A `ShaderError` carries the driver's log, and its first line number in `text`.
+        """Compile `text`, or raise a `ShaderError` with the driver's log and its first line number.
 
         With `checks_loops`, a shader whose loops the driver may cut short needs a fault word at `loop_fault_slot`.
         """
@@ -54,7 +56,7 @@ class Program:
 
     @property
     def number(self) -> int:
-        """Positive, and unlike that of any other live program of the context."""
+        """A positive number that no other live program of the context has."""
         return int(self._gl.glo)
 
     def blocks_at(self, slot: int) -> list[StorageBlock]:
@@ -85,7 +87,7 @@ class Program:
         return call
 
     def _as_taken(self, name: str, value: Any) -> Any:
-        """ModernGL takes a matrix as one row, column after column, and of an array only what the shader uses."""
+        """Return `value` as ModernGL takes it: a matrix as one row by column, and of an array only the used part."""
         uniform = self._gl[name]
         used, scalars = uniform.array_length, uniform.dimension
         is_one_item = not isinstance(value, tuple | list) or (len(value) == scalars > 1 and np.isscalar(value[0]))
@@ -98,19 +100,19 @@ class Program:
         return taken.tolist() if used > 1 else taken.tolist()[0]
 
     def _declared_length(self, name: str) -> float:
-        """GL tells only how much of an array is in use. Where the text does not show a number, any will do."""
+        """Return an array's length from the text, as GL tells only the used part. It is infinite if not shown."""
         if name not in self._uniform_arrays:
             return 1
         lengths = re.findall(rf"^[ \t]*uniform\b[\w \t]*\b{re.escape(name)}\s*\[\s*(\w+)", self._text, re.MULTILINE)
         return max(map(int, lengths)) if lengths and all(map(str.isdigit, lengths)) else math.inf
 
     def writer(self, name: str) -> Callable[[bytes], None]:
-        """What sets an active uniform from its bytes, for use inside the context."""
+        """Return the function that sets an active uniform from its bytes, for use inside the context."""
         write: Callable[[bytes], None] = self._gl[name].write
         return write
 
     def require_complete(self, slots: Collection[int], uniforms: Collection[str]) -> None:
-        """A block or uniform that a kernel leaves out would keep what the previous kernel put there."""
+        """Raise if a kernel leaves out a block or a uniform, which would keep the previous kernel's value."""
         if len(self.bindings) > (limit := self.context.device.limits.blocks):
             raise UnsupportedError(f"the shader uses {len(self.bindings)} storage blocks; the device has {limit}")
         unbound = set(self.bindings).difference(slots)
@@ -138,24 +140,24 @@ class Program:
 
     @property
     def dispatch(self) -> Callable[[int, int, int], None]:
-        """For group counts that are known to be within the limits."""
+        """The function that dispatches groups (x, y, z), whose counts must be known to be within the limits."""
         return self._run_without_gil if self.context.device.software else self._gl.mglo.run
 
     def _run_without_gil(self, x: int, y: int, z: int) -> None:
-        """A software renderer computes inside the dispatch call, and ModernGL would hold the GIL throughout."""
+        """Dispatch on a software renderer, which computes inside the call while ModernGL would hold the GIL."""
         self.context.api.glUseProgram(self._gl.glo)
         self.context.api.glDispatchCompute(x, y, z)
 
 
 def _compile(context: Context, text: str, loop_fault_slot: int | None) -> tuple[Any, bool, int | None]:
-    """ModernGL's shader, whether it leaves a receipt, and the slot if it checks its loops."""
+    """Return ModernGL's shader, whether it leaves a receipt, and the fault word's slot if it checks its loops."""
     import moderngl
 
     if loop_fault_slot is not None:
         with suppress(moderngl.Error):
             checking = loop_cap.with_loop_check(text, loop_fault_slot)
             return context.gl.compute_shader(with_receipt(checking)), True, loop_fault_slot
-    with suppress(moderngl.Error):  # a fault is best reported of the text as it was written
+    with suppress(moderngl.Error):  # an error is reported for the text as it was written, below
         return context.gl.compute_shader(with_receipt(text)), True, None
     return context.gl.compute_shader(text), False, None
 

@@ -1,4 +1,4 @@
-"""What some drivers need beyond the specification. It follows the real driver, whichever family's kernels it gets."""
+"""What some drivers need beyond the specification. This follows the real driver, whatever GCRT_FAMILY says."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _BOUNDED_FETCH = "#define texelFetch(sampler, place, level) texelFetch(sampler, 
 
 @dataclass(frozen=True)
 class Quirks:
-    """The ways in which one driver is treated apart. The defaults are for a driver that needs none."""
+    """The workarounds for one driver. The defaults are for a driver that needs none."""
 
     merges_flushes: bool = False  # whether it holds flushed work back, and submits it as one job with what follows
     hazard_bits: int = _STORAGE_BARRIER  # of the barrier between two dispatches that share memory
@@ -35,7 +35,10 @@ def quirks_of(renderer: str, vendor: str, family: Family) -> Quirks:
 
 
 def with_bounded_fetches(text: str) -> str:
-    """A bound that no texel reaches keeps the compiler from taking a coordinate apart. Lines keep their numbers."""
+    """Give each `texelFetch` coordinate a bound that no texel reaches, so that the compiler cannot take it apart.
+
+    The lines keep their numbers.
+    """
     version = _VERSION_LINE.search(text)
     if version is None or "texelFetch" not in text:
         return text

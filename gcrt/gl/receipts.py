@@ -35,12 +35,12 @@ void main() {
 
 
 def with_receipt(text: str) -> str:
-    """A shader whose last invocation adds one to the counter. Its lines keep their numbers."""
+    """Return the shader with a `main` whose last invocation adds one to the counter. Lines keep their numbers."""
     return _MAIN.sub("gcrt_main", text) + _COUNTING_MAIN
 
 
 class Batch(Outcome):
-    """Dispatches that are counted together."""
+    """The outcome of some dispatches that are counted together, in one counter."""
 
     def __init__(self, counter: int) -> None:
         self.counter = counter
@@ -48,9 +48,10 @@ class Batch(Outcome):
 
 
 class Receipts:
-    """Batches take turns with the counters, so one can be checked while later ones run. For use inside the context.
+    """The counters of a context's dispatches, for use inside the context.
 
-    With `loss_is_reset`, the driver loses work only in a reset of the GPU, after which no result can be trusted.
+    Batches take turns with the counters, so one can be checked while later ones run. With `loss_is_reset`, the driver
+    loses work only in a reset of the GPU, after which no result can be trusted.
     """
 
     def __init__(self, gl: "moderngl.Context", api: Api, can_map_for_good: bool, loss_is_reset: bool) -> None:
@@ -60,20 +61,20 @@ class Receipts:
         self._was_reset = False
         self._buffer = gl.buffer(reserve=size, dynamic=True)
         self._address = api.map_for_good(self._buffer.glo, size) if can_map_for_good else None
-        self._counted = list(map(self._read, range(_COUNTERS)))  # at their last check; they start anywhere
-        self._closed: deque[Batch] = deque()  # and not yet checked, the oldest first
-        self._bound: int | None = None  # the counter
+        self._counted = list(map(self._read, range(_COUNTERS)))  # each at its last check; none is zeroed
+        self._closed: deque[Batch] = deque()  # batches that have ended but are not yet checked, the oldest first
+        self._bound: int | None = None  # the counter that is bound
         self.batch = Batch(0)
 
     def bind(self) -> None:
-        """Before dispatches."""
+        """Bind the present batch's counter, before dispatches."""
         batch = self.batch
         if self._bound != batch.counter:
             self._api.glBindBufferRange(_ATOMIC_COUNTER_BUFFER, 0, self._buffer.glo, batch.counter * _PITCH, _PITCH)
             self._bound = batch.counter
 
     def expect(self, dispatches: int) -> None:
-        """After them, so that Ctrl-C in between raises no false alarm."""
+        """Count dispatches after they were made, so that Ctrl-C in between raises no false alarm."""
         self.batch.dispatched += dispatches
 
     def close(self) -> Batch:
@@ -95,7 +96,10 @@ class Receipts:
             self.batch.counter = self._bound
 
     def check_all(self) -> None:
-        """The GPU has finished. Raises for the present batch; whoever closed an earlier one answers for that."""
+        """Check every batch, once the GPU has finished.
+
+        Only a failure of the present batch raises here. Whoever closed an earlier batch reports its outcome.
+        """
         present = self.close() if self.batch.dispatched else None
         if self._closed:
             self.check_up_to(self._closed[-1])

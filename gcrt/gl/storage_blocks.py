@@ -22,7 +22,7 @@ class Field(NamedTuple):
         return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)[1:]
 
     def places(self, length: int) -> np.ndarray:
-        """The offsets of its scalars in `length` elements: (length, scalars)."""
+        """Return the offsets of the field's scalars in `length` elements, as an array (length, scalars)."""
         return self.stride * np.arange(length)[:, None] + self.offsets
 
 
@@ -64,7 +64,7 @@ class StorageBlock(NamedTuple):
         return not all(field.length for field in self.fields)
 
     def size(self, length: int) -> int:
-        """Its bytes with that many elements in its open array, and with the padding of the last."""
+        """Return the block's bytes with `length` elements in its open array, the last one's padding included."""
         first = self.repeated[0]
         start = 0 if self.is_one_array else int(first.offsets[0])
         return max(self.fixed_size, start + length * first.stride)
@@ -87,7 +87,10 @@ def field_of(
     top_count: int,
     top_stride: int,
 ) -> Field | None:
-    """From GL's account of a variable, with one item's `offsets` and `shape`. None for a repeat of an earlier one."""
+    """Return the field of a variable that GL reports, or None if it repeats an earlier one.
+
+    `offsets` and `shape` are those of one item.
+    """
     path: list[str | int] = [int(step) if step.isdigit() else step for step in re.findall(r"\w+", name)]
     item = np.sort(offsets)
     if path[1:] == [0]:

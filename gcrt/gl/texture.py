@@ -29,6 +29,8 @@ _SCALARS = {
 
 
 class TexelFormat(NamedTuple):
+    """A format of texels: GL's code for it, and NumPy's type for each of its channels."""
+
     code: int
     dtype: str
     channels: int
@@ -56,6 +58,8 @@ FORMATS = {  # by layout qualifier
 
 
 class _Handle:
+    """A texture's GL name, in the form that `Context.adopt` releases."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self.name = c_uint()
@@ -66,7 +70,7 @@ class _Handle:
 
 
 class Sampled:
-    """A texture as a sampler sees it. Made inside the context, and left bound there to be given its memory."""
+    """A 2-D texture that samplers can read. It is made inside the context, and left bound to be given memory."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -78,7 +82,7 @@ class Sampled:
             context.api.glTexParameteri(_TEXTURE_2D, name, value)
 
     def bind_texture(self, unit: int) -> None:
-        """Inside the context."""
+        """Inside the context, bind the texture to a texture unit."""
         self.context.api.glActiveTexture(_FIRST_UNIT + unit)
         self.context.api.glBindTexture(_TEXTURE_2D, self._name)
 
@@ -92,9 +96,11 @@ def imported(context: Context, image: DmabufImage) -> Sampled | None:
 
 
 class Texture(Sampled):
+    """A 2-D texture with memory of its own, which can also be bound as an image and read back."""
+
     @leaves_contexts
     def __init__(self, context: Context, texels: np.ndarray, held: TexelFormat) -> None:
-        """`texels` are (height, width, channels), as `held` has them."""
+        """Upload `texels`, which are (height, width, channels) in the format `held`."""
         self.format = held
         self._height, self._width, _ = texels.shape
         size = self._width, self._height
@@ -110,12 +116,12 @@ class Texture(Sampled):
             context.check("make a texture")
 
     def bind_image(self, unit: int) -> None:
-        """Inside the context."""
+        """Inside the context, bind the texture to an image unit."""
         self.context.api.glBindImageTexture(unit, self._name, 0, 0, 0, _READ_WRITE, self.format.code)
 
     @leaves_contexts
     def read(self) -> np.ndarray:
-        """ES reads only framebuffers, and only as four 32-bit numbers or four normalised bytes."""
+        """Return the texels. ES reads only framebuffers, and only as four 32-bit numbers or four normalised bytes."""
         held, api = self.format, self.context.api
         dtype = "u1" if held == FORMATS["rgba8"] else f"{held.kind}4"
         texels = np.empty((self._height, self._width, 4), dtype)

@@ -43,7 +43,7 @@ class ProgramCache:
     def _missing_from_drivers_cache(self, kernels: Sequence[GCKernel]) -> list[str]:
         """Return the texts that are worth compiling side by side.
 
-        The shortest come first, so that a miss is found soon and the driver's own threads get work soon. The list is
+        The shortest come first, so that a miss is found soon and the driver's back end gets work soon. The list is
         empty where the driver has no cache, as in a read-only container, since each text would then be compiled twice.
         """
         kernels = sorted(kernels, key=lambda kernel: len(kernel.source.text))

@@ -136,7 +136,12 @@ class GCScheduler:
 
     @leaves_contexts
     def time(self, work: GCKernel | Windowed | Runnable | Callable[[], object], seconds: float = 0.5) -> float:
-        """Return the median seconds of one run of a kernel or a function, which is repeated for about `seconds`."""
+        """Return the median seconds of one run of `work`.
+
+        `work` is a kernel with its bindings and groups, a configured function, or a call with no arguments that runs
+        those. It is run in batches for about `seconds`, each timed by the host's clock with one wait for the GPU. The
+        first third of the batches only warm the GPU up.
+        """
         require(require_finite(seconds, "seconds") >= 0, f"seconds is {seconds!r}; it must not be negative")
         with self.context:  # other threads' work would count too
             self.sync()
