@@ -9,6 +9,7 @@ from . import quantize as quantize
 from . import testing as testing
 from . import tune as tune
 from . import validate as validate
+from .acl.activation_info import ActivationFunction, ActivationLayerInfo
 from .acl.host_quantization import (
     RoundingPolicy,
     dequantize,
@@ -26,23 +27,23 @@ from .acl.host_quantization import (
     quantize_qsymm16,
 )
 from .acl.layer_info import (
-    ActivationFunction,
-    ActivationLayerInfo,
     ConvertPolicy,
     ConvolutionMethod,
-    DimensionRoundingType,
     FullyConnectedLayerInfo,
     GEMMInfo,
     InterpolationPolicy,
     NormalizationLayerInfo,
     NormType,
+    SamplingPolicy,
+    ScaleKernelInfo,
+    WeightsInfo,
+)
+from .acl.sliding_info import (
+    DimensionRoundingType,
     PadStrideInfo,
     PoolingLayerInfo,
     PoolingType,
-    SamplingPolicy,
-    ScaleKernelInfo,
     Size2D,
-    WeightsInfo,
     scaled_dimensions,
 )
 from .acl.vision_info import (
@@ -66,113 +67,112 @@ from .acl.vision_info import (
     ThresholdType,
 )
 from .core.errors import DeviceError, ErrorCode, GCError, InvalidArgumentError, ShaderError, Status, UnsupportedError
-from .functions import (
-    GCGEMM,
+from .functions.arithmetic import (
     GCAbsoluteDifference,
     GCActivationLayer,
     GCArithmeticAddition,
     GCArithmeticSubtraction,
-    GCBatchNormalizationLayer,
-    GCConcatenateLayer,
+    GCPixelWiseMultiplication,
+)
+from .functions.concatenation import GCConcatenateLayer, GCDepthConcatenateLayer
+from .functions.convolution import (
     GCConvolutionLayer,
     GCConvolutionLayerReshapeWeights,
-    GCDepthConcatenateLayer,
     GCDepthwiseConvolutionLayer,
     GCDepthwiseConvolutionLayer3x3,
-    GCDequantizationLayer,
     GCDirectConvolutionLayer,
-    GCDropoutLayer,
+)
+from .functions.dropout import GCDropoutLayer
+from .functions.function import IGCSimpleFunction
+from .functions.matrices import GCGEMM, GCFullyConnectedLayer, GCGEMMLowpMatrixMultiplyCore
+from .functions.movement import (
     GCFillBorder,
-    GCFullyConnectedLayer,
     GCFullyConnectedLayerReshapeWeights,
     GCGEMMInterleave4x4,
-    GCGEMMLowpMatrixMultiplyCore,
     GCGEMMTranspose1xW,
-    GCNormalizationLayer,
-    GCNormalizePlanarYUVLayer,
-    GCPixelWiseMultiplication,
-    GCPoolingLayer,
-    GCQuantizationLayer,
-    GCScale,
-    GCSoftmaxLayer,
     GCTensorShift,
     GCTranspose,
-    IGCSimpleFunction,
 )
+from .functions.normalization import (
+    GCBatchNormalizationLayer,
+    GCNormalizationLayer,
+    GCNormalizePlanarYUVLayer,
+    GCSoftmaxLayer,
+)
+from .functions.pooling import GCPoolingLayer
 from .functions.ported import IGCKernel, enqueue
-from .functions.vision import (
-    GCHOG,
-    HOG,
+from .functions.quantization import GCDequantizationLayer, GCQuantizationLayer
+from .functions.scale import GCScale
+from .functions.vision.arrays import (
     Array,
     Coordinates2DArray,
     DetectionWindowArray,
-    Distribution1D,
-    GCAccumulate,
-    GCAccumulateSquared,
-    GCAccumulateWeighted,
     GCArray,
-    GCBitwiseAnd,
-    GCBitwiseNot,
-    GCBitwiseOr,
-    GCBitwiseXor,
+    GCCoordinates2DArray,
+    GCDetectionWindowArray,
+    GCKeyPointArray,
+    GCROIArray,
+    KeyPointArray,
+    ROIArray,
+)
+from .functions.vision.colour import GCChannelCombine, GCChannelExtract, GCColorConvert
+from .functions.vision.containers import (
+    GCHOG,
+    HOG,
+    Distribution1D,
+    GCDistribution1D,
+    GCLut,
+    GCMultiImage,
+    GCPyramid,
+    Lut,
+    MultiImage,
+    Pyramid,
+)
+from .functions.vision.features import GCCannyEdge, GCFastCorners, GCHarrisCorners, GCOpticalFlow
+from .functions.vision.filters import (
     GCBox3x3,
-    GCCannyEdge,
-    GCChannelCombine,
-    GCChannelExtract,
-    GCColorConvert,
     GCConvolution3x3,
     GCConvolution5x5,
     GCConvolution7x7,
     GCConvolution9x9,
     GCConvolutionRectangle,
-    GCCoordinates2DArray,
-    GCDepthConvertLayer,
     GCDerivative,
-    GCDetectionWindowArray,
     GCDilate,
-    GCDistribution1D,
-    GCEqualizeHistogram,
     GCErode,
-    GCFastCorners,
     GCGaussian3x3,
     GCGaussian5x5,
-    GCGaussianPyramidHalf,
-    GCHarrisCorners,
-    GCHistogram,
-    GCHOGDescriptor,
-    GCHOGDetector,
-    GCIntegralImage,
-    GCKeyPointArray,
-    GCLut,
-    GCMagnitude,
-    GCMeanStdDev,
     GCMedian3x3,
-    GCMinMaxLocation,
-    GCMultiImage,
     GCNonLinearFilter,
     GCNonMaximaSuppression3x3,
-    GCOpticalFlow,
-    GCPhase,
-    GCPyramid,
-    GCReductionOperation,
-    GCRemap,
-    GCReshapeLayer,
-    GCROIArray,
-    GCROIPoolingLayer,
     GCScharr3x3,
     GCSobel3x3,
     GCSobel5x5,
     GCSobel7x7,
+)
+from .functions.vision.geometry import GCGaussianPyramidHalf, GCRemap, GCWarpAffine, GCWarpPerspective
+from .functions.vision.hog import GCHOGDescriptor, GCHOGDetector
+from .functions.vision.pixels import (
+    GCAccumulate,
+    GCAccumulateSquared,
+    GCAccumulateWeighted,
+    GCBitwiseAnd,
+    GCBitwiseNot,
+    GCBitwiseOr,
+    GCBitwiseXor,
+    GCDepthConvertLayer,
+    GCMagnitude,
+    GCPhase,
     GCTableLookup,
     GCThreshold,
-    GCWarpAffine,
-    GCWarpPerspective,
-    KeyPointArray,
-    Lut,
-    MultiImage,
-    Pyramid,
-    ROIArray,
 )
+from .functions.vision.statistics import (
+    GCEqualizeHistogram,
+    GCHistogram,
+    GCIntegralImage,
+    GCMeanStdDev,
+    GCMinMaxLocation,
+)
+from .functions.vision.tensors import GCReductionOperation, GCReshapeLayer, GCROIPoolingLayer
 from .functions.window import Dimension, Window
 from .inputs.frame import Frame
 from .inputs.image_input import ImageInput
@@ -197,7 +197,8 @@ from .runtime.memory import (
 )
 from .runtime.quantization_info import QuantizationInfo, UniformQuantizationInfo
 from .runtime.scheduler import GCScheduler
-from .runtime.tensor import GCImage, GCSubTensor, GCTensor, GCTensorAllocator
+from .runtime.sub_tensor import GCSubTensor
+from .runtime.tensor import GCImage, GCTensor, GCTensorAllocator
 from .runtime.tensor_info import TensorInfo
 from .runtime.tensor_shape import Coordinates, TensorShape, ValidRegion
 from .runtime.texture import GCTexture

@@ -8,7 +8,7 @@ from ..core.errors import require
 from ..core.fixed_point import Encoding
 from ..runtime.data_types import DataType
 from ..runtime.quantization_info import QuantizationInfo
-from .layer_info import ActivationFunction, ActivationLayerInfo
+from .activation_info import ActivationFunction, ActivationLayerInfo
 
 
 def encoding_of(data_type: DataType, quantization: QuantizationInfo, name: str) -> Encoding:

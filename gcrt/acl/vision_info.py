@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..core.errors import require
 from ..core.types import Shape, require_finite, require_kind, require_whole
 from ..runtime.data_types import Format
-from .layer_info import Size2D
+from .sliding_info import Size2D
 
 SCALE_PYRAMID_HALF = 0.5
 

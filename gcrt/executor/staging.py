@@ -82,7 +82,7 @@ class Staging:
 
     def _allocate(self, size: int) -> None:
         context = self._scheduler.context
-        is_mapped = context.can_map_for_good and (self._is_shared or not self._uploads)
+        is_mapped = context.can_map_persistently and (self._is_shared or not self._uploads)
         mapped = MappedBuffer(context, size) if is_mapped else None
         self.buffer = mapped if mapped and self._is_shared else Buffer(context, size)
         self._mapped = mapped

@@ -5,8 +5,8 @@ import numbers
 from collections.abc import Collection
 from typing import Any
 
+from ..acl.activation_info import ActivationLayerInfo
 from ..acl.encodings import encoding_of
-from ..acl.layer_info import ActivationLayerInfo
 from ..core.errors import require
 from ..core.fixed_point import Encoding
 from ..core.types import Shape, convert, require_kind

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..acl.activation_info import ActivationLayerInfo
 from ..acl.encodings import after_activation
-from ..acl.layer_info import ActivationLayerInfo, ConvertPolicy
+from ..acl.layer_info import ConvertPolicy
 from ..compiler.nodes import Tensor
 from ..core.errors import require
 from ..core.types import F32, require_kind

@@ -3,7 +3,9 @@
 import math
 from dataclasses import replace
 
-from ..acl.layer_info import ActivationLayerInfo, ConvolutionMethod, PadStrideInfo, WeightsInfo
+from ..acl.activation_info import ActivationLayerInfo
+from ..acl.layer_info import ConvolutionMethod, WeightsInfo
+from ..acl.sliding_info import PadStrideInfo
 from ..compiler.nodes import Tensor
 from ..compiler.ops import Conv
 from ..core.errors import require

@@ -25,7 +25,7 @@ from ..runtime.tensor_info import TensorInfo
 from ..runtime.tensor_shape import TensorShape
 from .arguments import border_value
 from .axes import higher_axes_in_use
-from .parts import Part, cut, sign_of_launch
+from .parts import Part, cut, whole_launch_name
 from .window import Window
 
 _ASSUMED_FLOPS = 256  # for each position of a kernel that states none
@@ -138,11 +138,11 @@ class CustomKernel:
         limits = device.limits.group_count
         if not {"window_start", "window_count"} <= program.uniforms:
             return [whole]
-        if sign := sign_of_launch(whole.source):
+        if name := whole_launch_name(whole.source):
             if any(count > limit for count, limit in zip(whole.groups, limits)):
                 raise UnsupportedError(
                     f"{whole.groups} work groups exceed the device's limit of {limits}, and the launch cannot be "
-                    f"split, as the shader reads {sign}; work that out from the position which locate() gives"
+                    f"split, as the shader reads {name}; work that out from the position which locate() gives"
                 )
             return [whole]
         positions = math.prod(self._counts)

@@ -1,7 +1,8 @@
 """Normalisation by channel, by neighbourhood, and softmax."""
 
+from ..acl.activation_info import ActivationLayerInfo
 from ..acl.encodings import after_softmax
-from ..acl.layer_info import ActivationLayerInfo, NormalizationLayerInfo
+from ..acl.layer_info import NormalizationLayerInfo
 from ..core.errors import require
 from ..core.types import require_finite, require_kind
 from ..layers import elementwise, normalization

@@ -19,7 +19,7 @@ class Part(NamedTuple):
     counts: Shape
 
 
-def sign_of_launch(source: Source) -> str | None:
+def whole_launch_name(source: Source) -> str | None:
     """Return a name in the shader's own lines by which it could tell a part from the whole launch, or None."""
     header = str((builtin_folder() / "tensor.glsl").resolve())
     own_lines = (line for line, (file, _) in zip(source.code.split("\n"), source.origins) if file != header)

@@ -1,6 +1,6 @@
 """ACL's pooling function."""
 
-from ..acl.layer_info import PoolingLayerInfo
+from ..acl.sliding_info import PoolingLayerInfo
 from ..core.errors import UnsupportedError
 from ..core.types import require_kind
 from ..layers.pooling import pool

@@ -6,7 +6,7 @@ from functools import partialmethod
 
 from ..core.errors import require
 from ..core.types import round_up
-from ..runtime.tensor_shape import MAX_DIMENSIONS, TensorShape
+from ..runtime.tensor_shape import MAX_DIMENSIONS, TensorShape, checked_dimension
 
 
 class Dimension:
@@ -54,7 +54,7 @@ class Window:
         self._dims = [Dimension()] * MAX_DIMENSIONS
 
     def __getitem__(self, dim: int) -> Dimension:
-        return self._dims[_checked(dim)]
+        return self._dims[checked_dimension(dim)]
 
     def __iter__(self) -> Iterator[Dimension]:
         return iter(self._dims)
@@ -79,7 +79,7 @@ class Window:
 
     def set(self, dim: int, dimension: Dimension | tuple[int, ...]) -> None:
         """Replace a dimension with a `Dimension`, or with a tuple (start, end, step)."""
-        self._dims[_checked(dim)] = Dimension(*dimension)
+        self._dims[checked_dimension(dim)] = Dimension(*dimension)
 
     def set_dimension_step(self, dim: int, step: int) -> None:
         """Replace the step of a dimension."""
@@ -209,8 +209,3 @@ class Window:
 
 def _single(position: int) -> Dimension:
     return Dimension(position, position + 1)
-
-
-def _checked(dim: int) -> int:
-    require(0 <= dim < MAX_DIMENSIONS, f"dimension {dim} is outside 0..{MAX_DIMENSIONS - 1}")
-    return dim

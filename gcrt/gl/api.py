@@ -9,6 +9,7 @@ from ..core.errors import DeviceError
 from .limits import Limits
 
 VENDOR, RENDERER, VERSION = 0x1F00, 0x1F01, 0x1F02
+_EXTENSIONS, _EXTENSION_COUNT = 0x1F03, 0x821D
 _WORK_GROUP_SIZE = 0x8267
 _SUBGROUP_SIZE, _SUBGROUP_FEATURES, _SHUFFLE = 0x9532, 0x9534, 0x10
 _STORAGE_BUFFER = 0x90D2
@@ -116,9 +117,9 @@ class Api:
         return x.value, y.value, z.value
 
     def extensions(self) -> frozenset[str]:
-        return frozenset(self.glGetStringi(0x1F03, i).decode() for i in range(self.integer(0x821D)))
+        return frozenset(self.glGetStringi(_EXTENSIONS, i).decode() for i in range(self.integer(_EXTENSION_COUNT)))
 
-    def map_for_good(self, buffer: int, size: int) -> int:
+    def map_persistently(self, buffer: int, size: int) -> int:
         """Give a new buffer memory that the host and the GPU share. Returns its address."""
         access = _READ | _WRITE | _PERSISTENT_COHERENT
         self.glBindBuffer(_STORAGE_BUFFER, buffer)

@@ -1,7 +1,5 @@
 """Storage buffers. Every method checks what GL would get wrong in silence."""
 
-import ctypes
-import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -11,15 +9,11 @@ from ..core.errors import DeviceError, InvalidArgumentError, UnsupportedError, r
 from ..core.types import round_up
 from .buffer_textures import TEXEL_FORMATS
 from .context import STAGING_BYTES, WINDOW_BYTES, Context, leaves_contexts, owning
+from .host_memory import bytes_at
 
 MAX_BUFFER_BYTES = (1 << 32) - 16  # drivers and ModernGL truncate larger sizes
 _STAGED_BYTES = 1 << 16  # a smaller buffer is not worth a wait for the GPU
 _FREED = "the buffer was freed; give its tensor new memory before you use it"
-_Memory = ctypes.c_uint8 * min(MAX_BUFFER_BYTES, sys.maxsize)  # one type for all sizes: each type is a reference cycle
-
-
-def _bytes_at(address: int, size: int) -> np.ndarray:
-    return np.frombuffer(memoryview(_Memory.from_address(address)), np.uint8, size)
 
 
 def _as_bytes(data: np.ndarray) -> np.ndarray:
@@ -67,7 +61,9 @@ class Buffer:
         NVIDIA's driver keeps a copy on the host of all that `write` gives it. What the GPU copies has none.
         """
         context = self.context
-        is_staged = self.size >= _STAGED_BYTES and context.can_map_for_good and not context.device.family.unified_memory
+        is_staged = (
+            self.size >= _STAGED_BYTES and context.can_map_persistently and not context.device.family.unified_memory
+        )
         for offset, piece in pieces:
             if is_staged:
                 self._write_through_window(piece, offset)
@@ -80,7 +76,7 @@ class Buffer:
         try:
             address = context.api.map_to_rewrite(self._gl.glo, self.size)
             context.check(f"map {self.size:,} bytes")
-            write(_bytes_at(address, self.size))
+            write(bytes_at(address, self.size))
         finally:
             context.api.unmap(self._gl.glo)
 
@@ -170,7 +166,7 @@ class Buffer:
                     context.wait()
                 place = context.window_used
                 context.window_used += round_up(part.size, 16)
-                _bytes_at(address + place, part.size)[:] = part
+                bytes_at(address + place, part.size)[:] = part
                 context.jobs.admit([2 * part.size], context.device.family.work_budget)
                 context.gl.copy_buffer(self._gl, window, part.size, place, offset + start)
             context.check("write a buffer")
@@ -202,9 +198,9 @@ class MappedBuffer(Buffer):
     def __init__(self, context: Context, size: int) -> None:
         with context:
             super().__init__(context, size)
-            address = context.api.map_for_good(self._gl.glo, self.size)
+            address = context.api.map_persistently(self._gl.glo, self.size)
             context.check(f"map {size:,} bytes")
-            self.bytes = _bytes_at(address, self.size)
+            self.bytes = bytes_at(address, self.size)
 
     @leaves_contexts
     def write(self, data: np.ndarray, offset: int = 0) -> None:

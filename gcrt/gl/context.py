@@ -150,7 +150,7 @@ class Context:
             self.quirks = quirks_of(self.device.name, self.api.string(VENDOR), self.device.family)
             self.jobs = Jobs(self.api, native, self.quirks.merges_flushes)
             self.gl = _wrap(native)
-            self.receipts = Receipts(self.gl, self.api, self.can_map_for_good, self.device.family.loss_is_reset)
+            self.receipts = Receipts(self.gl, self.api, self.can_map_persistently, self.device.family.loss_is_reset)
             for _ in range(16):  # ModernGL probes desktop-only state, which leaves errors behind on ES
                 self.api.glGetError()
         shield_later_imports()
@@ -167,7 +167,7 @@ class Context:
         return not self._dead
 
     @property
-    def can_map_for_good(self) -> bool:
+    def can_map_persistently(self) -> bool:
         """Whether a buffer can stay mapped while the GPU uses it."""
         return ("GL_EXT_buffer_storage" if self.es else "GL_ARB_buffer_storage") in self.device.extensions
 
@@ -180,7 +180,7 @@ class Context:
     def upload_window(self) -> tuple["moderngl.Buffer", int]:
         """The mapped buffer from which the GPU copies uploads, and its address. Use it inside the context."""
         buffer = self.gl.buffer(reserve=WINDOW_BYTES)
-        address = self.api.map_for_good(buffer.glo, WINDOW_BYTES)
+        address = self.api.map_persistently(buffer.glo, WINDOW_BYTES)
         self.check("map memory for uploads")
         return buffer, address
 

@@ -138,7 +138,7 @@ class EglContext(NativeContext):
         if self._surface:
             _egl().eglDestroySurface(c_void_p(self._display), c_void_p(self._surface))
 
-    def make_kernel_fence(self) -> bool:
+    def make_native_fence(self) -> bool:
         if self._sync_functions is None:
             return False
         create, destroy = self._sync_functions

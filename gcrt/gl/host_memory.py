@@ -2,13 +2,19 @@
 
 import ctypes
 import math
+import sys
 
 import numpy as np
 
 from ..core.types import Shape
 
+_Memory = ctypes.c_uint8 * sys.maxsize  # one type for all sizes: each type is a reference cycle
+
+
+def bytes_at(address: int, size: int) -> np.ndarray:
+    """Return the bytes at `address` as an array, which does not own them. Nothing can check that they are there."""
+    return np.frombuffer(memoryview(_Memory.from_address(address)), np.uint8, size)
+
 
 def array_at(address: int, shape: Shape, dtype: np.dtype) -> np.ndarray:
-    """The array does not own the memory, and nothing can check that it is there."""
-    size = math.prod(shape) * dtype.itemsize
-    return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), dtype).reshape(shape)
+    return bytes_at(address, math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)

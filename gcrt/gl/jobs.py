@@ -45,7 +45,7 @@ class Jobs:
 
     def _force_submit(self) -> None:
         """End a job on freedreno, which holds work back until somebody waits for it or asks for a native fence."""
-        if self._native.make_kernel_fence():
+        if self._native.make_native_fence():
             self._api.glFlush()
         else:
             self._api.glFinish()

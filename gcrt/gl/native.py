@@ -44,7 +44,7 @@ class NativeContext(ABC):
     @abstractmethod
     def release(self) -> None: ...
 
-    def make_kernel_fence(self) -> bool:
+    def make_native_fence(self) -> bool:
         """Make and drop a fence that has a file descriptor, without waiting for it. False if the driver has none."""
         return False
 

@@ -54,13 +54,13 @@ class Receipts:
     loses work only in a reset of the GPU, after which no result can be trusted.
     """
 
-    def __init__(self, gl: "moderngl.Context", api: Api, can_map_for_good: bool, loss_is_reset: bool) -> None:
+    def __init__(self, gl: "moderngl.Context", api: Api, can_map_persistently: bool, loss_is_reset: bool) -> None:
         size = _COUNTERS * _PITCH
         self._api = api
         self._loss_is_reset = loss_is_reset
         self._was_reset = False
         self._buffer = gl.buffer(reserve=size, dynamic=True)
-        self._address = api.map_for_good(self._buffer.glo, size) if can_map_for_good else None
+        self._address = api.map_persistently(self._buffer.glo, size) if can_map_persistently else None
         self._counted = list(map(self._read, range(_COUNTERS)))  # each at its last check; none is zeroed
         self._closed: deque[Batch] = deque()  # batches that have ended but are not yet checked, the oldest first
         self._bound: int | None = None  # the counter that is bound

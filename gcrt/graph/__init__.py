@@ -4,15 +4,10 @@ from ..acl.layer_info import ConvolutionMethod
 from ..compiled.config import GraphConfig
 from ..compiler.graph import Edge, Graph
 from ..compiler.nodes import Node, Tensor
-from .backends import (
-    BackendRegistrar,
-    BackendRegistry,
-    Executable,
-    GCDeviceBackend,
-    IDeviceBackend,
-    ReferenceDeviceBackend,
-    Target,
-)
+from .backends.backend import Executable, IDeviceBackend, Target
+from .backends.gc_backend import GCDeviceBackend
+from .backends.reference import ReferenceDeviceBackend
+from .backends.registry import BackendRegistrar, BackendRegistry
 from .layers import (
     ActivationLayer,
     BatchNormalizationLayer,

@@ -5,14 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from ..acl.activation_info import ActivationLayerInfo
 from ..acl.encodings import after_activation, after_softmax
-from ..acl.layer_info import (
-    ActivationLayerInfo,
-    ConvolutionMethod,
-    NormalizationLayerInfo,
-    PadStrideInfo,
-    PoolingLayerInfo,
-)
+from ..acl.layer_info import ConvolutionMethod, NormalizationLayerInfo
+from ..acl.sliding_info import PadStrideInfo, PoolingLayerInfo
 from ..compiler import ops
 from ..core.errors import require
 from ..core.types import Spec, require_finite, require_kind, require_whole
@@ -24,7 +20,7 @@ from ..runtime.data_types import DataLayout, DataType
 from ..runtime.quantization_info import QuantizationInfo, checked_scales
 from ..runtime.tensor_shape import TensorShape
 from .accessors import Accessor, sink
-from .backends import Target
+from .backends.backend import Target
 from .stream import ILayer, IStream
 from .tail import UNQUANTIZED, LayerBuilder, Tail, read_weights
 

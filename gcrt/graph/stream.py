@@ -17,7 +17,8 @@ from ..core.errors import DeviceError, InvalidArgumentError, blame, require
 from ..core.types import require_kind
 from ..runtime.tensor import GCTensor
 from .accessors import Accessor, fetch, shaped
-from .backends import BackendRegistry, Executable, Target
+from .backends.backend import Executable, Target
+from .backends.registry import BackendRegistry
 from .tail import LayerBuilder, Tail
 
 Layer = TypeVar("Layer", bound="ILayer")

@@ -18,7 +18,7 @@ class FaultWord:
     """
 
     def __init__(self, context: Context) -> None:
-        self.buffer = MappedBuffer(context, 16) if context.can_map_for_good else Buffer(context, 16)
+        self.buffer = MappedBuffer(context, 16) if context.can_map_persistently else Buffer(context, 16)
         self.storage = Storage.at(self.buffer, 0, 16)
 
     def clear(self) -> None:

@@ -181,14 +181,9 @@ def _after_version(lines: Sequence[_Line]) -> int:
     return next((i + 1 for i, (line, _) in enumerate(lines) if _VERSION.match(line)), 0)
 
 
-def assemble(
-    path: Path,
-    defines: Defines | None = None,
-    tail: str = "",
-    folders: Sequence[Path] = (),
-    read: Callable[[Path], str] = read_text,
-) -> Source:
-    return ShaderFile(path, folders, read).source(defines, tail)
+def assemble(path: Path, defines: Defines | None = None, folders: Sequence[Path] = ()) -> Source:
+    """Assemble a shader from a file."""
+    return ShaderFile(path, folders).source(defines)
 
 
 def assemble_text(text: str, path: Path, defines: Defines | None = None, folders: Sequence[Path] = ()) -> Source:

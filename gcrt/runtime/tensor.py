@@ -1,6 +1,6 @@
 """`GCTensor`: an array on the GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
@@ -19,7 +19,7 @@ from .kernel import Binding
 from .quantization_info import QuantizationInfo
 from .scheduler import GCScheduler
 from .storage import Storage, View
-from .tensor_info import SubTensorInfo, TensorInfo
+from .tensor_info import TensorInfo
 from .tensor_shape import MAX_DIMENSIONS, Coordinates, TensorShape
 
 _QUANTIZED_TYPES = {
@@ -380,43 +380,6 @@ class RecordTensor(GCTensor):
             f"the array is {array.shape} of {array.dtype}, but the tensor is {self.shape} of {self.dtype}",
         )
         super().write(np.frombuffer(array.tobytes(), np.uint32).reshape(self._info.shape))
-
-
-class GCSubTensor(GCTensor):
-    """A box in the memory of `parent`, which serves as any input or output.
-
-    The box has this `shape` and starts at `coords`. Plain tuples are in NumPy's order. With `extend_parent`, a parent
-    that is not yet allocated grows to hold the box.
-    """
-
-    def __init__(
-        self,
-        parent: GCTensor,
-        shape: TensorShape | Sequence[int],
-        coords: Coordinates | Sequence[int],
-        extend_parent: bool = False,
-    ) -> None:
-        super().__init__(require_kind(parent, GCTensor, "parent").scheduler)
-        self._info = info = SubTensorInfo(parent.info(), shape, coords, extend_parent)
-        self._parent = parent
-        self.storage = parent.storage
-        self._origin = Coordinates(*(parent._origin[d] + info.coords[d] for d in range(MAX_DIMENSIONS)))
-
-    def parent(self) -> GCTensor:
-        """Return the tensor of which this is a box."""
-        return self._parent
-
-    @property
-    def root(self) -> GCTensor:
-        return self._parent.root
-
-    def allocator(self) -> "GCTensorAllocator":
-        """Raise, as a sub-tensor has no memory of its own."""
-        raise InvalidArgumentError("a sub-tensor has no memory of its own; use its parent's allocator()")
-
-    def clear(self) -> None:
-        """Zero the elements of the box."""
-        self.write(np.zeros(self.shape, self.dtype))
 
 
 class GCTensorAllocator:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.errors import require
+from ..core.errors import InvalidArgumentError, require
 from ..core.types import Shape
 
 MAX_DIMENSIONS = 6
@@ -38,8 +38,7 @@ class TensorShape:
         return tuple(reversed(self._dims))
 
     def __getitem__(self, dim: int) -> int:
-        require(0 <= dim < MAX_DIMENSIONS, f"dimension {dim} is outside 0..{MAX_DIMENSIONS - 1}")
-        return self._dims[dim] if dim < len(self._dims) else 1
+        return self._dims[dim] if checked_dimension(dim) < len(self._dims) else 1
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._dims[: self.num_dimensions()])
@@ -170,6 +169,12 @@ class ValidRegion:
     def end(self, dim: int) -> int:
         """Return one past the last position along a dimension."""
         return self.anchor[dim] + self.shape[dim]
+
+
+def checked_dimension(dim: int) -> int:
+    if not 0 <= dim < MAX_DIMENSIONS:
+        raise InvalidArgumentError(f"dimension {dim} is outside 0..{MAX_DIMENSIONS - 1}")
+    return dim
 
 
 def _fastest_first(values: Sequence[int], kind: str) -> list[int]:

@@ -36,7 +36,7 @@ class Log:
             monkeypatch.setattr(context.api, name, partial(self._note, name, getattr(context.api, name)))
         monkeypatch.setattr(context, "wait", partial(self._note, "wait", context.wait))
         fence = partial(self._note, "fence", lambda: True) if has_kernel_fences else lambda: False
-        monkeypatch.setattr(context._native, "make_kernel_fence", fence)
+        monkeypatch.setattr(context._native, "make_native_fence", fence)
 
     def _note(self, name, call, *arguments):
         self.events.append(name)
@@ -164,7 +164,7 @@ def test_a_kernel_fence_is_made_and_destroyed(monkeypatch):
     }
     monkeypatch.setattr(egl, "_has_extension", lambda display, name: name == "EGL_ANDROID_native_fence_sync")
     monkeypatch.setattr(egl, "_extension", lambda name, *signature: functions[name])
-    assert native.make_kernel_fence() and calls == [0x3144, 77]
+    assert native.make_native_fence() and calls == [0x3144, 77]
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,7 @@ def test_unified_memory_needs_no_staging(as_pi):
     np.testing.assert_array_equal(gcrt.GCTensor.from_numpy(x, ctx=as_pi).numpy(), x)
     (space,) = model.plan(x).plan._workspaces
     assert not space.outputs.transfer and "staging" not in vars(as_pi.context)
-    assert isinstance(space.inputs.buffer, MappedBuffer) == as_pi.context.can_map_for_good
+    assert isinstance(space.inputs.buffer, MappedBuffer) == as_pi.context.can_map_persistently
 
 
 def test_arrays_of_any_size_pass_through_a_gpu_with_its_own_memory(scheduler_of_family):

@@ -13,7 +13,8 @@ from ...core.types import F32, I32, as_array, require_kind, require_whole
 from ...layers.vision.points import Listed
 from ...runtime.context import Owner
 from ...runtime.data_types import DataType
-from ...runtime.tensor import GCSubTensor, GCTensor
+from ...runtime.sub_tensor import GCSubTensor
+from ...runtime.tensor import GCTensor
 from ...runtime.tensor_info import TensorInfo
 from ..builder import FunctionBuilder
 from .containers import described
@@ -188,3 +189,11 @@ def _as_rows(values: np.ndarray, element: Any) -> np.ndarray:
         rest = KeyPoint(tracking_status=1)[2:]
         return np.hstack([rows, np.tile(rest, (len(rows), 1))])
     return rows
+
+
+# ACL has each object once for every backend
+GCArray = Array
+GCKeyPointArray = KeyPointArray
+GCCoordinates2DArray = Coordinates2DArray
+GCDetectionWindowArray = DetectionWindowArray
+GCROIArray = ROIArray

@@ -167,3 +167,11 @@ class HOG(_Tensors):
     def descriptor(self) -> GCTensor:
         """Return the F32 tensor of one window's weights, followed by the bias."""
         return self.tensors()[0]
+
+
+# ACL has each object once for every backend
+GCLut = Lut
+GCDistribution1D = Distribution1D
+GCMultiImage = MultiImage
+GCPyramid = Pyramid
+GCHOG = HOG

@@ -154,7 +154,7 @@ class GCHarrisCorners(IGCSimpleFunction):
         super().run()
         count = int(self._count.numpy())
         if count > MAX_BOXES:
-            raise UnsupportedError(f"{count:,} corners pass the threshold; the limit is {MAX_BOXES:,}. Raise it")
+            raise UnsupportedError(f"{count:,} corners pass, beyond the limit of {MAX_BOXES:,}; raise the threshold")
         room = next_power_of_two(max(count, _LEAST_CANDIDATES))
         if room not in self._selections:
             selection = _Selection()

@@ -1,6 +1,6 @@
 """Histograms of oriented gradients."""
 
-from ...acl.layer_info import Size2D
+from ...acl.sliding_info import Size2D
 from ...acl.vision_info import DetectionWindow, HOGNormType, PhaseType
 from ...core.errors import require
 from ...core.types import F32, I32, require_kind

@@ -1,4 +1,4 @@
-"""What a backend provides."""
+"""What a backend provides, and what it makes of a graph."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,7 +11,6 @@ from ...compiled.config import GraphConfig
 from ...compiler.graph import Graph
 from ...compiler.nodes import Node
 from ...core.errors import Status, blame
-from .executable import Executable
 
 NodeFunction = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
 
@@ -28,6 +27,16 @@ class Target(Enum):
     CL = 2
     GC = 3
     REFERENCE = 4
+
+
+class Executable(ABC):
+    """A graph that a backend has compiled. Its `graph` is the one that runs, after the backend's passes."""
+
+    graph: Graph
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+        """Return the outputs as new arrays. `inputs` have the graph's shapes and types."""
 
 
 class IDeviceBackend(ABC):

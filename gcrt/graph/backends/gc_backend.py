@@ -18,8 +18,7 @@ from ...executor.plan import Plan
 from ...runtime.memory import GCBufferAllocator, MemoryManagerOnDemand
 from ...runtime.scheduler import GCScheduler
 from ...runtime.tensor import GCTensor
-from .backend import IDeviceBackend, NodeFunction
-from .executable import Executable
+from .backend import Executable, IDeviceBackend, NodeFunction
 
 
 class GCExecutable(Plan, Executable):

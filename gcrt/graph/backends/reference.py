@@ -4,8 +4,7 @@ from ...compiled.config import GraphConfig
 from ...compiler.graph import Graph
 from ...compiler.nodes import Node
 from ...core.errors import UnsupportedError
-from .backend import IDeviceBackend, NodeByNode, NodeFunction
-from .executable import Executable
+from .backend import Executable, IDeviceBackend, NodeByNode, NodeFunction
 
 
 class ReferenceDeviceBackend(IDeviceBackend):
