@@ -8,7 +8,7 @@ from ..core.sizes import thawed
 from ..core.symbols import Symbols
 from ..gl.buffer import Buffer
 from ..gl.context import Context
-from ..gl.heap import return_freed_memory
+from ..gl.host_memory import return_freed_memory
 from ..runtime.kernel import Binding, GCKernel
 from ..runtime.storage import Storage
 

@@ -1,15 +1,15 @@
 """Headless contexts over EGL: true OpenGL ES, and desktop GL through glcontext."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_uint, c_uint64, c_void_p, cast
+from ctypes import CDLL, CFUNCTYPE, byref, c_char_p, c_int, c_uint, c_uint64, c_void_p, cast
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import DeviceError
-from . import glx
 from .api import RENDERER, VENDOR, Api
 from .native import LINEAR, DmabufImage, NativeContext, Undo, load_library
 from .nodes import drm_nodes, gbm_device
@@ -106,6 +106,26 @@ def _remember_current(display: int | None) -> Callable[[], object]:
     return partial(egl.eglMakeCurrent, egl.eglGetCurrentDisplay(), draw, read, context)
 
 
+def _release_glx() -> Callable[[], object] | None:
+    """Release a windowed host program's GLX context, beside which no EGL context can be current.
+
+    Return the call that makes it current again, or None if the thread has none.
+    """
+    try:
+        glx = CDLL("libGLX.so.0", os.RTLD_NOLOAD)
+    except OSError:
+        return None
+    getters = [glx[f"glXGetCurrent{what}"] for what in ("Display", "Drawable", "ReadDrawable", "Context")]
+    for getter in getters:
+        getter.restype = c_void_p
+    display, drawable, read_drawable, context = (getter() for getter in getters)
+    if not context:
+        return None
+    glx.glXMakeContextCurrent.argtypes = [c_void_p] * 4
+    glx.glXMakeContextCurrent(display, None, None, None)
+    return partial(glx.glXMakeContextCurrent, display, drawable, read_drawable, context)
+
+
 class EglContext(NativeContext):
     """A context that EGL made, of OpenGL ES or of desktop GL."""
 
@@ -128,7 +148,7 @@ class EglContext(NativeContext):
     def bind(self, undo: Undo) -> None:
         undo.append(_remember_current(self._display))
         if not self._make_current():
-            if restore_glx := glx.release_current():
+            if restore_glx := _release_glx():
                 undo.insert(-1, restore_glx)
             if not self._make_current():
                 raise _failure("make the context current")
@@ -274,7 +294,7 @@ def _open_desktop(index: int) -> EglContext:
     api = egl.eglQueryAPI()
     had_context = egl.eglGetCurrentContext()
     restore = _remember_current(None)
-    restore_glx = glx.release_current()
+    restore_glx = _release_glx()
     try:
         # glcontext leaves its new context current, which is how we learn its handles.
         glcontext.get_backend_by_name("egl")(

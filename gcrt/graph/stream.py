@@ -145,6 +145,7 @@ class SubStream(IStream):
 
     @property
     def root(self) -> "Stream":
+        """The stream that owns the graph."""
         return self._root
 
 
@@ -165,9 +166,11 @@ class Stream(IStream):
 
     @property
     def root(self) -> "Stream":
+        """This stream itself, as it owns the graph."""
         return self
 
     def graph(self) -> Graph:
+        """Return the graph as it was written or, once finalized, as the backend's passes left it."""
         return self._graph
 
     def builder_for(self, layer: ILayer) -> LayerBuilder:

@@ -20,7 +20,7 @@ from ..core.errors import DeviceError, GCError
 from ..core.sizes import MustBeFixed
 from ..core.symbols import Symbols
 from ..executor.plan import Plan, Shared
-from ..gl.heap import return_freed_memory
+from ..gl.host_memory import return_freed_memory
 from ..runtime.scheduler import GCScheduler
 from ..segments.assumptions import Variation
 from ..segments.routine import NeedsHost, Routine

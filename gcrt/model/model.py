@@ -16,7 +16,7 @@ from ..executor.plan import Plan
 from ..executor.run import Run
 from ..gl.fence import Fence
 from ..gl.fork import claim_driver
-from ..gl.heap import return_freed_memory
+from ..gl.host_memory import return_freed_memory
 from ..runtime.scheduler import GCScheduler
 from ..runtime.storage import View
 from ..runtime.tensor import GCTensor

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..cache.models import CachedModel
 from ..compiled.config import GraphConfig
 from ..compiled.declaration import Declaration, Ends
-from ..gl.heap import return_freed_memory
+from ..gl.host_memory import return_freed_memory
 from ..inputs.image_input import ImageInput
 from ..inputs.model_files import ModelFiles
 

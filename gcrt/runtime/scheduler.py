@@ -18,11 +18,10 @@ from ..gl.fork import claim_driver
 from ..gl.limits import Device
 from .commands import record
 from .faults import FaultWord, fault_messages
-from .freed import without_freed
 from .kernel import GCKernel, Runnable, Windowed, storages
 from .late_calls import Call
 from .programs import ProgramCache
-from .steps import Step, make_step
+from .steps import Step, make_step, without_freed
 from .storage import Storage
 from .tile_cache import load_tiles
 from .timing import median_seconds

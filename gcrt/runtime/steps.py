@@ -1,17 +1,18 @@
 """From a kernel to a step: the GL calls that run it, checked against the device."""
 
 import math
-from collections.abc import Sized
+from collections.abc import Collection, Sequence, Sized
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..core.errors import InvalidArgumentError, require
+from ..core.outcome import Outcome
 from ..core.sizes import Size, identity, is_live, now, same, settled
 from ..gl import loop_cap
 from ..gl.buffer import Buffer
 from ..gl.program import Program
 from .block_checks import casts_bits, require_fit
-from .kernel import ROUND_UNIFORM, Binding, Fault, GCKernel
+from .kernel import ROUND_UNIFORM, Binding, Fault, GCKernel, storages
 from .late_calls import Call, LateBind, LateDispatch, LateRounds, LateUniform
 from .packing import require_records_fit
 from .resources import resource_calls
@@ -149,3 +150,30 @@ def _setter(program: Program, name: str, value: Any) -> tuple[str, object, Call]
         return name, repr(value), program.setter(name, now(value))
     sizes = value if isinstance(value, tuple) else (value,)
     return name, identity(sizes), LateUniform(program, name, sizes)
+
+
+def without_freed(steps: list[Step], freed: Collection[object]) -> tuple[list[Step], Outcome | None]:
+    """Return the steps that can still run, and the failure of the others if there are any.
+
+    A step cannot run if its memory was freed after it was resolved, as by another thread; GL would run it in silence.
+    What it would have written is marked as spoiled, and so is all that follows from that.
+    """
+    if not _binds_any(steps, freed):
+        return steps, None
+    refusal = Outcome.of_failure(
+        InvalidArgumentError("a kernel did not run, as the memory of one of its tensors was freed")
+    )
+    runnable = []
+    spoiled: set[Storage] = set()
+    for step in steps:
+        if _binds_any([step], freed) or spoiled.intersection(storages([step.kernel])):
+            spoiled.update(storages([step.kernel], writes=True))
+        else:
+            runnable.append(step)
+    for storage in spoiled:
+        storage.note_write((refusal,))
+    return runnable, refusal
+
+
+def _binds_any(steps: Sequence[Step], buffers: Collection[object]) -> bool:
+    return any(place in buffers for step in steps for _, (place, _, _), _ in step.binds)

@@ -40,6 +40,7 @@ class GCSubTensor(GCTensor):
 
     @property
     def root(self) -> GCTensor:
+        """The tensor that owns the memory, which may be the parent's parent."""
         return self._parent.root
 
     def allocator(self) -> GCTensorAllocator:

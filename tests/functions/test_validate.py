@@ -110,7 +110,7 @@ def test_refused(function, arguments, message):
     assert not NONE.initialized
 
 
-@pytest.mark.parametrize("name", gcrt.functions.__all__)
+@pytest.mark.parametrize("name", [name for name in gcrt.__all__ if hasattr(getattr(gcrt, name), "configure_kernel")])
 def test_a_function_does_not_run_unconfigured(name):
     with pytest.raises(gcrt.InvalidArgumentError, match=f"{name} is not configured"):
         getattr(gcrt, name)().run()
