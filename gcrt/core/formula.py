@@ -41,7 +41,7 @@ class Formula:
             return Formula("constant", dtype, value=np.array(number).astype(computed_type(dtype)).item())
 
     def apply(self, op: Operation, *others: "Formula | float") -> "Formula":
-        """`op(self, *others)`. Plain numbers take this term's type."""
+        """Return the term `op(self, *others)`. Plain numbers take this term's type."""
         args = (self, *(x if isinstance(x, Formula) else Formula.constant(x, self.dtype) for x in others))
         types = [arg.dtype for arg in (args[:2] if op == "select" else args)]
         require(len(set(types)) == 1, f"{op} needs operands of one type, not {' and '.join(map(str, types))}")

@@ -58,7 +58,7 @@ def samples(image: np.ndarray, y: np.ndarray, x: np.ndarray, fill: Fill) -> np.n
 
 
 def shifted(image: np.ndarray, offset: Sequence[int], fill: Fill) -> np.ndarray:
-    """For each pixel, its neighbour at that offset (y, x)."""
+    """Return, for each pixel, its neighbour at `offset` (y, x)."""
     down, across = offset
     y, x = np.mgrid[: image.shape[0], : image.shape[1]]
     return samples(image, y + down, x + across, fill)

@@ -95,7 +95,7 @@ def _cropped(taps: Taps, coordinates: str, at: np.ndarray, size: int) -> Taps:
 
 
 def _positions(mode: str, size: int, count: int, scale: float, start: float = 0, end: float = 1) -> np.ndarray:
-    """Where in the input each output lies."""
+    """Return each output's position in the input, under one of ONNX's coordinate modes."""
     i = sampling.outputs(count, np.float32)
     if mode == "asymmetric":
         return i / scale
@@ -116,7 +116,7 @@ def _positions(mode: str, size: int, count: int, scale: float, start: float = 0,
 
 
 def _centres(extent: int, count: int, align_corners: bool, half_pixel_centers: bool) -> np.ndarray:
-    """Where the outputs fall, in LiteRT's float32 arithmetic."""
+    """Return each output's position in the input, in LiteRT's float32 arithmetic."""
     ends = int(align_corners and count > 1)  # between aligned corners there is one step fewer than there are pixels
     step = np.float32((extent - ends) / (count - ends))
     return (sampling.outputs(count, np.float32) + 0.5 * half_pixel_centers) * step

@@ -68,7 +68,7 @@ AnyTaps = Taps | LiveTaps
 
 
 def taps_for(count: Dim, make: Callable[..., Taps], *arguments: object) -> AnyTaps:
-    """`make(*arguments)`, for `count` outputs. Any of the numbers may vary."""
+    """Return the taps `make(*arguments)` of `count` outputs, as `LiveTaps` if any of the numbers varies."""
     example = make(*hint(arguments))
     return LiveTaps(count, make, arguments, example) if is_live(arguments) else example
 
@@ -131,7 +131,7 @@ def cubic(positions: np.ndarray, size: int, stretch: float = 1.0, clamp: bool = 
 
 
 def area(size: int, count: int) -> Taps:
-    """Each of `count` outputs is the mean of its equal share of the input, with parts of elements weighed."""
+    """Return taps that make each of `count` outputs the mean of its share of the input, with cut elements weighed."""
     width = size // count if size % count == 0 else size // count + 2  # a share may cut an element at either end
     require_small(count * width)
     starts = np.arange(count)[:, None] * size  # in 1 / count of an element

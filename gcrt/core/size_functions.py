@@ -13,7 +13,7 @@ from .types import Shape, next_power_of_two
 
 
 def apply_operation(operation: TermKind, result: np.dtype, types: tuple[np.dtype, ...], *numbers: float) -> float:
-    """One element-wise operation, on numbers of these `types`."""
+    """Apply one element-wise operation to numbers of these `types`."""
     formula = Formula(operation, result, tuple(map(Formula.input, range(len(types)), types)))
     return plain_number(formula.evaluate(*map(np.array, numbers, types)))
 
@@ -44,7 +44,7 @@ def litert_steps(first: float, end: float, step: float, dtype: np.dtype) -> int:
 
 
 def window_counts(fields: tuple, size: Shape, count_padding: bool) -> np.ndarray:
-    """How many elements lie under each window of `Sliding(*fields)`."""
+    """Return how many elements lie under each window of `Sliding(*fields)`."""
     sliding = Sliding(*fields)
     return np.broadcast_to(sliding.counts(size, count_padding), sliding.output(size))
 

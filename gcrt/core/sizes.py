@@ -157,7 +157,7 @@ def symbol(symbols: Symbols, value: float, least: float = -math.inf, name: str |
 
 
 def derive(function: Callable[..., float], *arguments: object, least: float = -math.inf) -> Any:
-    """`function` of numbers, live ones too. It returns an int or a float.
+    """Return `function(*arguments)`, an int or a float, which is live if any of the arguments is.
 
     A graph can be stored only if `function` is one of those in size_functions.py.
     """

@@ -44,7 +44,7 @@ class Sliding:
         pads: Sequence[int] | None = None,
         ceil: bool = False,
     ) -> "Sliding":
-        """`pads` lists every axis's leading padding, then every axis's trailing padding."""
+        """Make a window with defaults. `pads` lists every axis's leading padding, then every trailing one."""
         rank = len(window)
         ones = (1,) * rank
         pads = tuple(pads or (0,) * 2 * rank)
@@ -101,7 +101,7 @@ class Sliding:
         return tuple(result)
 
     def overlaps(self, size: Shape, output: Shape) -> Iterator[tuple[tuple, tuple, tuple]]:
-        """For each tap that touches the input, NumPy indices of the tap, the inputs it reads, and their outputs."""
+        """Yield, for each tap that touches the input, NumPy indices of the tap, of its inputs and of their outputs."""
         per_axis = []
         for n, count, k, stride, dilation, before in zip(
             size, output, self.window, self.stride, self.dilation, self.before
@@ -120,7 +120,7 @@ class Sliding:
             yield (..., *taps), (..., *reads), (..., *outputs)
 
     def counts(self, size: Shape, count_padding: bool = False) -> np.ndarray:
-        """How many real elements lie under each window, or a single number where all are alike.
+        """Return how many real elements lie under each window, or a single number where all are alike.
 
         With `count_padding` the declared padding is real too.
         """

@@ -47,7 +47,7 @@ SMALL_INTEGERS = {"int4": range(-8, 8), "uint4": range(16), "int2": range(-2, 2)
 
 
 def ordinary_type(dtype: np.dtype) -> np.dtype:
-    """One of NumPy's own types that holds every value of `dtype`."""
+    """Return one of NumPy's own types that holds every value of `dtype`."""
     if dtype.name in SMALL_INTEGERS:
         return np.dtype(np.int8)
     is_small_float = dtype.name.startswith(("bfloat", "float8_", "float6_", "float4_"))

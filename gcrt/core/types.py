@@ -138,7 +138,7 @@ def as_array(values: object, what: str) -> np.ndarray:
 
 
 def convert(values: object, dtype: np.dtype, what: str) -> np.ndarray:
-    """`values` as `dtype`. Floats may round; a conversion that changes an integer or overflows is refused."""
+    """Return `values` as `dtype`. Floats may round; a conversion that changes an integer or overflows is refused."""
     array = as_array(values, what)
     if array.dtype == dtype:
         return array

@@ -104,12 +104,12 @@ def same_shape(a: Shape, b: Shape) -> bool:
 
 
 def at_least(rank: int, shape: Shape) -> Shape:
-    """`shape` with leading axes of size 1 until it has `rank`."""
+    """Return `shape` with leading axes of size 1 added until it has `rank` axes."""
     return (1,) * (rank - len(shape)) + shape
 
 
 def ranked(shape: Shape, rank: int, name: str) -> Shape:
-    """`shape` with exactly `rank` axes."""
+    """Return `shape` with exactly `rank` axes, by adding or dropping leading axes of size 1."""
     full = at_least(rank, shape)
     require(math.prod(full[:-rank]) == 1, f"{name} has shape {shape}; it can have at most {rank} axes")
     return full[-rank:]
@@ -135,6 +135,6 @@ def activation(act_info: object) -> Activation:
 
 
 def border_value(value: Any, info: TensorInfo) -> float:
-    """`value` as an element of the tensor; for a quantized one, a code."""
+    """Return `value` as an element of the tensor. For a quantized tensor, `value` is a code."""
     require(isinstance(value, numbers.Real), f"constant_border_value is {value!r}; give a number")
     return convert(float(value), info.spec.dtype, "constant_border_value").item()

@@ -28,6 +28,9 @@ class IGCSimpleFunction:
     - An empty `GCTensor()` as an output gets its shape and type from `configure`, and its memory from the first `run`.
     - An output may be an input, or overlap one. Padded tensors and sub-tensors give the same results as plain ones.
     - "Float" is F32 or F16. F16 is only stored: arithmetic is in float32, and a result past 65,504 becomes infinity.
+    - An image is (height, width), or (height, width, channels) with up to four channels, and may have any size.
+    - A vision function's threshold, matrix, mask or table is numbers, which `configure` copies, or a `GCTensor`, which
+      is read at each run. New values compile nothing either way.
     - Weights are packed into a second copy at the first run and after each later write, so they must stay allocated.
     - Element-wise functions, concatenation, convolution, matrix products and scaling split a tensor that exceeds the
       device's largest storage block. What cannot be split is refused.

@@ -32,7 +32,7 @@ def for_desktop(text: str) -> str:
 
 
 class BufferTextures:
-    """One texture for each unit, which is pointed at one range after another. For use inside the context.
+    """A context's buffer textures: one for each unit, which is pointed at one range after another inside the context.
 
     A unit holds its buffer texture beside its 2-D one, so these never displace the textures of users' kernels.
     """

@@ -29,7 +29,7 @@ class Clock:
         self.is_trusted = bits.value > 0
 
     def durations(self, actions: Actions, wait: Callable[[], None], rounds: int) -> np.ndarray | None:
-        """Each action's median nanoseconds over `rounds` runs of them all, or None if the clock is not sound.
+        """Return each action's median nanoseconds over `rounds` runs of them all, or None if the clock is not sound.
 
         A clock that has failed is not asked again, so that later times can be compared with each other.
         """

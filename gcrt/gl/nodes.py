@@ -24,7 +24,7 @@ def gpu_nodes() -> list[Path]:
 
 
 def access_problems() -> list[str]:
-    """Why this process can reach no GPU, as far as the files tell."""
+    """Return the reasons why this process can reach no GPU, as far as the files tell."""
     nodes = gpu_nodes()
     if not nodes:
         return [f"there is no GPU under {DEVICES}; in a container, pass it in with --device /dev/dri or --gpus all"]

@@ -15,7 +15,7 @@ _PARTS = re.compile(
 
 
 def without_printf(text: str) -> str:
-    """`debugPrintfEXT("%d", i++)` becomes `(0, i++)`, which does nothing but what the arguments do. Lines are kept.
+    """Turn `debugPrintfEXT("%d", i++)` into `(0, i++)`, which only evaluates the arguments. Lines keep their numbers.
 
     GLSL has no other use for strings, so this also holds where a macro passes the format on.
     """

@@ -49,7 +49,7 @@ class Step(NamedTuple):
         return {binding.slot: binding.texels for binding in self.kernel.bindings if binding.texels}
 
     def bound(self) -> list[tuple[int, Buffer, int, int]]:
-        """Each slot's buffer and range in the present run."""
+        """Return each slot with its buffer, its first byte and its end in the present run."""
         bound = []
         for slot, (place, first, end), _ in self.binds:
             if isinstance(place, Storage):

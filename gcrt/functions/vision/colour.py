@@ -22,6 +22,8 @@ Image = GCTensor | MultiImage
 
 
 class _Planar(NamedTuple):
+    """A YUV format of several planes. Along each axis, a sample of chroma covers `1 << chroma_shift` pixels."""
+
     chroma_shift: Shape
     channels: list[list[int]]  # which of Y, U and V each plane has
 

@@ -201,7 +201,7 @@ class _Accumulator(IGCSimpleFunction):
     def _accumulate(
         self, input: GCTensor, accum: GCTensor, whole: DataType, formula: Callable[..., Formula], **settings: Any
     ) -> None:
-        """`formula` takes `accum`, `input`, and then each of the `settings` as a float."""
+        """Configure `accum = formula(accum, input, *settings)`, where each setting is a float."""
         b = self._builder()
         x = b.read(input, "input", (*BYTES, *FLOATS)).tensor
         data_type = type_of(accum)

@@ -22,5 +22,7 @@ class ReferenceDeviceBackend(IDeviceBackend):
 
 
 class ReferenceExecutable(NodeByNode):
+    """An executable that runs a graph node by node in NumPy."""
+
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph, ReferenceDeviceBackend())
