@@ -27,11 +27,13 @@ plugins:
             docstring_style: null # docstrings are plain Markdown
             filters: ["!^_"]
             heading_level: 3
+            inherited_members: [configure, allocate, tensors, add_layer, forward_tail, graph, hints, tail, tail_node] # of private bases
             line_length: 100
             members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_if_no_docstring: true # such as the members of an enum
+            show_labels: false
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
