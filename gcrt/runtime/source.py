@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib import import_module
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -88,7 +87,10 @@ def literal(value: Any) -> str:
 
 @cache
 def builtin_folder() -> Path:
-    return Path(import_module("gcrt.shaders").__path__[0])
+    """Return the folder of gcrt's shaders, which lies inside an installed package, but beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    installed = package / "shaders"
+    return installed if installed.is_dir() else package.parent / "shaders"
 
 
 def read_text(path: Path) -> str:
