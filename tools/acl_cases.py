@@ -1,6 +1,6 @@
 """Run the configurations of ACL's validation suites, listed in CASES.json, against float64 formulas.
 
-By default, a fixed sample of each suite's small cases. Exits with 1 if any case fails.
+By default, it runs a fixed sample of each suite's small cases. It exits with 1 if any case fails.
 """
 
 import itertools
@@ -31,7 +31,7 @@ Verdict = tuple[float, str | None]  # the relative L2 error, and what is wrong, 
 
 
 def configurations(data: dict) -> Iterator[Configuration]:
-    """Each listed case in both float types, then each grid in full."""
+    """Yield each listed case in both float types, and then every point of each grid."""
     datasets = {}
     for section, members in data.items():
         if section not in ("_meta", "gles_grids"):
@@ -46,6 +46,7 @@ def configurations(data: dict) -> Iterator[Configuration]:
 
 
 def work(settings: dict) -> int:
+    """Estimate the multiply-adds of a case."""
     shapes = [settings.get(key, ()) for key in ("input", "output_computed")]
     taps = np.prod(settings.get("kernel", settings.get("pool_size", 1)))
     return settings.get("macs", max(map(math.prod, shapes)) * max(taps, 8))

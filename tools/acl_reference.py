@@ -41,7 +41,7 @@ def window_starts(size, span, stride, before, after, ceil):
 
 
 def taps(x, window, stride, pads, dilation=(1, 1), ceil=False, fill=0.0):
-    """For each tap (j, i) of the window, what lies under it at every output."""
+    """Yield each tap (j, i) of the window, with the element that lies under it at every output."""
     spans = [d * (k - 1) + 1 for k, d in zip(window, dilation)]
     columns = len(window_starts(x.shape[-1], spans[0], stride[0], *pads[:2], ceil))
     rows = len(window_starts(x.shape[-2], spans[1], stride[1], *pads[2:], ceil))
@@ -63,7 +63,7 @@ def convolution(x, weights, biases, stride=(1, 1), pads=(0, 0, 0, 0), dilation=(
 
 
 def pooling(x, kind, window, stride=(1, 1), pads=(0, 0, 0, 0), exclude_padding=False, ceil=False):
-    """One axis at a time, as both a maximum and a sum allow."""
+    """Pool one axis at a time, which is right for both a maximum and a sum."""
     result = wide(x) ** (2 if kind == "L2" else 1)
     combine, fill = (np.maximum, -np.inf) if kind == "MAX" else (np.add, 0)
     for k, step, (before, after) in zip(window, stride, (pads[:2], pads[2:])):

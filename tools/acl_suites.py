@@ -39,7 +39,7 @@ class Case:
         return self.get("output_computed") or self.get("output")
 
     def geometry(self):
-        """The PadStrideInfo, and the same as the reference's arguments."""
+        """Return the PadStrideInfo, and the same settings as arguments for the reference."""
         given = self["pad_stride"]
         stride = given["stride_x"], given["stride_y"]
         pads = [given[f"pad_{side}"] for side in _SIDES]
@@ -47,14 +47,17 @@ class Case:
         return info, {"stride": stride, "pads": pads, "ceil": given["round"] == "CEIL"}
 
     def activated(self, want):
-        """The ActivationLayerInfo, and `want` with it applied."""
+        """Return the ActivationLayerInfo, and `want` with that activation applied."""
         if not (given := self.get("activation")):
             return None, want
         name, a, b = given["function"], given["a"], given["b"]
         return gcrt.ActivationLayerInfo(gcrt.ActivationFunction[name], a, b), reference.activation(want, name, a, b)
 
     def output(self, want, listed=None, dtype=None):
-        """A tensor full of a wrong value, in the shape that ACL lists if it does, to be compared with `want`."""
+        """Return an output tensor, filled with a wrong value, that will be compared with `want`.
+
+        `listed` is the shape that ACL's suite gives for the output, if it gives one.
+        """
         shape = want.shape if listed is None else tuple(listed[::-1])
         dtype = dtype or self.dtype
         tensor = GCTensor.from_numpy(np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 85, dtype))
@@ -90,7 +93,7 @@ def arithmetic_addition(case: Case) -> None:
 
 
 def shapes(case: Case) -> None:
-    """The plain shape lists, through the functions that ACL gave no suite."""
+    """Run ACL's plain lists of shapes through the functions that have no suite of their own."""
     a, b = (case.values(case["input"]) for _ in range(2))
     call(gcrt.GCPixelWiseMultiplication, a, b, case.output(reference.wide(a) * b / 255), 1 / 255)
     a, b = case.rng.integers(0, 256, (2, *a.shape), np.uint8)
@@ -212,7 +215,7 @@ def scale(case: Case) -> None:
 
 
 def concatenate(case: Case) -> None:
-    """Two to eight inputs, each up to three elements longer along the axis."""
+    """Join two to eight inputs, each up to three elements longer along the axis than the listed shape."""
     axis, shape = case["axis"], case["input"]
     lengths = shape[axis] + case.rng.integers(0, 4, case.rng.integers(2, 9))
     parts = [case.values([*shape[:axis], length, *shape[axis + 1 :]], -100, 100) for length in lengths]
@@ -262,7 +265,7 @@ SUITES = {
 
 
 def run(suite: str, settings: dict) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The (result, expected) arrays of one configuration."""
+    """Run one configuration, and return its pairs of (result, expected) arrays."""
     case = Case(settings)
     SUITES[suite](case)
     return [(tensor.numpy(), want) for tensor, want in case.pairs]

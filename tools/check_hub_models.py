@@ -38,10 +38,11 @@ def compared(name: str, got: np.ndarray, want: np.ndarray, tolerance: float = TO
 
 
 def kokoro() -> Iterator[Verdict]:
-    """In three parts, each from onnxruntime's results of the one before, as two steps magnify any rounding error.
+    """Check Kokoro in three parts, each of which starts from onnxruntime's result of the part before.
 
-    One takes the sine of thousands of radians. The other takes the phase of a spectrum, which where the imaginary part
-    should be 0 is pi or -pi by the sign of its error. So onnxruntime's own sound changes with its optimization level.
+    Two of its steps magnify any rounding error. One takes the sine of thousands of radians. The other takes the phase
+    of a spectrum: where the imaginary part should be 0, the sign of its error decides between pi and -pi. So even
+    onnxruntime's own sound changes with its optimization level.
     """
     model = onnx.load(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
     graph = model.graph
@@ -98,7 +99,7 @@ def minilm() -> Iterator[Verdict]:
 
 
 def device_bytes(model: gcrt.Model) -> int:
-    """That its first run adds."""
+    """Return the bytes of device memory that the model's first run adds."""
     context = gcrt.GCScheduler.get().context
     context.collect()
     before = context.count()["bytes"]

@@ -1,7 +1,8 @@
 """Run every model of a folder against its recorded outputs.
 
 FOLDER holds manifest.json, a list of {"file": ..., "input_names": ..., "output_names": ...}, and beside each model
-one or more NAME*.io.npz with input_0... and output_0... An output is right when its shape and type match and
+one or more NAME*.io.npz with input_0... and output_0... `fetch_models.py` writes such a folder.
+An output is right when its shape and type match and
 
 - floats: |y - ref| <= 1e-4 |ref| + 1e-5 sqrt(n), in the L2 norm over n elements;
 - integers: every element is equal;
@@ -26,7 +27,7 @@ from gcrt.importers.tflite.reader import read_file
 
 
 def misfit(got: np.ndarray, want: np.ndarray, hybrid: bool) -> float:
-    """The error as a share of the tolerance."""
+    """Return the error as a share of the tolerance, so that a result is right up to 1."""
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return np.inf
     error = got.astype(np.float64) - want
@@ -58,6 +59,7 @@ def refuses(model: gcrt.Model, feeds: dict[str, np.ndarray]) -> bool:
 
 
 def other_sizes(path: Path, model: gcrt.Model, feeds: dict[str, np.ndarray]) -> Iterator[float]:
+    """Yield the misfits with each dynamic size enlarged, and last that of a repeat of the first run."""
     import onnxruntime
     from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
@@ -80,6 +82,7 @@ def other_sizes(path: Path, model: gcrt.Model, feeds: dict[str, np.ndarray]) -> 
 
 
 def check(path: Path, entry: dict) -> tuple[bool, str]:
+    """Return whether the model is right, and the rest of its line in the report."""
     misfits, hybrid = [], is_hybrid(path)
     with gcrt.load(path) as model:
         for recording in sorted(path.parent.glob(f"{path.stem}.*io.npz")):

@@ -47,6 +47,8 @@ _WINDOWS = [(1, False)] * 3 + [(3, False)] * 2 + [(7, False)] + [(3, True)] * 2 
 
 
 class Layer(NamedTuple):
+    """The shape of one convolution on square images."""
+
     batch: int
     size: int
     inputs: int
@@ -58,7 +60,7 @@ class Layer(NamedTuple):
 
     @property
     def products(self) -> int:
-        """Per image."""
+        """The multiply-adds for one image."""
         taps = 1 if self.is_separable else self.window**2
         return (self.size // self.stride) ** 2 * self.inputs * self.outputs * taps
 
@@ -74,7 +76,7 @@ class Layer(NamedTuple):
 
 
 def layers(count: int) -> list[Layer]:
-    """Seeded shapes across the range that networks use, and from no network in particular."""
+    """Draw seeded shapes across the range that networks use, but from no network in particular."""
     random = np.random.default_rng(0)
     found: list[Layer] = []
     while len(found) < count:
@@ -104,7 +106,7 @@ def product_of(layer: Layer) -> Product:
     dtype = F16 if in_halves else F32
 
     def convolution(src: Operand, channels: int, window: int, stride: int, groups: int = 1) -> Convolution:
-        """With a bias, and in the layouts that it has within a network."""
+        """Make a convolution with a bias, in the layouts that it would have within a network."""
         op = ops.Conv(Sliding.of([window] * 2, [stride] * 2, pads=[window // 2] * 4), groups)
         arrays = [np.zeros((channels, src.shape[1] // groups, window, window), dtype), np.zeros(channels, F32)]
         constants = View.constants([(x, op.constant_layout(index, x.shape)) for index, x in enumerate(arrays, 1)])
@@ -119,7 +121,7 @@ def product_of(layer: Layer) -> Product:
 
 
 def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
-    """A worker's side of `time_jobs`."""
+    """Serve `time_jobs` in a worker process: compile the jobs that arrive, and time them when it is our turn."""
     scheduler = gcrt.GCScheduler.get()
     noise = np.random.default_rng(0).standard_normal(1 << 26, F32).astype(F16).view(F32)  # ordinary as either type
     sources, weights, results = (Buffer(scheduler.context, noise.nbytes, noise) for _ in range(3))
@@ -151,7 +153,7 @@ def work_for(pipe: Connection, shapes: list[Layer], megahertz: float) -> None:
 
 
 def typical_seconds(scheduler: gcrt.GCScheduler, steps: list[Step]) -> np.ndarray:
-    """For each step, the mean of the second to the fourth shortest of seven timings."""
+    """Time each step seven times, and return the mean of its second to fourth shortest times."""
     lead = [max(steps, key=lambda step: step.kernel.flops)] * 60  # lets the host get ahead of the GPU
     seconds = np.zeros((7, len(steps)))
     for row in seconds:
@@ -184,7 +186,7 @@ def time_jobs(pipes: list[Connection], jobs: list[Job], seconds: float) -> list[
 
 
 def stacked(works: list[Work]) -> Work:
-    """With an array for each number."""
+    """Join the works into one `Work`, whose every field is an array."""
     numbers = Work(*np.array([work[:-1] for work in works]).T)
     planes = [work.plane for work in works]
     if None in planes:
@@ -193,7 +195,7 @@ def stacked(works: list[Work]) -> Work:
 
 
 def fit(samples: list[Sample], works: list[Work], cores: int) -> tuple[Cycles, np.ndarray]:
-    """The costs, and for each layer the time of their pick among the samples over that of the best."""
+    """Fit the costs to the samples. Also return each layer's regret: the time of the costs' pick over the best time."""
     from scipy.optimize import least_squares
 
     layer, names, tiles, cycles = map(np.array, zip(*((index, *pick, cycles) for index, pick, cycles in samples)))
@@ -228,7 +230,7 @@ def fit(samples: list[Sample], works: list[Work], cores: int) -> tuple[Cycles, n
 
 
 def propose(costs: Cycles, device: Device, shapes: list[Layer], samples: list[Sample]) -> list[Job]:
-    """Each layer's pick of each kind first, then tiles near it in the ranking."""
+    """Return the jobs to time next: each layer's cheapest tile of each variant, and then tiles that rank near it."""
     random = np.random.default_rng(len(samples))
     seen = {sample[:2] for sample in samples}
     queue: list[tuple[int, Job]] = []  # each with its place among those of its layer and kind
@@ -250,7 +252,7 @@ def propose(costs: Cycles, device: Device, shapes: list[Layer], samples: list[Sa
 @click.command(help=__doc__)
 @click.argument("log", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--rounds", default=4, show_default=True)
-@click.option("--seconds", default=15.0, show_default=True, help="Of compiling, per round.")
+@click.option("--seconds", default=15.0, show_default=True, help="For how long each round compiles.")
 @click.option("--layers", "count", default=160, show_default=True)
 @click.option("--megahertz", default=1980.0, show_default=True, help="The GPU's clock under load.")
 def main(log: Path, rounds: int, seconds: float, count: int, megahertz: float) -> None:

@@ -20,7 +20,7 @@ from gcrt.validate.builtin import Case, CaseRun, cases
 from gcrt.validate.coverage import short_path
 from gcrt.validate.glsl.glslang import preprocess
 
-_CASES_SEARCHED = 24  # for those that run a mutant's line
+_CASES_SEARCHED = 24  # of the cases that use a mutant's file, to find some that run its line
 _CASES_CHECKED = 8
 _SIZE = r"(?=[A-Z][A-Z_]+)"  # sizes are macros, and so in capitals
 _MUTATIONS = {
@@ -31,10 +31,12 @@ CAUGHT, WRONG, SAME = "caught", "passed, with other results", "passed, with the 
 
 
 class Mutant(NamedTuple):
+    """One changed line of a shader."""
+
     kind: str
     file: str
     line: int
-    text: str  # that replaces the line
+    text: str  # what the line becomes
 
 
 @click.command(help=__doc__)
@@ -73,7 +75,7 @@ def _mutants(kind: str, file: str) -> Iterator[Mutant]:
 
 
 def _verdict(mutant: Mutant, candidates: list[Case]) -> str | None:
-    """None if none of the cases runs the line."""
+    """Return CAUGHT, WRONG or SAME, or None if none of the cases runs the mutant's line."""
     verdicts = []
     for case in filter(lambda case: _compiles_line(case, mutant), candidates):
         sound = case.run()
@@ -91,7 +93,7 @@ def _verdict(mutant: Mutant, candidates: list[Case]) -> str | None:
 
 
 def _compiles_line(case: Case, mutant: Mutant) -> bool:
-    """Whether no #if hides it, which is much quicker to tell than whether it runs."""
+    """Return whether no #if hides the mutant's line, which is much quicker to tell than whether the line runs."""
     sources = [kernel.source for kernel in case.kernels if (mutant.file, mutant.line) in kernel.source.origins]
     return any(preprocess(source.text) != preprocess(_mutated(source, mutant).text) for source in sources)
 

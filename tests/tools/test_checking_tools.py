@@ -42,7 +42,7 @@ def test_a_late_nan_fails_the_check_of_sizes(last_factor, code, tmp_path, monkey
     assert exit_code("check_sizes", [tmp_path, "yolo"], monkeypatch) == code
 
 
-@pytest.mark.parametrize(("name", "advice"), [("ppocrv4_rec", "put PP-OCRv4's recogniser"), ("yollo", "yolo")])
+@pytest.mark.parametrize(("name", "advice"), [("ppocrv4_rec", "tools/fetch_models.py"), ("yollo", "yolo")])
 def test_a_model_that_cannot_be_exported_is_named(name, advice, tmp_path, monkeypatch, capsys):
     assert exit_code("check_sizes", [tmp_path, name], monkeypatch) == 2
     assert advice in capsys.readouterr().err

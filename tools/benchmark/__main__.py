@@ -1,8 +1,8 @@
 """Time gcrt beside other GPU runtimes, check every output, and print the tables of docs/performance.md.
 
-Needs torch, torchvision, timm, transformers, onnxruntime, onnxruntime-ep-webgpu, ncnn, pnnx, ai-edge-litert, nvidia-ml-
-py, matplotlib, scikit-image, OpenCV 4 (5 has no HOG) and the Vulkan loader. Exits with 1 if a runtime does not start,
-or if a result of gcrt's is wrong.
+Needs torch, torchvision, timm, transformers, onnxruntime, onnxruntime-ep-webgpu, ncnn, pnnx, ai-edge-litert,
+nvidia-ml-py, matplotlib, scikit-image, OpenCV 4 (5 has no HOG) and the Vulkan loader. Exits with 1 if a runtime does
+not start, or if a result of gcrt's is wrong.
 """
 
 import json
@@ -26,13 +26,18 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 @click.command(help=__doc__)
-@click.option("--models", type=_FOLDER, help="The folder with the public models; without it they are left out.")
+@click.option(
+    "--models", type=_FOLDER, help="The public models, as from fetch_models.py. Any that it lacks is left out."
+)
 @click.option("--only", metavar="TEXT", multiple=True, help="Only the workloads whose names contain this.")
-@click.option("--seconds", default=1.0, show_default=True, help="To measure, after twice as long to warm up.")
+@click.option(
+    "--seconds", default=1.0, show_default=True, help="For how long to measure, after twice as long a warm-up."
+)
 @click.option("--exports", type=_FOLDER, help="Keep the exported models here, and reuse them.")
 @click.option("--out", type=_FOLDER, help="Write results.json and performance.svg here.")
 def main(models: Path | None, only: tuple[str, ...], seconds: float, exports: Path | None, out: Path | None) -> None:
-    workloads = [w for w in WORKLOADS if (models or w.kind != "file") and any(t in w.name for t in only or [""])]
+    available = [each for each in WORKLOADS if each.kind != "file" or (models and (models / each.source).exists())]
+    workloads = [each for each in available if not only or any(text in each.name for text in only)]
     if out:
         out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:

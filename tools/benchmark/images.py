@@ -25,19 +25,19 @@ _HOG = gcrt.HOGInfo(8, 16, (64, 128), 8, 9)
 
 
 class Job(NamedTuple):
-    """One function beside OpenCV's. The error is against that, so it is not measured where their maths differ."""
+    """An image function and its counterpart in OpenCV. Their results are compared only if the job `agrees`."""
 
     kind: type
-    arguments: Callable[[GCTensor, GCTensor], tuple]  # from its input and output
+    arguments: Callable[[GCTensor, GCTensor], tuple]  # makes the arguments of `configure` from the two tensors
     opencv: Callable[[np.ndarray], np.ndarray]
     source: str = "grey"
     result: Format | None = None
     agrees: bool = True
-    formula: Callable[[np.ndarray], np.ndarray] | None = None  # the reference, where OpenCV 4 is too coarse for that
+    formula: Callable[[np.ndarray], np.ndarray] | None = None  # the reference, if OpenCV 4 is too coarse to be one
 
     @property
     def is_local(self) -> bool:
-        """Whether a pixel comes from a few others, so that a copy is the measure."""
+        """Whether each pixel comes from a few others, so that a plain copy shows the best possible time."""
         return self.agrees and self.kind is not gcrt.GCHistogram
 
 
@@ -70,7 +70,7 @@ def _hog_model() -> gcrt.HOG:
 
 
 def _opencv_hog(image: np.ndarray) -> np.ndarray:
-    """One window over the whole image, so that each block is computed once."""
+    """Use one window over the whole image, so that each block is computed once, as in gcrt."""
     return cv2.HOGDescriptor((WIDTH, HEIGHT), (16, 16), (8, 8), (8, 8), 9).compute(image)
 
 
@@ -143,7 +143,7 @@ def identity() -> bytes:
 
 
 def camera(runtime: str, model: Path | bytes) -> Callable[[], np.ndarray]:
-    """From an NV12 frame on the host to the scores of a network that takes 224 x 224."""
+    """Return a call that takes an NV12 frame from the host to the scores of a network whose input is 224 x 224."""
     frame = photo("nv12")
     if runtime == "gcrt":
         whole = gcrt.load(model, image=gcrt.ImageInput("nv12", mean=MEAN, std=STD))

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.context import BaseContext
@@ -12,6 +12,7 @@ from pathlib import Path
 import cv2
 import images
 import numpy as np
+from accuracy import relative_error, worst_error
 from clock import read_clock, wake_gpu
 from operators import OPERATOR_RUNTIMES
 from runtimes import KERNEL_RUNTIMES, MODEL_RUNTIMES
@@ -22,14 +23,14 @@ import gcrt
 
 
 def with_pytorch() -> BaseContext:
-    """Its processes start with PyTorch imported, which saves each of them several seconds."""
+    """Return a context whose processes start with PyTorch imported, which saves each of them several seconds."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch", "torchvision", "timm"])
     return context
 
 
 class Contestant:
-    """Loads at once, beside the others; is timed only when asked, alone."""
+    """A process that runs one workload in one runtime. It loads beside the others, and is timed alone."""
 
     def __init__(self, workload: Workload, runtime: str, folder: Path, shader_cache: Path) -> None:
         context = with_pytorch() if runtime.startswith("pytorch") else multiprocessing.get_context("spawn")
@@ -80,7 +81,7 @@ def _serve(pipe: Connection, workload: Workload, runtime: str, folder: Path, sha
 
 
 def _serve_series(pipe: Connection, workload: Workload, runtime: str, folder: Path) -> None:
-    """The mean of the runs after the first. Each is made once, with no warm-up, so any compiling counts."""
+    """Report the mean time of the runs after the first. Each is made once, with no warm-up, so any compiling counts."""
     inputs: dict = {}
     run_inputs = MODEL_RUNTIMES[runtime](workload, folder, inputs)
 
@@ -99,19 +100,19 @@ def _serve_series(pipe: Connection, workload: Workload, runtime: str, folder: Pa
     mean = (time.perf_counter() - start) / (len(results) - 1)
     facts = {"ms": 1000 * mean, "mhz": 0 if runtime == "cpu" else read_clock()}
     expected = np.load(workload.expected_file(folder, runtime))
-    pipe.send(facts | {"error": _worst_error(results, expected.values())})
+    pipe.send(facts | {"error": worst_error(results, expected.values())})
 
 
 def _load_model(workload: Workload, runtime: str, folder: Path) -> tuple[dict, Callable[[], float]]:
     inputs = dict(np.load(workload.file(folder, ".inputs.npz")))
     run = MODEL_RUNTIMES[runtime](workload, folder, inputs)
     outputs = run()
-    error = _worst_error(outputs, np.load(workload.expected_file(folder, runtime)).values())
+    error = worst_error(outputs, np.load(workload.expected_file(folder, runtime)).values())
     return {"error": error}, partial(_seconds, run)
 
 
 def _load_camera(workload: Workload, runtime: str, folder: Path) -> tuple[dict, Callable[[], float]]:
-    """Its picture must be OpenCV's but for rounding, and its scores onnxruntime's for that picture."""
+    """The runtime's picture must be OpenCV's but for rounding, and its scores onnxruntime's for that picture."""
     import onnxruntime
 
     if runtime == "opencv1":
@@ -121,7 +122,7 @@ def _load_camera(workload: Workload, runtime: str, folder: Path) -> tuple[dict, 
     (scores,) = session.run(None, {session.get_inputs()[0].name: picture})
     run = images.camera(runtime, workload.model_file(folder))
     is_alike = abs(picture - opencv).max() * 255 * min(images.STD) < 2.01  # a step for the colours, one for the resize
-    return {"error": _error(run(), scores) if is_alike else np.inf}, partial(_seconds, run)
+    return {"error": relative_error(run(), scores) if is_alike else np.inf}, partial(_seconds, run)
 
 
 def _load_image_function(workload: Workload, runtime: str, folder: Path) -> tuple[dict, Callable[[], float]]:
@@ -143,7 +144,7 @@ def _load_image_function(workload: Workload, runtime: str, folder: Path) -> tupl
 
 def _load_operator(workload: Workload, runtime: str, folder: Path) -> tuple[dict, Callable[[], float]]:
     launch, wait, fetch = OPERATOR_RUNTIMES[runtime](workload.source, workload.model_file(folder))
-    error = _worst_error([fetch()], np.load(workload.expected_file(folder, runtime)).values())
+    error = worst_error([fetch()], np.load(workload.expected_file(folder, runtime)).values())
     return {"error": error}, partial(_seconds_in_batch, launch, wait, 10)
 
 
@@ -170,7 +171,7 @@ def _load_kernel(workload: Workload, runtime: str, folder: Path) -> tuple[dict, 
     tiny = a.size < 1000
 
     def sample() -> float:
-        """A tiny kernel's figure is the host's time, with every call handed to the driver; a large one's, the GPU's."""
+        """Time a tiny kernel until the driver has every call, and a large one until the GPU has finished."""
         count, start = 1024 if tiny else 10, time.perf_counter()
         for _ in range(count):
             launch()
@@ -178,13 +179,4 @@ def _load_kernel(workload: Workload, runtime: str, folder: Path) -> tuple[dict, 
         wait()
         return ((submitted if tiny else time.perf_counter()) - start) / count
 
-    return {"error": _error(fetch()[rows], want)}, sample
-
-
-def _error(got: np.ndarray, want: np.ndarray) -> float:
-    got, want = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
-    return float(np.linalg.norm(got - want) / np.linalg.norm(want))
-
-
-def _worst_error(got: Iterable[np.ndarray], want: Iterable[np.ndarray]) -> float:
-    return float(np.max(list(map(_error, got, want))))  # Python's max would pass over a NaN
+    return {"error": relative_error(fetch()[rows], want)}, sample

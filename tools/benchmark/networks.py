@@ -10,7 +10,7 @@ from torch import nn
 
 
 class FirstOutput(nn.Module):
-    """Of a network that returns a tuple or a dict."""
+    """A wrapper that gives the first output of a network that returns a tuple or a dict."""
 
     def __init__(self, network: nn.Module):
         super().__init__()
@@ -54,7 +54,7 @@ def _two_convolutions(inputs: int, outputs: int) -> nn.Module:
 
 
 class UNet(nn.Module):
-    """One level, with the others inside it."""
+    """One level of a U-Net, which holds the levels below it."""
 
     def __init__(self, inputs: int, width: int, levels: int):
         super().__init__()
@@ -117,7 +117,7 @@ _BUILDERS = {
 
 
 def build(name: str) -> nn.Module:
-    """One of the above, or else torchvision's or timm's network of that name."""
+    """Build one of the networks above, or else torchvision's or timm's network of that name."""
     torch.manual_seed(0)
     if name in _BUILDERS:
         return _BUILDERS[name]().eval()

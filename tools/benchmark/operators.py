@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Operator(NamedTuple):
-    """`make` takes the module `torch`, and returns the operator. The inputs are normal noise of these shapes."""
+    """An operator to time. `make` builds it from the module `torch`, and its inputs are noise of these `shapes`."""
 
     make: Callable
     shapes: list[tuple[int, ...]]
@@ -55,7 +55,7 @@ OPERATORS = {
 
 
 def _module(name: str):
-    """It returns the operator's first output."""
+    """Return a PyTorch module that gives the operator's first output."""
     import torch
 
     class Single(torch.nn.Module):
@@ -77,7 +77,7 @@ def inputs_of(name: str) -> list[np.ndarray]:
 
 
 def exported(name: str) -> tuple[bytes, np.ndarray]:
-    """The ONNX model, and PyTorch's result on the CPU."""
+    """Return the operator as an ONNX model, and PyTorch's result on the CPU."""
     import torch
 
     module, inputs, file = _module(name), tuple(map(torch.from_numpy, inputs_of(name))), io.BytesIO()

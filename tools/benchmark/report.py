@@ -25,13 +25,13 @@ _EXACT = ("gcrt", "gcrt4")
 
 
 def is_right(result: dict) -> bool:
-    """The others may compute in half precision, or run an integer model in floats."""
+    """Only `_EXACT` runtimes are held to 1e-4. The rest may compute in halves, or run an integer model in floats."""
     tolerance = result.get("tolerance", 1e-4 if result["runtime"] in _EXACT else 5e-2)
     return "failed" not in result and result["error"] <= tolerance
 
 
 def tables(results: list[dict]) -> str:
-    """One for each section, with a column for each runtime that it has."""
+    """Return a table for each section, with a column for each of its runtimes."""
     top_clock = max(result.get("mhz", 0) for result in results)
     sections = dict.fromkeys(result["section"] for result in results)
     parts = [_table(section, [r for r in results if r["section"] == section], top_clock) for section in sections]
@@ -76,7 +76,7 @@ def _cell(result: dict, ours: dict, top_clock: int) -> str:
 
 
 def chart(results: list[dict], title: str, path: Path) -> None:
-    """A bar for each architecture."""
+    """Draw a bar for each architecture."""
     from matplotlib import pyplot as plt
 
     ratios = _ratios([result for result in results if result["section"] == ARCHITECTURES], "pytorch")

@@ -21,7 +21,7 @@ def _gcrt(workload: Workload, folder: Path, inputs: dict, suffix: str = "", prec
 
 
 def _ncnn(workload: Workload, folder: Path, inputs: dict) -> Run:
-    """With its defaults, which use half precision."""
+    """ncnn runs with its defaults, which use half precision."""
     import ncnn
 
     net, (x,) = ncnn.Net(), inputs.values()
@@ -62,7 +62,7 @@ def _cpu(workload: Workload, folder: Path, inputs: dict) -> Run:
 
 
 def _pytorch(workload: Workload, folder: Path, inputs: dict, half: bool = False) -> Run:
-    """One CUDA graph, from pinned memory to pinned memory. Halves are channels-last, for the tensor cores."""
+    """PyTorch replays one CUDA graph, between pinned memory. Halves are channels-last, for the tensor cores."""
     import torch
     from networks import build
     from torch.fx.experimental.optimization import fuse

@@ -12,14 +12,14 @@ Run = Callable[[dict], list[np.ndarray]]
 
 
 def sentences(run: Run) -> Iterator[np.ndarray]:
-    """Each step is one run, and gives its result."""
+    """Run sentences of random lengths, and yield the result of each."""
     random = np.random.default_rng(0)
     for length in random.integers(5, 61, SENTENCES):
         yield run({"tokens": random.integers(0, 30522, (1, length)), "mask": np.ones((1, length), np.int64)})[0]
 
 
 def tokens(run: Run) -> Iterator[np.ndarray]:
-    """The cache starts at PROMPT. It is passed back in unless the runtime keeps it, and so does not return it."""
+    """Decode tokens after a prompt of PROMPT, and yield their logits. A key cache that a run returns goes back in."""
     random = np.random.default_rng(0)
     past = dict(zip(CACHES, random.standard_normal((len(CACHES), 1, 3, PROMPT, 64), np.float32)))
     for token in random.integers(0, 49152, (TOKENS, 1, 1)):

@@ -1,6 +1,6 @@
-"""From a new process to its first result, imports included, and the host memory that it then holds.
+"""Measures a new process's time to its first result, imports included, and the host memory that it then holds.
 
-As a program, it is that process. So it imports nothing that every runtime does not need.
+This file is also that process's program, so it imports only what every runtime needs.
 """
 
 import json
@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from accuracy import relative_error
 from runtimes import MODEL_RUNTIMES
 from workload import Workload
 
@@ -18,7 +19,7 @@ _WARM_STARTS = 2
 
 
 def start_up(workload: Workload, runtime: str, folder: Path, cache: Path) -> list[dict]:
-    """Rows for the report. The cold start has empty caches, and the warm one is the best of the next few."""
+    """Return rows for the report. The cold start has empty caches, and the warm one is the best of the next few."""
     cache.mkdir()
     results = cache / "results.npz"
     environment = os.environ | dict.fromkeys(("XDG_CACHE_HOME", "__GL_SHADER_DISK_CACHE_PATH"), str(cache))
@@ -31,8 +32,7 @@ def start_up(workload: Workload, runtime: str, folder: Path, cache: Path) -> lis
         if done.returncode:
             return {"failed": True}
         with np.load(results) as saved, np.load(workload.file(folder, ".outputs.npz")) as expected:
-            got, want = saved["first"].astype(float).ravel(), next(iter(expected.values())).ravel()
-            error = float(np.linalg.norm(got - want) / np.linalg.norm(want))
+            error = relative_error(saved["first"], next(iter(expected.values())))
             return {"ms": 1000 * (float(saved["ended"]) - began), "mib": float(saved["mib"]), "error": error}
 
     cold = start()

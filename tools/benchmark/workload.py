@@ -1,4 +1,4 @@
-"""One thing to measure. A process whose start is timed imports this, so it needs no library."""
+"""The description of a workload. A process whose start is timed imports this file, so it uses no library."""
 
 import re
 from pathlib import Path
@@ -10,12 +10,14 @@ _SECTIONS = {"network": ARCHITECTURES, "operator": OPERATORS, "series": "Sizes t
 
 
 class Workload(NamedTuple):
+    """One row of the report: what gcrt runs, and which other runtimes run it too."""
+
     name: str
     kind: str  # "network", "file", "series", "operator", "kernel" or "image"
-    source: str
+    source: str  # the name of the network, file, series, operator or function
     peers: tuple[str, ...]
     shape: tuple[int, ...] = ()
-    keeps_state: bool = False  # gcrt does
+    keeps_state: bool = False  # whether gcrt keeps the key cache on the GPU
     takes_frames: bool = False
 
     @property

@@ -22,7 +22,7 @@ def _network(name: str, source: str, shape: tuple[int, ...] = _IMAGE, more_peers
 _RESNET50 = _network("ResNet-50", "resnet50", more_peers=("ncnn",))
 _EFFICIENTNET = _network("EfficientNet-B0", "efficientnet_b0")
 _PROMPT = _network("Llama 135M, a prompt of 512", "prompt", (1, 512), ("gcrt4",))
-# With the runtimes whose start is timed.
+# The workloads whose start is timed, each with the runtimes that start it.
 STARTED = {_EFFICIENTNET: ("gcrt", "webgpu"), _RESNET50: ("gcrt", "ncnn", "webgpu"), _PROMPT: ("gcrt", "webgpu")}
 WORKLOADS = [
     _network("MobileNetV2", "mobilenet_v2", more_peers=("ncnn",)),

@@ -24,7 +24,7 @@ CACHE_VARIABLES = ("GCRT_CACHE", "MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACH
 
 
 def error_of(got: Any, want: Any) -> float:
-    """The largest of any array or float in a result. Any other difference is infinite."""
+    """Return the largest relative error of any array or float in a result. Any other difference counts as infinite."""
     if isinstance(want, dict):
         return error_of(sorted(got.items()), sorted(want.items()))
     if isinstance(want, list | tuple):
@@ -38,7 +38,7 @@ def error_of(got: Any, want: Any) -> float:
 
 
 def run(name: str, folder: Path, launcher: tuple[str, ...], seconds: float = 0, **variables: str) -> Outcome:
-    """In a process of its own. The outcome's clock starts with that process."""
+    """Run an application in a process of its own. The outcome's clock starts with that process."""
     with tempfile.NamedTemporaryFile() as file:
         worker = Path(__file__).with_name("worker.py")
         command = [*launcher, sys.executable, worker, name, folder, str(seconds), file.name]

@@ -54,9 +54,8 @@ def magika() -> Job:
         return str(found.output.label), found.score
 
     root = Path(__file__).parents[2]
-    return identify, [
-        (root / name).read_bytes() for name in ("pyproject.toml", "docs/models.md", "tools/train_digits.py")
-    ]
+    names = ("pyproject.toml", "docs/models.md", "tools/train_digits.py")
+    return identify, [(root / name).read_bytes() for name in names]
 
 
 def nudenet() -> Job:
@@ -79,7 +78,7 @@ def insightface(models: Path) -> Job:
     analysis.prepare(ctx_id=0, det_size=(256, 256))
 
     def describe(photo: np.ndarray) -> Any:
-        """The embedding is of a fixed crop, as a face's own crop rounds its pixels by the last bits of its points."""
+        """Find the faces, and embed a fixed crop. A face's own crop would depend on the last bits of its points."""
         faces = [(face.bbox, face.kps) for face in analysis.get(photo, max_num=2)]
         return faces, analysis.models["recognition"].get_feat(photo[70:182, 170:282])
 

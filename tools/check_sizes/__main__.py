@@ -2,7 +2,7 @@
 
 Exporting needs torch, torchvision and transformers<4.50, which gcrt does not depend on. A model that is already in
 FOLDER is not exported again, so the two halves can run in different environments: first with --export-only where torch
-is. For `ppocrv4_rec`, put PP-OCRv4's recogniser there. A model there by any other name is run as `distilgpt2` is.
+is. `ppocrv4_rec` comes from `fetch_models.py FOLDER`. A model of any other name is run as a decoder, like `distilgpt2`.
 """
 
 import argparse
@@ -69,7 +69,10 @@ def error_of(got: np.ndarray, want: np.ndarray) -> float:
 
 
 def generate(path: Path, session) -> Iterator[tuple[Callable[[], dict], list[np.ndarray]]]:
-    """Greedy decoding. gcrt keeps the cache on the GPU, and onnxruntime gets it back from the host."""
+    """Decode greedily. Yield each token's run in gcrt, with the logits that onnxruntime gives for it.
+
+    gcrt keeps the key cache on the GPU, and onnxruntime gets it back from the host.
+    """
     import gcrt
 
     caches = [info for info in session.get_inputs() if info.name.startswith("past")]
@@ -143,7 +146,7 @@ def main() -> int:
             if name not in INPUTS:
                 parser.error(f"there is no {path}; the models that this tool knows are {', '.join(INPUTS)}")
             if name == "ppocrv4_rec":
-                parser.error(f"put PP-OCRv4's recogniser at {path}, or name only the other models")
+                parser.error(f"fetch {path} with tools/fetch_models.py, or name only the other models")
             export(name, path)
         if not arguments.export_only:
             passed &= check(name, path)

@@ -55,7 +55,7 @@ def distilgpt2(path: Path, name: str = "distilbert/distilgpt2") -> None:
 
 
 def text_detector(path: Path) -> None:
-    """As PP-OCR's: a MobileNetV3, a feature pyramid, and two transposed convolutions back to the picture's size."""
+    """Export a detector like PP-OCR's: a MobileNetV3, a feature pyramid, and two transposed convolutions."""
 
     class Detector(nn.Module):
         def __init__(self):
@@ -84,7 +84,7 @@ def text_detector(path: Path) -> None:
 
 
 def yolo(path: Path) -> None:
-    """Boxes and classes on a grid, then a threshold and NMS by class."""
+    """Export a detector that finds boxes and classes on a grid, and then applies a threshold and NMS by class."""
 
     class Detector(nn.Module):
         def __init__(self):
@@ -136,7 +136,7 @@ _SMALL = {"weights_backbone": None, "num_classes": 3, "min_size": 128, "max_size
 
 
 def _calibrate(network: nn.Module, pictures: torch.Tensor) -> None:
-    """Fresh networks have unit statistics, under which all scores come out alike."""
+    """Give the batch norms the pictures' statistics. With a fresh network's, all scores come out alike."""
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = 1.0

@@ -15,13 +15,15 @@ ANGLE = HOME / "angle"
 
 @dataclass(frozen=True)
 class Driver:
+    """A folder of GL libraries, and the settings with which they act as one GPU's driver."""
+
     libraries: Path
     shim: Path | None = None  # stands in for the kernel and the GPU: shaders are compiled, and nothing is executed
     settings: dict[str, str] = field(default_factory=dict)
     may_spill: bool = False
 
     def command(self, words: list[str]) -> list[str]:
-        """With the newest Mesa, only the program itself gets the driver, and not the programs that it starts."""
+        """Return the command that runs `words` on this driver. With the newest Mesa, its children do not get it."""
         if self.libraries != NEWEST:
             return words
         program, *arguments = words

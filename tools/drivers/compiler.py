@@ -25,6 +25,8 @@ _WIDTH = re.compile(r"SIMD(\d+)")  # Intel counts cycles for that many invocatio
 
 
 class Statistics(NamedTuple):
+    """What the compiler made of one shader."""
+
     failed: bool
     spills: bool
     cycles: float | None  # of one pass through the code, so a loop counts once
@@ -33,6 +35,8 @@ class Statistics(NamedTuple):
 
 
 class Compiler:
+    """The driver's compiler, whose statistics arrive as GL debug messages."""
+
     def __init__(self) -> None:
         self.context = gcrt.GCScheduler.get().context
         self._messages: list[str] = []
@@ -59,7 +63,7 @@ class Compiler:
         return self._known[text]
 
     def compile(self, kernel: GCKernel) -> Statistics:
-        """A compiler that hangs ends the process."""
+        """Compile the kernel afresh. If the compiler hangs, an alarm ends the process."""
         signal.alarm(HANG_SECONDS)
         statistics = self._compile(kernel.source.text)
         signal.alarm(0)

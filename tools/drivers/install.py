@@ -40,7 +40,7 @@ _V3D_IDENTITIES = {"0x04443356": "0x07443356", "0x81001422": "0x81001431", "0x00
 
 
 def install() -> None:
-    """Each folder appears whole or not at all, so a second call does only what the first left undone."""
+    """Make the drivers' folders. Each appears whole or not at all, so a second call does only what is left."""
     steps = {HOME / "sid": _unpack_newest_mesa, ANGLE: _unpack_angle, BUILT: _build_mesa}
     missing = {folder: make for folder, make in steps.items() if not folder.exists()}
     if missing:
@@ -62,7 +62,7 @@ def _make_whole(folder: Path, make: Callable[[Path, Path], None]) -> None:
 
 
 def _run(*words: object, **options: object) -> None:
-    """Quietly, unless it fails."""
+    """Run a command, and show its output only if it fails."""
     done = subprocess.run(list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
     if done.returncode:
         sys.exit(f"{done.stdout[-4000:]}\n{words[0]} failed")

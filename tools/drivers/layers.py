@@ -43,7 +43,7 @@ class Layer(NamedTuple):
         return cls("Conv", (1, inputs, size, size), (outputs, inputs // groups, window, window), attributes)
 
     def save(self, path: Path, is_quantized: bool) -> None:
-        """The layer lies between two others, so that its tensors have the layout and type of a network's inside."""
+        """Write the layer between two others, so that its tensors get the same layout and type as in a network."""
         normal = np.random.default_rng(0).standard_normal(self.weights_shape, np.float32)
         if is_quantized:
             weights = np.clip(np.rint(32 * normal), -127, 127).astype(np.int8)

@@ -14,7 +14,7 @@ class Pass(NamedTuple):
 
     @property
     def products(self) -> float:
-        """Integer products for addresses look like any other. The layer's own come in fours, so the rest is dropped."""
+        """The layer's multiplications. Its integer ones come in fours, so a remainder is taken to be for addresses."""
         floats = sum(each.float_products for each in self.instructions)
         integers = sum(each.integer_products for each in self.instructions) // 4 * 4
         return max(floats, integers) if self.is_quantized else floats
@@ -39,7 +39,7 @@ class Pass(NamedTuple):
 
 
 def hot_loop(listing: Listing, is_quantized: bool = False) -> Pass:
-    """Of the loops that load, the one with the most products outside the loops within it."""
+    """Return the loop that loads and has the most products, not counting those of its inner loops."""
     loops = _loops(listing)
     passes = [Pass(_body(listing, loop, loops, is_quantized), True, is_quantized) for loop in loops]
     working = [each for each in passes if each.products and each.loads]
@@ -47,7 +47,7 @@ def hot_loop(listing: Listing, is_quantized: bool = False) -> Pass:
 
 
 def _loops(listing: Listing) -> list[range]:
-    """Each runs from an instruction to the last branch back to it."""
+    """Return the loops. Each runs from an instruction to the last branch back to that instruction."""
     ends = {}
     for index, instruction in enumerate(listing.instructions):
         target = listing.target_of(instruction)
@@ -57,7 +57,7 @@ def _loops(listing: Listing) -> list[range]:
 
 
 def _body(listing: Listing, loop: range, loops: list[range], is_quantized: bool) -> list[Instruction]:
-    """Without inner loops, and without what a branch skips if that neither multiplies nor loads."""
+    """Return a loop's instructions, less its inner loops and any skippable part that neither multiplies nor loads."""
     left_out = {index for other in loops if other != loop and other[0] in loop and other[-1] in loop for index in other}
     for index in loop:
         branch = listing.instructions[index]

@@ -22,6 +22,8 @@ _ALLOCATION_FAILED = re.compile(r"Failed to (choose spill node|compile)|Gave up 
 
 @dataclass
 class Row:
+    """The shaders of one workload, which print as their totals."""
+
     workload: str
     shaders: list[tuple[str, Statistics]] = field(default_factory=list)
 
@@ -75,7 +77,7 @@ def report(name: str, models: list[Path], precision: str, verbose: bool) -> bool
 
 
 def _measure(precision: str, models: list[Path]) -> None:
-    """The child's side, in lines for `report`."""
+    """Compile every workload in the process that has the driver, and print the lines that `report` reads."""
     compiler, config = Compiler(), GraphConfig(precision=precision)
     device = compiler.context.device
     print(f"@device {device.name}, {device.version}; family {device.family.name}", flush=True)

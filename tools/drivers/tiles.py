@@ -48,7 +48,7 @@ def main() -> None:
 
 
 def _cost(compiler: Compiler, kernel: GCKernel, tile: Tile) -> str:
-    """The compiler counts a loop once, so the loop's share is what goes if the loop is taken out."""
+    """Return the loop's cycles for each sum. They are those that the shader loses when its loop is taken out."""
     whole = compiler.statistics(kernel)
     if whole.spills or not whole.cycles:
         return "spills" if whole.spills else "fits"

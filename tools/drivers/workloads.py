@@ -36,7 +36,7 @@ def resnet18() -> Graph:
 
 
 def model_graph(path: Path) -> Graph:
-    """Its first segment, for the inputs in NAME.io.npz if there is one: `check_models.py` describes that file."""
+    """Return the graph of the model's first segment, for the inputs in NAME.io.npz (see `check_models.py`) if any."""
     importer = open_model(path)
     recording = path.with_suffix(".io.npz")
     if recording.exists():

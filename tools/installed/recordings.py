@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 
-def recorded_input(model: Path) -> np.ndarray:
+def recorded_input(model: Path) -> NDArray[np.float32]:
     return np.array(np.load(model.with_suffix(".io.npz"))["input_0"])
 
 
-def check_outputs(model: Path, outputs: Sequence[np.ndarray], way: str) -> None:
+def check_outputs(model: Path, outputs: Sequence[NDArray[np.float32]], way: str) -> None:
     """Fail unless these are the recorded outputs, to a relative error of 1e-4 in the L2 norm."""
     recording = np.load(model.with_suffix(".io.npz"))
     expected = [recording[name] for name in recording if name.startswith("output")]

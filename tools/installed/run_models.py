@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # mypy must see each of these types, and not Any
 
     assert_type(gcrt.__version__, str)
     assert_type(gcrt.load("model.onnx"), gcrt.Model)
-    assert_type(gcrt.read_photo("photo.png"), np.ndarray)
+    assert_type(gcrt.read_photo("photo.png").ndim, int)
     assert_type(GCGEMM.validate(), gcrt.Status)
     assert_type(gcrt.validate.Validator().check(["shader.comp"]), list[gcrt.validate.Finding])
     run_shader()  # type: ignore[call-arg]
