@@ -63,7 +63,7 @@ class Model:
         self._state = State() if self._interface.pairs or declared.has_variables else None
         self.inputs = list(declared.inputs)
         self.outputs = list(self._interface.results.values())
-        self._compiled_outputs: list[TensorDescription] | None = None  # of a model that has one set of sizes
+        self._compiled_outputs: list[TensorDescription] | None = None  # known at the load if all sizes are fixed
         self.weight_files = list(dict.fromkeys(origin.files.paths.values()))
         self.metadata = dict(declared.metadata)
         self.header = dict(declared.header)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # size that is 0 makes another plan.
 CACHED_PLANS = 8
 _CACHED_SMALL_PLANS = 64
-_SMALL_BYTES = 16 << 20  # of all their arenas
+_SMALL_BYTES = 16 << 20  # plans count as small if all their arenas together fit in this
 
 _uses = count()
 

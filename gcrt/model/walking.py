@@ -40,7 +40,7 @@ class Walking(Walk):
         self._scheduler = compilation.scheduler
         self._state = state
         self._progress = progress
-        self._runs: list[Run] = []  # that may yet fail
+        self._runs: list[Run] = []  # the earlier segments' runs that may yet fail
         self._call: SegmentCall | None = None  # the latest
 
     def to_last_call(self, inputs: Mapping[int, Feed | None], first: SegmentCall | None) -> SegmentCall:

@@ -14,10 +14,14 @@ from .values import OrtValue, value_at
 
 
 class _Session(Protocol):
+    """What a binding needs of its session."""
+
     _runner: Runner
 
 
 class _Output(NamedTuple):
+    """A bound output."""
+
     value: OrtValue
     is_given: bool  # by the application, so that a result must fit it
 

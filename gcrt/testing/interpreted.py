@@ -91,7 +91,7 @@ class Interpreted:
     def targets_of(self, arrays: Arrays) -> dict[int | str, list[_Target]]:
         """Returns the blocks that each buffer is for."""
         targets = list(_targets(self.module))
-        keys: dict[object, int | str] = {}  # of each place
+        keys: dict[object, int | str] = {}  # the key under which each place was given
         for key in arrays:
             places = {target.place for target in targets if key in target.keys}
             names = ", ".join(str(target.keys[0]) for target in targets) or "none"

@@ -29,7 +29,7 @@ from ..validate.report import as_text
 from . import current
 from .interpreted import Arrays, Interpreted, show_printed
 
-LABEL = "run_shader"  # of its kernels
+LABEL = "run_shader"  # marks the kernels that `run_shader` makes
 
 
 def run_shader(

@@ -24,7 +24,7 @@ from .launch import Launch, refuse_unknown_names
 from .report import Report
 
 _FEW_FILES = 4  # fewer are checked before other processes would have started
-_MOST_JOBS = 61  # that Windows can wait for
+_MOST_JOBS = 61  # the most processes that Windows can wait for
 
 
 @dataclass

@@ -90,3 +90,12 @@ def test_images_get_seeded_pictures(bench):
     """
     assert "--image copy=WxH" in bench(text, "--groups 1,2 --image photo=8x2", 2)
     assert re.search(r"a.comp +16 +\d", bench(text, "--groups 1,2 --image photo=8x2 --image copy=8x2"))
+
+
+def test_a_block_of_an_array_goes_by_its_instance_name(bench):
+    pair = """#version 310 es
+    layout(local_size_x = 4) in;
+    layout(std430, binding = 0) buffer Pair { float v[]; } pair[2];
+    void main() { pair[1].v[gl_LocalInvocationIndex] = pair[0].v[gl_LocalInvocationIndex]; }
+    """
+    assert "median ms" in bench(pair, "--groups 1 --buffer pair[0]=4 --buffer pair[1]=4")

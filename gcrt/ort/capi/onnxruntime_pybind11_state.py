@@ -24,7 +24,7 @@ from ..errors import (
 
 
 def __getattr__(name: str) -> Any:
-    """The installed quantizers pack weights with native functions, which stay the real ones."""
+    """Looks a name up in the stand-in. The functions with which quantizers pack weights stay the real ones."""
     if name.startswith("_"):
         raise AttributeError(name)
     if name.startswith(("quantize_", "pack_")) and (real := real_onnxruntime()):

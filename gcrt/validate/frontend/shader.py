@@ -31,7 +31,7 @@ class ShaderVerdict:
     """What the checks found in one variant of a shader."""
 
     findings: list[Finding] = field(default_factory=list)
-    names: LaunchKeys | None = None  # that the options may give; None if the shader did not compile
+    names: LaunchKeys | None = None  # what the options may set; None if the shader did not compile
     for_driver: tuple[Dialect, Source] | None = None  # unless a driver would only say again what the findings do
     ran: bool = False  # whether the checked run saw it through
     coverage: Coverage = field(default_factory=Coverage)

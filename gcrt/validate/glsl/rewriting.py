@@ -74,7 +74,8 @@ def _blanked(pattern: re.Pattern, text: str) -> str:
 def _declared_in_loops(code: str) -> Iterator[tuple[int, list[str]]]:
     """Yields the end and the names of each declaration without a value that lies in a loop."""
     in_loop = [False]  # for each open brace
-    depth = start = 0  # of parentheses; of the statement
+    depth = 0  # how many parentheses are open
+    start = 0  # where the present statement begins
     for mark in re.finditer(r"[(){};]", code):
         depth += {"(": 1, ")": -1}.get(mark[0], 0)
         if depth or mark[0] == ")":

@@ -31,7 +31,7 @@ _BRIEF_STEPS = 100_000
 _BATCH_INVOCATIONS = 4096
 _BATCH_WORDS = 1 << 24
 _UNROLLED_TRIPS = 32  # a constant loop this short is unrolled, and costs nothing against the cap
-_PATIENT_TRIPS = 4  # of a loop that polls, before it is asked whether it gets anywhere
+_PATIENT_TRIPS = 4  # the passes that a polling loop makes before it is checked for being stuck
 _NO_VALUES = ("void", "pointer", "image")
 _FLOW = {"Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unreachable", "LoopMerge", "Phi"}
 
@@ -61,8 +61,8 @@ class _Block:
     arrivals: list[tuple["_Block", Mask]] = field(default_factory=list)  # for Phi
     leavers: set[int] = field(default_factory=set)  # results that are read after a loop around the block
     trips: int = 0
-    constant_bound: bool = False  # of a loop
-    snapshot: tuple = ()  # of a loop that polls: all that its latest pass started from
+    constant_bound: bool = False  # whether the loop that it heads runs to a constant
+    snapshot: tuple = ()  # if it heads a polling loop, all that its latest pass started from
 
 
 class ShaderInterpreter:

@@ -303,7 +303,7 @@ class Range(NamedTuple):
     memory: Memory
     first: int
     size: int | None  # None if the validator has to invent it
-    basis: int = 0  # of a size that is invented, yet binding
+    basis: int = 0  # not 0 if the size is invented, and some indices must keep to it all the same
 
 
 def _cells(numbers: Iterable[float], dtype: np.dtype) -> np.ndarray:

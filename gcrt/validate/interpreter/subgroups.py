@@ -31,7 +31,8 @@ _COMBINE = {
     **dict.fromkeys(("BitwiseOr", "LogicalOr", "Any"), np.bitwise_or),
     **dict.fromkeys(("BitwiseXor", "LogicalXor"), np.bitwise_xor),
 }
-_SOURCE: dict[str, Callable[..., np.ndarray]] = {  # of a value, from the invocation's own place and the operand
+# The place that a shuffled value comes from, given the invocation's own place and the operand
+_SOURCE: dict[str, Callable[..., np.ndarray]] = {
     "Broadcast": lambda own, k: k + 0 * own,
     "Shuffle": lambda own, k: k + 0 * own,
     "ShuffleXor": np.bitwise_xor,

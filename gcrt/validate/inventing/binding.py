@@ -21,7 +21,7 @@ from ..tracking.state import RunState
 from ..tracking.values import COVERED, sparse_zeros
 from .trial import Trial
 
-_KEPT_WORDS = 1 << 24  # of an array of invented length
+_KEPT_WORDS = 1 << 24  # how much memory an array of invented length really gets
 
 
 class Binder:
@@ -38,7 +38,7 @@ class Binder:
         self._copies: dict[int, Memory] = {}  # of each `Bound` array, by its id
         self._descriptors: dict[tuple, Range] = {}  # Vulkan lets several blocks describe one buffer
         self.images: dict[str, np.ndarray] = {}  # the cells of those whose contents are given, by the launch's key
-        self._tied: dict[int, set[int]] = {}  # of each uniform block, the cells that lengths are tied to
+        self._tied: dict[int, set[int]] = {}  # for each uniform block, the cells that lengths are tied to
 
     def ranges(self) -> dict[int, Any]:
         """Returns what each block and image is bound to.

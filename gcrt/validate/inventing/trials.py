@@ -22,7 +22,7 @@ from .shapes import Counts, has_binding_lengths
 from .trial import Style, Trial
 
 _BEYOND_A_LENGTH = ("out-of-range", "image-coordinate")
-_MOST_CHOICES = 12  # of a mode
+_MOST_CHOICES = 12  # the most values of a mode that are tried
 
 _Patience = Callable[[int], bool]  # says, from the basis of its loops, whether a long run is seen through
 
@@ -54,7 +54,7 @@ class _Recipe(NamedTuple):
     style: Style
     turn: int  # which of its values each flag or mode takes
     is_spread: bool = False
-    keeps_defaults: bool = False  # of the specialization constants
+    keeps_defaults: bool = False  # whether the specialization constants are left as declared
 
 
 _SMALL, _ROUND, _WIDE = (_Recipe(style, turn=int(style)) for style in (Style.SMALL, Style.ROUND, Style.WIDE))

@@ -22,7 +22,7 @@ class DebugLines:
     def __init__(self, instructions: Sequence[tuple[str, Words]]) -> None:
         self.strings: dict[int, str] = {}
         self.sets: dict[int, str] = {}  # the names of the extended instruction sets
-        self.texts: dict[str, str] = {}  # of each file; empty unless the binary embeds it
+        self.texts: dict[str, str] = {}  # each file's text, which is empty unless the binary embeds it
         self._latest = ""  # the file that a continued text belongs to
         places = self._places(instructions)
         self.lengths = dict.fromkeys(self.texts, 0)  # up to the last line that holds code

@@ -45,7 +45,7 @@ class Declarations:
         self.module = module
         self.addresses = AddressLowering(self.module)
         self.lacking: dict[int, str] = {}  # the declarations that cannot be read, each with the instruction to blame
-        self.parts: dict[int, tuple[int, ...]] = {}  # of composite constants
+        self.parts: dict[int, tuple[int, ...]] = {}  # the ids that each composite constant is made of
         self.size_ids: tuple[int, ...] = ()  # the constants that give the local size
         self.types: dict[int, Type] = {}
         self.decorations: dict[tuple[int, ...], dict[int, int]] = defaultdict(dict)  # by id, or by id and member

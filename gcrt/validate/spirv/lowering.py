@@ -22,7 +22,7 @@ class AddressLowering:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.strides: dict[Type, int] = {}  # of each type of reference, in bytes
-        self.names: dict[int, str] = {}  # of the member or variable that a pointer or an address comes from
+        self.names: dict[int, str] = {}  # the member or variable that a pointer or an address comes from
         self.parts: set[int] = set()  # the pointers to a part of a referenced buffer
         self.new_ids = count(1 << 32)
 

@@ -13,7 +13,7 @@ from .types import UINT, Member, Type
 
 # How many operands are values, where plain numbers follow them
 _VALUE_OPERANDS = {"CompositeExtract": 1, "VectorShuffle": 2, "ArrayLength": 1, "Load": 1, "Store": 2}
-_OPEN_INSTANCES = 4  # of an array of blocks or textures whose length only the host knows
+_OPEN_INSTANCES = 4  # the length assumed for an array of blocks or textures whose length only the host knows
 VOID = Type("void")
 
 
@@ -44,7 +44,7 @@ class Variable(NamedTuple):
     """A declared variable, block or image."""
 
     id: int
-    name: str  # of a block: its instance name, which may be empty
+    name: str  # for a block, its instance name, which may be empty
     space: str  # image, input, uniform, shared, private, local, push, buffer, or counter for atomic counters
     type: Type
     binding: int
@@ -109,9 +109,9 @@ class Module:
     binary: bytes = b""  # the SPIR-V that it was read from
     given: dict[str, Any] = field(default_factory=dict)  # the constants that it was read with
     set_numbers: set[int] = field(default_factory=set)  # the numbers of the `given` constants
-    size_numbers: tuple[int | None, ...] = (None, None, None)  # of the constants that give the local size
+    size_numbers: tuple[int | None, ...] = (None, None, None)  # the constants that give each local size
     rests_on: dict[int, frozenset[int]] = field(default_factory=dict)  # the numbers that decide a constant
-    formats: dict[int, str] = field(default_factory=dict)  # of each DebugPrintf, by its result
+    formats: dict[int, str] = field(default_factory=dict)  # each DebugPrintf's template, by its result
 
     @property
     def invocations(self) -> int:

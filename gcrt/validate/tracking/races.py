@@ -53,8 +53,8 @@ class Shadow:
         self._touches: dict[int, _Touch] = {}  # by time
         self._number = order.memories
         order.memories += 1
-        self._pattern: tuple = ()  # of the latest access
-        self._repeated: set[Access] = set()  # the accesses in a row that had it
+        self._pattern: tuple = ()  # who touched which words in the latest access
+        self._repeated: set[Access] = set()  # the accesses in a row that had that pattern
 
     def touch(
         self,

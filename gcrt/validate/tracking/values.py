@@ -20,8 +20,8 @@ Poison = np.ndarray | None
 Value = tuple[np.ndarray, Poison, int]
 
 INVENTED = 1  # data or a uniform that the validator made up
-LOOSE = 2  # ... whose range the shader has not narrowed itself, so that it may break what callers promise
-SCATTERED = 4  # ... which differs from invocation to invocation
+LOOSE = 2  # a made-up value whose range the shader has not narrowed, so it may break what callers promise
+SCATTERED = 4  # a made-up value that differs from invocation to invocation
 GROUPS = 8  # the number of work groups
 CONSTANT = 16  # a specialization constant that the validator made up
 LENGTH = 32  # a made-up length that the shader has asked for
