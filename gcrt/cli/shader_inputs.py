@@ -17,7 +17,7 @@ from ..runtime.packing import pack
 from ..runtime.resources import declared_format
 from ..runtime.source import Source
 from ..runtime.texture import GCTexture
-from ..validate.dispatch import names_of
+from ..validate.dispatch import bindings_named
 from ..validate.formulas import LengthFormula
 from ..validate.launch import Launch
 from ..validate.spirv.numbers import numbers_of
@@ -66,11 +66,12 @@ class ShaderInputs:
     def _by_binding(self, buffers: Mapping[Any, Any]) -> dict[int, Any]:
         given: dict[int, Any] = {}
         for key, value in buffers.items():
-            named = [block for block in self._blocks if key in (str(block.binding), *names_of(block, self._source))]
+            named = [block.binding for block in self._blocks if key == str(block.binding)]
+            named += bindings_named(key, self._blocks, self._source)
             known = ", ".join(dict.fromkeys(block.name for block in self._blocks)) or "none"
             is_declared = self._mentions(rf"\bbuffer\s+{re.escape(key)}\b")  # but optimised away
             require(named or is_declared, f"there is no block {key!r}; the names are: {known}")
-            given |= {block.binding: value for block in named}
+            given |= dict.fromkeys(named, value)
         return given
 
     def _missing_options(self, launch: Launch) -> list[str]:

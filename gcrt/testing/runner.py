@@ -21,7 +21,7 @@ from ..runtime.packing import pack
 from ..runtime.scheduler import GCScheduler
 from ..runtime.source import Defines, Source, assemble, assemble_text
 from ..runtime.texture import GCTexture
-from ..validate.dispatch import bound_to, check_kernel, exceeded_limits, names_of
+from ..validate.dispatch import bindings_named, bound_to, check_kernel, exceeded_limits
 from ..validate.glsl.dialects import Dialect, dialect_of
 from ..validate.glsl.glslang import compiles_only_for_vulkan
 from ..validate.launch import Launch
@@ -176,8 +176,8 @@ def _require_suitable(context: Context, source: Source) -> None:
 def _binding(key: int | str, blocks: Sequence[StorageBlock], source: Source) -> int:
     if not isinstance(key, str):
         return key
-    for block in blocks:
-        if key in names_of(block, source):
-            return block.binding
+    bindings = bindings_named(key, blocks, source)
     known = ", ".join(dict.fromkeys(block.name for block in blocks)) or "none"
-    raise InvalidArgumentError(f"there is no block {key!r}; the names are: {known}")
+    require(bindings, f"there is no block {key!r}; the names are: {known}")
+    require(len(bindings) == 1, f"{key!r} is an array of blocks; give each by its binding, one of {bindings}")
+    return bindings[0]

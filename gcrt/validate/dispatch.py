@@ -1,7 +1,7 @@
 """The checked run on kernels, with the buffers that they really have."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,11 +42,23 @@ def check_kernel(
     return checked_run(module, kernel.source, replace(launch, print_from=print_from))
 
 
-def names_of(block: StorageBlock, source: Source) -> list[str]:
-    """Returns the name of a block that the driver lists, and its instance name, which only the source tells."""
-    name, bracket, index = block.name.partition("[")
-    instances = re.findall(rf"\b{re.escape(name)}\s*\{{[^{{}}]*\}}\s*(\w+)\s*[;\[]", source.code)
-    return [block.name, *(instance + bracket + index for instance in instances)]
+def bindings_named(key: str, blocks: Sequence[StorageBlock], source: Source) -> list[int]:
+    """Returns the bindings of those of a driver's `blocks` that `key` names, as `Data`, `data` or `data[1]` do.
+
+    Only the source tells instance names. Without an index, a name stands for all of an array of blocks.
+    """
+    name, _, index = key.removesuffix("]").partition("[")
+    for block in dict.fromkeys(each.name for each in blocks):
+        declared = re.search(rf"\b{block}\s*\{{[^{{}}]*\}}\s*(\w+)\s*(?:\[\s*(\d+))?", source.code)
+        instance, length = declared.groups() if declared else (None, None)
+        if name not in (block, instance):
+            continue
+        bindings = sorted(each.binding for each in blocks if each.name == block)
+        if not index:
+            return bindings
+        is_whole = length == str(len(bindings))  # a driver may drop unused blocks, which would shift the indices
+        return [binding for position, binding in enumerate(bindings) if is_whole and str(position) == index]
+    return []
 
 
 def bound_to(data: np.ndarray, unit: int = 4) -> Bound:

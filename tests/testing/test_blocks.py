@@ -211,3 +211,15 @@ def test_uniform_arrays_that_are_partly_used(run_shader, declared, used, value, 
 )
 def test_an_include_in_a_comment_is_none(run_shader, comment):
     assert run_shader(shader("float v[];", TWICE, comment), {0: [2.0]})[0] == 4
+
+
+@pytest.mark.parametrize("on", ["driver", "interpreter"])
+def test_the_blocks_of_an_array_go_by_name_and_index(on):
+    pair = """#version 310 es
+    layout(local_size_x = 1) in;
+    layout(std430, binding = 1) buffer Pair { float v[]; } pair[2];
+    void main() { pair[1].v[0] -= pair[0].v[0]; }
+    """
+    assert run_shader(pair, {"Pair[1]": [5], "pair[0]": [3]}, on=on)["Pair[1]"] == 2
+    with pytest.raises(gcrt.InvalidArgumentError, match="'Pair'"):
+        run_shader(pair, {1: [3], "Pair": [5]}, on=on)
