@@ -62,6 +62,13 @@ class GCBackend(base.Backend):
         return GCBackendRep(load(model, **options))
 
     @classmethod
+    def run_model(
+        cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **options: Any
+    ) -> tuple[np.ndarray, ...]:
+        """Prepares a model and runs it once, on `inputs` as for `GCBackendRep.run`."""
+        return cls.prepare(model, device, **options).run(inputs)
+
+    @classmethod
     def run_node(
         cls,
         node: onnx.NodeProto,
