@@ -1,10 +1,12 @@
-// Combines one value from each invocation of a team: a sum, a maximum, or whatever else the kernel's combine() does.
-// A team is TEAM invocations of a group, TEAM_STRIDE apart. Both are powers of two, and their product divides THREADS.
-// The kernel defines those, the type PARTIAL, and `SHARED PARTIAL partial[TEAM > 1 ? THREADS : 1]`.
+// Combines one value from each invocation of a team into their sum, their maximum, or whatever else combine() gives.
+// A team is TEAM invocations of a group that lie TEAM_STRIDE apart. Both are powers of two, and their product divides
+// THREADS. The including shader defines those two, the type PARTIAL, combine(), and `SHARED PARTIAL partial[TEAM > 1 ?
+// THREADS : 1]`. It then calls across_team().
 
 PARTIAL combine(PARTIAL a, PARTIAL b, int operation);  // must not depend on the order of a and b
 
-// The core twin: through shared memory, in runs of FAN_IN.
+// Combines through shared memory, which needs no extension. The first RUNS members each combine FAN_IN values, and then
+// every member combines those results.
 PARTIAL across_by_memory(PARTIAL value, int operation) {
     const int FAN_IN = TEAM > 256 ? 32 : TEAM > 64 ? 16 : TEAM > 8 ? 8 : TEAM, RUNS = TEAM / FAN_IN;
     int t = thread_index(), member = remainder(quotient(t, TEAM_STRIDE), TEAM), first = t - member * TEAM_STRIDE;
@@ -22,7 +24,7 @@ PARTIAL across_by_memory(PARTIAL value, int operation) {
 }
 
 #if SUBGROUP > 1
-// Among each `members` neighbours of the team, who lie in one subgroup.
+// Combines by shuffles within each run of `members` neighbours of the team, which must lie in one subgroup.
 PARTIAL across_neighbours(PARTIAL value, int operation, int members) {
     for (int bit = 0; bit < findMSB(SUBGROUP); ++bit) {
         if (1 << bit < members) value = combine(value, subgroupShuffleXor(value, uint(TEAM_STRIDE << bit)), operation);
@@ -49,7 +51,7 @@ PARTIAL across_by_subgroups(PARTIAL value, int operation) {
 }
 #endif
 
-// Every member gets the result. The whole group must make the call.
+// Returns the team's result to every member. The whole group must make the call, as it holds barriers.
 PARTIAL across_team(PARTIAL value, int operation) {
     if (TEAM == 1) return value;
 #if SUBGROUP > 1

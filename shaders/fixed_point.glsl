@@ -1,4 +1,5 @@
-// Arithmetic that gives the same bits on every driver, for gcrt/core/fixed_point.py.
+// The arithmetic of quantized operators, which must give the same bits on every driver. Formulas in
+// gcrt/core/fixed_point.py call it, and fixed_point_numpy.py beside that has the NumPy twins.
 
 // a * b / 2^31, to the nearest with ties upwards.
 int fraction_product(int a, int b) {
@@ -14,7 +15,7 @@ int rounding_shift(int x, int bits) {
     return (x >> bits) + int((x & mask) > (mask >> 1) + int(x < 0));
 }
 
-// x, held where shifting it left cannot wrap. What is held back would saturate any narrower result.
+// Clamps x so that a left shift by `shift` cannot wrap. A clamped value saturates any narrower result anyway.
 int shiftable(int x, int shift) {
     int limit = 0x7fffffff >> max(shift, 0);
     return clamp(x, -limit, limit);
@@ -25,7 +26,7 @@ int rescale(int x, int multiplier, int shift) {
     return rounding_shift(fraction_product(shiftable(x, shift) << max(shift, 0), multiplier), max(-shift, 0));
 }
 
-// The same rounded once, with ties away from zero. The multiplier is not negative.
+// As rescale(), but rounded once, with ties away from zero. The multiplier must not be negative.
 int rescale_once(int x, int multiplier, int shift) {
     uint high, low;
     umulExtended(uint(opaque(abs(shiftable(x, shift)), 1)), uint(multiplier), high, low);
@@ -65,8 +66,8 @@ float whole_steps(float x, float rounding) {
     return x < 0.0 ? -whole : whole;
 }
 
-// whole_steps() of IEEE's a / b, to the nearest. The exact quotient is dear, and GLSL's own serves unless it lies near a tie.
-// The tests of sizes are on bits, so that NaN fails them.
+// Returns whole_steps() of IEEE's a / b, for either rounding to the nearest. exact_quotient() is slow, so GLSL's own
+// quotient serves unless it lies near a tie. Magnitudes are compared as bits, so that NaN takes the exact way.
 float rounded_quotient(float a, float b, float rounding) {
     float near = a / b, whole = roundEven(near);
     int near_size = floatBitsToInt(near) & 0x7fffffff, b_exponent = (floatBitsToInt(b) >> 23) & 0xff;

@@ -1,5 +1,5 @@
-// Scalar functions that behave as NumPy's do where GLSL leaves the result to the driver: NaN, infinities, negative bases.
-// The common ones have a single return: NVIDIA compiles several into a loop.
+// Scalar functions for fused formulas. They behave as NumPy's do where GLSL leaves the result to the driver: for NaN,
+// infinities and negative bases. The common ones have a single return, as NVIDIA compiles several into a loop.
 
 #define NAN uintBitsToFloat(0x7fc00000u)
 #define INFINITY uintBitsToFloat(0x7f800000u)
@@ -7,8 +7,8 @@
 // Makes the run raise the kernel's fault message.
 void fault();
 
-// x, as a value of which the compiler knows nothing: it cannot tell that kernels are dispatched along x alone. Values
-// under different disguises do not even look equal. Core ES 3.1 has no `precise` to keep arithmetic as it is written.
+// Returns x as a value of which the compiler knows nothing, and so cannot regroup or simplify: core ES 3.1 has no
+// `precise`. gl_WorkGroupID.z is always 0. With different `disguise`s, two copies of a value do not even look equal.
 int opaque(int x, int disguise) { return x + disguise * int(gl_WorkGroupID.z); }
 float opaque(float x, int disguise) { return intBitsToFloat(opaque(floatBitsToInt(x), disguise)); }
 
@@ -30,8 +30,8 @@ float refuse_nan(float x) {
 float square_root(float x) { return x < 0.0 ? NAN : sqrt(x); }
 float exponential(float x) { return isnan(x) ? x : exp(x); }
 
-// Drivers multiply by a rounded reciprocal, which for the largest divisors is zero. A whole quotient is made exact, so
-// that a floor or a cast after it is too.
+// Returns a / b. Drivers multiply by a rounded reciprocal, which for the largest divisors is zero, so those are scaled
+// down. A quotient that is a whole number is made exact, so that a floor or a cast after it is right.
 float divide(float a, float b) {
     float scale = abs(b) > 1e37 ? 0.125 : 1.0;
     float near = opaque(a * scale, 1) / (b * scale), whole = roundEven(near);
@@ -105,7 +105,7 @@ int checked_int(float x) {
     return int(beyond ? 0.0 : x);
 }
 
-// Towards zero, whatever the signs.
+// Integer division towards zero, whatever the signs. A zero divisor faults.
 int divide(int a, int b) {
     if (b == 0) fault();
     int size = int(uint(abs(a)) / max(uint(abs(b)), 1u));

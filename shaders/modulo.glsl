@@ -1,6 +1,6 @@
 // Exact remainders. GLSL's % is undefined for negative operands, and its mod() loses every digit of a large quotient.
 
-// With the sign of a.
+// A truncated remainder has the sign of a.
 int truncated_mod(int a, int b) { return a - divide(a, b) * b; }
 
 float truncated_mod(float a, float b) {
@@ -15,7 +15,7 @@ float truncated_mod(float a, float b) {
     return uintBitsToFloat(floatBitsToUint(size) | (floatBitsToUint(a) & 0x80000000u));
 }
 
-// With the sign of b.
+// A floored remainder has the sign of b.
 int floor_mod(int a, int b) {
     int rest = truncated_mod(a, b);
     return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;

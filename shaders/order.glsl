@@ -1,5 +1,5 @@
-// Keys: integers that are in the order of the values that they stand for. Both zeros have one key, and so have all NaNs,
-// which come last.
+// Turns values into *keys*: integers that sort in the same order as the values. +0 and -0 have the same key, and every
+// NaN has LAST_KEY.
 
 const int LAST_KEY = 0x7fffffff, INFINITE_BITS = 0x7f800000;
 

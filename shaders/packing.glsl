@@ -1,5 +1,5 @@
-// Four 16-bit or 8-bit elements to and from the 32-bit words that hold them. Here and in every other shader, bit
-// operations go lane by lane: Arm's own driver is reported to miscompile those on vectors.
+// Converts between a vector of four 16-bit or 8-bit elements and the 32-bit words that store it. Here and in every
+// other shader, bit operations go lane by lane, as Arm's own driver is reported to miscompile those on vectors.
 
 vec4 unpack_float16(uvec2 w) { return vec4(unpackHalf2x16(w.x), unpackHalf2x16(w.y)); }
 ivec4 unpack_int16(uvec2 w) { return ivec4(int(w.x << 16) >> 16, int(w.x) >> 16, int(w.y << 16) >> 16, int(w.y) >> 16); }
@@ -7,12 +7,12 @@ ivec4 unpack_uint16(uvec2 w) { return ivec4(w.x & 0xffffu, w.x >> 16, w.y & 0xff
 ivec4 unpack_int8(uint w) { return ivec4(int(w << 24) >> 24, int(w << 16) >> 24, int(w << 8) >> 24, int(w) >> 24); }
 ivec4 unpack_uint8(uint w) { return ivec4(w & 0xffu, (w >> 8) & 0xffu, (w >> 16) & 0xffu, w >> 24); }
 
-// Unpacked halves as true floats. NVIDIA's compiler leaves them in 16-bit registers until arithmetic needs more, and
-// floatBitsToInt() would give the bits of those.
+// Forces unpacked halves into 32-bit registers. NVIDIA's compiler leaves them in 16-bit ones until arithmetic needs
+// more, and floatBitsToInt() would then return the wrong bits.
 float widened(float x) { return x * opaque(1.0, 1); }
 vec4 widened(vec4 v) { return v * opaque(1.0, 1); }
 
-// Some drivers truncate, so there the values are rounded first.
+// Some drivers' packHalf2x16() truncates, so unless the driver ROUNDS_HALVES the values are rounded first.
 uint pack_halves(vec2 v) { return packHalf2x16(ROUNDS_HALVES ? v : vec2(round_to_half(v.x), round_to_half(v.y))); }
 
 uvec2 pack_16(vec4 v) { return uvec2(pack_halves(v.xy), pack_halves(v.zw)); }

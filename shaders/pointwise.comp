@@ -1,7 +1,8 @@
 #version 310 es
-// dst = src, element by element. All the arithmetic is in the formulas fused into the load and the store.
-// The tensor is QUADS x PLANE vectors of four. A group owns every GROUPS-th block of ITEMS x THREADS vectors;
-// an invocation loads its ITEMS before it stores any, which keeps that many loads in flight.
+// Copies src to dst, element by element. Every element-wise operator is this copy, with its arithmetic fused into the
+// load or the store. Both tensors are read as (QUADS, PLANE) vectors.
+// A block is ITEMS x THREADS vectors, and a group owns PASSES blocks that lie GROUPS apart. An invocation loads its
+// ITEMS vectors of a block before it stores any, so that they wait for memory together.
 #include "kernel.glsl"
 
 VECTOR load_src(int quad, int position);

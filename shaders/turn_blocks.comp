@@ -1,6 +1,7 @@
 #version 310 es
-// dst = src, for (OUTER, ROWS, COLUMNS) elements of which src holds four columns together, and dst four rows.
-// An invocation turns one block of four by four. Each TOGETHER neighbours have the same columns.
+// Copies (OUTER, ROWS, COLUMNS) elements from src, which keeps four columns in a vector, to dst, which keeps four rows
+// in one. An invocation owns a block of 4 x 4, which it transposes in registers. Each run of TOGETHER invocations takes
+// the same columns, so that it stores to neighbouring memory.
 #include "kernel.glsl"
 
 VECTOR load_src(int outer, int row, int quad);

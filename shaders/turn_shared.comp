@@ -1,6 +1,7 @@
 #version 310 es
-// dst = src, for (OUTER, ROWS, COLUMNS) elements of which src holds a row together, and dst a column.
-// A group passes a patch of HEIGHT x WIDTH through shared memory, so that neighbours load neighbours and store neighbours.
+// Copies (OUTER, ROWS, COLUMNS) elements from src, whose rows are contiguous, to dst, whose columns are.
+// A group owns a patch of HEIGHT x WIDTH. It loads that into shared memory by rows and stores it by columns, so
+// neighbouring invocations touch neighbouring memory both times.
 #include "kernel.glsl"
 
 SCALAR load_src(int outer, int row, int column);

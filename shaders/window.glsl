@@ -1,4 +1,6 @@
-// A window of WINDOW taps that slides over IN_SIZE to give OUT_SIZE. Vectors are (x, y, z); flat indices run x fastest.
+// The geometry of a window that slides over an input of IN_SIZE pixels to give OUT_SIZE, as in convolution and pooling.
+// The window has WINDOW *taps*, which lie DILATION apart. It moves by STRIDE, and starts PAD before the input. All of
+// these are (x, y, z). Pixels and taps also have flat numbers, in which x runs fastest.
 
 const int TAPS = WINDOW.x * WINDOW.y * WINDOW.z;
 #define OUT_AREA (OUT_SIZE.x * OUT_SIZE.y * OUT_SIZE.z)
@@ -9,12 +11,12 @@ ivec3 unflatten(int index, ivec3 size) {
     return ivec3(index - row * size.x, row - plane * size.y, plane);
 }
 
-// Where tap 0 of output `pixel` falls; in the padding if negative.
+// Returns the input position under tap 0 of the output `pixel`. A negative coordinate lies in the padding.
 ivec3 window_origin(int pixel) { return unflatten(pixel, OUT_SIZE) * STRIDE - PAD; }
 ivec3 tap_offset(int tap) { return unflatten(tap, WINDOW) * DILATION; }
 int input_pixel(ivec3 at) { return (at.z * IN_SIZE.y + at.y) * IN_SIZE.x + at.x; }
 
-// OVERHANG marks the axes on which some tap falls outside; the others need no test.
+// Whether a position lies in the input. Only the axes on which some tap can fall outside, by OVERHANG, are tested.
 bool inside(ivec3 at) {
     return (OVERHANG.x == 0 || uint(at.x) < uint(IN_SIZE.x))
         && (OVERHANG.y == 0 || uint(at.y) < uint(IN_SIZE.y))

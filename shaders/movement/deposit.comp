@@ -1,6 +1,7 @@
 #version 310 es
-// Enters each update in the ledger. A negative index counts from the end, and one out of range faults.
-// An invocation owns one update.
+// The first half of a scatter: enters updates (OUTER, COUNT, INNER) in the ledger that deposit.glsl describes, at
+// indices of the same shape. An invocation owns one update. A negative index counts from the end, and one out of range
+// faults.
 #include "kernel.glsl"
 #include "deposit.glsl"
 
@@ -13,6 +14,7 @@ int lower_ledger(int word, int copy, int account, int value);
 int mark_ledger(int word, int copy, int account, int marks);
 
 #if KIND == REAL_SUM
+// Adds a float to an exact sum. Each carry goes on to the next digit in an atomic operation of its own.
 void add_real(int copy, int account, Term term) {
     int amount = term.low, next = term.high;
     for (int place = term.place; place < DIGITS && (amount | next) != 0; ++place) {

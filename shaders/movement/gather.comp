@@ -1,7 +1,8 @@
 #version 310 es
-// dst[n, outer, k, inner] = src[n, outer, index[n, k], inner]. An index has DEPTH parts, one for each of EXTENTS; a
-// negative part counts from the end. One out of range faults, and reads nothing. Where src is too large for one
-// binding, a dispatch serves the indices from FIRST to FIRST + HELD. An invocation owns four inner elements.
+// Gathers rows: dst[n, outer, k, inner] = src[n, outer, index[n, k], inner], where dst is (BATCH, OUTER, COUNT, INNER).
+// An invocation owns four inner elements.
+// An index has DEPTH parts, one for each axis of EXTENTS. A negative part counts from the end, and one out of range
+// faults. Where src is too large for one binding, each dispatch serves only the HELD rows from FIRST on.
 #include "kernel.glsl"
 
 VECTOR load_src(int n, int outer, int index, int quad);

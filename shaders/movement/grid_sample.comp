@@ -1,10 +1,12 @@
 #version 310 es
-// Samples a feature map of RANK axes at the points of a grid, whose coordinates run from -1 to 1, x first.
-// If IN_PIXELS, they count pixels instead.
-// Each axis has TAPS taps: 1 is nearest, 2 linear and 4 cubic. An invocation owns four channels at one point.
+// Samples src (BATCH, CHANNELS, IN_SIZE) at the points of a grid (BATCH, POINTS, RANK), into dst (BATCH, CHANNELS,
+// POINTS). An invocation owns one slice at one point.
+// A point gives x first. Its coordinates run from -1 to 1 across the map, or count pixels if IN_PIXELS. Each axis has
+// TAPS taps: 1 for nearest, 2 for linear and 4 for cubic sampling.
 #include "kernel.glsl"
 
-// Where the channels lie apart, it works BY_CHANNEL, so that neighbouring taps are loaded in a row.
+// Where channels lie apart in memory, an invocation takes its four BY_CHANNEL, so that it loads neighbouring taps one
+// after the other.
 #if BY_CHANNEL
 float load_element(int n, int channel, int pixel);
 vec4 load_src(int n, int channel, int pixel) { return vec4(load_element(n, channel, pixel)); }
@@ -21,12 +23,13 @@ const int ZEROS = 0, BORDER = 1, REFLECTION = 2;
 #define SPAN (ALIGN_CORNERS ? SIZE - 1.0 : SIZE)
 const vec3 LOW = vec3(ALIGN_CORNERS ? 0.0 : -0.5);
 
-// Where a position beyond the map is read.
+// Returns the position that is read in place of one beyond the map.
 vec3 padded(vec3 at) {
     if (PADDING == REFLECTION) at = LOW + SPAN - abs(mod(abs(at - LOW), 2.0 * max(SPAN, 0.5)) - SPAN);
     return PADDING == ZEROS ? at : clamp(at, vec3(0.0), SIZE - 1.0);
 }
 
+// Returns the weight of a tap at the distance d.
 float weight(float d) {
     const float A = -0.75;
     if (TAPS < 4) return TAPS == 1 ? 1.0 : 1.0 - d;

@@ -1,5 +1,6 @@
 #version 310 es
-// dst = table[src], for 8-bit src read as unsigned. The tensor is QUADS x PLANE vectors of four; an invocation owns one.
+// Maps bytes through a table of 256 entries: dst = table[src], with src read as unsigned.
+// Both tensors are read as (QUADS, PLANE) vectors, and an invocation owns one vector.
 #include "kernel.glsl"
 
 ivec4 load_src(int quad, int position);

@@ -1,6 +1,7 @@
 #version 310 es
-// dst[outer, k, inner] = src[outer, index, inner], with an index for each element of dst. A negative one counts from
-// the end of the EXTENT, and one out of range faults. An invocation owns four neighbours in dst.
+// Gathers single elements: dst[outer, k, inner] = src[outer, index[outer, k, inner], inner], where dst is (OUTER,
+// COUNT, INNER) and src (OUTER, EXTENT, INNER). An invocation owns four neighbours in dst.
+// A negative index counts from the end, and one out of range faults.
 #include "kernel.glsl"
 
 SCALAR load_src(int outer, int index, int inner);

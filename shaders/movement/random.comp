@@ -1,6 +1,6 @@
 #version 310 es
-// Uniform numbers in [0, 1), of 24 bits.
-// An invocation owns four elements. Each number is a hash of the element's index, the seed and the count of draws.
+// Fills QUADS vectors with uniform random numbers in [0, 1), of 24 bits each. An invocation owns one vector.
+// Each number is a hash of the seed, the count of draws, and the element's index, which counts from FIRST.
 #include "kernel.glsl"
 
 int load_state(int word);  // two words of seed, then the count of draws

@@ -1,7 +1,10 @@
 #version 310 es
-// Resizing and padding by tables. Along each of up to three axes, output i has TAPS entries from FIRST_TAP + i * TAPS:
-// an input index, negative for FILL, and if WEIGHTED a weight. Vectors are (x, y, z); an axis of no taps is absent.
-// An invocation owns one slice of four channels at one pixel. If FLAT, it owns four neighbours of (BATCH, pixels, CHANNELS).
+// Resizes or pads src (BATCH, CHANNELS, IN_SIZE) into dst (BATCH, CHANNELS, OUT_SIZE), by tables that the host made.
+// Along each axis, output i has TAPS entries in the tables, from FIRST_TAP + i * TAPS on. An entry is an input index,
+// or a negative number for the value FILL, and if WEIGHTED also a weight. Sizes are (x, y, z); an axis with no taps is
+// absent.
+// An invocation owns one slice at one pixel. If FLAT, the tensors are (BATCH, pixels, CHANNELS) instead, and it owns
+// four neighbouring elements.
 #include "kernel.glsl"
 
 #if FLAT

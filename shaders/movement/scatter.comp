@@ -1,6 +1,7 @@
 #version 310 es
-// dst[row] = src[row], combined with every update whose target is that row. The COUNT targets are sorted, so an
-// invocation, which owns four elements of one row, finds its own by bisection. Nothing races, and the order is fixed.
+// Copies src (ROWS, INNER) to dst, and combines each row with the updates (COUNT, INNER) whose target is that row.
+// An invocation owns four elements of one row. The targets are sorted, so it finds its own updates by bisection and
+// applies them in a fixed order, with no race.
 #include "kernel.glsl"
 
 VECTOR load_src(int row, int quad);
@@ -12,7 +13,7 @@ void store_dst(int row, int quad, VECTOR value);
 
 SCALAR combine(SCALAR x0, SCALAR x1) { return COMBINATION; }
 
-// How many targets are less than `row`.
+// Returns how many targets are less than `row`.
 int targets_before(int row) {
     int low = 0, high = COUNT;
     while (low < high) {

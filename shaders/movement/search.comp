@@ -1,6 +1,7 @@
 #version 310 es
-// dst[row, k] = how many of the row's LENGTH elements, which never fall, are at most k. Of running counts of flags, that is
-// the place of flag number k, or LENGTH if there are fewer. An invocation owns one k, and bisects.
+// Finds where the set flags of each row lie, from their running counts in src (ROWS, LENGTH).
+// dst[row, k] is the number of counts that are at most k. That is the place of flag number k, or LENGTH if there are
+// fewer flags. dst is (ROWS, COUNT), and an invocation finds one element by bisection.
 #include "kernel.glsl"
 
 int load_src(int row, int column);

@@ -1,6 +1,7 @@
 #version 310 es
-// dst = src, combined with what the ledger holds. Where the LAST update wins and a row of INNER elements has one index,
-// the row has one account. An invocation owns four neighbours.
+// The second half of a scatter: dst is src (OUTER, EXTENT, INNER), combined with all copies of the ledger that
+// deposit.glsl describes. An invocation owns four neighbouring elements.
+// Where the LAST update wins and one index serves a whole row of INNER elements, those share one account.
 #include "kernel.glsl"
 #include "deposit.glsl"
 
@@ -27,7 +28,8 @@ ivec4 add_to_digits(inout ivec4 digits, ivec4 amounts) {
 
 ivec4 with_marks(ivec4 a, ivec4 b) { return ivec4(a.x | b.x, a.y | b.y, a.z | b.z, a.w | b.w); }
 
-// The float that is `leading` units of the digit at `place`. Integers scale it, as a GPU may flush subnormals.
+// Returns the float that is worth `leading` units of the digit at `place`. The scaling is done on the exponent's bits,
+// as a GPU may flush subnormals.
 float rounded_sum(float leading, int place, int marks) {
     int bits = floatBitsToInt(abs(leading)), exponent = (bits >> 23) + 32 * place - 149;
     bits = exponent > 0 ? (bits & 0x7fffff) | (min(exponent, 255) << 23) : int(min(abs(leading), 8388608.0));

@@ -1,8 +1,8 @@
 #version 310 es
-// dst = softmax(scores) times values, where a score is a formula of a query times a key. No score reaches memory.
-// A group owns QUERIES queries, one in each lane of a vector of type LANES. It goes through the KEYS keys in chunks of one
-// for each invocation. A chunk is cut into PARTS. Each keeps its own running maximum and sum, and has one invocation for
-// each slice of four of the WIDTH outputs. At the end the parts are brought to one maximum and added up.
+// Attention (see attention.glsl) for any GPU. A group owns QUERIES queries, one in each lane of a LANES.
+// It takes the keys in chunks of THREADS, and each invocation computes the scores of one key. The group then acts as
+// PARTS parts, each of which weighs the values of its own keys, with one invocation for each of the SLICES of a result.
+// A part keeps its own highest score and sums. At the end the parts are brought to one highest score and added up.
 #include "kernel.glsl"
 #include "attention.glsl"
 

@@ -1,12 +1,15 @@
-// What the attention kernels have in common. A piece of work is QUERIES queries with one of SPLITS stretches of the keys,
-// in whole chunks of CHUNK. If the keys are split, attention_merge.comp makes the result of the pieces.
+// What the three attention shaders share. For each of STACK matrices they compute softmax(scores) times values, from
+// queries (ROWS, DEPTH), keys (KEYS, DEPTH) and values (KEYS, WIDTH), into dst (ROWS, WIDTH). A score is a query times
+// a key, after the port finish_score() has scaled and masked it. No score is ever stored.
+// A piece of `Work` is QUERIES queries with one of SPLITS stretches of the keys, in whole chunks of CHUNK keys. If the
+// keys are split, attention_merge.comp combines the pieces. If there are SURVEYS, keys that a mask hides are left out.
 #include "attention_result.glsl"
 
 vec4 load_query(int n, int row, int slice);
 vec4 load_key(int n, int key, int slice);
 vec4 load_value(int n, int key, int slice);
 #if HAS_SINKS
-float load_sink(int n, int row);  // one more score, which has no value
+float load_sink(int n, int row);  // a sink is one more score in the softmax, with no value
 #endif
 #if IS_SPLIT
 void store_sum(int n, int row, int split, int slice, vec4 value);  // one more slice holds (top, total)
@@ -21,13 +24,15 @@ struct Work {
     int n, first_row, split, first_key, end_key;
 };
 
+// Returns the number of the work's row in the matrix. Rows past the end repeat the last one.
 int real_row(Work work, int row) { return min(work.first_row + row, ROWS - 1); }
 
 #if SURVEYS
-int load_reach(int n, int row, int which);  // the first key that counts, and the end of them
+int load_reach(int n, int row, int which);  // 0: the first key that counts; 1: the end of those keys
 float load_peak(int n, int survey, int which);  // see attention_survey.comp
 
-// Those outside have no weight, provided that no product exceeds BOUND and that every value is finite.
+// Returns the first key and the end of the keys that can have any weight. The mask's reach holds only if no product
+// exceeds BOUND and every value is finite; otherwise all keys count.
 ivec2 keys_that_count(Work work) {
     const int SCOUTS = min(SUBGROUP, THREADS & -THREADS);  // neighbours that share out the loads
     int scout = remainder(thread_index(), SCOUTS);
@@ -58,7 +63,7 @@ Work work_of(int index) {
     Work work;
     work.split = remainder(index, SPLITS);
     index = quotient(index, SPLITS);
-#if SURVEYS && LONGEST_FIRST  // under a causal mask, those are the last rows
+#if SURVEYS && LONGEST_FIRST  // under a causal mask, the last rows have the most keys
     work.n = remainder(index, STACK);
     work.first_row = backwards(quotient(index, STACK), ROW_GROUPS) * QUERIES;
 #else
@@ -76,7 +81,7 @@ Work work_of(int index) {
     return work;
 }
 
-// Only the first stretch counts it.
+// Returns the score of a row's sink. Only the first stretch of the keys counts it, so that it counts once.
 float sink_score(Work work, int row) {
 #if HAS_SINKS
     return mix(-INFINITY, load_sink(work.n, real_row(work, row)), work.split == 0);
@@ -85,7 +90,7 @@ float sink_score(Work work, int row) {
 #endif
 }
 
-// The weights in `sum` and `total` are relative to `top`.
+// Stores one slice of a row. `sum` adds up weight times value, and `total` the weights, which are exp(score - top).
 void store_row(Work work, int row, int slice, vec4 sum, float top, float total) {
     row += work.first_row;
 #if IS_SPLIT

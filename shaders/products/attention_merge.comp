@@ -1,12 +1,14 @@
 #version 310 es
-// The result of an attention whose keys were split among groups (see attention.glsl). An invocation makes one slice.
+// Finishes an attention whose keys were split among groups (see attention.glsl). It brings each row's SPLITS partial
+// sums to one highest score, adds them up, and divides by the total weight. An invocation owns one slice of dst (STACK,
+// ROWS, WIDTH).
 #include "kernel.glsl"
 #include "attention_result.glsl"
 
 vec4 load_sum(int n, int row, int split, int slice);
 void store_dst(int n, int row, int slice, vec4 value);
 
-// Loads go in batches before any is used, so that they wait for memory together.
+// Loads go in batches of AT_ONCE before any is used, so that they wait for memory together.
 void main() {
     int i = group_index() * THREADS + thread_index();
     if (i >= STACK * ROWS * SLICES) return;

@@ -1,6 +1,7 @@
 #version 310 es
-// For each row of a mask, the first key that may have a weight, and the end of them (see `Reach` in compiler/ops).
-// A group takes one row.
+// Finds which keys a mask leaves visible. For each row of KEYS scores it stores the first key that can have any weight,
+// and the end of those keys, given that no product of a query and a key exceeds BOUND (see `Reach` in compiler/ops).
+// A group owns one row, and each invocation takes every THREADS-th key.
 #include "kernel.glsl"
 
 float finish_score(int row, int key, float product);
@@ -11,7 +12,7 @@ SHARED float floors[THREADS];
 SHARED int reach[2];
 END_SHARED
 
-// The lowest and the highest that a score can be.
+// Returns the lowest and the highest that a score can be.
 vec2 score_range(int row, int key) {
     float a = finish_score(row, key, -BOUND), b = finish_score(row, key, BOUND);
     return vec2(minimum(a, b), maximum(a, b));

@@ -1,6 +1,7 @@
 #version 310 es
-// Attention (see attention.comp) with nothing shared. An invocation owns QUERIES whole rows of the result. It holds
-// their queries and sums in registers and goes through the keys one by one, so each load serves all of its rows.
+// Attention (see attention.glsl) for a software renderer, with no shared memory. An invocation owns QUERIES whole rows
+// of the result. It holds their queries and sums in registers and takes the keys one by one, so each load serves all of
+// its rows.
 #include "kernel.glsl"
 #include "attention.glsl"
 
@@ -29,7 +30,8 @@ void add_to_sums(int key, int slice) {
     for (int q = 0; q < QUERIES; ++q) sums[slice * QUERIES + q] = fading[q] * sums[slice * QUERIES + q] + weights[q] * value;
 }
 
-// The rows queue up for one copy of each slice's store. The keys are never split, so it needs no highest score.
+// Stores one slice of the next row, and lets the other rows queue up. The keys are never split here, so store_row()
+// needs no highest score.
 void store_next(int row, int slice, float total) {
     store_row(work, row, slice, sums[slice * QUERIES], 0.0, total);
     for (int q = 1; q < QUERIES; ++q) sums[slice * QUERIES + q - 1] = sums[slice * QUERIES + q];

@@ -1,7 +1,8 @@
 #version 310 es
-// What an attention must know of its operands before it leaves out the keys that a mask hides. Each matrix of the stack has
-// SURVEYS groups. A group finds the greatest length among its share of the queries, and of the keys. A length counts as
-// infinite if it is NaN, and so does that of a key whose value is not finite: even a weight of 0 would not hide those.
+// Measures an attention's operands, so that it can tell whether it may leave out the keys that a mask hides.
+// Each matrix has SURVEYS groups. A group stores two *peaks*: bounds on the lengths of its share of the queries, and of
+// the keys. A length counts as infinite if it is NaN. So does that of a key whose value is not finite, as even a weight
+// of 0 would not hide such a value.
 #include "kernel.glsl"
 
 vec4 load_query(int n, int row, int slice);
@@ -13,7 +14,7 @@ BEGIN_SHARED
 SHARED uint peaks[2];
 END_SHARED
 
-// A squared length's bits compare as it does, and those of NaN are the highest.
+// Returns bits that compare as the squared lengths do, with NaN as the highest.
 uint bits(float square) { return floatBitsToUint(square) & 0x7fffffffu; }
 
 // A team of TEAM invocations shares a vector, whose squared length is at most TEAM times that of its longest share.

@@ -1,11 +1,12 @@
 #version 310 es
-// Attention (see attention.comp) with the queries and the sums in registers. A team of TEAM invocations owns four queries,
-// one in each lane of a vector, and each member holds every TEAM-th slice of them and of their sums. The keys and values
-// pass through shared memory in chunks. The teams form PARTS, which have the same queries and share out a chunk's keys.
+// Attention (see attention.glsl) for a GPU with many registers. A group owns QUERIES queries, and passes the keys and
+// values through shared memory in chunks. A team of TEAM invocations owns four queries, one in each lane of a vector,
+// and each member keeps every TEAM-th slice of them and of their sums in registers. The teams form PARTS parts, which
+// have the same queries and share out a chunk's keys.
 //
-// In one step a team takes TEAM keys. Each member multiplies its slices with all of them, and the members trade their
-// shares until each has the whole score of one key. It makes that a weight, and hands the weight to the others. Member m
-// takes the keys in the order k ^ m, so that all members trade the same registers.
+// In one step a team takes TEAM keys. Each member multiplies its slices with all of those keys. The members then trade
+// these shares until each has the whole score of one key, which it turns into a weight and hands to the others. Member
+// m takes the keys in the order k ^ m, so that all members trade the same registers.
 #if SUBGROUP > 1
 #extension GL_KHR_shader_subgroup_vote : require
 #endif
@@ -13,7 +14,7 @@
 #include "attention.glsl"
 
 vec4 finish_score(int n, int quad, int key, vec4 products);
-#if LOADS_LATE  // to convert a narrow element is to wait for it
+#if LOADS_LATE  // converting a narrow element waits for its load, so that is put off
 vec4 decode_key(vec4 bits);
 vec4 decode_value(vec4 bits);
 #else
@@ -24,9 +25,9 @@ vec4 decode_value(vec4 bits);
 const int QUADS = QUERIES / 4, PARTS = THREADS / (QUADS * TEAM);
 const int OWN_DEPTH = CEIL_DIV(DEPTH_SLICES, TEAM), OWN_SLICES = CEIL_DIV(SLICES, TEAM);
 const int KEY_PITCH = OWN_DEPTH * TEAM, VALUE_PITCH = OWN_SLICES * TEAM, VALUES_AT = CHUNK * KEY_PITCH;
-const float SLACK = 4.0;  // by which a score may pass `top` before the sums are scaled anew
+const float SLACK = 4.0;  // how far a score may pass `top` before the sums are scaled anew
 
-// Code that runs only once takes longer to arrive than to run, so there the loops stay loops.
+// If a team takes only one step, fetching its code costs more than running it. So then the loops stay loops.
 #define KEYS_OF_STEP (IS_BRIEF ? unknown(TEAM) : rolled(TEAM))
 
 BEGIN_SHARED
@@ -36,14 +37,15 @@ SHARED vec4 traded[(TEAM + 1) * THREADS];  // no slot is written again before an
 #endif
 END_SHARED
 
-const int SPREAD = 2;  // between members. NVIDIA reads shared memory faster if two neighbours read the same
+const int SPREAD = 2;  // invocations between members: NVIDIA is faster if two neighbours read the same
 int member() { return remainder(quotient(thread_index(), SPREAD), TEAM); }
 int own_team() { return quotient(thread_index(), SPREAD * TEAM) * SPREAD + remainder(thread_index(), SPREAD); }
 int own_quad() { return remainder(own_team(), QUADS); }
 int own_part() { return PARTS == 1 ? 0 : quotient(own_team(), QUADS); }
 
-// How members trade: by shuffles, or else through shared memory. After each has made an `offer`, `of_member` reads another's.
-// A share that is `passed` to a member joins its sum at once, or when the shares are `received`.
+// Members trade by shuffles, or else through shared memory. A member is named by the `difference` of its number, as an
+// exclusive or. Once each has made an offer(), of_member() reads another's. passed() hands a share to another member:
+// with shuffles it joins that member's sum at once, and otherwise in received().
 #if SUBGROUP > 1
 void offer(int slot, vec4 own) {}
 vec4 of_member(int slot, vec4 own, int difference) { return subgroupShuffleXor(own, uint(difference * SPREAD)); }
@@ -71,7 +73,7 @@ vec4 received(vec4 sum) {
 }
 #endif
 
-// In a sum over the team. A shuffle brings what the other member has summed so far.
+// Steps a loop that combines the whole team. It doubles with shuffles, which bring all that the other has so far.
 int next_member(int k) { return SUBGROUP > 1 ? 2 * k : k + 1; }
 
 vec4 highest_of_team(vec4 own) {
@@ -85,7 +87,8 @@ Work work;
 mat4 queries[OWN_DEPTH];  // a column has one element of each query
 vec4 sums[4 * OWN_SLICES], top, total;  // `total` counts only the member's own weights
 
-// The (key, slice) of a chunk that an invocation fetches. In the first form its loads are a constant apart.
+// Returns the (key, slice) of a chunk that this invocation fetches with its load number `load`. Where `pitch` divides
+// THREADS, the loads lie a constant apart, which saves arithmetic.
 ivec2 share(int load, int pitch) {
     int t = thread_index(), i = THREADS % pitch == 0 ? t : load * THREADS + t;
     return ivec2(quotient(i, pitch) + (THREADS % pitch == 0 ? load * (THREADS / pitch) : 0), remainder(i, pitch));
@@ -133,13 +136,14 @@ void hold_queries() {
     }
 }
 
-// Where the member's slices start, of the k-th key that it takes from `place`. The first form is the cheaper.
+// Returns where this member's slices start in `scratch`, for the k-th key that it takes from `place` on. A pitch that
+// is a power of two allows a cheaper form.
 int first_slice(int place, int k, int pitch) {
     int own = (place + member()) * pitch + member();
     return (pitch & (pitch - 1)) == 0 ? own ^ (k * pitch) : (place + (k ^ member())) * pitch + member();
 }
 
-// The products with the member's own key, of the TEAM that start at `place` in the chunk.
+// Returns the four queries' products with this member's own key, among the TEAM keys from `place` on in the chunk.
 vec4 own_products(int place) {
     vec4 sum = vec4(0.0);
     for (int k = 0; k < KEYS_OF_STEP; ++k) {

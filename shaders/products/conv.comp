@@ -1,6 +1,6 @@
 #version 310 es
-// Convolution and matrix product (see product.glsl) in which each invocation loads its own operands.
-// Its part of the sums is every INPUT_SPLIT-th input slice of every TAP_SPLIT-th tap.
+// A convolution or matrix product (see product.glsl) in which each invocation loads its own operands from memory.
+// An invocation's part of the sums is every INPUT_SPLIT-th input slice of every TAP_SPLIT-th tap.
 #include "product.glsl"
 
 void main() {

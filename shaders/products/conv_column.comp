@@ -1,8 +1,9 @@
 #version 310 es
-// 2-D convolution (see product.glsl) through shared memory (see staging.glsl). A group stages the patch of the source that
-// lies under all its windows, so it fetches no pixel twice. An invocation's pixels form a column, and a step is one column
-// of the window for one input slice, so each source that it reads serves several taps.
-// A chunk has DEPTH input slices for each of INPUT_SPLIT parts. TAP_SPLIT divides the window's width.
+// A 2-D convolution (see product.glsl) through shared memory (see staging.glsl). A group's tile is a rectangle of one
+// image. The group stages the whole patch of the source that lies under its windows, so it fetches no pixel twice.
+// An invocation's pixels form a column. A step here is one column of the window for one input slice, so each source
+// that an invocation reads serves several taps.
+// A chunk has DEPTH input slices for each of INPUT_SPLIT parts. TAP_SPLIT parts share out the window's columns.
 #include "product.glsl"
 
 const ivec2 PATCH = (ivec2(PIXEL_THREADS, PIXELS) - 1) * STRIDE.xy + WINDOW.xy;
@@ -20,7 +21,7 @@ int source_place(ivec3 at) {
 
 int row_place(ivec3 at) { return CHUNK * PLANE + (at.z * TAPS + at.y) * (4 * CHUNK + 1) + at.x; }
 
-// Which of `count` vectors an invocation fetches with its load number `load`. Surplus loads repeat the last.
+// Returns which of `count` vectors this invocation fetches with its load number `load`. Surplus loads repeat the last.
 int share(int load, int count) {
     int index = load * THREADS + thread_index();
     return (load + 1) * THREADS <= count ? index : min(index, count - 1);

@@ -1,6 +1,7 @@
 #version 310 es
-// Convolution and matrix product (see product.glsl) for a GPU with few registers. Each invocation loads its own operands,
-// as in conv.comp, but the loops stay loops, and all that does not change with the input slice is worked out ahead.
+// A convolution or matrix product (see product.glsl) for a GPU with few registers. Each invocation loads its own
+// operands, as in conv.comp. But the loops are not unrolled, and whatever does not change with the input slice is
+// worked out ahead of the inner loop. A software renderer gets the main() of written_out.glsl instead.
 #include "product.glsl"
 
 #if !FRUGAL

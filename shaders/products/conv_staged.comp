@@ -1,6 +1,6 @@
 #version 310 es
-// Convolution and matrix product (see product.glsl) through shared memory (see staging.glsl).
-// A step is one input slice of one tap, and a chunk has DEPTH steps for each part.
+// A convolution or matrix product (see product.glsl) whose operands pass through shared memory (see staging.glsl), so
+// that a group loads each only once for each tap. A chunk has DEPTH steps for each of the SPLIT parts.
 #include "product.glsl"
 
 #define STEPS (SUM_TAPS * IN_SLICES)
@@ -13,14 +13,16 @@ const int SOURCES = CHUNK * TILE_PIXELS, ROWS = 4 * CHUNK * TILE_SLICES;
 int source_place(ivec2 at) { return at.y * (TILE_PIXELS | 1) + at.x; }
 int row_place(ivec2 at) { return CHUNK * (TILE_PIXELS | 1) + at.x * (4 * CHUNK + 1) + at.y; }
 
-// The (column, line) of a table that an invocation fetches. In the first form its loads are a constant apart.
+// Returns the (column, line) of a table that this invocation fetches with its load number `load`. Where `columns`
+// divides THREADS, the loads lie a constant apart, which saves arithmetic.
 ivec2 share(int load, int columns, int lines) {
     int t = thread_index(), i = THREADS % columns == 0 ? t : load * THREADS + t;
     int line = quotient(i, columns) + (THREADS % columns == 0 ? load * (THREADS / columns) : 0);
     return ivec2(remainder(i, columns), (load + 1) * THREADS <= columns * lines ? line : min(line, lines - 1));
 }
 
-// (pixel, depth) and (slice, row), such that neighbouring invocations read neighbouring memory.
+// These return the (pixel, depth) and the (slice, row) to fetch, such that neighbouring invocations read neighbouring
+// memory. ALONG_SUM says that an operand's next input lies nearer than its next pixel or output.
 ivec2 source_share(int load) {
     return SRC_ALONG_SUM ? share(load, CHUNK, TILE_PIXELS).yx : share(load, TILE_PIXELS, CHUNK);
 }
@@ -31,7 +33,7 @@ ivec2 row_share(int load) {
 
 bool exists(int chunk, int depth) { return IS_EVEN || chunk * CHUNK + depth < STEPS; }
 
-// The tap and the input slice. Where no chunk straddles two taps, the whole group agrees on the tap.
+// Returns the tap and the input slice of a step. Where no chunk straddles two taps, the whole group has the same tap.
 ivec2 step_at(int chunk, int depth) {
     int number = exists(chunk, depth) ? chunk * CHUNK + depth : STEPS - 1;
     int tap = SUM_TAPS == 1 ? 0 : quotient(IS_EVEN && IN_SLICES % CHUNK == 0 ? chunk * CHUNK : number, IN_SLICES);
@@ -48,7 +50,7 @@ Fetched fetch_row(int chunk, int load) {
     return only_if(exists(chunk, own.y >> 2), weight_row(own.x, at.x, at.y, own.y & 3));
 }
 
-// Pixel by pixel: of the orders tried, NVIDIA's compiler makes the quickest code of this one.
+// Takes one step, pixel by pixel. Of the orders tried, NVIDIA's compiler makes the quickest code of this one.
 void multiply(int own_step) {
     int depth = own_step * SPLIT + own_part();
     ENTRY weights[4 * SLICES], rows[4];

@@ -1,9 +1,10 @@
 #version 310 es
-// Convolution and matrix product for small GPUs, with hardly anything but loads and products in its inner loop.
-// An invocation owns a strip of PIXELS pixels x SLICES slices of four outputs. A strip runs down a column of the image, so
-// that one load serves up to ROWS rows of the window. Where a group has one slice thread, its weights' addresses follow
-// from the group alone, and Intel and AMD fetch them once for all its invocations.
-// A sum may be cut into PARTS, by its input slices. Each is a group's own, and another kernel adds them up.
+// The convolution or matrix product of product.glsl for small GPUs, with hardly anything but loads and products in its
+// inner loop. It computes its own addresses from strides, and uses no shared memory.
+// An invocation owns a *strip* of PIXELS pixels, for SLICES output slices. A strip runs down a column of the image, so
+// that one load serves up to ROWS rows of the window. A group has PIXEL_THREADS x SLICE_THREADS invocations. If
+// SLICE_THREADS is 1, they all read the same weights, which Intel and AMD then fetch only once.
+// A sum may be cut into PARTS by its input slices. Each part has groups of its own, and another kernel adds them up.
 #include "kernel.glsl"
 #include "window.glsl"
 
@@ -16,8 +17,8 @@ int weights_place(int g, int slice, int tap, int i) {
     return g * WEIGHTS_STRIDES.x + slice * WEIGHTS_STRIDES.y + tap * WEIGHTS_STRIDES.z + i * WEIGHTS_STRIDES.w;
 }
 
-// Products are always floats. Those of bytes move to integer totals after a RUN of input slices, before a sum could pass
-// 2^24, so they are exact. Sums of HALVES move to float totals after each step.
+// Products are always computed in floating point. Sums of bytes move to integer totals after each RUN of input slices,
+// before they could pass 2^24, so they are exact. Sums of HALVES move to float totals after each step.
 #if HALVES
 #define REAL mediump
 #else
@@ -53,7 +54,8 @@ bool is_in_row(int x) { return OVERHANG.x == 0 || uint(x) < uint(IN_SIZE.x); }
 bool may_overhang(int load) { return load * SPACING < ROWS_ABOVE || (LOADS - 1 - load) * SPACING < ROWS_BELOW; }
 
 #if HALVES
-// Whether halves had the range for a sum. Below this one, their subnormal steps would show.
+// Whether halves had the range for a total. A larger one may have overflowed on the way, and in a smaller one the
+// coarse steps of subnormal halves would show.
 bool suits_halves(vec4 total) {
     vec4 size = abs(total);
     float largest = max(max(size.x, size.y), max(size.z, size.w));
@@ -61,9 +63,10 @@ bool suits_halves(vec4 total) {
     return is_finite && (largest == 0.0 || largest >= 1.0 / 256.0);
 }
 
-// The source as it was given, even if load_src reads a copy. There its pixel (0, 0) lies at MARGIN.
+// Reads the original source, even where load_src() reads a padded copy. In that copy, pixel (0, 0) lies at MARGIN.
 vec4 load_given(int n, int g, int slice, int pixel);
 
+// Computes one result again in float32. It is slow, and serves only where halves lacked the range.
 vec4 sum_in_floats(int part, int n, int g, int slice, int pixel) {
     vec4 sum = vec4(0.0);
     for (int step = 0; step < rolled(TAPS * PART_SLICES); ++step) {
@@ -77,7 +80,7 @@ vec4 sum_in_floats(int part, int n, int g, int slice, int pixel) {
 }
 #endif
 
-// What an invocation computes. Past the end it repeats the last strip or slices, and stores nothing.
+// A Share is what one invocation computes. Past the end it repeats the last strip or slices, and stores nothing.
 struct Share {
     int part, n, g, strip, first_slice, wanted_slice;
     bool has_strip;
@@ -109,7 +112,7 @@ void move_to_totals() {
     }
 }
 
-// One input slice. Each source is loaded only when a row first needs it, which spares registers.
+// Adds the products of one input slice. Each source is loaded only when a row first needs it, which spares registers.
 void accumulate(int src, int offsets[LOADS], bool is_real[LOADS], int weights) {
     REAL vec4 x[LOADS];
     for (int r = 0; r < ROWS; ++r) {
@@ -130,7 +133,8 @@ void accumulate(int src, int offsets[LOADS], bool is_real[LOADS], int weights) {
 }
 
 #if HALVES
-// Rounding errors grow with the length of a sum. So where a slice has several rows, its products are added up apart.
+// Takes DEPTH input slices. Rounding errors grow with the length of a sum, so where a slice has several rows, its
+// products are first added up by themselves.
 void one_step(int src, int offsets[LOADS], bool is_real[LOADS], int weights) {
     mediump vec4 earlier[SUMS];
     for (int d = 0; d < DEPTH; ++d) {
@@ -146,7 +150,7 @@ void one_step(int src, int offsets[LOADS], bool is_real[LOADS], int weights) {
 #define one_step accumulate
 #endif
 
-// The totals queue up for the store, as registers have no index.
+// The totals queue up for the store (see kernel.glsl).
 void store_totals(Share own) {
     for (int k = 0; k < rolled(SUMS); ++k) {
         int slice = own.first_slice + quotient(k, PIXELS), p = remainder(k, PIXELS);
@@ -198,5 +202,6 @@ void main() {
     if (HALVES == 0 && !IN_RUNS) {
         for (int k = 0; k < SUMS; ++k) totals[k] = VECTOR(sums[k]);
     }
-    store_totals(share_of(opaque(group_index(), 1), opaque(thread_index(), 1)));  // anew, so that it held no registers
+    // The share is worked out anew, so that it takes no registers during the loop.
+    store_totals(share_of(opaque(group_index(), 1), opaque(thread_index(), 1)));
 }

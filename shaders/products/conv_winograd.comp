@@ -1,10 +1,13 @@
 #version 310 es
-// All of Winograd's convolution (see winograd.glsl) in one kernel, which keeps what it transforms in shared memory.
-// A group has TILE_PATCHES patches and TILE_SLICES output slices. A step of their sums is one input slice of one plane.
-// Shared memory holds 6x6 *items*: a step's patches and then its windows, and in the end the sums.
-// The six rows of all items form three *pairs*. Between two barriers one pair is written from the transformed columns,
-// one is transformed along its rows, and one is multiplied, so that arithmetic and traffic overlap.
-// A *team* owns one point of each pair, and each of its invocations the sums of OWN_PATCHES x SLICES there.
+// Winograd's convolution (see winograd.glsl) in one kernel, which keeps all that it transforms in shared memory.
+// A group owns TILE_PATCHES patches and TILE_SLICES output slices. One step of their sums takes one input slice of one
+// plane of the window.
+//
+// Shared memory holds *items* of 6x6 vectors: a step's patches, then its windows of weights, and at the end the sums.
+// The six rows of the items form three *pairs*, which move through a pipeline. Between two barriers, one pair is
+// written from the transformed columns, one is transformed along its rows, and one is multiplied. So arithmetic and
+// memory traffic overlap.
+// A *team* of invocations owns one point of each pair. Each member keeps OWN_PATCHES x SLICES sums for each of those.
 #define STORES_RESULTS 1
 #include "winograd.glsl"
 
@@ -20,8 +23,9 @@ const int ALL_ROWS = (1 << SPAN) - 1;
 #define SLICE_TILES (CEIL_DIV(OUT_SLICES, TILE_SLICES))
 #define STEPS (WINDOW.z * IN_SLICES)
 
-// The gap after four items, and a PITCH of one more than a multiple of eight, keep neighbours in different banks.
-// The rows lie pair by pair, each at its *level*. Those of a pair share most of the arithmetic of a column's transform.
+// A gap after every four items, and a PITCH of one more than a multiple of eight, keep neighbours in different banks.
+// The rows lie pair by pair, and a row's place in that order is its *level*. The two rows of a pair share most of the
+// arithmetic of a column's transform.
 BEGIN_SHARED
 SHARED vec4 scratch[SPAN * PITCH];
 END_SHARED
@@ -43,7 +47,7 @@ bool has_window() { return !has_patch() && thread_index() < COLUMNS; }
 
 int column_place;
 ivec3 column_top;  // a patch's image, plane and pixel; a window's slice, lane of the input slice, and x
-int rows_inside;  // a bit for each
+int rows_inside;  // a bit for each row of the column that is no padding
 
 void find_column() {
     if (has_patch()) {
@@ -62,7 +66,7 @@ void find_column() {
     }
 }
 
-// The column may still be on its way from memory. To look at it is to wait for it, so padding is zeroed only later.
+// The column may still be on its way from memory. Any use waits for it, so its padding is zeroed only later.
 vec4 column[SPAN];
 int real_rows;
 
@@ -110,7 +114,7 @@ void transform_columns(int pair) {
     }
 }
 
-// The last invocations do this, as the first have the columns.
+// Transforms a pair along its rows. The group's last invocations do this, as the first are busy with the columns.
 void transform_rows(int pair) {
     int index = backwards(thread_index(), THREADS), item = index >> 1;
     int row = place(item, 0, index & 1) + place(0, 0, 2 * pair);
@@ -147,8 +151,8 @@ void multiply(int pair) {
 // Whether the image goes on to row `y` of a block.
 bool is_output(ivec3 top, int y) { return OUT_SIZE.y % (BLOCK.y * DILATION.y) == 0 || moved(top, 0, y).y < OUT_SIZE.y; }
 
-// Each invocation hands over two of its sums, from `first` on. The others move up, as registers have no index.
-// Then each transforms a row of those, and most go on to store a column of a block.
+// Stores two of each invocation's sums, from `first` on, while the others queue up. The sums go to shared memory as
+// items. Each invocation transforms one row of those, and most then transform and store one column of a block.
 void store_sums(int first) {
     int x = remainder(thread_index(), BLOCK.x), item = quotient(thread_index(), BLOCK.x);
     int sum = first + quotient(item, TEAM), owner = remainder(item, TEAM);

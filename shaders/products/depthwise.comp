@@ -1,6 +1,7 @@
 #version 310 es
-// Depthwise convolution: dst[n, c, pixel] = sum over tap of weights[c, tap] * src[n, c, pixel + tap].
-// An invocation owns one slice of four channels at one pixel.
+// A depthwise convolution of (BATCH, CHANNELS, IN_SIZE) into (BATCH, CHANNELS, OUT_SIZE):
+//   dst[n, c, pixel] = sum over tap of weights[c, tap] * src[n, c, pixel + tap]
+// An invocation owns one slice at one pixel.
 #include "kernel.glsl"
 #include "window.glsl"
 #include "depthwise.glsl"

@@ -1,4 +1,5 @@
-// One slice of four channels of a depthwise convolution, at one pixel. Needs window.glsl.
+// Computes one slice of a depthwise convolution at one pixel. The including shader has window.glsl, and defines
+// under_window().
 
 VECTOR load_depthwise_weights(int slice, int tap);
 VECTOR under_window(int n, int slice, ivec3 at);  // zero in the padding

@@ -1,8 +1,8 @@
 #version 310 es
-// Depthwise convolution (see depthwise.comp) with fewer loads. An invocation owns one slice of four channels at ROWS
-// pixels, one above the other, whose windows overlap: it loads each input and each weight once for all. It goes through
-// the window in pieces of PIECE taps, one above the other. Where the pixels are too few, SPLIT invocations share those.
-// Neighbouring invocations own neighbouring columns, so they still read neighbouring memory.
+// A 2-D depthwise convolution (see depthwise.comp) with fewer loads. An invocation owns one slice at ROWS pixels, one
+// above the other. Their windows overlap, so it loads each input and each weight once for all of them.
+// It takes each column of the window in *pieces* of PIECE taps. Where there are too few pixels to fill the GPU, SPLIT
+// invocations share out the pieces. Neighbouring invocations own neighbouring columns, and so read neighbouring memory.
 #include "kernel.glsl"
 #include "window.glsl"
 
@@ -10,7 +10,7 @@ VECTOR load_src(int n, int slice, int pixel);
 VECTOR load_depthwise_weights(int slice, int tap);
 void store_dst(int n, int slice, int pixel, VECTOR value);
 
-// Only for flat windows. Under a dilated one, a column's pixels lie as far apart as its taps, and so it has no stride.
+// Under a dilated window, an invocation's pixels lie GAP apart, as the taps do. Such a window has no stride.
 const int GAP = DILATION.y, PIECES = CEIL_DIV(WINDOW.y, PIECE), OWNERS = THREADS / SPLIT;
 #define TOPS (CEIL_DIV(OUT_SIZE.y, ROWS * GAP) * GAP)
 #define COLUMNS (TOPS * OUT_SIZE.x)
@@ -20,7 +20,7 @@ SUM sums[ROWS], weights[PIECE];
 int n, slice;
 
 #if SPLIT > 1
-void expect_dst(int n, int slice, int pixel);  // comes before each store
+void expect_dst(int n, int slice, int pixel);  // starts the loads that the next store needs
 
 BEGIN_SHARED
 SHARED SUM partial[THREADS * ROWS];
@@ -35,7 +35,7 @@ bool may_overhang(int input_row) {
     return HEIGHT_VARIES || PIECES > 1 || input_row * GAP < PAD.y || lowest >= IN_SIZE.y;
 }
 
-// Adds one input to the sums whose windows cover it. Row 0 lies `at`, and the window has `taps` more from there down.
+// Adds one input to the sums whose windows cover it. Input row 0 lies `at`, and the window has `taps` rows from there.
 void add_input(ivec2 at, int taps, int input_row) {
     bool is_real = !may_overhang(input_row) || uint(at.y + input_row * GAP) < uint(IN_SIZE.y);
     int pixel = at.y * IN_SIZE.x + at.x + input_row * GAP * IN_SIZE.x;

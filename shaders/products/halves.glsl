@@ -1,5 +1,6 @@
-// Products of halves, two at a time, for staging.glsl. Two chunks are zipped into one: each word of `scratch` holds a half
-// of either, so a sum runs as a pair of sums. After each chunk the pairs move to the float32 `sums`.
+// Multiplies halves two at a time, for staging.glsl. Two chunks are *zipped* into one, so that each word of `scratch`
+// holds a half from either, and each sum runs as a pair of sums. After each chunk the pairs are added to the float32
+// `sums`. If halves turn out to lack the range, the group adds up again `in_floats`.
 
 uint pairs[4 * SUMS];  // words, as NVIDIA's compiler converts a `mediump` array at every use
 bool in_floats;
@@ -29,17 +30,18 @@ void end_chunk() {
     }
 }
 
-// Of the bits of four halves each, as a LATE load gives them.
+// Pairs up two vectors of four halves, which come as the raw bits that a LATE load gives.
 uvec4 zip(vec4 first, vec4 second) {
     uvec4 a = floatBitsToUint(first), b = floatBitsToUint(second);
     return uvec4(bitfieldInsert(a.x, b.x, 16, 16), bitfieldInsert(b.x, a.x >> 16, 0, 16),
                  bitfieldInsert(a.y, b.y, 16, 16), bitfieldInsert(b.y, a.y >> 16, 0, 16));
 }
 
-// What the group's invocations have found their sums to be. The `verdict` is the largest.
+// What an invocation can find its sums to be. The group's `verdict` is the highest of these.
 const uint ZERO = 0u, TINY = 1u, ORDINARY = 2u, OVERFLOWED = 3u;
 
-// Whether no pair has overflowed, and the subnormal steps of halves do not show. The whole group agrees.
+// Whether no pair has overflowed, and the coarse steps of subnormal halves do not show. The whole group gets one
+// answer.
 bool halves_had_range() {
     float size = 0.0;
     for (int k = 0; k < SUMS; ++k) size += dot(abs(sums[k]), vec4(1.0));

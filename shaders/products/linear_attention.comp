@@ -1,9 +1,12 @@
 #version 310 es
-// Linear attention over `steps` tokens from `first_step`. A head's state is a matrix, whose columns do not meet.
-// A group owns four columns of one head, and each of its invocations keeps four rows of them in registers.
+// The recurrence of linear attention, over `steps` tokens from `first_step` on. Each of HEADS heads has a matrix as its
+// state. For each token the state decays and gains key x value, and each of QUERIES queries is multiplied by it. If
+// DELTA, the value is first reduced by what the state already recalls for that key.
+// The state's columns are independent, so a group owns one slice of them. Each invocation keeps four rows in registers.
 #include "kernel.glsl"
 
-// A token's slices: QUERIES queries, the key and the decay of THREADS each, then SLICES of the value, and the rate.
+// A token's slices are, in order: the queries, the key and the decay, with THREADS slices each; the value, with SLICES;
+// and the rate.
 vec4 load_tokens(int n, int step, int head, int slice);
 vec4 load_state(int n, int head, int row, int slice);
 void store_dst(int n, int step, int head, int query, int slice, vec4 value);

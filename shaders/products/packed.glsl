@@ -1,5 +1,6 @@
-// A matrix of packed codes. Each of a column's WORDS holds 32 / BITS weights, and a block of BLOCK_WORDS shares a scale
-// and a zero point, which is an int or a float. With LEVELS, a code is the index of its number in that list.
+// Decodes a matrix of weights that are packed as codes of BITS bits. A column has WORDS words of 32 / BITS codes each.
+// Each block of BLOCK_WORDS words has a scale and a zero point, whose type ZERO is int or float. A weight is (code -
+// zero point) * scale. With LEVELS, a code first stands for the number at that index of the list.
 
 int load_codes(int column, int word);
 float load_scale(int column, int block);
@@ -19,7 +20,7 @@ vec4 steps_from(int zero, ivec4 codes) { return vec4(codes - zero); }
 vec4 steps_from(float zero, ivec4 codes) { return vec4(codes) - zero; }
 #endif
 
-// Four of a word's weights, less their zero point and not yet scaled.
+// Returns four of a word's weights, less their zero point and not yet scaled.
 vec4 steps_in(uint bits, int quad, ZERO zero) {
     ivec4 at = BITS * (4 * quad + ivec4(0, 1, 2, 3));
     ivec4 codes = ivec4(code_at(bits, at.x), code_at(bits, at.y), code_at(bits, at.z), code_at(bits, at.w));

@@ -1,6 +1,7 @@
 #version 310 es
-// A few rows times a matrix of packed codes, for a CPU. A team (see teams.glsl) is one invocation, and a result is four
-// of the COLUMNS outputs, which share each load of the source. A block's scale and zero point are loaded once.
+// Multiplies a few rows by a matrix of packed codes (see packed.glsl), for a software renderer.
+// A team (see teams.glsl) is one invocation here. It owns four of the COLUMNS outputs of one row, which share each load
+// of the source. It loads each block's scales and zero points once.
 #include "teams.glsl"
 #include "packed.glsl"
 

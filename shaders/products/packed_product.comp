@@ -1,6 +1,7 @@
 #version 310 es
-// A few rows times a matrix of packed codes, by teams (see teams.glsl). A result is LANES of the COLUMNS outputs, one
-// or four, which share each load of the source.
+// Multiplies a few rows by a matrix of packed codes (see packed.glsl). A team (see teams.glsl) owns LANES of the
+// COLUMNS outputs of one row, either one or four, which share each load of the source. A member takes every TEAM-th
+// word.
 #include "teams.glsl"
 #include "packed.glsl"
 

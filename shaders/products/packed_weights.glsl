@@ -1,4 +1,5 @@
-// The weights of product.glsl, four inputs at a time, from a matrix of packed codes.
+// Defines load_weights() of product.glsl for a matrix of packed codes (see packed.glsl). A vector is four inputs of one
+// output. If LATE_WEIGHTS, the load returns undecoded parts, and staging.glsl calls decode_weights() later.
 #include "packed.glsl"
 
 float as_float_bits(int zero) { return intBitsToFloat(zero); }

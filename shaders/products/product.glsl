@@ -1,20 +1,24 @@
-// What the convolution kernels share. They compute a grouped convolution, and a matrix product as its 1x1 case:
-//   dst[n, g, o, pixel] = sum over tap and i of weights[g, o, tap, i] * src[n, g, i, pixel + tap].
-// An invocation owns PIXELS pixels x SLICES slices of four outputs, and one of SPLIT parts of their sums.
-// A group is PIXEL_THREADS x SLICE_THREADS x SPLIT invocations; neighbouring invocations own neighbouring pixels.
-// At batch 1 a late layer has too few outputs to fill a GPU, which is why the sum is split.
+// What the convolution shaders share. They compute a grouped convolution, and a matrix product as its 1x1 case:
+//   dst[n, g, o, pixel] = sum over tap and i of weights[g, o, tap, i] * src[n, g, i, pixel + tap]
+// for BATCH images n, GROUPS channel groups g, OUTPUTS channels o and INPUTS channels i. window.glsl has the geometry.
+//
+// An invocation adds up PIXELS x SLICES vectors of results. A group has PIXEL_THREADS x SLICE_THREADS such invocations,
+// which cover its *tile*; neighbouring invocations own neighbouring pixels. A late layer at batch 1 has too few results
+// to fill a GPU, so a group may have SPLIT times as many invocations, each of which adds up one *part* of the sums.
+// A *step* of a sum multiplies one input slice of one tap by a 4x4 block of weights.
 #include "kernel.glsl"
 #include "window.glsl"
 
 VECTOR load_src(int n, int g, int slice, int pixel);
-// Four outputs of one input, or if WEIGHTS_BY_INPUT four inputs of one output: whichever lie together.
+// A vector of weights is four outputs of one input, or if WEIGHTS_BY_INPUT four inputs of one output, whichever lie
+// together in memory.
 #ifdef BITS
 #include "packed_weights.glsl"
 #else
 VECTOR load_weights(int g, int o, int tap, int i);
 #endif
-void expect_dst(int n, int g, int slice, int pixel);  // comes before each store
-void store_dst(int n, int g, int slice, int pixel, TOTAL value);  // floats that stand for integers meet as integers
+void expect_dst(int n, int g, int slice, int pixel);  // starts the loads that the next store needs
+void store_dst(int n, int g, int slice, int pixel, TOTAL value);  // TOTAL is ivec4 where floats stand for integers
 
 // If SEPARABLE, the window belongs to a depthwise convolution in front, and the product itself is 1x1.
 const int SUM_TAPS = SEPARABLE == 1 ? 1 : TAPS;
@@ -34,7 +38,7 @@ const int PART_THREADS = PIXEL_THREADS * SLICE_THREADS;
 const int SPLIT = TAP_SPLIT * INPUT_SPLIT;
 const int SUMS = SLICES * PIXELS;
 
-// What shared memory holds of the operands: vectors, or with HALVES four pairs of halves (see halves.glsl).
+// An ENTRY is what shared memory holds of an operand: a vector, or with HALVES four pairs of halves (see halves.glsl).
 #if HALVES
 #define ENTRY uvec4
 #define entry_of_sum floatBitsToUint
@@ -44,7 +48,7 @@ const int SUMS = SLICES * PIXELS;
 #define entry_of_sum(sum) (sum)
 #define sum_of_entry(entry) (entry)
 #endif
-const int ZIPPED = 1 + HALVES;  // the chunks that it holds at a time
+const int ZIPPED = 1 + HALVES;  // the chunks that shared memory holds at a time
 
 BEGIN_SHARED
 SHARED ENTRY scratch[SCRATCH];
@@ -53,8 +57,8 @@ SHARED uint verdict;
 #endif
 END_SHARED
 
-// NVIDIA's shared memory is twice as fast where invocation t reads what t ^ 1 or t ^ 2 does. If PAIRED, the first shares
-// its pixels and the second its weights.
+// NVIDIA's shared memory is twice as fast where invocation t reads what t ^ 1 or t ^ 2 reads. So if PAIRED, t ^ 1 has
+// the same pixels as t, and t ^ 2 the same weights.
 int pixel_thread(int t) { return remainder(PAIRED ? t >> 1 : t, PIXEL_THREADS); }
 int slice_thread(int t) {
     int later = remainder(quotient(t, PIXEL_THREADS), SLICE_THREADS);
@@ -69,8 +73,8 @@ int pixel_tile() { return remainder(quotient(group_index(), SLICE_TILES), PIXEL_
 int first_pixel() { return pixel_tile() * TILE_PIXELS; }
 int first_slice() { return remainder(group_index(), SLICE_TILES) * TILE_SLICES; }
 
-// A vector that may still be on its way from memory. To look at it is to wait for it, so a kernel that fetches ahead does
-// that as late as it can.
+// A Fetched is a vector that may still be on its way from memory, and whether it is real or padding. Any use of the
+// value waits for the load, so a kernel that fetches ahead zeroes the padding as late as it can.
 struct Fetched {
     VECTOR value;
     bool is_real;
@@ -98,7 +102,8 @@ Fetched factor(int n, int slice, int pixel, int tap) {
 }
 #endif
 
-// These take a place in the group's tile. Pixels and slices past the end repeat the last one, and are never stored.
+// In the next three functions, `pixel` and `slice` count within the group's tile. Those past the end of the tensor
+// repeat the last one, and are never stored.
 ivec2 image_and_pixel(int pixel) {
     pixel += first_pixel();
     if (ALL_PIXELS % TILE_PIXELS != 0) pixel = min(pixel, ALL_PIXELS - 1);
@@ -111,7 +116,7 @@ Fetched source(int pixel, int tap, int in_slice) {
     return factor(at.x, in_slice, at.y, tap);
 }
 
-// Row k of the 4x4 block of weights between an input slice and an output slice.
+// Fetches row k of the 4x4 block of weights between an input slice and an output slice.
 Fetched weight_row(int slice, int tap, int in_slice, int k) {
     slice += first_slice();
     if (OUT_SLICES % TILE_SLICES != 0) slice = min(slice, OUT_SLICES - 1);
@@ -142,11 +147,12 @@ void after_steps(int count) {
 void add_products(int k, VECTOR weights, SCALAR x) { sums[k] += weights * x; }
 #endif
 
-// The four outputs' weights for input k of a block.
+// Returns the four outputs' weights for input k of a block.
 ENTRY of_input(ENTRY rows[4], int k) {
     return WEIGHTS_BY_INPUT ? ENTRY(rows[0][k], rows[1][k], rows[2][k], rows[3][k]) : rows[k];
 }
 
+// Takes one step for the invocation's output slice s, at all of its pixels.
 void accumulate(int s, ENTRY rows[4], ENTRY x[PIXELS]) {
     for (int k = 0; k < INPUT_LANES; ++k) {
         ENTRY weights = of_input(rows, k);
@@ -154,14 +160,14 @@ void accumulate(int s, ENTRY rows[4], ENTRY x[PIXELS]) {
     }
 }
 
-// Where an invocation's result goes, if it `exists`.
+// A Place is where a result goes in dst. It does not exist if the tile hangs over the end there.
 struct Place {
     int n, slice, pixel;
     bool exists;
 };
 
 #if IN_COLUMNS
-// The x and y of the group's first pixel, and its image.
+// Returns the x and y of the group's first pixel, and its image.
 ivec3 corner() { return unflatten(pixel_tile(), PATCHES) * ivec3(PIXEL_THREADS, PIXELS, 1); }
 
 Place place_in_slice(int slice, int p, int owner) {
@@ -178,7 +184,7 @@ Place place_in_slice(int slice, int p, int owner) {
 }
 #endif
 
-// Of sum k of the invocation `owner` of the first part.
+// Returns the place of sum k of the invocation `owner`, which counts within one part.
 Place place_of(int k, int owner) {
     int slice = first_slice() + quotient(k, PIXELS) * SLICE_THREADS + slice_thread(owner);
     Place at = place_in_slice(slice, remainder(k, PIXELS), owner);
@@ -186,7 +192,7 @@ Place place_of(int k, int owner) {
     return at;
 }
 
-// Where registers allow, the bias or residual for an invocation's first store travels while the sums are worked out.
+// Where registers allow, the bias or residual for the first store is loaded while the sums are worked out.
 const bool EXPECTS_EARLY = FRUGAL == 0 && SUMS <= 8;
 
 void expect_first_store() {
@@ -202,8 +208,8 @@ void store(int k, int owner, TOTAL value, bool is_first) {
     store_dst(at.n, own_group(), at.slice, at.pixel, value);
 }
 
-// The sums queue up for the store. A compiler leaves this loop rolled if the store is long, and registers have no index:
-// with sums[k] here, all the sums would live in memory from the start.
+// Stores sums that are not split. They queue up, because a compiler leaves this loop rolled if the store is long. With
+// sums[k] here, all the sums would then live in memory from the start.
 void store_own_sums() {
     for (int k = 0; k < rolled(SUMS); ++k) {
         store(k, thread_index(), TOTAL(sums[0]), k == 0);
@@ -211,7 +217,8 @@ void store_own_sums() {
     }
 }
 
-// The parts meet in `scratch`, with AT_ONCE of their sums at a time. Each then adds up, and stores, every SPLIT-th sum.
+// Stores the results. Split sums are first written to `scratch`, AT_ONCE of each invocation's at a time. Each part then
+// adds up and stores every SPLIT-th of them.
 void store_sums() {
     const int AT_ONCE = max(min(SUMS, SCRATCH / THREADS), 1);
     int t = thread_index(), owner = remainder(t, PART_THREADS);

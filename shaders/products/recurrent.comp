@@ -1,6 +1,8 @@
 #version 310 es
-// Up to STEPS steps of a narrow recurrent layer. A group owns one sequence in one direction, and keeps its hidden state
-// in shared memory. SPLIT invocations share each unit's sum, and each keeps the weights of HELD slices in registers.
+// Takes up to STEPS steps of a narrow recurrent layer (see recurrent.glsl) in one dispatch.
+// A group owns one sequence in one direction, and keeps its hidden state in shared memory. SPLIT invocations share each
+// unit's sum. Each keeps the weights of HELD slices in registers, and loads the rest at every step in BATCHES of
+// AT_ONCE.
 #include "kernel.glsl"
 #include "recurrent.glsl"
 
@@ -11,7 +13,7 @@ const int TERMS = HELD + BATCHES * AT_ONCE;  // slices of one invocation
 const int PADDED = 4 * TERMS * SPLIT;
 
 BEGIN_SHARED
-SHARED float hidden[RESET_FIRST ? 2 * PADDED : PADDED];  // then the same times the reset gate
+SHARED float hidden[RESET_FIRST ? 2 * PADDED : PADDED];  // if RESET_FIRST, followed by itself times the reset gate
 SHARED vec4 partial[SPLIT > 1 ? THREADS : 1];
 END_SHARED
 
@@ -22,7 +24,8 @@ mat4 weights(int term) { return weights_of(direction, first_term + term, unit, T
 
 vec4 four_from(int k) { return vec4(ours(hidden)[k], ours(hidden)[k + 1], ours(hidden)[k + 2], ours(hidden)[k + 3]); }
 
-// The unit's weights of these gates times the state from hidden[first]. Only the first UNITS invocations get the whole sum.
+// Multiplies the unit's weights for these `gates` by the state that starts at hidden[first]. Only the first UNITS
+// invocations get the whole sum.
 vec4 product(int first, bvec4 gates) {
     int t = thread_index(), mine = first + 4 * first_term;
     vec4 sum = vec4(0.0);
@@ -64,7 +67,7 @@ void main() {
         if (RESET_FIRST) ours(hidden)[(RESET_FIRST ? PADDED : 0) + k] = 0.0;
     }
 
-    // Where registers allow, the inputs' share travels a step ahead.
+    // Where registers allow, the inputs' share is loaded a step ahead.
     vec4 upcoming = inputs_share(time_of(direction, first_step), n, direction, unit);
     for (int step = first_step; step < end; ++step) {
         int time = time_of(direction, step);

@@ -1,5 +1,8 @@
-// A plain, GRU or LSTM layer in DIRECTIONS directions. The inputs' share of every gate is already in `src`.
-// The lanes of a vector are the gates of one unit: GRU (update, reset, candidate), LSTM (input, output, forget, candidate).
+// What the two recurrent shaders share: the step of a plain, GRU or LSTM layer with HIDDEN units and 1, 3 or 4 GATES.
+// The layer runs over LENGTH times, in DIRECTIONS directions. An earlier matrix product has left the inputs' share of
+// every gate in src (time, sequence, direction x gate x unit). These shaders add the share of the state.
+// The lanes of a vector are the gates of one unit: (update, reset, candidate) for a GRU, and (input, output, forget,
+// candidate) for an LSTM.
 
 float load_src(int time, int n, int column);
 vec4 load_weights(int direction, int gate, int slice, int unit);  // for four units of the state
@@ -32,7 +35,8 @@ vec4 inputs_share(int time, int n, int direction, int unit) {
     return share;
 }
 
-// A column for each gate. Zero past the last slice, unless the caller knows that it `stays_within`.
+// Returns a unit's weights for one slice of the state, with a column for each gate. They are zero past the last slice;
+// a caller that `stays_within` is spared that test.
 mat4 weights_of(int direction, int slice, int unit, bool stays_within) {
     bool real = stays_within || slice < SLICES;
     mat4 weights = mat4(0.0);
@@ -40,7 +44,7 @@ mat4 weights_of(int direction, int slice, int unit, bool stays_within) {
     return weights;
 }
 
-// An LSTM's peepholes, or a GRU's recurrent bias.
+// Returns the unit's own parameters, which follow its weights: an LSTM's peepholes, or a GRU's recurrent bias.
 vec4 own_of(int direction, int unit) {
     vec4 own = vec4(0.0);
     for (int g = 0; g < min(GATES, 3); ++g) own[g] = load_weights(direction, g, SLICES, unit).x;
@@ -53,8 +57,8 @@ void add_products(inout vec4 sum, mat4 weights, vec4 state) {
     }
 }
 
-// The same for a GPU with no registers for more than one vector of weights. Each gate's sum is shifted in
-// at x, the last gate first, as a rolled loop cannot index a vector cheaply.
+// Returns one slice's products on a GPU that has registers for only one vector of weights. Each gate's sum is shifted
+// in at x, the last gate first, as a rolled loop cannot index a vector cheaply.
 vec4 products_in_turn(int direction, int slice, int unit, vec4 state) {
     vec4 sums = vec4(0.0);
     for (int g = GATES - 1; g >= rolled(GATES) - GATES; --g) {
@@ -63,7 +67,7 @@ vec4 products_in_turn(int direction, int slice, int unit, vec4 state) {
     return only_if(slice < SLICES, sums);
 }
 
-// One unit's step, from the inputs' share `x` and the state's share `sum`.
+// Takes one unit's step, from the inputs' share `x` and the state's share `sum` of its gates.
 void advance(inout float state, inout float cell, vec4 x, vec4 sum, vec4 own) {
     vec4 total = x + sum;
     if (LSTM) {

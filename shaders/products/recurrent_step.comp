@@ -1,9 +1,11 @@
 #version 310 es
-// One step of a wide recurrent layer, spread over many groups. An invocation owns one unit of ROWS sequences, which share
-// each load of its weights. A group has UNITS units of TEAMS * ROWS sequences, with SPLIT invocations along each sum.
+// Takes one step of a wide recurrent layer (see recurrent.glsl), spread over many groups.
+// An invocation works on one unit of ROWS sequences, which share each load of its weights. A group owns UNITS units of
+// TEAMS x ROWS sequences, and SPLIT invocations share each sum.
 //
-// A GRU that resets first takes two dispatches for a step, as each candidate needs all the reset gates. The first leaves
-// parts 1 to 3 for the second: the state times the reset gate, the update gate, and the state times the update gate.
+// A GRU with RESET_FIRST takes two dispatches for a step, as each candidate needs the reset gates of all units. The
+// first leaves three more parts of the state for the second: 1 is the state times the reset gate, 2 the update gate,
+// and 3 the state times the update gate.
 #include "kernel.glsl"
 #include "recurrent.glsl"
 
@@ -63,8 +65,8 @@ void main() {
     time = time_of(direction, step);
     source_time = is_second ? time : time_of(direction, max(step - 1, 0));
 
-    // With a split, which is at least ROWS, each row is finished by an invocation of its own.
-    // Where registers allow, what that needs travels while the sums are worked out.
+    // A SPLIT above 1 is at least ROWS, and then each row is finished by an invocation of its own. Where registers
+    // allow, that invocation loads what it will need before it works out the sums.
     Given given;
     int own_row = min(first_row + remainder(share, ROWS), BATCH - 1);
     if (SPLIT > 1 && FRUGAL == 0) given = given_to(own_row);

@@ -1,8 +1,10 @@
-// A norm in front of a staged matrix product: each row's results are divided by the root of EPSILON plus its variance,
-// or unless CENTRE its mean square. An invocation measures the sources that it publishes.
-// If CENTRE, each column of the weights adds up to zero, so adding a number to a whole row changes no result. It would
-// cost digits, though, so a *pivot* near the row's mean is subtracted first. The first guess at it is the median of three
-// elements. If that turns out too far off in any of its rows, the group adds up again with the means themselves.
+// Folds a norm of the source's rows into a staged matrix product (see staging.glsl). Each row's results are divided by
+// sqrt(EPSILON + its variance), or unless CENTRE by that of its mean square. An invocation adds up the moments of the
+// sources that it publishes.
+//
+// If CENTRE, each column of the weights adds up to zero, so a row's mean need not be subtracted. A large mean would
+// cost digits, though, so a *pivot* near it is subtracted. The first guess at the pivot is the median of three
+// elements. If that turns out too far off in any row, the group adds up again with the true means as pivots.
 
 const float FAR_OFF = 16.0;  // the square of a pivot's distance from the mean, in variances
 
@@ -23,10 +25,10 @@ vec4 measured(int load, vec4 x) {
     return x;
 }
 
-// Returns whether all the group's pivots were near enough, and moves them to the means.
-// The moments meet in `scratch`, where each row's factor and mean then take the place of its first.
+// Divides the sums by their rows' norms, and moves the pivots to the means. Returns whether all the group's pivots were
+// near enough. The moments are added up in `scratch`, where each row's factor and mean then replace its first entry.
 bool divide_sums() {
-    int alarm = row_place(ivec2(0));  // the weights have left it free
+    int alarm = row_place(ivec2(0));  // a flag, in a place that the weights no longer need
     if (CENTRE && thread_index() == 0) ours(scratch)[alarm].x = 0.0;
     for (int load = 0; load < SOURCE_LOADS; ++load) {
         if (has_share(load, SOURCES)) ours(scratch)[source_place(source_share(load))].xy = moments[load];

@@ -1,5 +1,6 @@
 #version 310 es
-// A few rows times a matrix, by teams (see teams.glsl). A result is a slice of four outputs.
+// Multiplies a few rows of DEPTH floats by a matrix. A team (see teams.glsl) owns one slice of a row's outputs, and a
+// member takes every TEAM-th quad of the inputs.
 #include "teams.glsl"
 
 vec4 load_weights(int slice, int input_index);

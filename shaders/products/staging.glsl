@@ -1,9 +1,11 @@
-// The loop of the convolution kernels that load each operand once for the whole group, into shared memory. The sum runs
-// in CHUNKS. While one is being multiplied, in CHUNK_STEPS steps, the next is on its way from memory into registers.
-// A chunk has SOURCES vectors of the source and ROWS of the weights, and each invocation fetches its share of them.
-// With HALVES, two of the chunks that are fetched are ZIPPED into one that is multiplied (see halves.glsl).
-// The kernel defines those four counts and these functions, and includes this file last:
-//   source_share(load), row_share(load)                 which vector of a chunk is the invocation's
+// The main loop of the convolution shaders that *stage* their operands: a group loads each once, into shared memory.
+// A sum runs in CHUNKS chunks. While one chunk is multiplied, in CHUNK_STEPS steps, the next is *fetched* from memory
+// into registers. It is then *published* in `scratch`. A chunk has SOURCES vectors of the source and ROWS of the
+// weights, and each invocation fetches its share of them. With HALVES, two chunks are ZIPPED into one (see
+// halves.glsl).
+//
+// The shader defines those four counts and the following functions, and includes this file last:
+//   source_share(load), row_share(load)                 which vector of a chunk this invocation fetches
 //   fetch_source(chunk, load), fetch_row(chunk, load)   that vector, from memory
 //   source_place(share), row_place(share)               where it goes in `scratch`
 //   multiply(step)                                      one step of the sum, from `scratch`
@@ -20,7 +22,7 @@ void fetch(int chunk) {
     }
 }
 
-// A LATE operand travels as its bits, and is converted only as it is published.
+// A LATE operand is fetched as raw bits and converted only as it is published, since converting waits for the load.
 #if LATE_SRC
 VECTOR decode_src(VECTOR bits);
 #else
@@ -66,7 +68,7 @@ void multiply_step_by_step() {
 }
 
 // A short kernel spends much of its time waiting for its own code, so only some tiles are UNROLLED. Even then the steps
-// are a loop, of one pass: else NVIDIA's compiler moves the fetch behind them, to just before it is needed.
+// stand in a loop of one pass. Otherwise NVIDIA's compiler moves the fetch behind them, to just before its use.
 void multiply_chunk(bool is_again) {
 #if HALVES
     if (is_again) {
@@ -84,7 +86,7 @@ void multiply_chunk(bool is_again) {
     }
 }
 
-// Sums are added up again if halves lacked the range for them, or if a norm's pivot was far off (see row_norms.glsl).
+// Adds up the sums. It runs a second time if halves lacked the range, or if a norm's pivot was far off.
 void add_up(bool is_again) {
     clear_sums();
     fetch(0);

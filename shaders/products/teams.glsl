@@ -1,5 +1,7 @@
-// A TEAM of invocations owns one of the RESULTS, and reads along its sum side by side. A result is of type SUM.
-// If NORMALIZED, it is divided by the root of EPSILON plus the mean square of the row's DEPTH unscaled values.
+// What the shaders share that multiply a few rows, src (ROWS, DEPTH), by a matrix. A team of TEAM neighbouring
+// invocations owns one of the RESULTS, which has the type SUM. Its members read along the sum side by side, and then
+// add up their parts in shared memory.
+// If NORMALIZED, a result is divided by sqrt(EPSILON + the mean square of its row), taken before src's formula.
 #include "kernel.glsl"
 
 vec4 load_src(int row, int quad);
@@ -25,7 +27,7 @@ vec4 load_unscaled(int row, int quad);
 float squares = 0.0;
 #endif
 
-// A team reads each quad once.
+// Loads a quad of the team's row. A team must read each quad exactly once, as the squares are added up here.
 vec4 read_source(int quad, bool exists) {
 #if NORMALIZED
     vec4 unscaled = only_if(exists, load_unscaled(own_row(), quad));

@@ -1,7 +1,8 @@
-// Winograd's convolution. A *patch* of 6x6 source pixels gives a *block* of 7 - WINDOW outputs each way, with 36 products
-// for each pair of channels: a quarter of what 3x3 windows take. Patch and window are transformed into their values at 6x6
-// *points*, the products are summed point by point, and a third transform makes the block of those sums.
-// Each transform works on a line of six in place, and is applied along both axes.
+// What the shaders of Winograd's convolution share. A *patch* of 6x6 source pixels gives a *block* of 7 - WINDOW
+// outputs each way. That takes 36 products for each pair of channels, a quarter of what 3x3 windows take directly.
+// Patch and window are first transformed into their values at 6x6 *points*. The products are summed over the input
+// channels point by point, and a third transform turns those sums into the block. Each transform works in place on a
+// line of six, and is applied along both axes.
 // Along an axis the points are 0, A, -A, B, -B and infinity. These round about half as badly as the usual 1 and 2.
 #include "kernel.glsl"
 #include "window.glsl"
@@ -24,7 +25,8 @@ void transform_source(inout vec4 line[SPAN]) {
     line[4] = even_b - B * odd_b;
 }
 
-// The first `taps` are a polynomial's coefficients. Its values are divided by what the source's transform multiplies by.
+// Takes the first `taps` entries as a polynomial's coefficients, and evaluates it at the points. The values are divided
+// by the factors that transform_source() brings in.
 void transform_weights(inout vec4 line[SPAN], int taps) {
     const float OVER_A = 0.5 / (AA * (AA - BB)), OVER_B = 0.5 / (BB * (BB - AA));
     vec4 even_a = OVER_A * line[0], odd_a = OVER_A * A * line[1];
@@ -55,7 +57,7 @@ void transform_sums(inout vec4 line[SPAN], int outputs) {
 #define IMAGE_PATCHES (PATCHES.x * PATCHES.y * OUT_SIZE.z)
 #define ALL_PATCHES (BATCH * IMAGE_PATCHES)
 
-// The first output of a patch, and its image. Patches past the end repeat the last.
+// Returns the (x, y, z) of a patch's first output, and its image. Patches past the end repeat the last.
 ivec4 block_origin(int number) {
     number = min(number, ALL_PATCHES - 1);
     int n = BATCH == 1 ? 0 : quotient(number, IMAGE_PATCHES);

@@ -1,15 +1,16 @@
 #version 310 es
-// One of the three transforms of winograd.glsl, as a kernel of its own. An *item* is a patch, a window or a patch's sums,
-// for one slice. An invocation works out one row of an item's result, which takes few registers.
+// One of the three transforms of winograd.glsl, as a kernel of its own; STAGE says which. A batched matrix product runs
+// between them. An *item* is a patch, a window of weights or a patch's sums, for one slice, and there are ITEMS of
+// them. An invocation owns one row of an item's result, which takes few registers.
 #define PATCH_STAGE 0
 #define WINDOW_STAGE 1
 #define SUM_STAGE 2
 #define STORES_RESULTS (STAGE == SUM_STAGE)
 #include "winograd.glsl"
 
-// An item is (number, slice, group). A window's number is its input's.
-// In a volume, the inputs come once for each plane of the window.
-// Patches go in bands, and count from the band's first.
+// An item is named by (number, slice, channel group), and a window's number is its input channel. In a 3-D convolution,
+// the inputs come once for each plane of the window. Patches are taken in bands, to bound the scratch memory, and their
+// numbers count from `band_start`.
 #if STAGE != WINDOW_STAGE
 uniform int band_start;
 #endif
@@ -69,7 +70,7 @@ void store_row(ivec3 item, int y, vec4 line[SPAN]) {
 #endif
 }
 
-// What a given row counts for in a row of the result.
+// Returns the weight that a row of the given item has in a row of the result.
 float share_in(int row, int given_row) {
     vec4 line[SPAN];
     for (int y = 0; y < SPAN; ++y) line[y] = vec4(y == given_row);

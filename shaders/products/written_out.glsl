@@ -1,13 +1,14 @@
-// conv_frugal.comp for a software renderer: a large tile, and no split sums.
+// The main() of conv_frugal.comp for a software renderer. An invocation has many sums, which are never split, and the
+// loops over its pixels and slices are written out by macros.
 
-// A loop of at most 8 passes, written out. Mesa stops unrolling at a modest length, and an array that a loop then
-// indexes is ten times slower.
+// EACH_SLICE and EACH_PIXEL write out a loop of at most 4 and 8 passes. Mesa stops unrolling at a modest length, and an
+// array that a loop then indexes is ten times slower.
 #define PASS(i, number, count, body) if (number < count) { int i = min(number, count - 1); body; }
 #define FOUR_PASSES(i, first, count, body) PASS(i, first, count, body) PASS(i, first + 1, count, body) PASS(i, first + 2, count, body) PASS(i, first + 3, count, body)
 #define EACH_SLICE(body) FOUR_PASSES(s, 0, SLICES, body)
 #define EACH_PIXEL(body) FOUR_PASSES(p, 0, PIXELS, body) FOUR_PASSES(p, 4, PIXELS, body)
 
-// The count of a loop that stays a loop, which keeps the compiler quick.
+// Hides a count, so that its loop stays a loop. That keeps the compiler quick.
 #define LOOPED(count) ((count) == 1 ? 1 : unknown(count))
 
 // llvmpipe runs a branch even if no lane takes it, so the blocks of a long sum are a loop of their own.
@@ -42,7 +43,7 @@ void add_slice(int s, int tap, int in_slice) {
     EACH_PIXEL(sums[s * PIXELS + p] += times_rows(x[p]))
 }
 
-// One pixel at a time, while the sums of the others move up.
+// Stores one pixel at a time, while the sums of the others queue up.
 void store_by_pixels() {
     if (IN_BLOCKS) {
         for (int k = 0; k < SUMS; ++k) sums[k] += earlier_blocks[k];

@@ -1,9 +1,10 @@
 #version 310 es
-// The index of the first, or LAST, highest of each row's keys. The load makes those from the elements.
+// Finds the index of the highest key in each row: of the first among equals, or of the LAST. The load turns elements
+// into integer keys, so the same code finds minima. row_batches.glsl shares out the rows.
 #include "kernel.glsl"
 #include "row_batches.glsl"
 
-const int KEY = 0, INDEX = 1;  // the notes, and how two of each combine
+const int KEY = 0, INDEX = 1;  // the numbers of the notes, which also name the operations of combine()
 const ivec4 LOWEST = ivec4(-2147483647 - 1), NOWHERE = ivec4(LAST ? -1 : 2147483647);
 
 int combine(int a, int b, int operation) { return operation == KEY || LAST ? max(a, b) : min(a, b); }

@@ -1,7 +1,9 @@
 #version 310 es
-// ONNX's DynamicQuantizeLinear. The tensor is QUADS x PLANE vectors of four, and a group owns every GROUPS-th block of them.
-// A first dispatch, which SURVEYS, stores the range of each group's blocks. In the second, each group finds the range of
-// those ranges, and with it the scale and the zero point. A small tensor needs no first: it stands in for the ranges.
+// ONNX's DynamicQuantizeLinear: finds the range of a tensor, derives a scale and a zero point from it, and quantizes.
+// The tensor is read as (QUADS, PLANE) vectors. A block is ITEMS x THREADS of them, and a group owns every GROUPS-th
+// block.
+// A first dispatch, which SURVEYS, stores the range of each group's blocks. In the second, every group finds the range
+// of those ranges, and quantizes its blocks. A small tensor needs no survey, as every group can read all of it.
 #include "kernel.glsl"
 #include "fixed_point.glsl"
 
@@ -17,8 +19,8 @@ void store_encoding(int index, float value);  // the scale, and the zero point
 #define COUNT (QUADS * PLANE)
 const int BLOCK = ITEMS * THREADS;
 
-// The ends are kept as bits. As an int, the largest belongs to the highest value, and as a uint to the lowest.
-// A NaN beats them all on the side of its sign.
+// The ends of the range are kept as the floats' bits. The largest int belongs to the highest value, and the largest
+// uint to the lowest negative one. A NaN beats all numbers on the side of its sign.
 const uint MINUS_ZERO = 0x80000000u;
 int highest = 0;
 uint lowest = MINUS_ZERO;
@@ -35,7 +37,7 @@ void see(vec4 values) {
     lowest = max(lowest, max(max(low.x, low.y), max(low.z, low.w)));
 }
 
-// The least and the greatest of 0 and all that the group has seen.
+// Returns the least and the greatest of 0 and of all that the group has seen.
 vec2 group_range(bool has_seen) {
     if (thread_index() == 0) {
         ours(group_highest) = 0;
@@ -87,7 +89,7 @@ vec4 whole_quotients(vec4 values, float scale, bool is_ordinary) {
 }
 
 void main() {
-    load_items(first_item());  // they travel while the range is found
+    load_items(first_item());  // these loads run while the range is found
     for (int pass = 0; pass < rolled(CEIL_DIV(SEEN, THREADS)); ++pass) {
         int i = min(pass * THREADS + thread_index(), SEEN - 1);
         see(load_seen(quotient(i, SEEN_PLANE), remainder(i, SEEN_PLANE)));

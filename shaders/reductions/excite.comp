@@ -1,6 +1,7 @@
 #version 310 es
-// The second half of squeeze-and-excite. Each group adds up the SHARES that squeeze.comp left, and finishes them into the
-// HIDDEN values, of which each member of a TEAM holds one slice. A team then multiplies them into one slice of OUTPUTS.
+// The second half of squeeze-and-excite. Each group adds up the SHARES partial products that squeeze.comp left for one
+// image, and applies their bias and activation to get HIDDEN values. It multiplies those by a matrix, into dst (images,
+// OUTPUTS). A team of TEAM invocations owns one slice of the outputs, and each member takes one hidden slice.
 #include "kernel.glsl"
 
 #define PARTIAL vec4

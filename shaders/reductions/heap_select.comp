@@ -1,7 +1,7 @@
 #version 310 es
-// The places of the COUNT best of a row's LENGTH scores, the best first, by a heap with the worst at its root. Equal
-// scores come out in the order of std::partial_sort in GCC's library, which every step here decides.
-// An invocation serves one row.
+// Finds the indices of the COUNT best scores in each row of (ROWS, LENGTH), the best first. An invocation owns one row.
+// It keeps a heap with the worst score at the root. Equal scores must come out in the order that std::partial_sort in
+// GCC's library gives them, and that order depends on every step here.
 #include "kernel.glsl"
 
 float load_score(int row, int index);

@@ -1,6 +1,7 @@
 #version 310 es
-// The sums in a window along the middle axis of (OUTER, EXTENT, INNER), from BEFORE each element to AFTER it. Neither
-// is above 4. An invocation owns one slice of four, and loads the two beside it.
+// The sums of local response normalisation, whose squares and division are fused into the ports. Along the middle axis
+// of (OUTER, EXTENT, INNER), sum i covers the elements from i - BEFORE to i + AFTER. Neither is above 4.
+// An invocation owns one slice, and also loads the two beside it.
 #include "kernel.glsl"
 
 vec4 load_src(int outer, int slice, int inner);

@@ -1,6 +1,6 @@
 #version 310 es
-// Merges the sorted runs of a row of LENGTH elements in pairs, and stores the first KEPT of each pair where the pair starts.
-// An invocation owns four of the results.
+// One round of a merge sort of (ROWS, LENGTH) values with their indices. It merges a row's sorted runs in pairs, and
+// stores the first KEPT of each pair where the pair starts. An invocation owns four of a row's STORED results.
 #include "kernel.glsl"
 #include "merging.glsl"
 

@@ -1,5 +1,6 @@
-// A stable merge of two sorted runs, of which an invocation makes any part by itself.
-// An entry is a key, the best being the lowest, and a number that goes with it.
+// A stable merge of two sorted runs. An invocation can start at any rank, and so make its part of the result alone.
+// An entry is a key, of which the lowest is the best, and a number that goes with it. The including shader defines
+// entry_at().
 #include "order.glsl"
 
 ivec2 entry_at(int place);
@@ -9,7 +10,8 @@ int rank_key(SCALAR value) { return LARGEST ? ~key_of(value) : key_of(value); }
 ivec2 next, ends;  // of the two runs
 ivec2 left, right;  // the entries at `next`, or the last ones of runs that are used up
 
-// The runs have these starts and lengths; only the second may be empty. Skips the first `rank` of the merged entries.
+// Starts a merge of the runs with these starts and lengths, and skips its first `rank` entries by bisection. Only the
+// second run may be empty.
 void begin_merge(ivec2 starts, ivec2 lengths, int rank) {
     int low = max(rank - lengths.y, 0), high = min(rank, lengths.x);
     while (low < high) {

@@ -1,6 +1,8 @@
 #version 310 es
-// Each row, less its mean if CENTRE, over the root of its mean square plus EPSILON. The row's first element is taken out
-// before any sum, so a large offset costs no digits and a constant row gives exact zeros.
+// Normalises each row: (x - mean) / sqrt(variance + EPSILON) if CENTRE, and else x / sqrt(mean square + EPSILON).
+// row_batches.glsl shares out the rows.
+// If CENTRE, the row's first element is subtracted as a *pivot* before any sum. So a large offset costs no digits, and
+// a constant row gives exact zeros.
 #include "kernel.glsl"
 #include "row_batches.glsl"
 

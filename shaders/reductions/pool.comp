@@ -1,6 +1,6 @@
 #version 310 es
-// Pooling: the maximum, sum or mean of the real elements under each window.
-// An invocation owns one slice of four channels at one pixel, and one of SPLIT parts of a large window.
+// Pools (BATCH, CHANNELS, IN_SIZE) into (BATCH, CHANNELS, OUT_SIZE): the MAXIMUM, MEAN or sum of the elements under
+// each window, without the padding. An invocation owns one slice at one pixel. SPLIT invocations share a large window.
 #include "kernel.glsl"
 #include "window.glsl"
 
@@ -19,7 +19,7 @@ VECTOR combine(VECTOR a, VECTOR b) {
     return MAXIMUM ? VECTOR(maximum(a.x, b.x), maximum(a.y, b.y), maximum(a.z, b.z), maximum(a.w, b.w)) : a + b;
 }
 
-// The taps that a mean divides by: those from COUNT_FROM up to COUNT_TO.
+// Returns the count that a mean divides by: the taps whose positions lie from COUNT_FROM up to COUNT_TO.
 int counted(ivec3 origin) {
     ivec3 first = CEIL_DIV(max(COUNT_FROM - origin, 0), DILATION);
     ivec3 taps = max(min(CEIL_DIV(max(COUNT_TO - origin, 0), DILATION), WINDOW) - first, 0);

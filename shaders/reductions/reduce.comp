@@ -1,5 +1,6 @@
 #version 310 es
-// The sum, product, minimum or maximum of each row. A piece's note is its own result.
+// Reduces each row to its sum, product, minimum or maximum, as OPERATION says. If CHECKED, integers that would wrap
+// fault. row_batches.glsl shares out the rows, and the one note on a piece is that piece's result.
 #include "kernel.glsl"
 #include "row_batches.glsl"
 

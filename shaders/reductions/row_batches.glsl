@@ -1,12 +1,16 @@
-// Rows of LENGTH elements, which are walked in ITEMS vectors each. A vector's lanes are one of these:
+// The walk along rows that reductions, norms and softmax share. A row has LENGTH elements, which are loaded as ITEMS
+// vectors. LANES says what the four lanes of a vector are:
 //   ACROSS  the same element of four rows, which then count as one of the ROWS
 //   ALONG   four elements of a row that lie together
 //   APART   four elements of a row that are SPLIT apart, and are loaded one by one
 // In the first two cases, the ports take an axis of EXTENT elements in fours, and PLANE positions follow it.
 //
-// In each of a row's PIECES, an invocation owns every SPLIT-th vector. It loads them in BATCHES, without branches, so
-// that it waits for memory once per batch. Where there is one batch, a kernel's later passes find it still held.
-// A kernel that needs all of a row's pieces runs twice: first it MEASURES each and leaves notes, and then it FINISHES.
+// A row is cut into PIECES, each with a team of SPLIT invocations (see rows.glsl), and a member takes every SPLIT-th
+// vector. It *holds* them in BATCHES of AT_ONCE, loaded without branches, so it waits for memory once for each batch.
+// Where there is only one batch, a shader's later passes find it still held.
+// With several pieces, a shader runs twice. First it MEASURES each piece and leaves *notes* on it, such as its sum.
+// Then it FINISHES from the notes of all pieces. With one piece, a single dispatch does both.
+// A shader that KEEPS_ROWS stores a result for each element, and any other stores one for each row.
 #define ACROSS 0
 #define ALONG 1
 #define APART 2
@@ -22,8 +26,8 @@ const int AT_ONCE = CEIL_DIV(USUAL_STEPS, CEIL_DIV(USUAL_STEPS, MAX_HELD));
 #define QUADS CEIL_DIV(EXTENT, 4)
 
 VECTOR held[AT_ONCE];
-int row, piece;  // always real ones
-bool has_work;   // or else the invocation only joins in the barriers
+int row, piece;  // clamped, so that they always exist
+bool has_work;  // if false, the invocation only joins in the barriers
 
 void find_row() {
     has_work = own_row() < ROWS * PIECES;
@@ -37,7 +41,7 @@ VECTOR combine(VECTOR a, VECTOR b, int op) {
     return VECTOR(combine(a.x, b.x, op), combine(a.y, b.y, op), combine(a.z, b.z, op), combine(a.w, b.w, op));
 }
 
-// Each lane gets the combination of all that the piece's invocations have for its row.
+// Combines the team's values. Each lane gets the result for its own row.
 VECTOR across_piece(VECTOR value, int op) {
 #if LANES == ACROSS
     return across_team(value, op);
@@ -46,27 +50,27 @@ VECTOR across_piece(VECTOR value, int op) {
 #endif
 }
 
-// The same for a value that is already the whole row's in each lane, as a note is.
+// As across_piece(), for a value whose lanes need no combining with each other, such as a note.
 VECTOR across_notes(VECTOR value, int operation) { return VECTOR(across_team(PARTIAL(value), operation)); }
 
 // A step is SPLIT vectors, one for each invocation.
 int step_of(int batch, int k) { return (piece * BATCHES + batch) * AT_ONCE + k; }
 int item_of(int step) { return step * SPLIT + own_part(); }
 
-// Whether it is known before the run that the k-th step of no batch passes the row's end.
+// Whether the k-th step of every batch is known, while compiling, to lie within the row.
 bool is_full(int k) {
     int reach = ((PIECES * BATCHES - 1) * AT_ONCE + k + 1) * SPLIT;
     return IS_FIXED && reach <= (LANES == APART ? LENGTH / 4 : ITEMS);
 }
 
-// Where the lanes lie in a row of one axis.
+// Returns the index of each lane's element, in a row of one axis.
 ivec4 columns_of(int step) {
     const ivec4 LANE = ivec4(0, 1, 2, 3);
     if (LANES == APART) return (4 * step + LANE) * SPLIT + own_part();
     return LANES == ALONG ? 4 * item_of(step) + LANE : ivec4(item_of(step));
 }
 
-// The ports' coordinates.
+// Returns the ports' coordinates for a vector of this invocation's row.
 ivec4 place_of(int item) {
     int i = LANES == ACROSS ? row : item, slice = quotient(i, PLANE), position = remainder(i, PLANE);
     if (LANES == ALONG) return ivec4(row, slice, position, 0);
@@ -117,7 +121,7 @@ void store_dst(int row, int column, SCALAR value);
 void store_dst(int outer, int quad, int position, int column, VECTOR value);
 
 #if FINISHES && KEEPS_ROWS
-// The results for a held vector.
+// Stores the results for the k-th held vector.
 void store_step(int batch, int k, VECTOR value) {
 #if LANES == APART
     ivec4 at = columns_of(step_of(batch, k));
@@ -130,7 +134,7 @@ void store_step(int batch, int k, VECTOR value) {
 #endif
 }
 #elif FINISHES
-// The one result of the row.
+// Stores the row's one result.
 void store_result(VECTOR value) {
     if (own_part() > 0 || own_row() >= ROWS) return;
 #if LANES == ACROSS

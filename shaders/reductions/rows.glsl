@@ -1,5 +1,6 @@
-// A group shares out ROW_THREADS of the ROWS rows, with SPLIT invocations along each. Whichever way runs along memory
-// is the fast one: the rows if ROWS_ADJACENT, else the columns. The kernel defines combine().
+// Shares out ROWS rows among invocations. A team of SPLIT invocations owns a row, so a group has ROW_THREADS rows.
+// Neighbouring invocations should read neighbouring memory. So they take neighbouring rows if ROWS_ADJACENT, and else
+// neighbouring parts of one row. The including shader defines combine() for across.glsl.
 
 #ifndef PARTIAL
 #define PARTIAL SCALAR
@@ -16,7 +17,7 @@ END_SHARED
 
 int own_part() { return ROWS_ADJACENT ? quotient(thread_index(), ROW_THREADS) : remainder(thread_index(), SPLIT); }
 
-// May be past the last row: such an invocation must still reach the barriers.
+// Returns this invocation's row. That may be past the last, and the invocation must then still reach the barriers.
 int own_row() {
     return group_index() * ROW_THREADS
          + (ROWS_ADJACENT ? remainder(thread_index(), ROW_THREADS) : quotient(thread_index(), SPLIT));

@@ -1,8 +1,9 @@
 #version 310 es
-// Running sums along rows of LENGTH elements. A team of SPLIT invocations owns one piece of one row, and goes through it
-// in STEPS steps. In each, an invocation loads ITEMS vectors, at most four, that lie SPLIT vectors apart.
-// With TOTALS, only the piece's sum is stored. Otherwise a piece starts from the sum of those before it, which it finds
-// as STARTS says.
+// Computes the running sums along each row of (ROWS, LENGTH). A team of SPLIT invocations owns one of the PIECES of a
+// row, and takes it in STEPS steps. In each, an invocation loads ITEMS vectors, at most four, that lie SPLIT vectors
+// apart.
+// A row of several pieces takes a first dispatch that stores only their TOTALS. In the last dispatch a piece starts
+// from the sum of those before it. STARTS says whether it adds up their totals itself, or finds them summed already.
 #include "kernel.glsl"
 
 #define FROM_ZERO 0
@@ -29,7 +30,7 @@ SHARED VECTOR sums[2 * THREADS];  // two halves, which take turns
 END_SHARED
 #endif
 
-// Lane by lane, the sum over the team's earlier invocations, and over all of them.
+// Returns the sum of `own` over the team's earlier members, lane by lane. `all_parts` gets the sum over all members.
 VECTOR earlier_in_team(VECTOR own, int part, out VECTOR all_parts) {
 #if SPLIT > 1
     int here = thread_index();
@@ -54,7 +55,8 @@ VECTOR earlier_in_team(VECTOR own, int part, out VECTOR all_parts) {
 
 SCALAR total(VECTOR v) { return v.x + v.y + v.z + v.w; }
 
-// The sum up to the element at `last`. Only the sums that are results are checked: the others may wrap and come back.
+// Adds a and b, to give the sum up to the element `last`. Only sums that are results are checked for overflow, as the
+// others may wrap and come back.
 float add(float a, float b, int last) { return a + b; }
 int add(int a, int b, int last) { return CHECKED && last < LENGTH - int(EXCLUSIVE) ? checked_add(a, b) : a + b; }
 

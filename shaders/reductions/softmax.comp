@@ -1,11 +1,12 @@
 #version 310 es
-// Softmax of each row, or its logarithm. The row's maximum is taken out first, so nothing overflows.
-// If ZERO_IF_MASKED, a row that is all -inf has the softmax 0, and not NaN.
+// Computes the softmax of each row, or its LOGARITHM. row_batches.glsl shares out the rows.
+// The row's maximum is subtracted first, so nothing overflows. If ZERO_IF_MASKED, a row that is all -inf gives zeros,
+// and not NaN.
 #include "kernel.glsl"
 #include "row_batches.glsl"
 
-// The notes; the first two also name how values combine. For a LOGARITHM, the elements that equal the maximum are
-// counted apart from the sum, as 1 + sum would round a small sum away.
+// These number the notes, and the first two also name the operations of combine(). For a LOGARITHM, the elements that
+// equal the maximum are counted as MAXIMA, apart from the sum, since 1 + sum would round a small sum away.
 const int SUM = 0, MAXIMUM = 1, MAXIMA = 2;
 const vec4 ZERO = vec4(0.0);
 

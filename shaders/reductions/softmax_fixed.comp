@@ -1,6 +1,7 @@
 #version 310 es
-// Softmax of each row of LENGTH 8-bit integers, in 256ths, with the fixed-point steps of LiteRT's reference kernel.
-// An invocation owns every SPLIT-th element of one row. Qm.n is an int with m whole and n fractional bits.
+// Computes the softmax of each row of (ROWS, LENGTH) 8-bit integers, in 256ths, with the fixed-point steps of LiteRT's
+// reference kernel. A team (see rows.glsl) owns a row, and a member takes every SPLIT-th element.
+// Qm.n stands for an int with m whole and n fractional bits.
 #include "kernel.glsl"
 #include "rows.glsl"
 #include "fixed_point.glsl"

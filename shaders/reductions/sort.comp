@@ -1,7 +1,9 @@
 #version 310 es
-// Sorts each block of a row of LENGTH elements stably, and stores its first KEPT. NaN is the largest value.
-// A team of SPLIT invocations owns a block. Each sorts ITEMS elements by itself, and then their runs are merged in pairs.
-// A run is cut off at LONGEST entries, a power of two, and from then on each round needs half as many invocations.
+// Sorts each block of the rows (ROWS, LENGTH) stably, and stores its first KEPT values with their indices. NaN is the
+// largest value.
+// A team of SPLIT invocations owns a block. Each member sorts ITEMS elements by itself, and then the runs are merged in
+// pairs through shared memory. A run is cut off at LONGEST entries, a power of two, and from then on each round needs
+// half as many invocations.
 #include "kernel.glsl"
 #include "merging.glsl"
 

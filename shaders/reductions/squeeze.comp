@@ -1,7 +1,9 @@
 #version 310 es
-// The first half of squeeze-and-excite: the means of an image's channels, times a matrix of HIDDEN outputs. A group takes
-// a block of channels and one of the PIECES of the AREA, and leaves its share of the product for excite.comp to add up.
-// A TEAM sums one slice of channels. Then each of its members multiplies that by the weights of one slice of outputs.
+// The first half of squeeze-and-excite: takes the mean of each channel of src (images, CHANNELS, AREA), and multiplies
+// the means by a matrix with HIDDEN outputs.
+// A group takes a block of channels and one of the PIECES of the area, and leaves its *share* of the product for
+// excite.comp to add up. A team of TEAM invocations sums one slice of channels. Each member then multiplies that by the
+// weights of one slice of outputs.
 #include "kernel.glsl"
 
 #define PARTIAL vec4

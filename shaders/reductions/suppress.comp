@@ -1,6 +1,7 @@
 #version 310 es
-// Greedy non-maximum suppression: COUNT times, pick the best of a row's LENGTH boxes that no earlier pick overlaps.
-// Of equal scores the first wins; -1 says that none is left. An invocation owns every SPLIT-th box of one row.
+// Greedy non-maximum suppression of LENGTH boxes, for each row of scores. COUNT times, it picks the best box that no
+// earlier pick overlaps, and stores its index, or -1 if none is left. Of equal scores the first wins.
+// A group owns one row, and an invocation looks after every SPLIT-th box.
 #include "kernel.glsl"
 #include "rows.glsl"
 

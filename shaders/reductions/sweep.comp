@@ -1,8 +1,10 @@
 #version 310 es
-// Non-maximum suppression of rows of LENGTH boxes that are sorted, the best first, one block of BLOCK boxes at a time.
-// The state of a box is 1 while it may still be kept, and else 0. Once its block is settled, the state counts the boxes
-// that are kept up to there. A dispatch drops the boxes that the block before `first` overlaps, and settles the next.
-// A group owns a block, and a team of THREADS / BLOCK invocations a box.
+// Non-maximum suppression of rows of LENGTH boxes that are sorted, the best first. Each dispatch *settles* the block of
+// BLOCK boxes that starts at `first`: it decides which of them are kept. Before that, it drops all the remaining boxes
+// that a kept box of the block before overlaps.
+// A box's state is 1 while it may still be kept, and else 0. Once its block is settled, the state is the count of kept
+// boxes up to and including it.
+// A group owns one block of those from `first` on, and a team of THREADS / BLOCK invocations owns one box.
 #include "kernel.glsl"
 
 vec4 load_box(int row, int index, int quad);  // the low corner, then the high one
@@ -82,7 +84,7 @@ void main() {
     int t = remainder(thread_index(), BLOCK), blocks_left = CEIL_DIV(LENGTH - first, BLOCK);
     int row = quotient(group_index(), blocks_left), later = remainder(group_index(), blocks_left);
     int own = first + later * BLOCK + t, earlier = first - BLOCK + t;
-    bool leads = thread_index() < BLOCK;  // the team of its box
+    bool leads = thread_index() < BLOCK;  // whether it is the first of its box's team
     float limit = load_setting(MAX_OVERLAP);
     int most = int(load_setting(MAX_KEPT)), kept_before = first > 0 ? load_state(row, max(first - 1, 0)) : 0;
     bool has_room = kept_before < most;

@@ -1,8 +1,10 @@
 #version 310 es
-// From planes to an image of OUT_SIZE with interleaved CHANNELS. If it CONVERTS, each channel is a row of MATRIX, in
-// millionths, times the three samples and 1, truncated; a first sample below BLACK counts as that. A pixel is the mean of
-// 1 << OUT_SHIFT source pixels: of pairs in a row rounded up, and of two rows rounded down. An invocation owns four
-// pixels, which are CHANNELS whole words.
+// Converts planes of bytes (see planes.glsl) to an image of OUT_SIZE with interleaved CHANNELS. An invocation owns four
+// pixels, which make CHANNELS whole words.
+// If it CONVERTS, each channel is a row of MATRIX, in millionths, times (the three samples, 1), and is truncated. A
+// first sample below BLACK counts as BLACK.
+// An output pixel is the mean of 1 << OUT_SHIFT source pixels along each axis. The mean of a pair in a row is rounded
+// up, and that of two rows is rounded down.
 #include "kernel.glsl"
 #include "planes.glsl"
 

@@ -1,5 +1,6 @@
-// The main() of a kernel that defines element(). An invocation owns four neighbours of the COUNT elements, and stores them
-// at once, so that bytes are written as whole words. A group owns a tile that is 8 quads wide, in rows of ROW_QUADS.
+// The main() of a shader that only defines element(), which computes one of COUNT results.
+// An invocation owns four neighbouring results and stores them at once, so that bytes are written as whole words. The
+// results count as rows of ROW_QUADS quads, of which a group owns a patch that is 8 quads wide.
 
 SCALAR element(int index);
 void store_dst(int quad, VECTOR value);

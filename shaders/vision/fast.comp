@@ -1,6 +1,7 @@
 #version 310 es
-// FAST: the largest t for which nine pixels in a row of the circle of 16 are all brighter, or all darker, than the centre
-// by more than t. It is -1 where there is none.
+// Computes the FAST corner strength of each pixel of a grey image (see image.glsl). That is the largest t for which
+// nine consecutive pixels on the circle of 16 around it are all brighter, or all darker, by more than t. It is -1 where
+// there is no such t. elements.glsl shares out the pixels.
 #include "kernel.glsl"
 #include "image.glsl"
 #include "elements.glsl"
@@ -15,13 +16,14 @@ struct Ring {
     vec4 a, b, c, d;
 };
 
-// The least of the nine numbers from each of `first` on, where the other three follow it in the ring.
+// Returns the least number of the arc of nine that starts at each lane of `first`. The other three vectors are the
+// numbers that follow in the ring.
 vec4 least_of_nine(vec4 first, vec4 second, vec4 third, vec4 fourth) {
     vec4 of_four = min(min(first, second), min(third, fourth));
     return min(min(of_four, of_four.yzwx), first.zwxy);
 }
 
-// The largest number that all of some arc of nine reaches.
+// Returns the largest of the minima of all arcs of nine.
 float best_arc(Ring r) {
     vec4 best = least_of_nine(r.a, r.b, r.c, r.d);
     best = max(best, least_of_nine(r.b, r.c, r.d, r.a.yzwx));

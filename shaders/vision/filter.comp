@@ -1,7 +1,8 @@
 #version 310 es
-// Each element of an image from the WINDOW around it, whose weights also serve as a mask. Away from the edges, an
-// invocation owns a quad of four neighbouring elements.
-// Near an edge each element has an invocation of its own. Those are slow, so they have the first EDGE_GROUPS groups.
+// Filters an image (see image.glsl): each element of dst comes from the WINDOW around it, in the way that KIND says.
+// The window's weights are the factors of a sum, and a mask for minima, maxima and medians.
+// Away from the edges, an invocation owns a quad of four neighbouring elements. Near an edge, each element has an
+// invocation of its own. Those are slow, so they come first, in EDGE_GROUPS groups.
 #include "kernel.glsl"
 #include "image.glsl"
 
@@ -15,7 +16,7 @@ const int TAPS = WINDOW.x * WINDOW.y;
 #define PITCH (SIZE.x * CHANNELS)
 #define COUNT (SIZE.y * PITCH)
 
-// Unsigned numbers of KEY_BITS bits in the order of the values, and back.
+// These convert values to keys and back. A key is an unsigned number of KEY_BITS bits that sorts as its value does.
 uint key_of(float value) { return floatBitsToUint(value) ^ (uint(floatBitsToInt(value) >> 31) | 0x80000000u); }
 float float_of(uint key) { return uintBitsToFloat(key ^ (uint(~int(key) >> 31) | 0x80000000u)); }
 uvec4 key_of(ivec4 value) { return uvec4(value - int(LOWEST)); }
@@ -31,11 +32,11 @@ ivec4 divided(ivec4 sum, int divisor) { return sign(sum) * ivec4(uvec4(abs(sum))
 VECTOR result;
 VECTOR least, second, third, fourth;  // for MEDIAN_OF_NINE: the smallest so far, with `result` as the fifth
 VECTOR centre;  // for a PEAK
-uvec4 trial;  // for a MEDIAN: a key, and the cells below it less the others
+uvec4 trial;  // for a MEDIAN: the key being tried; `balance` is the taps below it less the others
 ivec4 balance;
 
 void visit(int tap, VECTOR value) {
-    if (KIND == PEAK) {  // it is at least each neighbour before it, and more than each after it
+    if (KIND == PEAK) {  // a peak is at least each neighbour before it, and more than each after it
         result = mix(VECTOR(0), result, tap <= TAPS / 2 ? greaterThanEqual(centre, value) : greaterThan(centre, value));
     } else if (KIND == MEDIAN_OF_NINE) {
         result = max(fourth, min(result, value));
@@ -53,7 +54,8 @@ void visit(int tap, VECTOR value) {
     }
 }
 
-// The four elements that lie `distance` after those from `own` on. The next_four() of a row may reuse the `earlier` four.
+// next_four() returns the four elements that lie `distance` after those from `own` on. It may reuse the `earlier` four
+// of the same row, which before_row() gives for the row's first tap.
 #if IS_GREY  // each tap brings one new element
 SCALAR load_src(int index);
 SCALAR element(int index) { return load_src(index); }
@@ -92,7 +94,7 @@ void visit_window(bool is_inner, int own) {
     }
 }
 
-// Bit by bit: the largest key below which lie at most half of the cells.
+// Finds the median bit by bit, as the largest key below which lie at most half of the taps.
 VECTOR median(bool is_inner, int own) {
     uvec4 found = uvec4(0);
     for (int bit = opaque(KEY_BITS - 1, 1); bit >= 0; --bit) {
@@ -119,8 +121,9 @@ bool is_inner_quad(int quad) {
     return all(greaterThanEqual(first, margin)) && all(lessThan(first + margin + ivec2(3, 0), ivec2(PITCH, SIZE.y)));
 }
 
-// The quads that may be near an edge are counted row by row, each in the row where it starts. The rows at the top and the
-// bottom have ROW_QUADS numbers each. The others have SIDE_QUADS from their start, and as many from their end.
+// Returns the quad with this number among those that may be near an edge, or -1. They are numbered row by row, each in
+// the row where it starts. The rows at the top and the bottom have ROW_QUADS numbers each. The others have SIDE_QUADS
+// from their start, and as many from their end.
 int edge_quad(int number) {
     int in_whole_rows = 2 * RADIUS.y * ROW_QUADS;
     bool is_whole_row = number < in_whole_rows;

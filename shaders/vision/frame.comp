@@ -1,8 +1,10 @@
 #version 310 es
-// From a camera's frame to pictures of OUT_SIZE, one for each region: a 2x3 matrix from a picture's pixel to the frame's.
-// Only the pixels under a triangle filter are read, and each becomes whole numbers of RGB first, or of grey if IS_GREY.
-// The filter reaches one pixel, or with ANTIALIAS as far as the picture's pixels are apart; then each row is rounded, as
-// Pillow's are. What lies outside is FILL: tap by tap if it BLENDS, and else pixel by pixel. An invocation owns one pixel.
+// Cuts pictures of OUT_SIZE out of a camera's frame (see planes.glsl), one for each of the REGIONS. A region is a 2x3
+// matrix that maps a picture's pixel to a position in the frame. An invocation owns one pixel of a picture.
+// It reads only the frame's pixels under a triangle filter, and first turns each into whole numbers of RGB, or of grey
+// if IS_GREY. The filter reaches one pixel. With ANTIALIAS it reaches as far as the picture's pixels are apart, and
+// each row is rounded, as Pillow's are. What lies outside the frame is FILL: tap by tap if it BLENDS, and else pixel by
+// pixel.
 #include "kernel.glsl"
 #include "planes.glsl"
 
@@ -22,7 +24,7 @@ vec3 colour_at(ivec2 at) {
     return IS_GREY ? vec3((luma.r + luma.g + luma.b + 32768) >> 16) : colour;
 }
 
-// Of the tap at `place` on an axis of that `size`.
+// Returns the weight of the tap at `place` on an axis of that `size`.
 float weight_of(int place, int size, float centre, float reach) {
     float weight = max(1.0 - abs(float(place) - centre) / reach, 0.0);
     return BLENDS || uint(place) < uint(size) ? weight : 0.0;

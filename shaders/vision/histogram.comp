@@ -1,5 +1,6 @@
 #version 310 es
-// Counts each of the 256 bytes in one of the PIECES of a row of LENGTH. A group owns a piece, and counts in shared memory.
+// Counts how often each of the 256 bytes occurs in rows of LENGTH, into dst (rows, PIECES, 256). A group owns one piece
+// of a row, and counts in shared memory. A reduction then adds up the pieces.
 #include "kernel.glsl"
 
 ivec4 load_src(int row, int quad);

@@ -1,7 +1,9 @@
 #version 310 es
-// Which pixels are connected to a strong one, through any chain of weak ones: a union-find in three STAGEs. A pixel's label
-// is an earlier pixel of its component, or itself if it is the root. Every strong pixel has the one root STRONG.
-// Labels only ever fall, so the order of the unions does not matter.
+// Canny's hysteresis: marks the pixels that are connected to a strong one through any chain of weak ones. The image has
+// COUNT pixels in rows of WIDTH. This is a union-find in three dispatches. STAGE 0 gives each pixel a label, 1 unites
+// neighbours, with an invocation for each pixel, and 2 looks up each pixel's root.
+// A label is an earlier pixel of the same component, or the pixel itself if that is the root. All strong pixels have
+// the one root STRONG. Labels only ever fall, so the order of the unions does not matter.
 #include "kernel.glsl"
 
 int load_src(int pixel);  // 0, 1 for weak, or 2 for strong
@@ -18,7 +20,7 @@ int element(int pixel) { return load_src(pixel) == 2 ? STRONG : pixel; }
 #elif STAGE == 1
 int lower_label(int pixel, int label);  // an atomic minimum, which returns what was there
 
-// On the way, each label moves up to its parent's.
+// Returns a pixel's root. On the way, each label moves up to its parent's.
 int root_of(int pixel) {
     int child = pixel;
     while (pixel != STRONG) {

@@ -1,4 +1,5 @@
-// An image of SIZE (x, y) with interleaved CHANNELS. Beyond its edges lies FILL if it IS_FILLED, and else the nearest pixel.
+// Addresses an image of SIZE (x, y) with interleaved CHANNELS. Beyond its edges lies FILL if it IS_FILLED, and else the
+// nearest pixel. A shader loads from element_at(), and passes the value through bordered().
 
 ivec2 position_of(int pixel, int width) {
     int y = quotient(pixel, width);

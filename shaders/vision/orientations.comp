@@ -1,6 +1,7 @@
 #version 310 es
-// HOG's histograms. Each pixel of a CELL (x, y) shares its magnitude between the two of the BINS around its position,
-// which wraps. An invocation owns four bins of one cell.
+// Computes HOG's histograms of gradient directions, into dst (cells, BINS). There are CELLS (x, y) cells of CELL
+// pixels. Each pixel shares its magnitude between the two bins around its *position*, which is its direction counted in
+// bins and wraps around. An invocation owns four bins of one cell.
 #include "kernel.glsl"
 
 float load_magnitude(int y, int x);

@@ -1,5 +1,5 @@
-// A picture of SIZE (x, y) as up to four planes of bytes, wherever those lie. The second and third have one sample for
-// each 1 << CHROMA_SHIFT pixels.
+// Reads a picture of SIZE (x, y) that is stored as up to four PLANES of bytes, with any strides. The second and third
+// planes have one sample for each 1 << CHROMA_SHIFT pixels along an axis.
 
 int load_plane0(int y, int x);
 #if PLANES > 1
@@ -18,7 +18,7 @@ int load_plane3(int y, int x);
 int load_plane3(int y, int x) { return 255; }
 #endif
 
-// Of the nearest pixel.
+// Returns the four samples of the pixel that is nearest to `at`.
 ivec4 samples_at(ivec2 at) {
     at = clamp(at, ivec2(0), SIZE - 1);
     ivec2 chroma = ivec2(at.x >> CHROMA_SHIFT.x, at.y >> CHROMA_SHIFT.y);

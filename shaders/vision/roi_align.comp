@@ -1,7 +1,7 @@
 #version 310 es
-// RoiAlign: each of a region's OUT_SIZE bins is the mean, or the MAXIMUM, of bilinear samples on a grid inside it.
-// The grid has SAMPLES points a side, or with 0 about one for each pixel. Vectors are (x, y).
-// An invocation owns one slice of four channels of one bin.
+// RoiAlign of src (BATCH, CHANNELS, IN_SIZE) into dst (REGIONS, CHANNELS, OUT_SIZE); sizes are (x, y). A region is cut
+// into OUT_SIZE bins. Each is the mean, or the MAXIMUM, of bilinear samples on a grid inside it. The grid has SAMPLES
+// points a side, or if that is 0 about one for each pixel. An invocation owns one slice of one bin.
 #include "kernel.glsl"
 
 vec4 load_src(int n, int slice, int pixel);
@@ -28,7 +28,8 @@ vec4 sample_at(int n, int slice, vec2 at) {
     return only_if(is_inside, result);
 }
 
-// Rounded up. A GPU's quotient can be a little off, which must not add a sample where the pixels divide evenly.
+// Returns a bin's size in pixels, rounded up. A GPU's quotient can be a little off, which must not add a sample where
+// the pixels divide evenly.
 vec2 pixels_in_bin(vec2 size) {
     vec2 nearest = roundEven(size / vec2(OUT_SIZE));
     return max(nearest + vec2(greaterThan(size, nearest * vec2(OUT_SIZE))), 0.0);

@@ -1,6 +1,7 @@
 #version 310 es
-// The maximum in each of a region's OUT_SIZE bins, or 0 in a bin that lies outside the image. A bin has at least one pixel.
-// Vectors are (x, y). An invocation owns one slice of four channels of one bin.
+// RoiPool of src (BATCH, CHANNELS, IN_SIZE) into dst (REGIONS, CHANNELS, OUT_SIZE); sizes are (x, y). A region is cut
+// into OUT_SIZE bins of at least one pixel. Each gives its maximum, or 0 if it lies outside the image. An invocation
+// owns one slice of one bin.
 #include "kernel.glsl"
 
 vec4 load_src(int n, int slice, int pixel);

@@ -1,6 +1,8 @@
 #version 310 es
-// Canny's thinning: a pixel's magnitude if it beats both neighbours along its gradient, and else 0. Of two equal ones in a
-// row or a column the first stays, so that an ideal step keeps its edge. Beyond the image, magnitudes are 0.
+// Canny's thinning of an image of gradient magnitudes: a pixel keeps its magnitude if that beats both neighbours along
+// its gradient, and else becomes 0. elements.glsl shares out the pixels.
+// Of two equal magnitudes in a row or a column the first stays, so that an ideal step keeps its edge. Beyond the image,
+// magnitudes are 0.
 #include "kernel.glsl"
 #include "image.glsl"
 #include "elements.glsl"

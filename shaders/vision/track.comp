@@ -1,7 +1,8 @@
 #version 310 es
-// Lucas-Kanade on one level of a pyramid. A group owns one point, and its invocations share the window's pixels.
-// A point is two vectors: where it was and where it is thought to be; then whether to follow it, the squared step that
-// ends the search, and the most steps. The result is where it is, and whether it was found.
+// Lucas-Kanade optical flow between an old and a new grey image, on one level of a pyramid. A group owns one point, and
+// its invocations share out the pixels of the window around it.
+// A point is two vectors: (old x, old y, guessed x, guessed y), and (whether to follow it, the squared step that ends
+// the search, the most steps, unused). Its result is (x, y, whether it was found, 0).
 #include "kernel.glsl"
 #include "image.glsl"
 
@@ -18,7 +19,7 @@ SHARED ivec2 window[AREA];  // the old pixel times 32, and both gradients in one
 SHARED vec3 partial[THREADS];
 END_SHARED
 
-// The same in every invocation.
+// Returns the group's sum, times SCALE, to every invocation.
 vec3 across_group(vec3 value) {
     ours(partial)[thread_index()] = value;
     sync_shared();
@@ -32,7 +33,7 @@ bool is_inside(vec2 at) {
     return all(greaterThanEqual(at, vec2(RADIUS))) && all(lessThan(at, vec2(SIZE - 1 - RADIUS)));
 }
 
-// Bilinear, in 14 bits, for the corners in the order of `corner_of`.
+// Returns the bilinear weights in 14 bits, for the corners in the order of corner_of().
 ivec4 weights_at(vec2 at) {
     vec2 share = fract(at), rest = 1.0 - share;
     ivec3 first = ivec3(floor(vec3(rest.x * rest.y, share.x * rest.y, rest.x * share.y) * 16384.0 + 0.5));
@@ -42,7 +43,7 @@ ivec4 weights_at(vec2 at) {
 ivec2 corner_of(int corner) { return ivec2(corner & 1, corner >> 1); }
 ivec2 offset_of(int k) { return position_of(k, SIDE) - RADIUS; }
 
-// The pixel times 32 and its Scharr gradients.
+// Returns the old pixel times 32, and its Scharr gradients.
 ivec3 old_at(ivec2 at) {
     ivec3 sums = ivec3(0);
     for (int k = 0; k < rolled(9); ++k) {

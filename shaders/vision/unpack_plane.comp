@@ -1,6 +1,6 @@
 #version 310 es
-// From one plane of an imported dma-buf to its place in a frame's array: `size` bytes from the byte `start` on, in rows
-// of `row_bytes` with nothing between them. A texel holds 1 << `texel_shift` bytes. An invocation owns one word.
+// Copies one plane of an imported dma-buf to its place in a frame's array: `size` bytes from the byte `start` on, in
+// rows of `row_bytes` with nothing between them. A texel holds 1 << `texel_shift` bytes. An invocation owns one word.
 // Planes run in order. Where two share a word, the first leaves zeros in the rest of it, and the second adds its bytes.
 layout(local_size_x = 64) in;
 layout(std430, binding = 0) restrict buffer Frame { highp uint words[]; };

@@ -1,6 +1,7 @@
 #version 310 es
-// Each pixel of an image of OUT_SIZE from a place in another, which MAPS give, or else a matrix. Pixel centres are whole
-// numbers. The sample is that of the pixel at or before the place, or with BILINEAR a blend of four.
+// Warps an image (see image.glsl) into one of OUT_SIZE. Each pixel of dst samples a position in src, which comes from
+// two MAPS, or else from an affine or perspective matrix. elements.glsl shares out the elements.
+// Pixel centres are whole numbers. The sample is the pixel at or before the position, or with BILINEAR a blend of four.
 #include "kernel.glsl"
 #include "image.glsl"
 #include "elements.glsl"
