@@ -1,1 +1,5 @@
-"""Turns operands and a `Device` into `GCKernel`s, and touches no GL object. variants.py says how one is picked."""
+"""Builds the `GCKernel`s of gcrt's own shaders from operands and a `Device`, and touches no GL object.
+
+Start with operand.py (what a kernel reads and writes), glsl/launch.py (how a shader becomes kernels) and variants.py
+(how one is picked). shaders/kernel.glsl explains the words slice, quad, lane and port.
+"""

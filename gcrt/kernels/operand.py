@@ -19,16 +19,17 @@ _ANY_INTEGER = 1 << 31
 
 @dataclass(frozen=True)
 class Operand:
-    """`formula` applies after each load or before each store.
+    """A view that a kernel reads or writes, with a `formula` that applies after each load or before each store.
 
-    Its input 0 is the value in transit; its further inputs are `extras`, which have the view's shape.
+    The formula's input 0 is the value being loaded or stored. Its further inputs are `extras`, which have the view's
+    shape.
     """
 
     view: View
     formula: Formula | None = None
     extras: tuple[View, ...] = ()
     overflow: str | None = None  # the fault to raise if a finite value is stored as an infinite half
-    magnitude: int = _ANY_INTEGER  # that no loaded integer exceeds
+    magnitude: int = _ANY_INTEGER  # a bound on the absolute value of each loaded integer
 
     @staticmethod
     def of(formula: Formula, *views: View, shape: Shape) -> "Operand":
@@ -59,15 +60,15 @@ class Operand:
         return F32 if (self.formula or self.view).dtype.kind == "f" else I32
 
     def after_load(self, formula: Formula, *extras: View) -> "Operand":
-        """This source, followed by `formula`."""
+        """Returns this source with `formula` applied after its own. `extras` are the new formula's further inputs."""
         return replace(self._composed(formula, extras, new_first=False), magnitude=_ANY_INTEGER)
 
     def as_floats(self) -> "Operand":
-        """This source of integers, converted."""
+        """Returns this source of integers, converted to floats as it loads."""
         return self.after_load(Formula.input(0, I32).cast(F32))
 
     def before_store(self, formula: Formula, *extras: View) -> "Operand":
-        """This destination, preceded by `formula`."""
+        """Returns this destination with `formula` applied before its own. `extras` are its further inputs."""
         return self._composed(formula, extras, new_first=True)
 
     def _composed(self, new: Formula, extras: Sequence[View], new_first: bool) -> "Operand":
@@ -80,11 +81,12 @@ class Operand:
         return self.rearranged(lambda layout: layout.transpose(order))
 
     def rearranged(self, change: Callable[[Layout], Layout]) -> "Operand":
+        """Returns the operand with the same `change` made to the layout of each of its views."""
         first, *extras = (view.laid_out(change(view.layout)) for view in self.views)
         return replace(self, view=first, extras=tuple(extras))
 
     def slice(self, axis: int, start: int, count: int) -> "Operand":
-        """`start` is a multiple of four where the axis is sliced."""
+        """Returns `count` indices of `axis` from `start` on, which must be a multiple of four on a sliced axis."""
 
         def cut(layout: Layout) -> Layout:
             part = layout.slice(axis, start, count)
@@ -94,12 +96,16 @@ class Operand:
         return self.rearranged(cut)
 
     def halves(self, axis: int) -> tuple["Operand", "Operand"]:
+        """Cuts the operand in two along `axis`, between two slices where there are several."""
         extent = int(self.shape[axis])
         middle = round_up(extent // 2, 4) if extent > 4 else extent // 2  # a single slice can be cut anywhere
         return self.slice(axis, 0, middle), self.slice(axis, middle, extent - middle)
 
     def oversize(self, device: Device) -> View | None:
-        """A view that one binding cannot span. Only fixed sizes can be cut into parts."""
+        """Returns a view that is too large for one binding, if there is one.
+
+        Its sizes must then be fixed, as the caller will cut it into parts.
+        """
         for view in self.views:
             first, end = view.bytes()
             if end - first // ALIGNMENT * ALIGNMENT > device.limits.block_bytes:
@@ -110,5 +116,5 @@ class Operand:
 
 
 def exact_terms(src: Operand, weights: Operand) -> int:
-    """How many products of these integers a float adds up exactly; 0 if they are floats."""
+    """Returns how many products of these integers a float can add up exactly, or 0 if they are floats."""
     return 0 if src.loaded_type == F32 else EXACT_IN_FLOATS // (src.magnitude * weights.magnitude)

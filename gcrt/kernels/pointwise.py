@@ -17,9 +17,11 @@ from .variants import Tiles, Variant, choose
 
 
 class Tile(NamedTuple):
+    """A way to share out a copy among invocations."""
+
     threads: int
     items: int  # vectors that an invocation loads at once
-    passes: int = 1  # how often it does so
+    passes: int = 1  # how many times it loads and stores that many
 
 
 class Elements(NamedTuple):
@@ -31,7 +33,7 @@ class Elements(NamedTuple):
 
     @staticmethod
     def in_order_of(layout: Layout, src: Operand, dst: Operand) -> "Elements":
-        """Visits the elements in the order in which they lie in `layout`."""
+        """Returns the copy that visits the elements in the order in which they lie in `layout`."""
         order = sorted(range(len(layout.shape)), key=lambda a: (a != layout.sliced, -abs(hint(layout.strides[a]))))
         src, dst = src.transpose(order), dst.transpose(order)
         quad_extent = layout.size if layout.sliced is None else dst.shape[0]
@@ -50,7 +52,7 @@ class Elements(NamedTuple):
 
 
 def pointwise(device: Device, src: Operand, dst: Operand) -> list[GCKernel]:
-    """dst = src. They have one shape, and either do not overlap or are the same view."""
+    """Copies src to dst through their formulas. They have one shape, and either do not overlap or are one view."""
     size = dst.view.layout.size
     if not size:
         return []
@@ -76,11 +78,12 @@ def _stores_singly(device: Device, dst: View) -> bool:
 
 
 def copy(device: Device, src: View, dst: View) -> list[GCKernel]:
+    """Copies src to dst. That takes no kernel if they are the same elements already."""
     return [] if src.same_elements(dst) else pointwise(device, Operand(src), Operand(dst))
 
 
 def _tiles(device: Device, problem: Elements) -> Tiles:
-    """One vector each while that leaves cores idle. Beyond that, several each keep more loads in flight.
+    """Ranks the tiles. An invocation takes one vector while that leaves cores idle, and otherwise several at once.
 
     Where all tensors lie alike, memory is the limit. Then a few groups stream through the data, as a second wave of
     groups halves the bandwidth. Elsewhere it takes many invocations to hide the arithmetic of the indices.

@@ -33,7 +33,7 @@ class _Turn(NamedTuple):
 
 
 def turn(device: Device, src: Operand, dst: Operand) -> list[GCKernel]:
-    """dst = src, or no kernels if going through dst in order is as fast."""
+    """Returns kernels that copy src to dst and transpose it on the way, or none if a plain copy is as fast."""
     problem = _as_turn(src, dst)
     if problem is None:
         return []
@@ -48,6 +48,7 @@ def turn(device: Device, src: Operand, dst: Operand) -> list[GCKernel]:
 
 
 def _as_turn(src: Operand, dst: Operand) -> _Turn | None:
+    """Returns the copy as a transposition, or None if it is not one."""
     if dst.view.layout.sliced is not None:  # its order visits four rows side by side
         return None
     read, written = _nearest_first(src.view), _nearest_first(dst.view)
@@ -64,13 +65,13 @@ def _as_turn(src: Operand, dst: Operand) -> _Turn | None:
 
 
 def _nearest_first(view: View) -> list[int]:
-    """The axes along which the address changes."""
+    """Returns the axes along which the address changes, with the smallest step first."""
     steps = {i: abs(hint(axis.at(1))) for i, axis in enumerate(view.layout.axes()) if not same(axis.extent, 1)}
     return sorted(filter(steps.__getitem__, steps), key=steps.__getitem__)
 
 
 def _patch(problem: _Turn) -> tuple[int, int] | None:
-    """Its height and width, unless patches would be half empty. A short side is taken whole."""
+    """Returns the height and width of a patch, or None if patches would be half empty. A short side goes whole."""
     _, rows, columns = problem.shape
     if not is_live(columns) and columns <= _SHORT_SIDE:
         height, width = _PATCH // columns // 8 * 8, columns

@@ -1,4 +1,7 @@
-"""The ways to compute a problem are the rows of a list, and `choose` picks among them."""
+"""The choice among the ways to compute a problem: each is a `Variant` in a list, and `choose` picks one.
+
+A *tile* is a tuple of numbers that says how a variant shares out the work among invocations and groups.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,12 +22,12 @@ class Tiles(NamedTuple):
     The variants of one list use the same unit on any one device. A cost of 0 wins outright.
     """
 
-    rows: Any  # of ints, one for each tile
+    rows: Any  # the tiles, each a row of ints
     costs: Any
 
     @staticmethod
     def in_order(rows: Sequence[tuple[int, ...]]) -> "Tiles":
-        """For a rule that ranks tiles and has no estimate of their time. The best costs 1."""
+        """Returns `rows`, best first, with the costs 1, 2, 3 and so on. It serves a rule that estimates no times."""
         return Tiles(rows, range(1, len(rows) + 1))
 
     def tile(self, index: Any) -> tuple[int, ...]:
@@ -46,7 +49,7 @@ class Variant(Generic[Problem]):
 
 
 def choose(device: Device, key: str, problem: Problem, variants: Sequence[Variant[Problem]]) -> list[GCKernel]:
-    """Build what `device.tiles` names under `key` if that is on offer, and else the cheapest tile of any variant."""
+    """Builds the cheapest tile of any variant, or the tuned pick `device.tiles[key]` if that is on offer."""
     question = _Question(device, key, problem, variants)
     tuned = device.tiles.get(key)
     if tuned and any(name == tuned.variant and tiles.holds(tuned.tile) for name, tiles in question.offers()):
@@ -66,6 +69,7 @@ class _Question(NamedTuple):
     variants: Sequence[Variant]
 
     def offers(self) -> Iterator[tuple[str, Tiles]]:
+        """Yields the name and the tiles of each variant that does not refuse the problem."""
         applying = (variant for variant in self.variants if not variant.refusal(self.device, self.problem))
         return ((variant.name, variant.tiles(self.device, self.problem)) for variant in applying)
 
@@ -82,7 +86,7 @@ class _Question(NamedTuple):
 
 
 def _cheapest(offers: Iterator[tuple[str, Tiles]]) -> Pick | None:
-    """Among equals, the first in the list."""
+    """Returns the cheapest tile of all, and among equals the first."""
     best, lowest = None, np.inf
     for name, tiles in offers:
         index = np.argmin(tiles.costs)
@@ -94,7 +98,7 @@ def _cheapest(offers: Iterator[tuple[str, Tiles]]) -> Pick | None:
 
 
 def _ranked(offers: Iterator[tuple[str, Tiles]]) -> list[Pick]:
-    """The variants take turns, so that even a short search meets them all."""
+    """Returns all picks, cheapest first. The variants take turns, so that even a short search meets them all."""
     entries = []
     for name, tiles in offers:
         order = np.argsort(tiles.costs, kind="stable")

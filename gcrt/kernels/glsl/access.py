@@ -22,10 +22,11 @@ _LANE_NAMES = "xyzw"
 
 
 class Port:
-    """An operand as one kernel addresses it: by one coordinate per dimension of `shape`, any shape of the same size.
+    """A function through which a shader reaches an operand, with one coordinate for each dimension of `shape`.
 
-    With a `quad_axis`, that dimension's coordinate counts in fours and values are vectors, whose lanes past the end
-    load as zero and are not stored. Any layout works; one that keeps the four together is faster.
+    `shape` may be any shape of the operand's size. With a `quad_axis`, that dimension's coordinate counts in fours and
+    the values are vectors, whose lanes past the end load as zero and are not stored. Any layout works, but one that
+    keeps the four together is faster.
     """
 
     only_multiplied = False  # whether the kernel does nothing with the values but add up their products
@@ -44,12 +45,12 @@ class Port:
 
         self._coordinates = [f"c{dim}" for dim in range(len(shape))]
         self._extent = 4 if quad_axis is None else settled(shape[quad_axis])
-        self._sure_lanes = 4  # those of the last vector that are real in every run
+        self._sure_lanes = 4  # how many lanes of the last vector exist in every run
         if not is_multiple(self._extent, 4):
             self._sure_lanes = 1 if is_live(self._extent) else self._extent % 4
 
     def glsl(self, rolls_loops: bool, sizes: SizeUniforms) -> list[str]:
-        """Call after `blocks.declare` has placed `arrays`."""
+        """Returns the lines that define the port. `blocks.declare` must have placed its `arrays` first."""
         self._sizes = sizes
         return self._definition(rolls_loops)
 
@@ -60,7 +61,7 @@ class Port:
         return scalar_type(dtype) if self.quad_axis is None else vector_type(dtype)
 
     def _is_real(self, lane: int) -> str:
-        """GLSL: whether that lane of the vector at the coordinates lies before the end."""
+        """Returns GLSL for whether that lane of the vector at the coordinates lies before the end."""
         if lane < self._sure_lanes:
             return "true"
         if is_live(self._extent):
@@ -105,7 +106,10 @@ class Port:
     def _compute(
         self, arrays: list[Array], given: np.dtype | None, rolls_loops: bool
     ) -> tuple[list[str], list[str], np.dtype]:
-        """The formula's function, statements that set `result` from any `given` value and `arrays`, and its type."""
+        """Returns the formula's function, the statements that set `result`, and the type of that.
+
+        The formula's inputs are the port's parameter `value`, if its type is `given`, and then `arrays`.
+        """
         sources = [(array.view.dtype, self._read_widened(array)) for array in arrays]
         if given is not None:
             sources.insert(0, (given, "value"))
@@ -141,14 +145,14 @@ class Port:
 
 
 class Load(Port):
-    """`TYPE load_NAME(int c0, int c1, ...)`"""
+    """A port that reads: `TYPE load_NAME(int c0, int c1, ...)`."""
 
     def __init__(self, name: str, operand: Operand, shape: Shape, quad_axis: int | None = None) -> None:
         super().__init__(name, operand, shape, quad_axis, writes=False)
 
     @property
     def spare_registers(self) -> int:
-        """What a kernel with few registers sets aside for this load's addresses, and for converting what it brings."""
+        """The registers that a kernel must set aside for this load's addresses, and for converting its values."""
         array, *extras = self.arrays
         if extras or not array.quads:
             return 24
@@ -162,13 +166,13 @@ class Load(Port):
 
 
 class Factor(Load):
-    """A load for the inner loop of a convolution."""
+    """A load whose values are only multiplied and added up, as in a convolution. Its halves need no widening."""
 
     only_multiplied = True
 
 
 class Finish(Port):
-    """`TYPE finish_NAME(int c0, int c1, ..., TYPE value)`: what a store would write, without writing it."""
+    """A port that returns what a store would write, without writing it: `TYPE finish_NAME(int c0, ..., TYPE value)`."""
 
     def __init__(
         self, name: str, operand: Operand, dtype: np.dtype, shape: Shape, quad_axis: int | None = None
@@ -185,7 +189,7 @@ class Finish(Port):
 
 
 class Store(Port):
-    """`void store_NAME(int c0, int c1, ..., TYPE value)`, for a kernel that computes values of type `dtype`."""
+    """A port that writes: `void store_NAME(int c0, ..., TYPE value)`. The kernel's values have the type `dtype`."""
 
     def __init__(
         self, name: str, operand: Operand, dtype: np.dtype, shape: Shape, quad_axis: int | None = None
@@ -224,7 +228,7 @@ class Store(Port):
 
 
 class EarlyStore(Store):
-    """Each store follows a call of `void expect_NAME(int c0, ...)`, which starts to load the formula's operands."""
+    """A store that must follow a call of `void expect_NAME(int c0, ...)`, which starts to load the formula's extras."""
 
     def _read(self, array: Array) -> str:
         return f"{self.name}_operand{self.arrays.index(array)}"
@@ -237,7 +241,10 @@ class EarlyStore(Store):
 
 
 class BatchedStore(EarlyStore):
-    """Up to `count` stores are expected at once. Both functions take a constant `int slot` first, which pairs them."""
+    """An `EarlyStore` of which up to `count` are expected at once.
+
+    Both of its functions take a constant `int slot` first, which pairs each store with its expectation.
+    """
 
     def __init__(self, name: str, operand: Operand, dtype: np.dtype, shape: Shape, quad_axis: int, count: int) -> None:
         super().__init__(name, operand, dtype, shape, quad_axis)
@@ -257,7 +264,10 @@ class BatchedStore(EarlyStore):
 
 
 class Atomics(Port):
-    """`int add_NAME(int c0, ..., int value)`, and `lower_` and `mark_` like it. Each returns what was there."""
+    """A port of atomic operations that return the old value: `int add_NAME(int c0, ..., int value)`, and so on.
+
+    `add_` adds, `lower_` takes the minimum, and `mark_` sets bits.
+    """
 
     def __init__(self, name: str, operand: Operand) -> None:
         super().__init__(name, operand, operand.shape, None, writes=True)

@@ -44,12 +44,13 @@ class Array:
 
     @property
     def texels(self) -> str:
-        """The format in which a buffer texture holds it."""
+        """The format in which a buffer texture holds the array, such as "rgba32f"."""
         dtype = self.view.dtype
         kind = "f" if dtype.kind == "f" else "i" if dtype.kind == "i" or dtype.itemsize == 4 else "ui"
         return f"{'rgba' if self.quads else 'r'}{8 * dtype.itemsize}{kind}"
 
     def read(self, index: str) -> str:
+        """Returns GLSL for the element, or the vector, at `index`."""
         dtype = self.view.dtype
         if self.is_texture:
             return f"{vector_type(dtype) if self.quads else scalar_type(dtype)}(texelFetch({self.name}, {index}))"
@@ -82,7 +83,7 @@ class Array:
         return f"{entry} = with_bits({entry}, {packed}, {mask});"
 
     def _field(self, index: str) -> tuple[str, str, int]:
-        """For an element narrower than a word: GLSL for its word and for its first bit there, and its width."""
+        """Returns GLSL for the word and the first bit of an element narrower than a word, and its width in bits."""
         bits = 8 * self.view.dtype.itemsize
         per_word = 32 // bits
         word = f"{self.name}[({index}) >> {per_word.bit_length() - 1}]"
@@ -103,6 +104,8 @@ class _Member(NamedTuple):
 
 @dataclass
 class _Block:
+    """One storage block of a shader: a range of one storage, which holds one or more GLSL arrays."""
+
     storage: Storage
     writes: bool
     members: list[_Member]
@@ -118,7 +121,10 @@ class _Block:
         return self.members[0].start
 
     def admit(self, array: Array, limit: int) -> bool:
-        """Take the array in if it can share this block. Arrays come in the order of their addresses."""
+        """Takes the array in if it can share this block, and returns whether it did.
+
+        Arrays must come in the order of their addresses.
+        """
         first, end = array.span
         if array.view.storage is not self.storage or array.writes or self.writes or end - self.start > limit:
             return False
@@ -132,7 +138,7 @@ class _Block:
         return True
 
     def declare_members(self, slot: int) -> str:
-        """Name and place the arrays. In the GLSL, each member reaches to the next, and the last is open."""
+        """Names and places the arrays, and returns their GLSL. Each member reaches to the next; the last is open."""
         declarations = []
         for number, member in enumerate(self.members):
             name = f"data{slot}_{number}"
@@ -150,7 +156,10 @@ class _Block:
 
 
 def declare(arrays: Sequence[Array], limit: int) -> tuple[list[str], list[Binding]]:
-    """Gather `arrays` into blocks of at most `limit` bytes. What is read from one storage shares a binding."""
+    """Gathers `arrays` into blocks of at most `limit` bytes, and returns their GLSL and bindings.
+
+    Arrays that are only read share a block with others of their storage.
+    """
     blocks: list[_Block] = []
     storages = list(dict.fromkeys(array.view.storage for array in arrays))
     for array in sorted(arrays, key=lambda a: (storages.index(a.view.storage), a.writes, hint(a.span))):
@@ -168,7 +177,7 @@ def declare(arrays: Sequence[Array], limit: int) -> tuple[list[str], list[Bindin
 
 
 def fit_for_textures(arrays: Sequence[Array], limits: Limits) -> list[Array]:
-    """Those that a buffer texture can hold, and whose storage the kernel does not write."""
+    """Returns the arrays that a buffer texture can hold, and whose storage the kernel does not write."""
     written = {array.view.storage for array in arrays if array.writes}
 
     def fits(array: Array) -> bool:
@@ -180,7 +189,7 @@ def fit_for_textures(arrays: Sequence[Array], limits: Limits) -> list[Array]:
 
 
 def declare_textures(arrays: Sequence[Array], units: Iterable[int]) -> tuple[list[str], list[Binding]]:
-    """A buffer texture for each of `arrays`."""
+    """Gives each of `arrays` a buffer texture on the next of `units`, and returns their GLSL and bindings."""
     lines, bindings = [], []
     for array, unit in zip(arrays, units):
         first, end = array.span

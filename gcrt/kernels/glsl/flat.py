@@ -13,14 +13,17 @@ from .access import Factor, Port
 
 
 class Flat(NamedTuple):
-    """`load` is `VECTOR load_NAME(int place)`. Lanes past the end of the port's axis hold anything."""
+    """An operand as one run of vectors, which `VECTOR load_NAME(int place)` reads.
+
+    Lanes past the end of the original port's axis hold anything.
+    """
 
     load: Factor
     strides: Shape  # in vectors, for each of the port's coordinates
 
 
 def flattened(port: Port) -> Flat | None:
-    """None unless the port reads whole vectors from one view, each coordinate with a single, forward stride."""
+    """Returns the port as a `Flat`, or None unless it reads whole vectors of one view with plain, forward strides."""
     operand, layout = port.operand, port.operand.view.layout
     if operand.extras or not port.arrays[0].quads:
         return None

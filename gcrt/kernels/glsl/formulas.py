@@ -29,7 +29,10 @@ def vector_type(dtype: np.dtype) -> str:
 def function(
     name: str, formula: Formula, parameters: Sequence[np.dtype], is_stored: bool, sizes: SizeUniforms
 ) -> list[str]:
-    """Unless its result `is_stored`, the kernel computes further with it."""
+    """Returns the lines of a GLSL function that computes `formula`.
+
+    Unless the result `is_stored`, the kernel computes further with it, so it is made opaque too.
+    """
     rows = [ELEMENTWISE[term.op] for term in formula.terms() if term.op in ELEMENTWISE]
     includes = sorted({row.include for row in rows if row.include})
     lines = [f'#include "{file}"' for file in includes]
@@ -51,7 +54,7 @@ def function(
 
 
 def is_long(formula: Formula) -> bool:
-    """Whether it has more than 20 operations, where a function from an include counts as ten."""
+    """Whether the formula has more than 20 operations, where a function from an include counts as ten."""
     rows = [ELEMENTWISE[term.op] for term in formula.terms() if term.op in ELEMENTWISE]
     return sum(10 if row.include else 1 for row in rows) > 20
 
@@ -90,7 +93,7 @@ def _expression(term: Formula, operands: list[str]) -> str:
 
 
 def _negates_integer(term: Formula) -> bool:
-    """NVIDIA's compiler loses the sign of such a value in a minimum or maximum of three."""
+    """Whether the term changes an integer's sign, which NVIDIA's compiler loses in a minimum or maximum of three."""
     if term.dtype.kind != "i":
         return False
     numbers = [arg.value if arg.op == "constant" else math.nan for arg in term.args]
@@ -117,7 +120,7 @@ def _cast(value: str, source: np.dtype, target: np.dtype) -> str:
 
 
 def _wrapped(value: str, dtype: np.dtype) -> str:
-    """A narrow integer is held in an int, and wraps as it would in its own type."""
+    """Returns GLSL that wraps a narrow integer, which is held in an int, as its own type would."""
     if dtype.kind not in "iu" or dtype.itemsize >= 4:
         return value
     bits = 8 * dtype.itemsize

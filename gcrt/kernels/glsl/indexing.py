@@ -14,7 +14,7 @@ from .uniforms import SizeUniforms
 
 
 def element_index(layout: Layout, shape: Shape, coordinates: Sequence[str], base: int, sizes: SizeUniforms) -> str:
-    """The address of the element at `coordinates`, counted from `base`."""
+    """Returns GLSL for the address of the element at `coordinates`, counted from `base`."""
     terms = []
     for dims, runs in align(shape, layout.runs()):
         terms += _terms([(coordinates[d], shape[d]) for d in dims], runs, sizes)
@@ -24,7 +24,7 @@ def element_index(layout: Layout, shape: Shape, coordinates: Sequence[str], base
 def quad_index(
     layout: Layout, shape: Shape, quad_axis: int, coordinates: Sequence[str], base: int, sizes: SizeUniforms
 ) -> str:
-    """The address, in fours, of the four elements along dimension `quad_axis`; needs `holds_quads`."""
+    """Returns GLSL for the address, in vectors, of four elements along `quad_axis`. `holds_quads` must be true."""
     terms = []
     for dims, runs in align(shape, layout.runs()):
         quads = [Axis(run.extent, run.stride // 4) for run in runs]
@@ -53,7 +53,7 @@ def repeats_lanes(layout: Layout, shape: Shape, quad_axis: int) -> bool:
 
 
 def _lane_run(layout: Layout, shape: Shape, quad_axis: int) -> tuple[Axis | None, list[Axis]]:
-    """The run that holds each four lanes together, if there is one, and all the other runs."""
+    """Returns the run of the layout that holds each four lanes together, or None, and all the other runs."""
     lane_run = None
     others = []
     for dims, runs in align(shape, layout.runs()):
@@ -66,7 +66,7 @@ def _lane_run(layout: Layout, shape: Shape, quad_axis: int) -> tuple[Axis | None
 
 
 def _terms(coordinates: Sequence[tuple[str, int]], runs: Sequence[Axis], sizes: SizeUniforms) -> list[str]:
-    """Flatten (name, extent) `coordinates`, then spread that index over `runs`."""
+    """Returns the terms of an address: the (name, extent) `coordinates` make one index, which is spread over `runs`."""
     extents = [extent for _, extent in coordinates]
     flat = " + ".join(_times(name, math.prod(extents[i + 1 :]), sizes) for i, (name, _) in enumerate(coordinates))
     terms = []

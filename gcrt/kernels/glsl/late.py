@@ -7,7 +7,7 @@ from .formulas import vector_type
 
 
 class LateFactor(Factor):
-    """`load_NAME` gives the words of four narrow elements as the bits of a vector, and `decode_NAME` their values.
+    """A load in two steps: `load_NAME` returns the raw words as the bits of a vector, and `decode_NAME` their values.
 
     For float32, `decode_NAME` only applies the operand's formula. The load reads a storage block, never a texture.
     """
@@ -17,6 +17,7 @@ class LateFactor(Factor):
 
     @staticmethod
     def suits(load: Load) -> bool:
+        """Whether the load has anything to decode, and reads whole vectors of a single view."""
         array, *extras = load.arrays
         is_narrow = array.view.dtype.kind in "iuf" and array.view.dtype.itemsize < 4
         has_formula = array.view.dtype == F32 and load.operand.formula is not None

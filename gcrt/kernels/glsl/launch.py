@@ -1,4 +1,4 @@
-"""From a shader's name, its constants and its ports to kernels that stay within the device's limits."""
+"""Turns a shader's name, its macros and its ports into kernels that stay within the device's limits."""
 
 import itertools
 import math
@@ -23,32 +23,36 @@ from .blocks import declare, declare_textures, fit_for_textures
 from .formulas import scalar_type, vector_type
 from .uniforms import SizeUniforms
 
-# One invocation's loop passes. Far below llvmpipe's cap, as loops that the compiler does not unroll count as well.
+# The most passes of an invocation's main loop. llvmpipe stops looping after 65,535 passes in all, and inner loops that
+# are not unrolled count too, so this lies far below that.
 MAX_PASSES = 4096
-# The same where a kernel counts the passes of all its loops: half of that cap.
+# The most passes where a kernel counts those of all its loops.
 MAX_TOTAL_PASSES = 8 * MAX_PASSES
 
-_HEADROOM = 4  # for work that varies, before it needs more dispatches
-_MAX_STAND_IN = 8 * MIB  # of the storage that stands in for the shared memory of one dispatch's groups
+_HEADROOM = 4  # the factor by which work that varies may grow before it needs more dispatches
+_MAX_STAND_IN = 8 * MIB  # bytes of the storage block that stands in for one dispatch's shared memory
 
 
 @dataclass(eq=False, repr=False)
 class BuiltinKernel(GCKernel):
+    """A kernel of one of gcrt's own shaders."""
+
     results: tuple[View, ...] = ()  # what it writes, for checking one tile against another
-    optional_blocks: int = 0  # of its `blocks`, those that it would do without on a device with too few
+    optional_blocks: int = 0  # how many of its `blocks` it can do without on a device that has too few
 
     @property
     def blocks(self) -> int:
+        """The storage blocks that the kernel binds."""
         return sum(not binding.texels for binding in self.bindings) + (1 if self.fault else 0)
 
 
 def value_types(dtype: np.dtype) -> dict[str, Any]:
-    """The defines of a shader that works on floats and on integers."""
+    """Returns the macros SCALAR and VECTOR, for a shader that works on both floats and integers."""
     return {"SCALAR": scalar_type(dtype), "VECTOR": vector_type(dtype)}
 
 
 def subgroups(device: Device) -> dict[str, Any]:
-    """The define that lets a shader shuffle where the device can (see kernel.glsl)."""
+    """Returns the macro that lets a shader shuffle where the device can (see kernel.glsl)."""
     return {"SUBGROUP": device.limits.subgroup_size}
 
 
@@ -63,9 +67,11 @@ def launch(
     fault: str | None = None,
     shared_bytes: int = 0,
 ) -> list[GCKernel]:
-    """`groups` work groups of `shader`.comp, in as few dispatches as the device allows.
+    """Returns kernels that run `groups` work groups of `shader`.comp, in as few dispatches as the device allows.
 
-    `fault` is what the run raises if the shader calls `fault()`. A group uses at most `shared_bytes` of shared memory.
+    A group has `threads` invocations, and uses at most `shared_bytes` of shared memory. `flops` estimates the work of
+    all groups, which may have to be spread over several jobs. `fault` is the message that the run raises if the shader
+    calls `fault()`.
     """
     if same(groups, 0):
         return []
@@ -128,7 +134,7 @@ def with_uniforms(kernels: Sequence[GCKernel], **uniforms: int) -> list[GCKernel
 
 
 def reads_textures(device: Device, work: int) -> bool:
-    """Whether a launch of that many operations and bytes reads through buffer textures, where they hold its data.
+    """Whether a launch with that many operations and bytes of `work` reads through buffer textures where it can.
 
     Work that varies always does, so that its shader is the same at every size.
     """
@@ -137,12 +143,12 @@ def reads_textures(device: Device, work: int) -> bool:
 
 
 def _only_feigns_sharing(family: Family) -> bool:
-    """Whether its shared memory is ordinary memory on a GPU, for which a storage block stands in (see kernel.glsl)."""
+    """Whether the GPU's shared memory is ordinary memory, so that a storage block stands in (see kernel.glsl)."""
     return not (family.shared_memory or family.reuses_shared_memory)
 
 
 def _count_parts(device: Device, groups: int, work: int, stand_in_bytes: int) -> int:
-    """The dispatches that keep a launch within the limits on groups, and each job within the family's budget."""
+    """Returns how many dispatches keep a launch within the limits on groups, and each within the family's budget."""
     budget = device.family.work_budget
     room = min(_MAX_STAND_IN, device.limits.block_bytes) if stand_in_bytes else _MAX_STAND_IN
     limit = min(device.limits.group_count[0], max(room // max(stand_in_bytes, 1), 1))
@@ -155,7 +161,7 @@ def _count_parts(device: Device, groups: int, work: int, stand_in_bytes: int) ->
 
 
 def _fault_message(own: str | None, ports: Sequence[Port]) -> str:
-    """All that can go wrong in the kernel; empty if nothing can."""
+    """Returns one message for all that can go wrong in the kernel, which is empty if nothing can."""
     messages = [own]
     messages += [port.operand.overflow for port in ports]
     for port in ports:
@@ -191,7 +197,7 @@ def _require_bindable(device: Device, shader: str, bindings: list[Binding], can_
 
 
 def _traffic(view: View) -> int:
-    """A broadcast element counts once."""
+    """Returns the bytes that a kernel moves for a view. A broadcast element counts once."""
     if view.layout.is_live:
         return math.prod(axis.extent for axis in view.layout.axes() if axis.stride) * view.dtype.itemsize
     first, end = view.bytes()
@@ -211,4 +217,5 @@ def powers_of_two(limit: int, start: int = 1) -> list[int]:
 
 
 def max_threads(device: Device) -> int:
+    """Returns the most invocations that a work group should have on the device."""
     return min(device.limits.invocations, device.limits.group_size[0], device.family.largest_group)

@@ -10,14 +10,17 @@ _LANES = "xyzw"
 
 
 class SizeUniforms:
-    """Four to a vector, in the order in which they are met. Like kernels thus have one source, whatever their sizes."""
+    """The uniforms of one kernel that hold its varying sizes, four to a vector.
+
+    They are numbered in the order in which they are met, so kernels that differ only in those sizes have one source.
+    """
 
     def __init__(self) -> None:
         self._places: dict[Polynomial, int] = {}
         self._sizes: list[Size] = []
 
     def glsl(self, value: Any) -> str:
-        """For what `literal` takes, and for sizes that vary. A list is the arguments of a constructor."""
+        """Returns GLSL for a literal or a size that varies. A list becomes the arguments of a constructor."""
         value = settled(value)
         if isinstance(value, list):
             return ", ".join(map(self.glsl, value))

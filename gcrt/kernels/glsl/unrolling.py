@@ -2,5 +2,5 @@
 
 
 def unrolled(count: int) -> str:
-    """The text of a macro that calls the shader's own macro STEP with 0, 1, ... `count` - 1."""
+    """Returns the text of a macro that calls the shader's own macro STEP with 0, 1, ... `count` - 1."""
     return " ".join(f"STEP({index})" for index in range(count))

@@ -13,7 +13,7 @@ def xyz(values: Shape, fill: int = 1) -> Shape:
 
 
 def pointwise_defines(area: int) -> dict[str, Any]:
-    """For a window of one tap, which never falls outside."""
+    """Returns the macros for a window of one tap over `area` pixels, which never falls outside."""
     return window_defines(Sliding.of((1,)), (area,), (area,)) | {"OVERHANG": (0, 0, 0)}
 
 

@@ -11,6 +11,7 @@ from ..pointwise import copy
 
 
 def fill(device: Device, dst: View, value: float) -> list[GCKernel]:
+    """Sets every element of dst to `value`."""
     return copy(device, View.constant(np.array(value, dst.dtype)).broadcast_to(dst.shape), dst)
 
 
@@ -26,8 +27,8 @@ def fill_border(device: Device, planes: View, border: BorderSize, mode: BorderMo
 def _fill_ends(
     device: Device, area: Operand, axis: int, before: int, after: int, mode: BorderMode, value: float
 ) -> list[GCKernel]:
-    """The first `before` and the last `after` elements along `axis`."""
-    end = area.shape[axis] - after  # of what lies between them
+    """Fills the first `before` and the last `after` elements along `axis`."""
+    end = area.shape[axis] - after  # of the elements between the two sides
     kernels = []
     for start, count, edge in ((0, before, before), (end, after, end - 1)):
         side = area.slice(axis, start, count).view

@@ -35,14 +35,18 @@ class Kind(IntEnum):
 
 
 def account_words(dtype: np.dtype, combination: Operation | None) -> int:
-    """The size of the ledger for each element."""
+    """Returns the words that the ledger needs for each element of the target."""
     return _REAL_WORDS if dtype.kind == "f" and combination == "add" else 1
 
 
 def deposit(
     device: Device, src: View, indices: View, updates: View, dst: Operand, axis: int, combination: Operation | None
 ) -> list[GCKernel]:
-    """src with `updates` at `indices` along `axis`. On the axes after it, the indices are as wide as src or all 1."""
+    """Writes src to dst, with `updates` combined into it at `indices` along `axis`.
+
+    Without a `combination`, an element's last update replaces it. On the axes after `axis`, the indices are either as
+    wide as src or all of size 1.
+    """
     dtype = Operand(src).loaded_type
     sums = Kind.REAL_SUM if dtype == F32 else Kind.WHOLE_SUM
     kind = {None: Kind.LAST, "min": Kind.LEAST, "max": Kind.GREATEST, "add": sums}[combination]
@@ -93,7 +97,7 @@ def deposit(
 
 
 def _count_copies(device: Device, accounts: int, entries: int) -> int:
-    """Several, where many updates meet in few accounts at the same time."""
+    """Returns the copies of the ledger: several where many updates meet in few accounts at the same time."""
     if device.family.runs_in_turn:
         return 1
     return max(min(_ENOUGH_ACCOUNTS // accounts, entries // (16 * accounts), _MAX_COPIES), 1)

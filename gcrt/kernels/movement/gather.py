@@ -19,6 +19,7 @@ _MAX_UPDATES = MAX_TOTAL_PASSES  # per dispatch, as all of them may have one tar
 
 
 def out_of_range(extents: Shape) -> str:
+    """Returns the fault message for an index beyond these extents."""
     if is_live(extents):
         return "an index is out of range for its axis"
     return f"an index is out of range for the size {extents[0] if len(extents) == 1 else extents}"
@@ -27,9 +28,9 @@ def out_of_range(extents: Shape) -> str:
 def gather(
     device: Device, src: Operand, indices: Operand, dst: Operand, batch_axes: int, axis: int, depth: int
 ) -> list[GCKernel]:
-    """src (*batch, *outer, *extents, *inner) at indices (*batch, *count, depth) into (*batch, *outer, *count, *inner).
+    """Gathers src (*batch, *outer, *extents, *inner) at indices (*batch, *count, depth).
 
-    `extents` are the `depth` axes from `axis` on.
+    dst is (*batch, *outer, *count, *inner). `extents` are the `depth` axes from `axis` on.
     """
     if not dst.view.layout.size:
         return []
@@ -70,7 +71,7 @@ def gather(
 
 
 def _spread(indices: View, batch_axes: int, outer_axes: int, inner_axes: int) -> View:
-    """(*batch, *count, 1), with axes of size 1 for the outer and the inner ones."""
+    """Returns indices (*batch, *count, 1) as (*batch, *outer, *count, *inner), where the new axes have size 1."""
     layout = indices.layout.squeeze(len(indices.shape) - 1)
     for _ in range(outer_axes):
         layout = layout.unsqueeze(batch_axes)
@@ -80,7 +81,7 @@ def _spread(indices: View, batch_axes: int, outer_axes: int, inner_axes: int) ->
 
 
 def gather_elements(device: Device, src: Operand, indices: Operand, dst: Operand, axis: int) -> list[GCKernel]:
-    """src (*outer, extent, *inner) at indices (*outer, count, *inner), into dst of that shape."""
+    """Gathers src (*outer, extent, *inner) at indices (*outer, count, *inner), into dst of that shape."""
     if not src.oversize(device):
         return _pick(device, src, indices, dst, axis)
     others = [other for other in range(len(src.shape)) if other != axis]
@@ -90,7 +91,7 @@ def gather_elements(device: Device, src: Operand, indices: Operand, dst: Operand
 
 
 def _pick(device: Device, src: Operand, indices: Operand, dst: Operand, axis: int) -> list[GCKernel]:
-    """The same, where `count` may be any number of axes, and src fits one binding."""
+    """Does what `gather_elements` does, for a src that fits one binding. `count` may be any number of axes."""
     size = dst.view.layout.size
     if not size:
         return []
@@ -107,6 +108,7 @@ def _pick(device: Device, src: Operand, indices: Operand, dst: Operand, axis: in
 
 
 def _bindable_parts(device: Device, table: Operand, axis: int) -> list[Operand]:
+    """Cuts the table along `axis` into parts that each fit one binding."""
     if not table.oversize(device) or table.shape[axis] <= 1:
         return [table]
     return [part for half in table.halves(axis) for part in _bindable_parts(device, half, axis)]
@@ -115,9 +117,9 @@ def _bindable_parts(device: Device, table: Operand, axis: int) -> list[Operand]:
 def scatter(
     device: Device, src: Operand, targets: Operand, updates: Operand, dst: Operand, combination: Operation | None
 ) -> list[GCKernel]:
-    """src (rows, inner), with updates (count, inner) at the sorted targets (count,).
+    """Writes src (rows, inner) to dst, with updates (count, inner) combined into the sorted target rows (count,).
 
-    `combination` is a row of the element-wise table. Without one, the last update of a target replaces it.
+    `combination` names an element-wise operation. Without one, the last update of a target replaces it.
     """
     rows, inner = src.shape
     (count,) = targets.shape

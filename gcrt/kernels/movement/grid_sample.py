@@ -21,7 +21,10 @@ _THREADS = 128
 def grid_sample(
     device: Device, src: Operand, grid: Operand, dst: Operand, taps: int, padding: Padding, align_corners: bool | None
 ) -> list[GCKernel]:
-    """src (N, C, *size) at grid (N, *points, len(size)) into dst (N, C, *points)."""
+    """Samples src (N, C, *size) at grid (N, *points, len(size)) into dst (N, C, *points).
+
+    `taps` is 1 for nearest, 2 for linear and 4 for cubic sampling. If `align_corners` is None, the grid counts pixels.
+    """
     batch, channels = src.shape[:2]
     size = src.shape[2:]
     points = math.prod(dst.shape[2:])

@@ -11,7 +11,7 @@ _THREADS = 128
 
 
 def lookup(device: Device, src: Operand, table: Operand, dst: Operand) -> list[GCKernel]:
-    """dst = table[src], for 256 integers and the bytes of src."""
+    """Computes dst = table[src], for a table of 256 integers and a src of bytes."""
     size, sliced = dst.view.layout.size, dst.view.layout.sliced
     if not size:
         return []

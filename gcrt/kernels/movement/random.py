@@ -12,8 +12,11 @@ _THREADS = 128
 
 
 def uniform(device: Device, state: View, dst: Operand, first: int = 0) -> list[GCKernel]:
-    """`state` is three int32s: the seed, and a count of draws. An element's value depends on its row-major index,
-    counted from `first`."""
+    """Fills dst with uniform numbers in [0, 1).
+
+    `state` is three int32s: two of the seed, and a count of draws. An element's value depends on those and on its
+    row-major index, which counts from `first`.
+    """
     size = dst.view.layout.size
     if dst.oversize(device):
         head, tail = dst.halves(next(axis for axis, extent in enumerate(dst.shape) if extent > 1))

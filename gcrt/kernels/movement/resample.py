@@ -22,7 +22,7 @@ from ..glsl.window import xyz
 from ..operand import Operand
 from ..pointwise import pointwise
 
-_MAX_TAPS = 64  # of several axes together; beyond that, one axis at a time is less work
+_MAX_TAPS = 64  # the most taps of several axes together; beyond that, one axis at a time is less work
 _THREADS = 128
 
 
@@ -107,7 +107,7 @@ def _suits_flat(dst: View, axes: list[int], by_channel: Store, copies_one_channe
 
 
 def _tables(taps: list[AnyTaps], entries: int, types: list[np.dtype]) -> list[View]:
-    """All the axes' indices end to end, and with a second type their weights."""
+    """Returns a table of all the axes' indices, end to end, and with a second of `types` one of their weights."""
     recipes = tuple(map(recipe, taps))
     joins = list(zip((joined_indices, joined_weights), types))
     if any(isinstance(table, LiveTaps) for table in taps):
@@ -119,7 +119,7 @@ def _tables(taps: list[AnyTaps], entries: int, types: list[np.dtype]) -> list[Vi
 def _in_two_steps(
     device: Device, src: Operand, dst: Operand, taps: Mapping[int, AnyTaps], fill: float
 ) -> list[GCKernel]:
-    """First along the axis that leaves the least for the second step, and then along the rest."""
+    """Resamples first along the axis that leaves the least for the second step, and then along the rest."""
     first = min(sorted(taps), key=lambda axis: hint(dst.shape[axis]) / hint(src.shape[axis]))
     shape = tuple(dst.shape[axis] if axis == first else n for axis, n in enumerate(src.shape))
     middle = Operand(View.scratch(shape, src.loaded_type))
@@ -130,7 +130,7 @@ def _in_two_steps(
 def _in_halves(
     device: Device, src: Operand, dst: Operand, taps: Mapping[int, Taps], fill: float, axis: int
 ) -> list[GCKernel]:
-    """Each half of dst along a resampled axis, from just the inputs that it reads."""
+    """Resamples each half of dst along a resampled `axis` from just the inputs that the half reads."""
     kernels = []
     start = 0
     for half in dst.halves(axis):

@@ -12,7 +12,7 @@ _THREADS = 128
 
 
 def search(device: Device, counts: Operand, dst: Operand) -> list[GCKernel]:
-    """Running `counts` (rows, N) to the places (rows, count) of each row's first flags."""
+    """Writes the places of each row's first flags to dst (rows, count), from their running `counts` (rows, N)."""
     rows, length = counts.shape
     count = dst.shape[1]
     defines = {"ROWS": rows, "LENGTH": length, "COUNT": count}

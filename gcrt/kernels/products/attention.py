@@ -15,29 +15,32 @@ from .attention_launch import Sharing, assume_several, lanes, launch_attention
 from .attention_tiled import TILED
 from .problems import Attending
 
-MAX_WIDTH = 512  # of a key, and of a value
+MAX_WIDTH = 512  # the most elements of a key, and of a value
 WEIGHTLESS = 104.0  # a score that is further below the highest has a weight of 0 in float32
 
-_WIDEST_TILED = 384  # a key and a value, in floats, of which enough fit into shared memory
-_MANY = 64  # queries, and keys
+_WIDEST_TILED = 384  # floats in a key and a value together; of wider ones, too few fit shared memory
+_MANY = 64  # the count from which queries, or keys, are many
 _MOST_SURVEYED = 1 << 22  # elements in one head's operands, which keeps the survey's loops short
 _SURVEY_FLOPS = 14000  # what a survey must have a chance to halve, for each invocation that the device runs at once
-_LEAST_SPLIT = 768  # keys
+_LEAST_SPLIT = 768  # the fewest keys that are worth splitting among groups
 _MOST_SPLITS = 32
-_EXPECTED_GROWTH = 3  # of a cache, while one plan serves it
+_EXPECTED_GROWTH = 3  # the factor by which a cache of keys grows while one plan serves it
 _LEAST_CHUNK = 64  # keys, unless they are known to be few
 _REGISTERS_FOR_FOUR = 60  # with fewer, a group takes two queries rather than four
 _WIDEST_ROW = 256  # a query and its sums, in floats, for an invocation that owns them whole
 
 
 def longest_keys(depth: int, width: int) -> int:
-    """The most keys for which an invocation's loops stay short, whichever the tile."""
+    """Returns the most keys for which an invocation's loops stay short enough, whichever the tile."""
     passes_per_chunk = ceil_div(depth, 4) + 2 * ceil_div(width, 4) + 24
     return MAX_TOTAL_PASSES // passes_per_chunk * _LEAST_CHUNK
 
 
 def is_quicker_apart(device: Device, scores: Shape, head: int) -> bool:
-    """Whether products and a softmax beat one kernel, with scores that take little more memory than their operands."""
+    """Whether two products and a softmax beat one kernel, without storing far more scores than operands.
+
+    `scores` is their shape, and `head` the size of a key plus that of a value.
+    """
     *_, rows, keys = scores
     if head <= _WIDEST_TILED or hint(rows) < _MANY or not device.family.shared_memory:
         return False
@@ -56,7 +59,7 @@ def is_worth_a_survey(device: Device, scores: Shape, head: int) -> bool:
 
 
 def reach(device: Device, scores: Operand, dst: Operand, bound: float) -> list[GCKernel]:
-    """`dst` gets two numbers for each row of `scores`, as `Attending.reach` has them."""
+    """Writes the first key that has any weight, and the end of those keys, for each row of `scores` to dst."""
     rows, keys = math.prod(scores.shape[:-1]), scores.shape[-1]
     threads = 64
     ports = [Finish("score", scores, F32, (rows, keys)), Store("reach", dst, I32, (rows, 2))]
@@ -67,7 +70,7 @@ def reach(device: Device, scores: Operand, dst: Operand, bound: float) -> list[G
 
 
 def _queries(device: Device, problem: Attending) -> int:
-    """Of one group."""
+    """Returns the queries that one group takes."""
     rows = problem.rows
     most = 4 if device.family.registers >= _REGISTERS_FOR_FOUR else 2
     return most if is_live(rows) else min(rows, most)
@@ -86,7 +89,7 @@ def _build(device: Device, problem: Attending, tile: tuple[int, ...]) -> list[GC
 
 
 def _tiles(device: Device, problem: Attending) -> Tiles:
-    """(parts of a chunk, splits). A chunk is as long as the keys, unless the groups fill the device anyway."""
+    """Ranks the tiles (parts of a chunk, splits). A chunk covers all keys, unless the groups fill the device anyway."""
     groups, keys = _groups(device, problem), problem.keys
     slices = ceil_div(problem.width, 4)
     is_filled = 128 * hint(groups) >= device.invocations_to_fill or device.family.runs_in_turn
@@ -108,7 +111,7 @@ def _tiles(device: Device, problem: Attending) -> Tiles:
 
 
 def _splits(device: Device, problem: Attending, chunk: int) -> int:
-    """Where few queries leave most of the device idle, groups share out many keys. That takes one more dispatch."""
+    """Returns how many groups share out the keys. Several pay for their merge only if few queries leave cores idle."""
     keys = hint(problem.keys) * (_EXPECTED_GROWTH if is_live(problem.keys) else 1)
     room = device.invocations_to_fill // max(hint(_groups(device, problem)) * chunk, 1)
     splits = min(room, ceil_div(keys, chunk), _MOST_SPLITS)
@@ -124,7 +127,7 @@ def _rows_refusal(device: Device, problem: Attending) -> str | None:
 
 
 def _rows_tiles(device: Device, problem: Attending) -> Tiles:
-    """(threads, queries): the most queries first."""
+    """Ranks the tiles (threads, queries), with the most queries first."""
     most = _queries(device, problem)
     return Tiles.in_order([(16, queries) for queries in range(most, 0, -1)])
 
@@ -146,7 +149,10 @@ ATTENTION_VARIANTS = [
 
 
 def _with_heads_as_rows(device: Device, problem: Attending) -> Attending:
-    """Single queries whose heads share keys and values can share each load too. That pays if they fill the device."""
+    """Treats single queries whose heads share keys and values as rows of one matrix, so that they share each load.
+
+    That pays only if they still fill the device.
+    """
     shared = problem.key, problem.value
     if not same(problem.rows, 1) or min(len(x.shape) for x in shared) < 3 or device.family.runs_in_turn:
         return problem

@@ -15,22 +15,26 @@ from .problems import Attending
 
 
 class Sharing(NamedTuple):
-    """How a variant shares out the work. A piece is some queries with a stretch of the keys."""
+    """A variant's way to share out an attention. A *piece* is some queries with a stretch of the keys."""
 
     threads: int
     queries: int  # of a piece
-    chunk: int = 1  # the keys that it takes at a time
-    splits: int = 1  # the stretches
-    pieces: int = 1  # of a group
+    chunk: int = 1  # the keys that a piece takes at a time
+    splits: int = 1  # the stretches into which the keys are cut
+    pieces: int = 1  # in one group
     is_tiled: bool = False  # whether it fetches keys and values ahead, and finishes four queries' scores at once
 
 
 def lanes(queries: int) -> int:
+    """Returns the size of the vector type that holds one number for each query."""
     return 4 if queries > 2 else 2
 
 
 def assume_several(rows: int, keys: int) -> None:
-    """For what is slow with one query. A decoder's single queries then get a plan apart from its prompt's."""
+    """Limits the plan to more than one query, for a kernel that is slow with one.
+
+    A decoder's single queries then get a plan apart from its prompt's.
+    """
     if not same(rows, keys):
         guard(rows > 1)
 
@@ -38,6 +42,7 @@ def assume_several(rows: int, keys: int) -> None:
 def launch_attention(
     device: Device, shader: str, problem: Attending, defines: dict[str, Any], sharing: Sharing, shared_bytes: int = 0
 ) -> list[GCKernel]:
+    """Returns the kernels of `shader`, after a survey if the problem has a `reach`, and before a merge if it splits."""
     stack, rows, keys, splits = problem.stack, problem.rows, problem.keys, sharing.splits
     is_split = not same(splits, 1)
     scoring = Finish("score", problem.scores, F32, (stack, rows, keys), quad_axis=1 if sharing.is_tiled else None)
@@ -106,7 +111,7 @@ def _result_defines(problem: Attending, splits: int, queries: int) -> dict[str, 
 
 
 def _survey(device: Device, problem: Attending) -> tuple[list[GCKernel], Operand]:
-    """Its kernels, and the peaks that they find."""
+    """Returns the kernels of attention_survey.comp, and the peaks that they find."""
     threads = 16 if device.family.runs_in_turn else min(max_threads(device), 512)
     team = 1 if device.family.runs_in_turn else 4
     surveys = 16 if device.invocations_to_fill > 4 * threads * hint(problem.stack) else 4

@@ -22,13 +22,13 @@ _LANE_REGISTERS = 512  # of a scheduler, which its warps share
 
 
 class Tile(NamedTuple):
-    """Each field is a number, or an array with one for each of many tiles."""
+    """A tile of attention_tiled.comp. Each field is a number, or an array with one number for each of many tiles."""
 
     team: Any  # invocations that share four queries
     quads: Any  # of queries, in a group
-    parts: Any
+    parts: Any  # sets of teams that share out a chunk's keys
     steps: Any  # of a team, in one chunk
-    splits: Any
+    splits: Any  # groups that share out all the keys
 
     @property
     def threads(self) -> Any:
@@ -39,18 +39,18 @@ class Tile(NamedTuple):
         return self.team * self.parts * self.steps
 
     def own(self, size: int) -> Any:
-        """The slices that a member holds of a vector."""
+        """Returns the slices that one member holds of a vector of `size` elements."""
         return ceil_div(size, 4 * self.team)
 
     def held(self, problem: Attending) -> Any:
         return self.own(problem.depth) + self.own(problem.width)
 
     def staged(self, problem: Attending) -> Any:
-        """The vectors of a chunk."""
+        """Returns the vectors of one chunk's keys and values."""
         return self.chunk * self.team * self.held(problem)
 
     def meeting(self, problem: Attending, rows: int) -> Any:
-        """The vectors in which the parts add up that many rows of each team."""
+        """Returns the vectors of shared memory in which the parts add up that many rows of each team."""
         return self.quads * self.parts * (2 + rows * (self.team * self.own(problem.width) | 1))
 
     def scratch(self, problem: Attending) -> Any:
@@ -61,20 +61,20 @@ class Tile(NamedTuple):
         return 16 * (self.scratch(problem) + traded)
 
     def fetched(self, problem: Attending) -> Any:
-        """The vectors of a chunk that one invocation loads."""
+        """Returns the vectors of a chunk that one invocation loads."""
         return ceil_div(self.staged(problem), self.threads)
 
     def registers(self, problem: Attending) -> Any:
         return 16 * self.held(problem) + 4 * self.fetched(problem) + 4 * len(problem.scores.extras) + 52
 
     def groups_by_registers(self, problem: Attending) -> Any:
-        """That a core has room for, with the registers in which a compiler loads ahead."""
+        """Returns the groups that a core has registers for, counting those in which a compiler loads ahead."""
         warps = _SCHEDULERS * (_LANE_REGISTERS // np.minimum(self.registers(problem) + 36, 256))
         return warps // ceil_div(self.threads, 32)
 
 
 class Cycles(NamedTuple):
-    """What things cost, fitted to times on an NVIDIA GPU."""
+    """The costs of attention_tiled.comp's operations, fitted to times on an NVIDIA GPU."""
 
     # Instructions of one warp
     trade: float = 8.26
@@ -97,7 +97,7 @@ class Cycles(NamedTuple):
 
 
 def _one_round(c: Cycles, problem: Attending, tile: Tile, keys: Any, groups: Any) -> np.ndarray:
-    """Of that many groups, side by side on one core: a soft maximum of two bounds, and the waits."""
+    """Returns the cycles of that many groups side by side on one core: a soft maximum of two bounds, plus waits."""
     held, warps = tile.held(problem), groups * ceil_div(tile.threads, 32)
     chunks = ceil_div(keys, tile.chunk * tile.splits)
     steps = np.minimum(chunks * tile.steps, ceil_div(keys, tile.team * tile.parts))
@@ -109,12 +109,12 @@ def _one_round(c: Cycles, problem: Attending, tile: Tile, keys: Any, groups: Any
 
 
 def _step(c: Cycles, problem: Attending, tile: Tile) -> Any:
-    """Its instructions."""
+    """Returns the instructions of one step."""
     return tile.team * (17 * tile.held(problem) + c.trade) + c.softmax
 
 
 def cycles(c: Cycles, device: Device, problem: Attending, tile: Tile) -> np.ndarray:
-    """Of the busiest core, which takes its groups in rounds."""
+    """Returns the cycles of the busiest core, which takes its groups in rounds."""
     stack, rows, keys = hint((problem.stack, problem.rows, problem.keys))
     all_groups = stack * ceil_div(rows, 4 * tile.quads) * tile.splits
     groups = ceil_div(all_groups, device.cores)
@@ -135,6 +135,7 @@ def cycles(c: Cycles, device: Device, problem: Attending, tile: Tile) -> np.ndar
 
 @functools.cache
 def _table() -> np.ndarray:
+    """Returns all the tiles that are on offer, with one row for each field of `Tile`."""
     quads = 2, 3, 4, 5, 6, 8, 9, 10, 12, 14, 16, 18, 20, 24, 32, 48, 64
     choices = (1, 2, 4, 8, 16), quads, (1, 2, 3, 4, 8), (1, 2, 4, 8, 16), (1, 2, 3, 4, 8, 16, 32)
     table = np.stack(np.meshgrid(*choices, indexing="ij")).reshape(len(choices), -1)

@@ -20,7 +20,7 @@ _SUMS_AT_ONCE = 8  # that the parts add up between two barriers
 
 
 class ColumnTile(Tile):
-    """A rectangle, `pixels` high and `pixel_threads` wide. A chunk has `depth` input slices per part."""
+    """A tile that is a rectangle, `pixels` high and `pixel_threads` wide. A chunk has `depth` input slices per part."""
 
     @property
     def in_columns(self) -> bool:
@@ -75,7 +75,7 @@ class ColumnTile(Tile):
         return self.depth * plane.window[1] // self.tap_split
 
     def _patch(self, plane: Plane) -> tuple[Any, Any]:
-        """The rows and columns of the source under the tile."""
+        """Returns the rows and columns of the source that lie under the tile."""
         (window_y, window_x), (stride_y, stride_x) = plane.window, plane.stride
         return (self.pixels - 1) * stride_y + window_y, (self.pixel_threads - 1) * stride_x + window_x
 

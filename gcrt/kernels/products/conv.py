@@ -93,7 +93,7 @@ def depthwise_kernels(device: Device, problem: Depthwise) -> list[GCKernel]:
 
 
 def weights_layout(shape: Shape) -> Layout:
-    """The best layout for weights (O, I, *window): 4x4 blocks of outputs and inputs, in reading order."""
+    """Returns the best layout for weights (O, I, *window): 4x4 blocks of outputs and inputs, in reading order."""
     order = (0, *range(2, len(shape)), 1)
     return Layout.dense([shape[axis] for axis in order], sliced=0).transpose(np.argsort(order).tolist())
 
@@ -119,7 +119,10 @@ def pays_to_repack(device: Device, src: View, weights: Shape, sliding: Sliding) 
 
 
 class Convolution(NamedTuple):
-    """src (N, C, *size), weights (O, C / groups, *window), dst (N, O, *output). A bias belongs in dst's formula."""
+    """A convolution of src (N, C, *size) with weights (O, C / groups, *window) into dst (N, O, *output).
+
+    A bias belongs in dst's formula.
+    """
 
     src: Operand
     weights: Operand
@@ -129,6 +132,7 @@ class Convolution(NamedTuple):
     winograd: bool | None = None
 
     def kernels(self, device: Device) -> list[GCKernel]:
+        """Returns its kernels. What exceeds the block limit is cut by images, by rows or by output channels."""
         if not self.dst.view.layout.size:
             return []
         if self.src.oversize(device) or self.dst.oversize(device):
@@ -156,7 +160,10 @@ class Convolution(NamedTuple):
         return Product(self.src, inputs_last, self.dst, sizes, self.sliding, winograd=self.winograd)
 
     def _in_bands(self, device: Device) -> list[GCKernel]:
-        """One image beyond the block limit, a band of rows at a time through scratch memory; nothing if none fits."""
+        """Convolves one image that exceeds the block limit, a band of rows at a time, through scratch memory.
+
+        It returns no kernels if not even one row fits.
+        """
         src, dst, sliding = self.src, self.dst, self.sliding
         limit = device.limits.block_bytes
         stride = sliding.stride[0]
@@ -185,7 +192,7 @@ class Convolution(NamedTuple):
 
 
 def _rows_within(limit: int, maps: Operand) -> int:
-    """How many rows of one image, in slices of 32-bit channels, fit `limit` bytes."""
+    """Returns how many rows of one image fit `limit` bytes, in slices of 32-bit channels."""
     return limit // (4 * round_up(maps.shape[1], 4) * math.prod(maps.shape[3:]))
 
 
@@ -203,7 +210,7 @@ def worth_merging(device: Device, work: Work) -> bool:
 
 
 def separable(device: Device, depthwise: Convolution, one_by_one: Convolution) -> list[GCKernel]:
-    """Both in one kernel, so that the result of the first is never stored; in two where it cannot be."""
+    """Computes a depthwise convolution and a 1x1 in one kernel, or in two if an operand exceeds the block limit."""
     operands = (depthwise.src, depthwise.weights, one_by_one.weights, one_by_one.dst)
     if any(operand.oversize(device) for operand in operands):
         return depthwise.kernels(device) + one_by_one.kernels(device)
@@ -211,7 +218,7 @@ def separable(device: Device, depthwise: Convolution, one_by_one: Convolution) -
 
 
 def matmul(device: Device, a: Operand, b: Operand, dst: Operand, norm: RowNorm | None = None) -> list[GCKernel]:
-    """a (..., M, K) times b (..., K, N) into dst (..., M, N). The leading axes broadcast."""
+    """Multiplies a (..., M, K) by b (..., K, N) into dst (..., M, N). The leading axes broadcast."""
     if not dst.view.layout.size:
         return []
     *stack, rows, columns = dst.shape
@@ -241,7 +248,10 @@ def matmul(device: Device, a: Operand, b: Operand, dst: Operand, norm: RowNorm |
 
 
 def _by_columns(device: Device, a: Operand, b: Operand, dst: Operand, norm: RowNorm | None) -> list[GCKernel]:
-    """For a b beyond the block limit. If its columns interleave, they are first copied apart."""
+    """Multiplies by each half of the columns of a b that exceeds the block limit.
+
+    Columns that interleave in memory are first copied apart.
+    """
     last = len(b.shape) - 1
     if b.view.layout.longest_axis() != last and b.view.layout.sliced != last:
         apart = View.scratch(b.shape, b.view.dtype, sliced=last)

@@ -28,7 +28,7 @@ def _loads(problem: Depthwise) -> list[Factor]:
 
 
 def _groups(problem: Depthwise, per_plane: int, threads: int) -> int:
-    """With `per_plane` invocations for each slice of each image."""
+    """Returns the work groups, where each slice of each image takes `per_plane` invocations."""
     batch, channels = problem.dst.shape[:2]
     return ceil_div(batch * ceil_div(channels, 4) * per_plane, threads)
 
@@ -60,7 +60,7 @@ def _build_pixels(device: Device, problem: Depthwise, tile: tuple[int, ...]) -> 
 
 
 def _upright(problem: Depthwise) -> tuple[Sliding, Shape, Shape]:
-    """The window, the input's size and the output's, in two axes. A single row is taken for a single column."""
+    """Returns the window, the input's size and the output's, with two axes each. A single row becomes a column."""
     sliding, size, output = problem.sliding, problem.size, problem.dst.shape[2:]
     is_one_high = same((size[0], output[0], sliding.window[0], sliding.before[0]), (1, 1, 1, 0))
     if len(size) == 2 and not is_one_high:
@@ -71,7 +71,7 @@ def _upright(problem: Depthwise) -> tuple[Sliding, Shape, Shape]:
 
 
 def _tops(sliding: Sliding, height: int, rows: int) -> int:
-    """How many columns of `rows` pixels cover that height."""
+    """Returns how many columns of `rows` pixels cover that height."""
     gap = sliding.dilation[0]
     return ceil_div(height, rows * gap) * gap
 
@@ -108,12 +108,12 @@ def _input_rows(sliding: Sliding, rows: int, piece: int) -> int:
 
 
 def _group_sizes(device: Device) -> list[int]:
-    """Among equals, the first wins."""
+    """Returns the sizes of a work group that are on offer, with the preferred one first."""
     return [threads for threads in (128, 64, 256) if threads <= max_threads(device)]
 
 
 def _cycles(warps: int, passes: int, inputs: float, weights: int, rows: int) -> float:
-    """On NVIDIA, a soft maximum of the work of a core with that many warps, and of one invocation's chain of waits.
+    """Returns NVIDIA's cycles: a soft maximum of a core's work with that many warps, and of one invocation's waits.
 
     In each pass an invocation loads that many inputs and weights, for `rows` sums.
     """
@@ -122,12 +122,12 @@ def _cycles(warps: int, passes: int, inputs: float, weights: int, rows: int) -> 
 
 
 def _warps(device: Device, problem: Depthwise, per_plane: int, threads: int) -> int:
-    """Of the busiest core."""
+    """Returns the warps of the busiest core."""
     return ceil_div(hint(_groups(problem, per_plane, threads)), device.cores) * threads // 32
 
 
 def _pixel_tiles(device: Device, problem: Depthwise) -> Tiles:
-    """(threads, 1), priced in cycles on NVIDIA, and elsewhere in the loads for one slice of one image."""
+    """Prices the tiles (threads, 1): in cycles on NVIDIA, and elsewhere in the loads for one slice of one image."""
     taps = problem.sliding.taps
     area = hint(math.prod(problem.dst.shape[2:]))
     sizes = _group_sizes(device)
@@ -139,7 +139,7 @@ def _pixel_tiles(device: Device, problem: Depthwise) -> Tiles:
 
 
 def _column_shapes(device: Device, problem: Depthwise) -> list[tuple[int, int]]:
-    """The (rows, piece) that fit the image and the registers."""
+    """Returns the pairs (rows, piece) that fit the image and the registers."""
     sliding, _, output = _upright(problem)
     window, stride, dilation = sliding.window[0], sliding.stride[0], sliding.dilation[0]
     pieces = {ceil_div(window, ceil_div(window, most)) for most in (2, 3, 4, 8, 16, 32)}
@@ -160,7 +160,7 @@ def _column_shapes(device: Device, problem: Depthwise) -> list[tuple[int, int]]:
 
 
 def _column_tiles(device: Device, problem: Depthwise) -> Tiles:
-    """(threads, rows, piece, split), in the units of `_pixel_tiles`."""
+    """Prices the tiles (threads, rows, piece, split), in the units of `_pixel_tiles`."""
     sliding, _, output = _upright(problem)
     height, width = hint(output)
     tiles: list[tuple[int, ...]] = []

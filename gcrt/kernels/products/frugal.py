@@ -36,12 +36,13 @@ _MAX_WRITTEN_SUMS = 16  # more are no faster, and slower to compile
 
 
 def frugal_work(product: Product) -> Work:
+    """Returns the product's work, with the registers that its loads need."""
     loads = (product.load_src(product.src, product.sizes.size), product.load_weights())
     return product.work.at_hand()._replace(spare=max(load.spare_registers for load in loads))
 
 
 def frugal_registers(tile: Tile, work: Work) -> Any:
-    """An estimate, which errs high wherever the Pi's or Mali's compiler spills."""
+    """Estimates an invocation's registers. It errs high wherever the Pi's or Mali's compiler spills."""
     per_pixel = 7 if work.slides else 5  # its source and place, and its window's origin
     weights = 13 + 3 * tile.slices  # one block, and the start of each further one
     return 4 * tile.sums + per_pixel * tile.pixels + weights + work.spare

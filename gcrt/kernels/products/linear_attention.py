@@ -16,7 +16,7 @@ from ..operand import Operand
 def linear_attention(
     device: Device, tokens: View, initial: View, dst: Operand, final: Operand, delta: bool
 ) -> list[GCKernel]:
-    """The shapes are those of `ops.LinearAttention`. A dispatch takes as many tokens as the device's limits allow."""
+    """Computes `ops.LinearAttention`, which gives the shapes. A dispatch takes as many tokens as the limits allow."""
     batch, length = dst.shape[:2]
     heads, queries, width = map(int, dst.shape[2:])
     depth = int(initial.shape[2])
@@ -47,6 +47,6 @@ def linear_attention(
 
 
 def _from_step(kernel: GCKernel, first: int, steps: int) -> GCKernel:
-    """Past the end of a sequence whose length varies, it has no groups."""
+    """Returns the kernel for `steps` tokens from `first` on. Past the end of a varying length, it has no groups."""
     groups = kernel.groups[0] * larger(smaller(steps, 1), 0)
     return replace(kernel, groups=(groups, 1, 1), uniforms={**kernel.uniforms, "first_step": first, "steps": steps})

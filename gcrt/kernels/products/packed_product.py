@@ -23,13 +23,13 @@ _MAX_UNPACKED = 8 * MIB  # bytes of floats at a time
 
 
 def unpacked(unpack: Formula, parts: Sequence[View]) -> Operand:
-    """`unpack` and its `parts` are those of `ops.packed.Unpack`."""
+    """Returns an operand that loads the weights as floats. `unpack` and `parts` are those of `ops.packed.Unpack`."""
     codes, shifts, _, _ = parts
     return Operand.of(unpack, *parts, shape=(*codes.shape[:3], shifts.shape[0]))
 
 
 def packed_product(device: Device, x: View, weights: Operand, levels: Levels, dst: Operand) -> list[GCKernel]:
-    """x (..., K) into dst (..., N). `weights` are (N, blocks, words in a block, codes in a word)."""
+    """Multiplies x (..., K) by weights (N, blocks, words in a block, codes in a word) into dst (..., N)."""
     matrix = Packed(weights, levels)
     rows, depth = math.prod(x.shape[:-1]), x.shape[-1]
     last = len(x.shape) - 1
@@ -53,13 +53,17 @@ def packed_product(device: Device, x: View, weights: Operand, levels: Levels, ds
 
 
 def _rows_for_teams(device: Device) -> int:
-    """Teams unpack the weights anew for each row, which pays until the usual product's tiles are full."""
+    """Returns the most rows to leave to teams.
+
+    They unpack the weights anew for each row, which pays until the usual product's tiles are full.
+    """
     if device.family.cost_model == "cycles":
         return 1
     return _MANY_ROWS if device.family.runs_in_turn else 4
 
 
 def _through_floats(device: Device, x: View, weights: Operand, dst: Operand) -> list[GCKernel]:
+    """Unpacks all the weights into scratch memory, and multiplies by those floats."""
     floats = View.scratch(weights.shape, F32, sliced=0)
     matrix = floats.laid_out(Layout.dense((weights.shape[0], x.shape[-1]), sliced=0).transpose((1, 0)))
     unpacking = pointwise(device, weights, Operand(floats))

@@ -10,7 +10,7 @@ Levels = tuple[float, ...]  # the number that each packed code stands for; empty
 
 
 class Packed(NamedTuple):
-    """`weights` are those of `ops.packed.Unpack`: (columns, blocks, words in a block, codes in a word)."""
+    """A matrix of packed codes. `weights` are (columns, blocks, words in a block, codes in a word)."""
 
     weights: Operand
     levels: Levels
@@ -21,7 +21,7 @@ class Packed(NamedTuple):
 
     @property
     def words(self) -> int:
-        """Of one column."""
+        """The words of one column."""
         return self.weights.shape[1] * self.weights.shape[2]
 
     def defines(self) -> dict[str, Any]:

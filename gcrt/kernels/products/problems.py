@@ -19,7 +19,7 @@ _X = Formula.input()
 
 
 class Depthwise(NamedTuple):
-    """src reads as (N, C, *size), weights as (C, *window), and dst is (N, C, *output)."""
+    """A depthwise convolution of src, read as (N, C, *size), with weights (C, *window) into dst (N, C, *output)."""
 
     src: Operand
     weights: Operand
@@ -28,7 +28,7 @@ class Depthwise(NamedTuple):
 
     @staticmethod
     def of(src: Operand, weights: Operand, dst: Operand, sliding: Sliding) -> "Depthwise":
-        """Each of src's channels gives the same number of consecutive channels of dst."""
+        """Returns the convolution in which each channel of src gives the same number of consecutive channels of dst."""
         batch, sources, *size = src.shape
         repeated = (batch, sources, dst.shape[1] // sources, *size)
         src = src.rearranged(lambda layout: layout.unsqueeze(2).broadcast_to(repeated))
@@ -43,12 +43,14 @@ class Depthwise(NamedTuple):
 
 
 class Sizes(NamedTuple):
+    """The sizes of a grouped convolution."""
+
     batch: int
     groups: int
     inputs: int  # channels per group
     outputs: int
-    size: Shape
-    output: Shape
+    size: Shape  # the spatial shape of src
+    output: Shape  # and that of dst
 
     @property
     def results(self) -> Shape:
@@ -82,11 +84,11 @@ class Work(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        """Its products of a vector with a 4x4 block of weights."""
+        """The count of all products of a vector with a 4x4 block of weights."""
         return self.groups * self.pixels * self.out_slices * self.in_slices * self.taps
 
     def at_hand(self) -> "Work":
-        """With hints for the sizes that vary."""
+        """Returns the work with each size that varies replaced by its hint."""
         return Work(*hint(self))._replace(plane=self.plane and Plane(*hint(self.plane)))
 
 
@@ -98,9 +100,10 @@ class RowNorm(NamedTuple):
 
 
 class Product(NamedTuple):
-    """Read row-major, src and dst are (batch, groups, channels, *size), weights (groups, outputs, taps, inputs).
+    """A convolution, or a matrix product as its 1x1 case.
 
-    With `depthwise`, src is that convolution's result, which is worked out on the way in and never stored.
+    Read row-major, src and dst are (batch, groups, channels, *size), and weights (groups, outputs, taps, inputs). With
+    `depthwise`, src is that convolution's result, which is worked out on the way in and never stored.
     """
 
     src: Operand
@@ -111,7 +114,7 @@ class Product(NamedTuple):
     depthwise: Depthwise | None = None
     packed: Packed | None = None  # the weights again, for a kernel that takes their words apart itself
     norm: RowNorm | None = None
-    winograd: bool | None = None  # whether to take that method where it applies; None leaves it to the costs
+    winograd: bool | None = None  # whether to take Winograd's method if it applies; None leaves it to the costs
 
     @property
     def work(self) -> Work:
@@ -147,7 +150,7 @@ class Product(NamedTuple):
         )
 
     def load_weights(self) -> Load:
-        """Four outputs at a time, unless only four inputs lie together."""
+        """Returns the port of the weights. A vector is four outputs, unless only four inputs lie together."""
         shape = (self.sizes.groups, self.sizes.outputs, self.sliding.taps, self.sizes.inputs)
         layout = self.weights.view.layout
         by_input = self.packed or (holds_quads(layout, shape, 3) and not holds_quads(layout, shape, 1))
@@ -155,9 +158,10 @@ class Product(NamedTuple):
 
 
 class Attending(NamedTuple):
-    """Read row-major, the operands are (stack, rows, depth), (stack, keys, depth), (stack, keys, width) and the result.
+    """An attention of query (stack, rows, depth), key (stack, keys, depth) and value (stack, keys, width).
 
-    `scores` is (stack, rows, keys). Only its formula and extras count: nothing is stored there.
+    The operands may have any shapes that read so in row-major order. dst is (stack, rows, width). `scores` is (stack,
+    rows, keys), but only its formula and extras count: nothing is stored there.
     """
 
     query: Operand
@@ -195,8 +199,11 @@ class Attending(NamedTuple):
 
 @dataclass(frozen=True)
 class Cell:
-    """The gates, in order: 1 is a plain layer; 3 a GRU (update, reset, candidate); 4 an LSTM (input, output, forget,
-    candidate). The formulas take one float32."""
+    """The arithmetic of one step of a recurrent layer.
+
+    `gates` is 1 for a plain layer, 3 for a GRU (update, reset, candidate), and 4 for an LSTM (input, output, forget,
+    candidate). Each formula takes one float32.
+    """
 
     gates: int
     gate: Formula = _X.apply("sigmoid")  # noqa: RUF009
@@ -212,14 +219,14 @@ class Cell:
 
     @property
     def defines(self) -> dict[str, int | str]:
-        """Its constants in recurrent.glsl. They are equal for cells that compute the same."""
+        """The cell's macros in recurrent.glsl, which are equal for cells that compute the same."""
         formulas = {"GATE": self.gate, "CANDIDATE": self.candidate, "SQUASH": self.squash, "CELL": self.limit}
         texts = {name: expression(formula) for name, formula in formulas.items()}
         return {"GATES": self.gates, "COUPLED": self.coupled, "RESET_FIRST": self.reset_first, **texts}
 
 
 class Recurrence(NamedTuple):
-    """The shapes are those of `ops.Recurrent`."""
+    """A recurrent layer over whole sequences. `ops.Recurrent` gives the shapes."""
 
     cell: Cell
     reverse: tuple[bool, ...]  # for each direction

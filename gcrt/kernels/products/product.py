@@ -31,7 +31,7 @@ def tiled_variant(
     refusal: Callable[[Device, Product], str | None],
     kind: type[Tile] = Tile,
 ) -> Variant[Product]:
-    """The variant of that shader's name. It also refuses a product for which `tiles` finds none."""
+    """Returns the variant for a shader that includes product.glsl. It also refuses a product that has no `tiles`."""
 
     def full_refusal(device: Device, product: Product) -> str | None:
         if reason := refusal(device, product):
@@ -46,7 +46,7 @@ def tiled_variant(
 
 
 def work_on(device: Device, product: Product) -> Work:
-    """The product's work, which tells whether that device may multiply it in halves."""
+    """Returns the product's work, with `halves` set if this device should multiply it in halves."""
     work = product.work
     is_plain = not (product.depthwise or product.packed or product.norm)
     if not (device.halves_allowed and device.family.pairs_halves and is_plain):
@@ -127,7 +127,10 @@ def _build(device: Device, product: Product, shader: str, tile: Tile) -> list[GC
 def _factor_ports(
     device: Device, product: Product, tile: Tile, source: Load, weights: Load
 ) -> tuple[list[Load], dict[str, Any]]:
-    """With their defines. A kernel that fetches ahead converts narrow types LATE, unless a texture's unit does so."""
+    """Returns the ports of the source and the weights, and their macros.
+
+    A kernel that fetches ahead converts narrow types late, unless a texture's unit converts them.
+    """
     is_late = tile.depth > 0 and device.family.textures_from is None
     late_source = is_late and not product.depthwise and LateFactor.suits(source)
     late_weights = is_late and (product.packed is not None or LateFactor.suits(weights))
@@ -139,7 +142,10 @@ def _factor_ports(
 
 
 def _longest_sum(work: Work, tile: Tile) -> int:
-    """The most input slices that the kernel will meet. One invocation's share stays a loop of bounded length."""
+    """Returns the most input slices that the kernel will meet, and guards a size that varies against more.
+
+    That bounds the length of an invocation's loop.
+    """
     in_slices = capacity(work.in_slices)
     while tile.passes(work._replace(in_slices=in_slices)) > 2 * MAX_PASSES:
         in_slices //= 2
@@ -148,7 +154,7 @@ def _longest_sum(work: Work, tile: Tile) -> int:
 
 
 def _distance(load: Load, axis: int, steps: int) -> float:
-    """How far apart in memory two elements lie that are `steps` apart on an axis of the load."""
+    """Returns how far apart in memory two elements lie that are `steps` apart on an axis of the load."""
     shape = hint(load.shape)
     if steps >= shape[axis]:
         return math.inf

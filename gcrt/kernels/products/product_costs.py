@@ -12,8 +12,8 @@ from .problems import Work
 from .product_tiles import CORE_REGISTERS, CORE_SHARED_BYTES, Tile
 
 _UNPACKING = 60  # cycles of a scheduler, for a warp's vectors of packed weights
-_RUNS = 500  # over which a software renderer's time to compile a large tile is spread
-_TINY_SECONDS = 5e-5  # a product that takes it less stays with the plainest kernel
+_RUNS = 500  # the runs over which a software renderer's time to compile a large tile is spread
+_TINY_SECONDS = 5e-5  # a quicker product stays with the plainest kernel, which compiles soonest
 
 # Margins against tiles that are usually as quick as the fit says, and now and then far slower
 _SPARE_REGISTERS = 8  # beyond the estimate, as one too many can halve the groups on a core
@@ -22,7 +22,7 @@ _HOARDING = 0.02  # for each vector that an invocation fetches ahead, beyond the
 
 
 class Cycles(NamedTuple):
-    """What things cost on an NVIDIA GPU. tools/fit_tiles.py fits these to measured times."""
+    """The costs of a product's operations on an NVIDIA GPU. tools/fit_tiles.py fits them to measured times."""
 
     dispatch: float = 10300
     cold_weight: float = 0.0152  # per 4x4 block
@@ -60,7 +60,7 @@ class Cycles(NamedTuple):
 
 
 def priced(device: Device, work: Work, table: np.ndarray, kind: type[Tile] = Tile) -> Tiles:
-    """The tiles of a table, with their costs in the unit of the family's `cost_model`."""
+    """Returns the tiles of a table, with their costs in the unit of the family's `cost_model`."""
     costs = _COST_MODELS[device.family.cost_model](device, work, kind(*table.astype(np.int64)))
     return Tiles(table.T.astype(np.int16), costs)
 
@@ -72,7 +72,7 @@ def _cycles(device: Device, work: Work, tile: Tile) -> np.ndarray:
 
 
 def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
-    """A fixed part, and a soft maximum of four bounds on the busiest core."""
+    """Estimates NVIDIA's cycles as a fixed part, plus a soft maximum of four bounds on the busiest core."""
     passes = tile.passes(work)
     warps = ceil_div(tile.threads, 32)
     staged = tile.depth > 0
@@ -123,12 +123,12 @@ def gpu_cycles(c: Cycles, cores: int, work: Work, tile: Tile) -> np.ndarray:
 
 
 def weights_cost(family: Family, is_shared: Any) -> Any:
-    """Of a 4x4 block, in loads of one vector. `is_shared` tells whether all of a group's invocations load the same."""
+    """Returns the cost of loading a 4x4 block, in loads of one vector. It `is_shared` if a whole group loads one."""
     return 4 - (4 - family.weights_cost) * is_shared
 
 
 def _loads(device: Device, work: Work, tile: Tile) -> np.ndarray:
-    """For small GPUs, in loads of one vector. `python tools/drivers tiles` has the compilers' figures."""
+    """Estimates a small GPU's time in loads of one vector. `python tools/drivers tiles` has the compilers' figures."""
     loads = tile.pixels + weights_cost(device.family, tile.threads == tile.pixel_threads) * tile.slices
     misses = 16 * tile.slices / tile.pixel_threads  # the caches are small, so every group fetches its weights anew
     step = loads + misses + 0.5 * tile.sums + 1
@@ -142,7 +142,7 @@ def _loads(device: Device, work: Work, tile: Tile) -> np.ndarray:
 
 
 def _seconds(device: Device, work: Work, tile: Tile) -> np.ndarray:
-    """On llvmpipe, where loads dominate and compiling a large tile can take longer than running it."""
+    """Estimates llvmpipe's seconds. Loads dominate, and compiling a large tile can take longer than running it."""
     batches = tile.groups(work) * ceil_div(tile.threads, 8)
     finish = tile.sums * np.where(tile.split == 1, 2, 12) + 2
     per_batch = tile.passes(work) * (tile.pixels + 4 * tile.slices + 0.2 * tile.sums) + finish
@@ -151,7 +151,7 @@ def _seconds(device: Device, work: Work, tile: Tile) -> np.ndarray:
 
 
 def priced_written_out(work: Work, table: np.ndarray) -> Tiles:
-    """The tiles of written_out.glsl, in llvmpipe's seconds. A group is one batch of eight lanes."""
+    """Prices the tiles of written_out.glsl in llvmpipe's seconds. A group is one batch of eight lanes."""
     tile = Tile(*table.astype(np.int64))
     step = 4 * (tile.pixels + 4 * tile.slices) + 6.7 * tile.sums + 5  # in nanoseconds
     tap = work.in_slices * step + 2 * tile.pixels * work.slides + 5

@@ -16,23 +16,23 @@ from .problems import Work
 CORE_REGISTERS = 1 << 16  # of an NVIDIA core
 CORE_SHARED_BYTES = 64 << 10  # all that OpenGL gets of a core's; each group takes a KiB more than it declares
 _STEPS_TO_UNROLL = 32
-_HALVES_IN_A_ROW = 24  # products, whose error is then about twice that of rounding the tensors to halves
+_HALVES_IN_A_ROW = 24  # the most products added as halves; they err about twice as much as rounding the tensors
 ANY_WORK = Work(1, 1, 1, 1, 1)  # a plain tile's memory and registers do not depend on the work
 
 
 class Demand(NamedTuple):
-    """What one invocation does in one step of its sum. Loads are of vectors, and may be shared among steps."""
+    """The work of one invocation in one step of its sum. Loads count vectors, and steps may share one."""
 
     blocks: Any  # 4x4 blocks of weights that it multiplies each pixel by
-    sources: Any  # that it multiplies
-    fetched_sources: Any  # from memory
+    sources: Any  # vectors of the source that it multiplies
+    fetched_sources: Any  # vectors that it loads from memory
     fetched_weights: Any
-    distinct: Any  # among all that its part of the group fetches
+    distinct: Any  # different vectors among all that its part of the group fetches
     per_chunk: Any  # steps between two barriers
 
 
 class Tile(NamedTuple):
-    """The fields are ints, or arrays of ints to weigh many tiles at once."""
+    """A tile of product.glsl. Each field is an int, or an array of ints that stands for many tiles at once."""
 
     pixels: Any  # per invocation
     slices: Any
@@ -74,7 +74,7 @@ class Tile(NamedTuple):
         return (self.depth > 0) & (self.pixel_threads % 2 == 0) & (self.slice_threads % 2 == 0)
 
     def in_halves(self, work: Work) -> Any:
-        """Then a step holds two input slices."""
+        """Whether the tile multiplies pairs of halves, in which case a step takes two input slices."""
         return (self.depth > 0) & work.halves
 
     def is_unrolled(self, work: Work) -> Any:
@@ -83,19 +83,19 @@ class Tile(NamedTuple):
         return self.in_halves(work) | (self.depth > 0) & (self.sums > 8) & is_long
 
     def staged(self, work: Work) -> Any:
-        """The vectors of one chunk in shared memory, with their padding."""
+        """Returns the vectors that one chunk takes in shared memory, with their padding."""
         chunk = self.depth * self.split
         sources = chunk * (self.width | 1)
         weights = self.height * (4 * chunk + (chunk > 0))
         return sources + weights
 
     def registers(self, work: Work) -> Any:
-        """An estimate of what the compiler takes if it may, per invocation."""
+        """Estimates the registers of one invocation, where the compiler may take all that it likes."""
         sums = 4 * self.sums * (1 + self.in_halves(work))
         return sums + 4 * self.pixels + 10 * self.slices + 13 * (self.staged(work) // self.threads) // 2 + 24
 
     def scratch(self, work: Work) -> Any:
-        """The vectors of shared memory: for staging, and then for adding up the parts."""
+        """Returns the vectors of shared memory, which serve for staging and then for adding up the parts."""
         at_once = np.where(self.sums > 8, 4, self.sums)
         return np.maximum(np.where(self.split > 1, at_once * self.threads, 1), self.staged(work))
 
@@ -103,7 +103,7 @@ class Tile(NamedTuple):
         return work.groups * ceil_div(work.pixels, self.width) * ceil_div(work.out_slices, self.height)
 
     def passes(self, work: Work) -> Any:
-        """The steps of one invocation."""
+        """Returns the steps that one invocation takes."""
         depth = np.maximum(self.depth, 1)
         direct = ceil_div(work.taps, self.tap_split) * ceil_div(work.in_slices, self.input_split)
         staged = ceil_div(work.taps * work.in_slices, depth * self.split * (1 + work.halves)) * depth  # whole chunks
@@ -132,21 +132,21 @@ CHOICES = Tile(
 
 @cache
 def combinations(device: Device, choices: Tile) -> np.ndarray:
-    """The table of every tile whose fields are among the `choices` and whose group the device can run."""
+    """Returns the table of every tile whose fields are among the `choices` and whose group the device can run."""
     table = np.array(np.meshgrid(*choices, indexing="ij", copy=False), np.int32).reshape(len(choices), -1)
     return table[:, Tile(*table).threads <= max_threads(device)]
 
 
 @cache
 def fitting(device: Device, choices: Tile) -> np.ndarray:
-    """The table of the tiles whose groups fit a core."""
+    """Returns the table of the tiles among the `choices` whose groups fit a core."""
     table = combinations(device, choices)
     return table[:, has_room(device, Tile(*table), ANY_WORK)]
 
 
 def has_room(device: Device, tile: Tile, work: Work) -> np.ndarray:
-    """Which tiles fit a core, and add up few enough halves in a row."""
-    registers = tile.registers(work) * 9 // 10  # with which the compiler can make do
+    """Returns which tiles fit a core, and add up few enough halves in a row."""
+    registers = tile.registers(work) * 9 // 10  # the compiler can make do with a tenth fewer
     fits = 16 * (tile.scratch(work) + work.halves) <= device.limits.shared_bytes
     fits &= (registers * round_up(tile.threads, 128) <= CORE_REGISTERS) & (registers <= device.family.registers)
     if work.halves:
@@ -157,7 +157,7 @@ def has_room(device: Device, tile: Tile, work: Work) -> np.ndarray:
 
 
 def suits(tile: Tile, work: Work) -> np.ndarray:
-    """Which tiles keep most invocations busy, and none for too long."""
+    """Returns which tiles keep most invocations busy, and none for too long."""
     steps = np.where(tile.depth, work.taps * work.in_slices, work.in_slices)
     mostly_busy = (
         (tile.width < 2 * work.pixels)
@@ -166,6 +166,6 @@ def suits(tile: Tile, work: Work) -> np.ndarray:
         & (tile.tap_split <= work.taps)
     )
     eligible = mostly_busy & (tile.passes(work) <= MAX_PASSES)
-    if work.depthwise_taps:  # which take registers too
+    if work.depthwise_taps:  # those taps take registers too
         eligible &= (tile.sums <= 8) | (tile.depth <= 2)
     return eligible

@@ -28,7 +28,7 @@ _SLABS = (8, 16, 32, 64)  # the units that a group may take of a step
 
 
 def _defines(problem: Recurrence) -> dict[str, Any]:
-    """Those of recurrent.glsl."""
+    """Returns the macros of recurrent.glsl."""
     return {
         **problem.cell.defines,
         "LENGTH": problem.length,
@@ -39,7 +39,7 @@ def _defines(problem: Recurrence) -> dict[str, Any]:
 
 
 def _ports(problem: Recurrence, is_first: bool, state_quads: int | None) -> list[Port]:
-    """The first dispatch reads the initial state at whatever time it asks for. Later ones read what dst holds."""
+    """Returns the ports. The first dispatch reads the initial state at any time, and later ones read dst."""
     src, weights, initial, dst = problem.src, problem.weights, problem.initial, problem.dst
     at_any_time = initial.layout.unsqueeze(1).broadcast_to((initial.shape[0], *dst.shape[1:]))
     state = initial.laid_out(at_any_time) if is_first else dst.view
@@ -52,7 +52,7 @@ def _ports(problem: Recurrence, is_first: bool, state_quads: int | None) -> list
 
 
 def _in_batches(count: int, most: int) -> tuple[int, int]:
-    """Equal batches of at most `most` that cover `count`, and their size. Few, and with little left over."""
+    """Returns the number and size of equal batches of at most `most` that cover `count` with little left over."""
     sizes = range(max(most, 1), most // 2, -1)
     size = min(sizes, key=lambda size: ceil_div(count, size) * (size + 0.25))
     batches = ceil_div(count, size)
@@ -60,19 +60,19 @@ def _in_batches(count: int, most: int) -> tuple[int, int]:
 
 
 def _likely_length(problem: Recurrence) -> int:
-    """A plan for a length that varies must also suit the longer sequences that come later."""
+    """Returns the length to price a tile for. One that varies must also suit the longer sequences that come later."""
     return max(hint(problem.length), 32) if is_live(problem.length) else int(problem.length)
 
 
 def _splits(device: Device, problem: Recurrence, most: int, owners: int) -> list[int]:
-    """How many invocations may share a sum, in a group that has `owners` sums."""
+    """Returns the numbers of invocations that may share a sum, in a group that has `owners` sums."""
     useful = 1 if device.family.runs_in_turn else next_power_of_two(ceil_div(problem.hidden, 4))
     roomy = max(device.family.roomy_group // owners, 1)
     return powers_of_two(min(most, useful, roomy))
 
 
 def _in_rounds(parts: list[GCKernel], rounds: int) -> list[GCKernel]:
-    """The parts of a launch, `rounds` times over."""
+    """Returns kernels that run the parts of a launch `rounds` times over."""
     if len(parts) == 1:
         (kernel,) = parts
         return [replace(kernel, uniforms={ROUND_UNIFORM: 0}, rounds=rounds, flops=kernel.flops * rounds)]
@@ -91,7 +91,7 @@ def _in_rounds(parts: list[GCKernel], rounds: int) -> list[GCKernel]:
 
 
 def _terms(device: Device, problem: Recurrence, split: int, held: int) -> tuple[int, int]:
-    """The batches of slices whose weights an invocation loads at each step, and their size."""
+    """Returns the number and size of the batches of slices whose weights an invocation loads at each step."""
     slices = ceil_div(problem.hidden, 4 * split)
     return _in_batches(slices - held, device.family.loads_in_flight // problem.cell.gates)
 
@@ -104,7 +104,7 @@ def _shared_bytes(device: Device, problem: Recurrence, tile: tuple[int, ...]) ->
 
 
 def _load_cost(device: Device, threads: int, loaded: int) -> float:
-    """Of each of the vectors of weights that a group loads anew at every step."""
+    """Returns the cost of each of the `loaded` vectors of weights that a group loads anew at every step."""
     if device.family.runs_in_turn:  # shared memory is no quicker there, and the state comes from it number by number
         return 4.5
     if 16 * loaded <= device.family.core_cache:
@@ -173,7 +173,7 @@ def _build_whole(device: Device, problem: Recurrence, tile: tuple[int, ...]) -> 
 
 
 def _step_terms(device: Device, problem: Recurrence, rows: int, split: int) -> tuple[int, int]:
-    """The batches of slices that an invocation goes through, and their size."""
+    """Returns the number and size of the batches of slices that an invocation goes through."""
     at_once = 2 * device.family.loads_in_flight // (problem.cell.gates + rows)
     return _in_batches(ceil_div(problem.hidden, 4 * split), at_once)
 

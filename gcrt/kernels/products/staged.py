@@ -40,6 +40,7 @@ def can_normalize(device: Device, depth: int) -> bool:
 
 @cache
 def _staging_well(device: Device, is_large: bool) -> np.ndarray:
+    """Returns the tiles whose groups are whole warps, in which each invocation fetches only a few vectors."""
     table = np.hstack([_small_tiles(device), _large_tiles(device)]) if is_large else _small_tiles(device)
     table = table[:, np.unique(np.ravel_multi_index(table, table.max(1) + 1), return_index=True)[1]]  # each once
     tile = Tile(*table)

@@ -45,7 +45,7 @@ class Strip(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """What bears on a tile. A product without a window is one row of pixels. Pairs are (y, x)."""
+    """The facts about a product that bear on its strips. One without a window is a row of pixels. Pairs are (y, x)."""
 
     batch: int
     groups: int
@@ -55,7 +55,7 @@ class Layer(NamedTuple):
     window: tuple[int, int]
     stride: int  # of the rows
     is_pointwise: bool
-    rows_overlap: bool  # whether the windows of a column of pixels do
+    rows_overlap: bool  # whether the windows of a column of pixels overlap
     rows_outside: tuple[int, int]
     flat_source: bool
     exact_terms: int  # integer products that a float can add up; 0 if the operands are floats
@@ -91,7 +91,7 @@ class Layer(NamedTuple):
         )
 
     def strips(self, tile: Strip) -> int:
-        """Of one image."""
+        """Returns the strips of one image."""
         height, width = self.output
         if self.is_pointwise:
             return width - (tile.pixels - 1) * (width // tile.pixels)
@@ -102,7 +102,7 @@ class Layer(NamedTuple):
         return tile.parts * self.groups * pixel_tiles * ceil_div(self.out_slices, tile.slices * tile.slice_threads)
 
     def loads(self, tile: Strip) -> int:
-        """Of the source, in one step."""
+        """Returns the loads of the source in one step."""
         return tile.pixels if tile.rows == 1 else (tile.pixels - 1) * self.stride + tile.rows
 
     def steps(self, tile: Strip) -> int:
@@ -113,7 +113,7 @@ class Layer(NamedTuple):
         return 0 < self.exact_terms < 4 * tile.rows * self.steps(tile)
 
     def run(self, tile: Strip) -> int:
-        """The input slices that the inner loop covers."""
+        """Returns the input slices that the inner loop covers."""
         slices = self.in_slices // tile.parts
         longest = min(self.exact_terms // (4 * tile.rows), slices) if self.exact_terms else slices
         return next(run for run in range(longest, 0, -1) if slices % run == 0)
@@ -132,7 +132,7 @@ def can_copy_source(product: Product) -> bool:
 
 
 def over_padded_copy(product: Product, dtype: np.dtype) -> Product:
-    """The same product, of new scratch memory that is to hold its source with the padding."""
+    """Returns the same product over new scratch memory, which is to hold its source with the padding."""
     batch, channels, *size = product.src.shape
     padded = tuple(map(sum, zip(product.sliding.before, size, product.sliding.after)))
     copy = Operand(View.scratch((batch, channels, *padded), dtype, sliced=1))
@@ -141,7 +141,7 @@ def over_padded_copy(product: Product, dtype: np.dtype) -> Product:
 
 
 def _registers(device: Device, layer: Layer, tile: Strip) -> int:
-    """An estimate, which errs high wherever a compiler spills."""
+    """Estimates an invocation's registers. It errs high wherever a compiler spills."""
     sums = 8 if tile.halves or layer.in_runs(tile) else 4  # with their totals
     floats = 4 * layer.loads(tile) + layer.converts
     packed_bytes = layer.loads(tile) + 2 * tile.pixels  # they are converted only as they are used
@@ -156,7 +156,7 @@ def _registers(device: Device, layer: Layer, tile: Strip) -> int:
 
 
 def _cost(device: Device, layer: Layer, tile: Strip) -> float:
-    """In loads of one vector, like the frugal kernel's."""
+    """Estimates the time in loads of one vector, the unit of conv_frugal's tiles."""
     family = device.family
     selects_all = not (family.branches_freely or tile.copies or layer.is_pointwise)
     sources = (1 if selects_all else 0.5) * layer.loads(tile)
@@ -188,7 +188,7 @@ def _suits(device: Device, layer: Layer, tile: Strip) -> bool:
 
 
 def _forms(device: Device, layer: Layer) -> list[tuple[int, int, int]]:
-    """The rows, halves and copies that can go together."""
+    """Returns the values of `rows`, `halves` and `copies` that can go together in a tile."""
     rows = (1, layer.window[0]) if layer.rows_overlap and layer.window[0] <= 5 else (1,)
     copies = [0] if layer.flat_source else []
     if layer.copy_vectors and not (layer.flat_source and device.family.branches_freely):
@@ -221,7 +221,7 @@ def strip_tiles(device: Device, product: Product) -> Tiles:
 
 
 def rows_outside(product: Product) -> tuple[int, int]:
-    """The most rows that a strip's windows reach above the image, and below it."""
+    """Returns the most rows that a strip's windows reach above the image, and below it."""
     sliding = product.sliding
     if sliding.is_pointwise:
         return 0, 0

@@ -62,7 +62,7 @@ def _build(device: Device, product: Product, numbers: tuple[int, ...]) -> list[G
 
 
 def _with_padded_source(device: Device, product: Product, tile: Strip) -> tuple[Product, list[GCKernel]]:
-    """The same product over a copy of its source, and the kernels that make the copy."""
+    """Returns the same product over a padded copy of its source, and the kernels that make the copy."""
     over_copy = over_padded_copy(product, F16 if tile.halves else product.src.view.dtype)
     sliding, shape = product.sliding, over_copy.src.shape
     axes = enumerate(zip(product.sizes.size, sliding.before, sliding.after), 2)
@@ -71,7 +71,7 @@ def _with_padded_source(device: Device, product: Product, tile: Strip) -> tuple[
 
 
 def _multiply(device: Device, product: Product, given: Product, tile: Strip, dst: Operand) -> list[GCKernel]:
-    """`product` is the `given` one, or the same over a copy of its source."""
+    """Launches conv_strip.comp. `product` is the `given` one, or the same over a copy of its source."""
     layer = Layer.of(given)
     batch, groups, inputs, outputs, size, output = product.sizes
     area = math.prod(output)

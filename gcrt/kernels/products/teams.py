@@ -21,20 +21,23 @@ _LONGEST_ROW = 1 << 14
 
 
 def suits_teams(device: Device, shape: Shape) -> bool:
-    """Whether a float product with a left side of this shape, a single row, is best left to `times_floats`."""
+    """Whether a left side of this shape is a single row of floats that is best left to `FewRows.times_floats`."""
     if not device.family.shared_memory or device.family.spills_if_unrolled or is_live(shape):
         return False
     return math.prod(shape) == shape[-1] <= _LONGEST_ROW and shape[-1] % 4 == 0
 
 
 class FewRows(NamedTuple):
-    """`src` (..., K). With an `epsilon`, each row is normalised by its mean square before src's formula."""
+    """The left side `src` (..., K) of a product by teams.
+
+    With an `epsilon`, each row is divided by its root mean square, which is taken before src's formula.
+    """
 
     src: Operand
     epsilon: float | None = None
 
     def times_floats(self, device: Device, weights: Operand, dst: Operand) -> list[GCKernel]:
-        """`weights` are (K, N), with K a multiple of four."""
+        """Multiplies the rows by `weights` (K, N), where K is a multiple of four."""
         depth, columns = weights.shape
         ports = [Factor("weights", weights.transpose((1, 0)), (columns, depth), quad_axis=0)]
         return self._launch(
@@ -42,6 +45,7 @@ class FewRows(NamedTuple):
         )
 
     def times_codes(self, device: Device, matrix: Packed, dst: Operand) -> list[GCKernel]:
+        """Multiplies the rows by a matrix of packed codes."""
         defines, ports = matrix.defines() | {"SUM": "vec4", "COLUMNS": matrix.columns}, matrix.ports()
         if device.family.runs_in_turn:
             return self._launch(device, "packed_columns", defines, ports, 1, dst, quad_axis=1)
@@ -81,6 +85,7 @@ class FewRows(NamedTuple):
 
 
 def _team(steps: int, largest: int) -> int:
+    """Returns the size of a team for a sum of that many steps."""
     return min(next_power_of_two(ceil_div(steps, _STEPS_EACH)), largest)
 
 

@@ -18,12 +18,12 @@ _FEWEST_CHANNELS = 8  # below these the transforms cost more than they save, so 
 
 
 def block(product: Product) -> Shape:
-    """The rows and columns of outputs that one patch gives."""
+    """Returns the rows and columns of outputs that one patch gives."""
     return tuple(SPAN + 1 - taps for taps in product.sliding.window[-2:])
 
 
 def count_patches(product: Product) -> int:
-    """In all planes of all images."""
+    """Returns the patches in all planes of all images."""
     return product.sizes.batch * math.prod(product.sizes.output[:-2]) * math.prod(_patches_of_plane(product))
 
 
@@ -48,7 +48,7 @@ def winograd_refusal(product: Product) -> str | None:
 
 
 def preference(device: Device, product: Product) -> float:
-    """A factor on the costs. They are the lowest where the method was asked for."""
+    """Returns a factor on the method's costs, which makes them the lowest of all where it was asked for."""
     if product.winograd:
         return 1e-12
     # Plain sums of halves round worse, and on large windowed layers they gain less than their prices say.
@@ -63,6 +63,6 @@ def winograd_defines(product: Product) -> dict[str, Any]:
 
 
 def load_factors(product: Product) -> tuple[Load, Load]:
-    """The source, and the weights in fours of outputs."""
+    """Returns the ports of the source and of the weights, whose vectors are four outputs."""
     shape = (product.sizes.groups, product.sizes.outputs, product.sliding.taps, product.sizes.inputs)
     return product.load_src(product.src, product.sizes.size), Factor("weights", product.weights, shape, quad_axis=1)

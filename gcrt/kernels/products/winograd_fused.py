@@ -15,6 +15,8 @@ from .winograd import SPAN, block, count_patches, load_factors, preference, wino
 
 
 class WinogradTile(NamedTuple):
+    """A tile of conv_winograd.comp."""
+
     own_patches: int  # per invocation
     slices: int
     patch_threads: int  # per team

@@ -28,7 +28,7 @@ _FEWEST_IN_BAND = 64  # patches, as each band reads all the weights
 
 
 class _Prices(NamedTuple):
-    """Of the three transforms for one slice, and of a dispatch. The unit is the family's `cost_model`."""
+    """The costs of each transform for one slice, and of a dispatch, in the unit of the family's `cost_model`."""
 
     patch: float
     window: float
@@ -47,17 +47,18 @@ def _prices(device: Device) -> _Prices:
 
 
 def _depth(product: Product) -> int:
-    """Of the sums at each point: the inputs in whole slices, for each plane of the window."""
+    """Returns the length of the sum at each point: the inputs in whole slices, for each plane of the window."""
     return math.prod(product.sliding.window[:-2]) * round_up(product.sizes.inputs, 4)
 
 
 def _bytes_per_patch(product: Product) -> int:
-    """Of scratch memory, for its transform and its sums."""
+    """Returns the scratch memory that one patch needs, for its transform and its sums."""
     sizes = product.sizes
     return 4 * POINTS * sizes.groups * (_depth(product) + round_up(sizes.outputs, 4))
 
 
 def _count_bands(device: Device, product: Product) -> int:
+    """Returns the number of *bands*: sets of patches that take turns in the scratch memory."""
     patch_bytes = hint(_bytes_per_patch(product))
     room = device.limits.block_bytes
     if not device.family.is_discrete:
@@ -67,7 +68,7 @@ def _count_bands(device: Device, product: Product) -> int:
 
 
 def _at_points(product: Product, bands: int) -> Product:
-    """The product for one band of patches, which has a group for each point."""
+    """Returns the matrix product for one band of patches, which has a channel group for each point."""
     groups, inputs, outputs = product.sizes.groups, _depth(product), product.sizes.outputs
     count = ceil_div(count_patches(product), bands)
     src = View.scratch((POINTS, groups, inputs, count), F32, sliced=2)
@@ -78,7 +79,7 @@ def _at_points(product: Product, bands: int) -> Product:
 
 
 def _items(points: Operand) -> Shape:
-    """The numbers, slices and groups of one of the product's operands."""
+    """Returns the extents (numbers, slices, groups) of the items in one of that product's operands."""
     _, groups, channels, count = points.shape
     return count, ceil_div(channels, 4), groups
 
@@ -100,7 +101,7 @@ def _refusal(device: Device, product: Product) -> str | None:
 
 
 def in_steps(multipliers: Sequence[Variant[Product]]) -> Variant[Product]:
-    """The variant whose product is computed by the cheapest of `multipliers`. Its one tile is the count of bands."""
+    """Returns the variant whose product the cheapest of `multipliers` computes. Its one tile is the count of bands."""
 
     def tiles(device: Device, product: Product) -> Tiles:
         bands = _count_bands(device, product)
@@ -124,7 +125,7 @@ def in_steps(multipliers: Sequence[Variant[Product]]) -> Variant[Product]:
 def _around(
     device: Device, product: Product, inner: Product, bands: int, multiplying: list[GCKernel]
 ) -> list[GCKernel]:
-    """The windows are transformed once, and all else band by band, in the same scratch memory."""
+    """Puts the transforms around the kernels that multiply. The windows are transformed once, and all else by bands."""
     src, weights = load_factors(product)
     dst = Store("dst", product.dst, F32, product.sizes.results, quad_axis=2)
 

@@ -13,7 +13,7 @@ _INFINITY_BITS = 0x7F800000
 
 
 def arg_extreme(device: Device, src: View, dst: Operand, axis: int, largest: bool, last: bool) -> list[GCKernel]:
-    """The index of the first or `last` largest or smallest element along `axis`. NaN beats every number."""
+    """Finds the index of the first, or `last`, largest or smallest element along `axis`. NaN beats every number."""
     keys = Operand(src, _key(Formula.input(0, Operand(src).loaded_type), largest))
     walk = Walk.along(keys, [axis])
     if not walk.rows:
@@ -22,7 +22,7 @@ def arg_extreme(device: Device, src: View, dst: Operand, axis: int, largest: boo
 
 
 def _key(x: Formula, largest: bool) -> Formula:
-    """An int32 that is higher for an element that wins, and equal for equal ones."""
+    """Returns an int32 that is higher for an element that wins, and equal for equal ones."""
     if x.dtype != F32:
         return x if largest else x.apply("xor", -1)
     bits = x.apply("float_to_bits")

@@ -24,7 +24,7 @@ class _Tile(NamedTuple):
 
 
 def _tile(device: Device, vectors: int) -> _Tile:
-    """Few enough groups to run all at once, as each begins or ends by gathering a range."""
+    """Returns a tile with few enough groups to run all at once, as each begins or ends by gathering a range."""
     threads, items = max_threads(device) if device.family.shared_memory else 128, 1
     if device.family.shared_memory and not is_live(vectors) and vectors > 4 * device.invocations_to_fill:
         threads, items = min(threads, 512), 2
@@ -34,7 +34,7 @@ def _tile(device: Device, vectors: int) -> _Tile:
 
 
 def dynamic_quantize(device: Device, src: Operand, steps: Operand, encoding: Operand) -> list[GCKernel]:
-    """`steps` are the codes of src, less their zero point. `encoding` is the scale, and that zero point."""
+    """Writes the codes of src, less their zero point, to `steps`, and the scale and that zero point to `encoding`."""
     src, steps, shape = Elements.in_order_of(src.view.layout, src, steps)
     quads, plane = ceil_div(shape[0], 4), shape[1]
     tile = _tile(device, quads * plane)

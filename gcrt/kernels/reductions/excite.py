@@ -31,7 +31,10 @@ def pays_to_excite(device: Device, images: int, channels: int, hidden: int, outp
 
 
 def squeeze_and_excite(device: Device, src: Operand, first: Layer, second: Layer) -> list[GCKernel]:
-    """src is (N, C, *size). Of the first layer's dst, only the formula is used."""
+    """Passes the channel means of src (N, C, *size) through two layers.
+
+    Of the first's dst, only the formula is used.
+    """
     images, channels, area = src.shape[0], int(src.shape[1]), math.prod(src.shape[2:])
     hidden, outputs = int(first.weights.shape[0]), int(second.weights.shape[0])
     hidden_team = next_power_of_two(ceil_div(hidden, 4))

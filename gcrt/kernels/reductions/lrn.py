@@ -21,7 +21,7 @@ _LONGEST_HELD = 9  # a window that reaches no further than the neighbouring slic
 def lrn(
     device: Device, src: View, dst: Operand, axes: Sequence[int], size: int, scale: float, beta: float, bias: float
 ) -> list[GCKernel]:
-    """dst = src / (bias + scale * S) ** beta, where S sums the squares in a window of `size` along each of `axes`."""
+    """Computes src / (bias + scale * S) ** beta, where S sums the squares in a window of `size` along `axes`."""
     loaded = Formula.input(0)
     squares = Operand(src, loaded * loaded)
     total, element = Formula.input(0), Formula.input(1)
@@ -31,7 +31,7 @@ def lrn(
     others = [axis for axis in range(len(src.shape)) if axis not in axes]
 
     def as_maps(operand: Operand) -> Operand:
-        """(1, *others, *axes), so that the window slides over the last ones."""
+        """Returns the operand as (1, *others, *axes), so that the window slides over its last axes."""
         return operand.transpose([*others, *axes]).rearranged(lambda layout: layout.unsqueeze(0))
 
     pads = [(size - 1) // 2] * len(axes) + [size // 2] * len(axes)

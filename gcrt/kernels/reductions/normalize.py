@@ -7,7 +7,7 @@ from .walks import RowPass, Walk
 
 
 def normalize(device: Device, walk: Walk, src: Operand, dst: Operand, epsilon: float, centre: bool) -> list[GCKernel]:
-    """Each row of src, less its mean if `centre`, over the root of its mean square plus `epsilon`."""
+    """Divides each row of src, less its mean if `centre`, by the root of its mean square plus `epsilon`."""
     if not src.view.layout.size:
         return []
     defines = {"CENTRE": centre, "EPSILON": float(epsilon)}

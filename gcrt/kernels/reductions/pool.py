@@ -36,9 +36,9 @@ class Pooling(NamedTuple):
 def pool(
     device: Device, kind: PoolKind, src: Operand, dst: Operand, sliding: Sliding, count_padding: bool = False
 ) -> list[GCKernel]:
-    """src (N, *channels, *size) to dst (N, *channels, *output).
+    """Pools src (N, *channels, *size) into dst (N, *channels, *output).
 
-    A mean divides by the real elements under the window; with `count_padding`, by declared padding too.
+    A mean divides by the number of real elements under the window. With `count_padding`, declared padding counts too.
     """
     if not dst.view.layout.size:
         return []
@@ -53,14 +53,14 @@ def pool(
 
 
 def _vectors(problem: Pooling) -> int:
-    """Of the result."""
+    """Returns the number of vectors in the result."""
     batch, *rest = problem.dst.shape
     axes = len(problem.sliding.window)
     return batch * ceil_div(math.prod(rest[:-axes]), 4) * math.prod(rest[-axes:])
 
 
 def _splits(device: Device, taps: int) -> list[int]:
-    """Into how many parts a window may be split, so that an invocation's loop stays short."""
+    """Returns the numbers of parts into which a window may be split, so that an invocation's loop stays short."""
     return [split for split in powers_of_two(min(max_threads(device), taps)) if taps <= 4 * MAX_PASSES * split]
 
 
@@ -71,7 +71,7 @@ def _refusal(device: Device, problem: Pooling) -> str | None:
 
 
 def _tiles(device: Device, problem: Pooling) -> Tiles:
-    """(split, threads): split a window only as far as idle cores or the loop limit call for."""
+    """Ranks the tiles (split, threads). A window is split only as far as idle cores or the loop limit call for."""
     taps = problem.sliding.taps
     idle = 1 if device.family.runs_in_turn else device.invocations_to_fill // (2 * hint(_vectors(problem)))
     wanted = max(min(idle, taps // 16), 1, taps / 256)
@@ -116,7 +116,7 @@ def _build(device: Device, problem: Pooling, tile: tuple[int, ...]) -> list[GCKe
 
 
 def _axis_by_axis(problem: Pooling) -> tuple[Pooling, Pooling]:
-    """Along the last axis, and then along the others. A mean's divisor is the product of those two's."""
+    """Returns a pooling along the last axis, and one along the others. The divisors of two means multiply rightly."""
     src, sliding = problem.src, problem.sliding
     last = len(sliding.window) - 1
     between = Operand(View.scratch((*src.shape[:-1], problem.dst.shape[-1]), src.loaded_type, src.view.layout.sliced))
@@ -134,7 +134,7 @@ def _separable_refusal(device: Device, problem: Pooling) -> str | None:
 
 
 def _separable_tiles(device: Device, problem: Pooling) -> Tiles:
-    """Its cost is relative to that of a single pass."""
+    """Returns the one tile, whose cost is relative to that of a single pass."""
 
     def loads(problem: Pooling) -> int:
         return hint(_vectors(problem)) * (problem.sliding.taps + _LOADS_PER_STORE)

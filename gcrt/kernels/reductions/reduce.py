@@ -20,7 +20,7 @@ _OPERATIONS = {"sum": 0, "prod": 1, "min": 2, "max": 3}
 
 
 def identity(kind: ReduceKind, src: Operand) -> float:
-    """The value that changes no result, and is the result for no elements."""
+    """Returns the value that changes no result, which is also the result for no elements."""
     dtype = storage_type((src.formula or src.view).dtype)
     if dtype.kind == "f":
         return {"prod": 1.0, "min": math.inf, "max": -math.inf}.get(kind, 0.0)
@@ -31,7 +31,7 @@ def identity(kind: ReduceKind, src: Operand) -> float:
 def reduce(
     device: Device, kind: ReduceKind, src: Operand, dst: Operand, axes: Iterable[int], checked: bool = False
 ) -> list[GCKernel]:
-    """dst has the elements of src's other axes, in their order, under any shape.
+    """Reduces src along `axes`. dst has the elements of the other axes, in their order, under any shape.
 
     A `checked` sum or product faults where 32-bit integers would wrap.
     """

@@ -10,6 +10,8 @@ from .walks import rows_are_adjacent
 
 @dataclass(frozen=True)
 class Rows:
+    """A tensor seen as `count` rows of `length` elements."""
+
     order: tuple[int, ...]  # transposes an operand so that it reads as (count, length)
     count: int
     length: int

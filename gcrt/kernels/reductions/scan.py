@@ -30,25 +30,30 @@ class Scan(NamedTuple):
 
 
 class Tile(NamedTuple):
+    """A tile of scan.comp."""
+
     split: int  # invocations in a team
     items: int  # vectors that each loads in a step
     steps: int  # in a piece
 
 
 class Starts(IntEnum):
+    """The ways in which a piece of a row finds the sum of those before it; see scan.comp."""
+
     FROM_ZERO = 0
     FROM_TOTALS = 1
     FROM_SUMS_OF_TOTALS = 2
 
 
 def scan(device: Device, src: Operand, dst: Operand, axis: int, exclusive: bool, checked: bool) -> list[GCKernel]:
+    """Computes the running sums of src along `axis`."""
     rows = Rows.along(src, [axis])
     problem = Scan(rows, src.transpose(rows.order), dst.transpose(rows.order), exclusive, checked)
     return choose(device, f"scan {rows.key}", problem, SCAN_VARIANTS)
 
 
 def _tiles(device: Device, problem: Scan) -> Tiles:
-    """A team keeps neighbours' loads together, which pays where it can share its sums on the chip."""
+    """Ranks a team against a lone invocation. A team's loads lie together, which pays if its sums meet on the chip."""
     rows = problem.rows
     longest = capacity(rows.length)
     items = 1 if device.family.spills_if_unrolled else min(4, ceil_div(longest, 4))

@@ -11,6 +11,7 @@ from .walks import RowPass, Walk
 def softmax(
     device: Device, src: Operand, dst: Operand, axes: Sequence[int], log: bool = False, zero_if_masked: bool = False
 ) -> list[GCKernel]:
+    """Computes the softmax over `axes`, or its logarithm. If `zero_if_masked`, a row of -inf gives zeros, not NaN."""
     if not src.view.layout.size:
         return []
     defines = {"LOGARITHM": log, "ZERO_IF_MASKED": zero_if_masked}

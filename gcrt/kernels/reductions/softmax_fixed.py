@@ -28,7 +28,10 @@ class FixedSoftmax(NamedTuple):
 
 
 def fixed_softmax(device: Device, src: Operand, exponentials: Operand, dst: Operand) -> list[GCKernel]:
-    """Along the last axis, in 256ths. `exponentials[d]` is the Q0.31 weight of an element d below its row's maximum."""
+    """Computes the softmax along the last axis, in 256ths.
+
+    `exponentials[d]` is the Q0.31 weight of an element that lies d below its row's maximum.
+    """
     rows = Rows.along(src, [len(src.shape) - 1])
     if not rows.count * rows.length:
         return []

@@ -18,14 +18,14 @@ _MERGE_THREADS = 128
 
 
 class _Ranked(NamedTuple):
-    """Values (rows, length), and where in its row each came from: by default, where it is."""
+    """Values (rows, length), and the index in its row that each came from. With no `indices`, none has moved."""
 
     values: Operand
     indices: Operand | None = None
 
     @staticmethod
     def scratch(rows: int, length: int, dtype: np.dtype) -> "_Ranked":
-        """Each row starts with a whole vector."""
+        """Returns new scratch memory, in which each row starts with a whole vector."""
         views = (View.scratch((rows, round_up(length, 4)), each) for each in (dtype, I32))
         return _Ranked(*(Operand(view).slice(1, 0, length) for view in views))
 
@@ -39,7 +39,7 @@ class _Ranked(NamedTuple):
 
 
 def top_k(device: Device, src: Operand, values: Operand, indices: Operand, axis: int, largest: bool) -> list[GCKernel]:
-    """As many as `values` has along `axis`, in order. Of equal elements the earlier comes first.
+    """Finds as many of the best elements along `axis` as `values` has room for, in order. Equal ones keep theirs.
 
     Blocks are sorted first. If few of each are wanted, those are sorted again in blocks, and otherwise they are merged.
     """
@@ -69,12 +69,12 @@ def top_k(device: Device, src: Operand, values: Operand, indices: Operand, axis:
 
 
 def _items(device: Device) -> int:
-    """The elements of each invocation, which it holds in registers."""
+    """Returns the number of elements that each invocation holds in registers."""
     return 8 if device.family.registers > 64 else 4
 
 
 def _block(device: Device, wanted: int) -> int:
-    """Small groups are quicker, but a block that is several times what is wanted saves dispatches."""
+    """Returns the elements of a block. Small groups are quicker, but a block well above `wanted` saves dispatches."""
     sizes = powers_of_two(min(max_threads(device), 512 if 128 < wanted <= 1024 else 256))
     fitting = [threads for threads in sizes if _shared_bytes(device, threads) <= device.limits.shared_bytes]
     return _items(device) * max(fitting)

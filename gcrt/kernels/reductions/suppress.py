@@ -15,7 +15,7 @@ _HEAP_THREADS = 16
 def suppress(
     device: Device, boxes: Operand, scores: Operand, dst: Operand, min_score: float, max_overlap: float
 ) -> list[GCKernel]:
-    """boxes (N, 4) and scores (rows, N) to the indices (rows, count) of each row's picks. A group serves one row."""
+    """Picks among boxes (N, 4) for each row of scores (rows, N), and writes their indices to dst (rows, count)."""
     rows, length = scores.shape[0], int(scores.shape[1])
     count = dst.shape[1]
     threads = min(max_threads(device), next_power_of_two(length))
@@ -41,7 +41,7 @@ def suppress(
 
 
 def heap_select(device: Device, scores: Operand, dst: Operand) -> list[GCKernel]:
-    """scores (rows, N) to the indices (rows, count) of each row's best."""
+    """Writes the indices of the best of each row of scores (rows, N) to dst (rows, count)."""
     rows, length = scores.shape[0], int(scores.shape[1])
     count = dst.shape[1]
     passes = (length + count) * (2 * count.bit_length() + 1)  # if every score goes down the heap and up again

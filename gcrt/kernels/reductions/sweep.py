@@ -22,7 +22,11 @@ _SHARED_BYTES = _BLOCK * (16 + _BLOCK // 8) + 4 * _BLOCK // 8  # each box, a bit
 
 
 def sweep(device: Device, boxes: View, candidates: View, settings: View, dst: View, rule: Rule) -> list[GCKernel]:
-    """boxes (rows, N, 4) and the flags (rows, N) of those that compete, to running counts of those kept."""
+    """Suppresses among sorted boxes (rows, N, 4), of which the flags `candidates` (rows, N) mark those that compete.
+
+    dst (rows, N) gets the running count of the boxes that are kept. `settings` holds the rule's threshold, and the most
+    boxes to keep.
+    """
     rows, length = dst.shape
     if length > MAX_BOXES:
         raise UnsupportedError(

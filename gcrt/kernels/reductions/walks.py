@@ -23,6 +23,8 @@ _CPU_LANES = 8  # invocations that a software renderer runs at once
 
 
 class Tile(NamedTuple):
+    """A way to share out the rows of a `Walk`."""
+
     split: int  # invocations along one piece of a row
     threads: int
     pieces: int  # of a row; more than one take a second dispatch
@@ -30,7 +32,7 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class Walk:
-    """The rows of a tensor, as vectors. row_batches.glsl explains the `lanes`."""
+    """The order in which a kernel reads the rows of a tensor, as vectors. row_batches.glsl explains the `lanes`."""
 
     order: tuple[int, ...]  # transposes an operand so that it reads as `shape`
     shape: tuple[int, int, int, int]  # the lanes run along its second axis; a row is its last axis, or its last three
@@ -39,7 +41,7 @@ class Walk:
 
     @staticmethod
     def along(src: Operand, axes: Iterable[int]) -> "Walk":
-        """In the order of src's memory, with the lanes where it holds vectors."""
+        """Returns the walk whose rows run along `axes`. It follows src's memory, and loads vectors where it can."""
         layout = src.view.layout
         along = sorted(axes, key=lambda axis: (axis != layout.sliced, -abs(hint(layout.strides[axis]))))
         across = [axis for axis in range(len(src.shape)) if axis not in along]
@@ -63,7 +65,7 @@ class Walk:
 
     @staticmethod
     def of_groups(src: Operand, groups: int) -> "Walk":
-        """A row for each of `groups` runs of the channels of each image in src (N, C, *size)."""
+        """Returns the walk with a row for each of `groups` runs of the channels of each image in src (N, C, *size)."""
         layout, (batch, channels, *size) = src.view.layout, src.shape
         order, rows, width, area = tuple(range(len(src.shape))), batch * groups, channels // groups, math.prod(size)
         if layout.sliced == 1:  # even where a run cuts through slices, its lanes then lie close together
@@ -77,7 +79,7 @@ class Walk:
 
     @property
     def rows(self) -> int:
-        """Four that share their vectors count as one."""
+        """The number of rows, where four that share their vectors count as one."""
         outer, extent, plane, _ = self.shape
         return outer * ceil_div(extent, 4) * plane if self.lanes == "ACROSS" else outer
 
@@ -89,7 +91,7 @@ class Walk:
 
     @property
     def usual_items(self) -> int:
-        """What the tile is chosen for. A short row that varies is expected to grow."""
+        """The vectors of a row that the tile is chosen for. A short row that varies is expected to grow."""
         return max(hint(self.items), 8) if is_live(self.items) else max(int(self.items), 1)
 
     @property
@@ -97,7 +99,11 @@ class Walk:
         return f"{self.rows} {self.items} {self.lanes} {self.adjacent}"
 
     def tiles(self, device: Device, keeps_rows: bool) -> Tiles:
-        """Enough invocations to fill the device. A kernel that `keeps_rows` reads them once if registers hold them."""
+        """Ranks the tiles. The best has enough invocations to fill the device.
+
+        A kernel that `keeps_rows` needs each element twice, so it also gets enough invocations to hold a row in
+        registers.
+        """
         family, widest, rows, items = device.family, max_threads(device), hint(self.rows), self.usual_items
         enough = _CPU_LANES if family.runs_in_turn else device.invocations_to_fill
         wanted = min(enough / rows, items)
@@ -219,7 +225,7 @@ def rows_are_adjacent(
 
 
 def _step(layout: Layout, axes: Sequence[int], lane_axis: int | None = None) -> float:
-    """How far apart in memory two neighbours along these axes lie. Along `lane_axis`, neighbours are vectors."""
+    """Returns how far apart in memory two neighbours along these axes lie. Along `lane_axis`, those are vectors."""
     moving = [axis for axis in _moving(layout, axes) if axis != lane_axis or hint(layout.shape[axis]) > 4]
     if not moving:
         return math.inf

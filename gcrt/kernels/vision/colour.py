@@ -22,13 +22,13 @@ _THREADS = 128
 
 
 class Sampling(NamedTuple):
-    """As in frame.comp."""
+    """The settings with which frame.comp samples a frame."""
 
     yuv: Yuv | None
     antialias: bool
     blends: bool
     fill: tuple[float, float, float]
-    is_bgr: bool = False  # of the result; planes that are no YUV come in that order already
+    is_bgr: bool = False  # the result's order; planes that are not YUV must come in that order already
 
 
 def convert_colours(
@@ -40,7 +40,7 @@ def convert_colours(
     matrix: np.ndarray | None,
     black: int,
 ) -> list[GCKernel]:
-    """Into dst (H, W, C). Shifts are (y, x), and `matrix` is (C, 4) in millionths, for at most three channels."""
+    """Converts planes into dst (H, W, C). Shifts are (y, x); `matrix` is (C, 4) in millionths, with C at most 3."""
     kernels: list[GCKernel] = []
     if len({plane.storage for plane in planes}) >= device.limits.slots:  # two of them must share a block
         together = View.together([(plane.dtype, Layout.dense(plane.shape)) for plane in planes[:2]])
@@ -68,7 +68,7 @@ def convert_colours(
 def sample_frame(
     device: Device, planes: Sequence[View], regions: View, dst: Operand, chroma_shift: Shape, sampling: Sampling
 ) -> list[GCKernel]:
-    """regions (N, 2, 3) into dst (N, H, W, 1 or 3)."""
+    """Cuts the regions (N, 2, 3) out of a frame's planes, into dst (N, H, W, 1 or 3)."""
     count, height, width, channels = dst.shape
     matrix = sampling.yuv.to_rgb if sampling.yuv else np.zeros((3, 4))
     defines = {
@@ -97,7 +97,7 @@ def sample_frame(
 
 
 def _plane_defines(planes: Sequence[View], chroma_shift: Shape) -> dict[str, Any]:
-    """For planes.glsl."""
+    """Returns the macros of planes.glsl."""
     return {"PLANES": len(planes), "SIZE": planes[0].shape[::-1], "CHROMA_SHIFT": chroma_shift[::-1]}
 
 

@@ -40,7 +40,7 @@ def corner_strengths(device: Device, image: View, dst: Operand, fill: Fill) -> l
 
 
 def orientations(device: Device, magnitudes: Operand, positions: Operand, dst: Operand, cell: Shape) -> list[GCKernel]:
-    """Both load floats. dst is (rows, columns, bins)."""
+    """Computes HOG's histograms into dst (rows, columns, bins). Both sources must load floats."""
     rows, columns, bins = dst.shape
     defines = {"CELLS": (columns, rows), "CELL": cell[::-1], "BINS": bins}
     ports = [
@@ -54,7 +54,7 @@ def orientations(device: Device, magnitudes: Operand, positions: Operand, dst: O
 
 
 def track(device: Device, old: View, new: View, points: View, dst: Operand, window: int, fill: Fill) -> list[GCKernel]:
-    """points (N, 8) into dst (N, 4), as track.comp describes."""
+    """Follows points (N, 8) from the old image to the new, into dst (N, 4). track.comp describes both."""
     defines = {**image_defines(old.shape, fill), "RADIUS": window // 2, "LEAST_EIGENVALUE": 1e-4 * window**2}
     ports = [
         flat_load("old", old),

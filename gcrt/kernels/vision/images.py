@@ -24,7 +24,7 @@ _BYTES_PER_PIECE = 64 * THREADS  # of a histogram
 
 
 def image_defines(shape: Shape, fill: Fill) -> dict[str, Any]:
-    """For image.glsl."""
+    """Returns the macros of image.glsl."""
     height, width, *channels = shape
     return {"SIZE": (width, height), "CHANNELS": math.prod(channels), "IS_FILLED": fill is not None, "FILL": fill or 0}
 
@@ -44,7 +44,7 @@ def by_element(
     work: int,
     pitch: int = 32,
 ) -> list[GCKernel]:
-    """A kernel over elements.glsl, whose elements have `dtype` and each take `work`.
+    """Launches a shader that includes elements.glsl. Its elements have `dtype`, and each takes `work` operations.
 
     With the `pitch` of dst's rows, neighbouring invocations cover a patch and not a line, and so share what they load.
     """
@@ -60,7 +60,7 @@ def by_element(
 def filter_image(
     device: Device, kind: FilterKind, window: Shape, src: View, weights: View, dst: Operand, fill: Fill
 ) -> list[GCKernel]:
-    """`weights` are the window's, row by row, and for a quotient then its divisor."""
+    """Filters src (H, W, C). `weights` are the window's, row by row, followed by the divisor of a "quotient"."""
     source = Operand(src)
     dtype = source.loaded_type
     count = src.layout.size
@@ -98,7 +98,7 @@ def filter_image(
 def warp(
     device: Device, src: Operand, places: Sequence[View], dst: Operand, bilinear: bool, fill: Fill
 ) -> list[GCKernel]:
-    """`places` are two maps, or one matrix of 6 or 9 numbers. `src` loads floats."""
+    """Samples src, which must load floats, at `places`: either two maps, or one matrix of 6 or 9 numbers."""
     defines = {
         **image_defines(src.shape, fill),
         "OUT_SIZE": dst.shape[1::-1],
@@ -111,7 +111,7 @@ def warp(
 
 
 def histogram(device: Device, src: View, dst: Operand) -> list[GCKernel]:
-    """Bytes (rows, N) to their counts (rows, 256)."""
+    """Counts the bytes of src (rows, N) into dst (rows, 256)."""
     rows, length = src.shape
     pieces = ceil_div(length, _BYTES_PER_PIECE)
     counts = Operand(View.scratch((rows, pieces, 256), I32))

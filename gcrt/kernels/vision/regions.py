@@ -26,7 +26,7 @@ def roi_align(
     shift: float,
     maximum: bool,
 ) -> list[GCKernel]:
-    """src (N, C, H, W) and regions (R, 5) into dst (R, C, *bins)."""
+    """Samples the regions (R, 5) of src (N, C, H, W) into dst (R, C, *bins), as roi_align.comp describes."""
     defines = {
         "SAMPLES": samples,
         "MAX_SAMPLES": MAX_SAMPLES,
