@@ -1,10 +1,12 @@
-"""The manual's snippets run, its guides print what they show, and its links lead somewhere.
+"""The manual's snippets run, its guides print what they show, it uses only public names, and its links lead somewhere.
 
 The language of a block says what happens to it. A `python` or `glsl` block runs or is saved, and a guide's `console`
 blocks run. A `py` or `sh` block needs what a test does not have, such as a camera or the network, and does not run.
 """
 
+import ast
 import doctest
+import importlib
 import os
 import re
 import runpy
@@ -13,6 +15,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 from click.testing import CliRunner
@@ -23,6 +26,8 @@ ROOT = Path(__file__).parent.parent
 REFERENCE = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GUIDES = sorted((ROOT / "docs" / "guides").glob("*.md"))
 PAGES = [*REFERENCE, *GUIDES, ROOT / "CONTRIBUTING.md"]
+EXAMPLES = sorted((ROOT / "examples").rglob("*.py"))
+PUBLIC_PACKAGES = {"compare", "graph", "litert", "onnx_backend", "ort", "quantize", "testing", "tune", "validate"}
 
 
 def name_of(path):
@@ -94,6 +99,58 @@ def test_the_plugins_example_passes_the_sanitizer(page, folder, capsys):
 def test_the_validator_prints_what_its_page_shows(page, folder, capsys):
     ((command, shown),) = transcript(blocks(page, "console")[0])
     assert output_of(command, capsys) == shown
+
+
+def names_from_gcrt(source):
+    """The full dotted name of all that the source imports from gcrt, or reaches through such an import."""
+    nodes = list(ast.walk(ast.parse(source)))
+    imported = {"gcrt": "gcrt"}
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            imported |= {alias.asname or alias.name: alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            imported |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+    names = set(imported.values())
+    for node in nodes:
+        if isinstance(node, ast.Attribute):
+            first, _, rest = ast.unparse(node).partition(".")
+            if first in imported and re.fullmatch(r"[\w.]+", rest):
+                names.add(f"{imported[first]}.{rest}")
+    return {name for name in names if name.startswith("gcrt.")}
+
+
+def is_public(name):
+    parts = name.split(".")[1:]
+    owner = importlib.import_module(f"gcrt.{parts.pop(0)}" if parts[0] in PUBLIC_PACKAGES else "gcrt")
+    for part in parts:
+        offered = getattr(owner, "__all__", ()) if isinstance(owner, ModuleType) else dir(owner)
+        if part not in offered or (part.startswith("_") and part != "__version__"):
+            return False
+        owner = getattr(owner, part)
+    return True
+
+
+def internal_names(source):
+    return sorted(name for name in names_from_gcrt(source) if not is_public(name))
+
+
+@pytest.mark.parametrize("path", [*EXAMPLES, *PAGES], ids=name_of)
+def test_only_public_names_are_used(path):
+    source = path.read_text() if path in EXAMPLES else "\n".join(blocks(path, "(?:python|py)"))
+    assert internal_names(source) == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from gcrt.core.errors import require",
+        "import gcrt.core",
+        "from gcrt import graph as g; g.stream",
+        "gcrt.Model._run",
+    ],
+)
+def test_an_internal_name_is_noticed(source):
+    assert internal_names(source)
 
 
 def anchors(page):
