@@ -13,6 +13,7 @@ from ..core.errors import DeviceError, printable, require
 from ..gl.context import Context
 from ..runtime.scheduler import GCScheduler
 from ..validate import Report, Validator
+from ..validate.coverage import require_report_path
 from ..validate.frontend.profiles import DEVICE, quiet_context
 from ..validate.frontend.settings import Settings, check_options
 from ..validate.report import FORMATS
@@ -54,7 +55,7 @@ def command(
     in `// gcrt: --groups 4 --uniform n=100`.
     """
     if coverage:
-        require(coverage.parent.is_dir(), f"there is no folder {str(coverage.parent)!r} to write the coverage in")
+        require_report_path(coverage, "--coverage")
     context = _context(is_needed=settings.profile == DEVICE) if driver else None
     if paths:
         report = _check_paths(paths, settings, context, glob, only_compute)

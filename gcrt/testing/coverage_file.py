@@ -5,15 +5,18 @@ from typing import Any
 
 import pytest
 
-from ..validate.coverage import Coverage, short_path
+from ..core.errors import InvalidArgumentError, printable
+from ..validate.coverage import Coverage, require_report_path, short_path
 
 
 class CoverageFile:
     """A pytest plugin that gathers the lines from xdist's workers, if there are any, and writes them as LCOV."""
 
     def __init__(self, path: Path) -> None:
-        if path.is_dir() or not path.parent.is_dir():
-            raise pytest.UsageError(f"--gc-coverage cannot write {path}; name a file in a folder that exists")
+        try:
+            require_report_path(path, "--gc-coverage")
+        except InvalidArgumentError as error:
+            raise pytest.UsageError(str(error)) from None
         self.path = path
         self.coverage = Coverage()
 
@@ -26,8 +29,10 @@ class CoverageFile:
         if hasattr(session.config, "workeroutput"):
             session.config.workeroutput["gc_coverage"] = self.coverage.files
         else:
-            files = {str(short_path(Path(file))): lines for file, lines in self.coverage.files.items()}
-            Coverage(files).write(self.path)
+            self.coverage.files = {str(short_path(Path(file))): lines for file, lines in self.coverage.files.items()}
+            self.coverage.write(self.path)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.write_line(f"shader coverage: {self.coverage}; written to {self.path}")
+        if self.coverage.never_ran():
+            terminalreporter.write_line(printable(self.coverage.gaps()))

@@ -7,7 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.errors import require
 from ..runtime.source import GENERATED, Source
+
+_NAMED_STRETCHES = 3
 
 
 class Stretch(NamedTuple):
@@ -65,6 +68,13 @@ class Coverage:
         """Returns the stretches of code that never ran, the longest first."""
         return sorted(self._stretches(), key=lambda stretch: -stretch.lines)
 
+    def gaps(self) -> str:
+        """Returns a line that names the longest stretches that never ran."""
+        stretches = self.never_ran()
+        unnamed = len(stretches) - _NAMED_STRETCHES
+        rest = f" and {unnamed} more" if unnamed > 0 else ""
+        return f"never ran: {', '.join(map(str, stretches[:_NAMED_STRETCHES]))}{rest}"
+
     def _stretches(self) -> Iterator[Stretch]:
         for file, lines in self.files.items():
             for ran, neighbours in groupby(sorted(lines), lines.get):
@@ -81,6 +91,19 @@ class Coverage:
                 records += [f"SF:{file}", *counts, f"LF:{len(lines)}", f"LH:{sum(lines.values())}", "end_of_record"]
         text = "".join(f"{record}\n" for record in records)
         Path(path).write_text(text, encoding="utf-8", errors="surrogateescape", newline="\n")
+
+
+def require_report_path(path: Path, option: str) -> None:
+    """Raises unless a report can go there. If its name is forgotten, the option takes a shader's or a test's."""
+    require(
+        path.parent.is_dir() and not path.is_dir(), f"{option} cannot write {path}; name a file in a folder that exists"
+    )
+    if path.is_file():
+        with path.open("rb") as file:
+            is_report = file.read(3) in (b"", b"SF:", b"TN:")
+        require(
+            is_report, f"{option} would overwrite {path}, which is no report; name one, as in {option}=shaders.info"
+        )
 
 
 def short_path(path: Path) -> Path:

@@ -12,8 +12,6 @@ from ..core.errors import printable
 from .coverage import Coverage
 from .findings import RULES, Finding
 
-_NAMED_STRETCHES = 3
-
 
 @dataclass
 class Report:
@@ -44,10 +42,8 @@ class Report:
             *(f"skipped {path}: {reason}" for path, reason in self.skipped.items()),
             *(f"unchecked, as it did not run: {name}" for name in self.unchecked),
         ]
-        if stretches := self.coverage.never_ran():
-            unnamed = len(stretches) - _NAMED_STRETCHES
-            rest = f" and {counted(unnamed, 'other place')}" if unnamed > 0 else ""
-            remarks.append(f"never ran: {', '.join(map(str, stretches[:_NAMED_STRETCHES]))}{rest}")
+        if self.coverage.never_ran():
+            remarks.append(self.coverage.gaps())
         return remarks
 
     def summary(self) -> str:

@@ -112,10 +112,19 @@ def project(tmp_path):
 def test_leaks_gl_errors_and_coverage_under_xdist(project, tmp_path):
     failed, output = project("-n", "2", "--gc-context", "gl", "--gc-coverage", "lines.info")
     assert failed == {"leak", "gl_error"}
+    assert "never ran: suite/branch.comp:10" in output
     assert "leaked 1 GPU buffer" in output and "GL_INVALID_VALUE" in output
     records = (tmp_path / "lines.info").read_text().split()
     assert [line for line in records if line.startswith("SF:")] == ["SF:suite/branch.comp", "SF:suite/scale.comp"]
     assert {"DA:6,1", "DA:8,1", "DA:10,0"} <= set(records[: records.index("end_of_record")])
+
+
+def test_coverage_never_overwrites_a_test(tmp_path):
+    test = tmp_path / "test_mine.py"
+    test.write_text("def test(): pass")
+    command = [sys.executable, "-m", "pytest", "--gc-coverage", test.name]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "would overwrite" in result.stderr and test.read_text() == "def test(): pass"
 
 
 def test_sanitize_and_profile(project):

@@ -195,6 +195,14 @@ def test_lines_are_counted_by_file_and_over_all_variants(run):
     assert coverage.ran == coverage.total == lines["total"]
 
 
+def test_coverage_never_overwrites_a_shader(run):
+    Path("b.comp").write_text(TILED)
+    result = run(TILED, "--coverage b.comp a.comp -DTILE=8 -DSYNC=1")
+    assert (result.exit_code, "would overwrite b.comp" in result.stderr, Path("b.comp").read_text()) == (2, True, TILED)
+    for _ in range(2):  # an earlier report may be replaced
+        assert run(TILED, "--coverage a.info a.comp -DTILE=8 -DSYNC=1").exit_code == 0
+
+
 def test_a_line_that_ran_once_stays_covered():
     total = Coverage({"a": {1: True, 2: False, 3: False}})
     total.add(Coverage({"a": {1: False, 2: True}, "b": {4: False, 6: False}}))
