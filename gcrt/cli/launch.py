@@ -51,7 +51,8 @@ def command(precision: str, fallback: bool, words: tuple[str, ...]) -> None:
     try:
         os.execvp(words[0], words)
     except (OSError, ValueError) as error:
-        raise InvalidArgumentError(f"cannot start {words[0]!r}: {getattr(error, 'strerror', error)}") from None
+        advice = "; put `python` before a script" if words[0].lower().endswith(".py") else ""
+        raise InvalidArgumentError(f"cannot start {words[0]!r}: {getattr(error, 'strerror', error)}{advice}") from None
 
 
 def _interpreter_line(program: str) -> list[str]:

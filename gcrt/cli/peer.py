@@ -95,4 +95,5 @@ def agreement(ours: Arrays, theirs: Mapping[str, Any], tolerance: float) -> str:
     amount = "in NaN or infinity" if math.isinf(errors[worst]) else f"by {errors[worst]:.1e} of its size"
     if ours[worst].dtype.kind in "iu":
         amount += f" (no integer by more than {abs(ours[worst] - np.asarray(theirs[worst], np.float64)).max():.0f})"
-    return f"the outputs differ: '{printable(worst)}' {amount}"
+    advice = "`gcrt compare` tells a wrong node from rounding that the model magnifies"
+    return f"the outputs differ: '{printable(worst)}' {amount}; {advice}"

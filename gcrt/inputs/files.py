@@ -93,9 +93,10 @@ def sample_inputs(wanted: Sequence[TensorDescription]) -> dict[str, np.ndarray]:
 
     random = np.random.default_rng(0)
     feeds = {}
+    unsized = [info for info in wanted if info.shape is None or not all(isinstance(n, int) for n in info.shape[1:])]
+    listed = "; ".join(map(str, unsized))
+    require(not unsized, f"some inputs have no fixed size ({listed}); pass files, or --shape NAME=SIZES for each")
     for info in wanted:
-        known = info.shape is not None and all(isinstance(n, int) for n in info.shape[1:])
-        require(known, f"the input {info} has no fixed size; pass an input file, or --shape NAME=SIZES")
         shape = [n if isinstance(n, int) else 1 for n in info.shape or ()]
         require_reasonable(Spec(tuple(shape), info.dtype))
         high = 256 if info.dtype.name in ("int8", "uint8") else 2

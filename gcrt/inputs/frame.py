@@ -18,6 +18,8 @@ from ..gl.fence import Fence
 
 Numbers = int | Sequence[int] | None  # the first plane's, or one for each plane
 
+_WRONG_STRIDE = "the array's rows are {} bytes apart, so leave the stride out"
+
 
 class Frame:
     """A picture in a camera's memory, with its size and the padding of its rows.
@@ -71,7 +73,7 @@ class Frame:
         planes = unplaced_planes(format, width, height)
         shape = array_shape(format, width, height)
         if len(arrays) == 1:
-            parts = self._parts_of_one(arrays[0], planes, format)
+            parts = self._parts_of_one(arrays[0], planes, format, shape[0])
         else:
             _require_one_each(arrays, planes, format)
             parts = self._parts_of_several(arrays, planes)
@@ -82,8 +84,8 @@ class Frame:
             )
         return Scattered(shape, U8, parts=parts)
 
-    def _parts_of_one(self, array: np.ndarray, planes: list[Plane], format: FrameFormat) -> list[np.ndarray]:
-        """Return views of the picture's rows, from one buffer that holds all planes."""
+    def _parts_of_one(self, array: np.ndarray, planes: list[Plane], format: FrameFormat, rows: int) -> list[np.ndarray]:
+        """Return views of the picture's rows, from one buffer that holds all planes. The frame's array has `rows`."""
         if not array.flags.c_contiguous:
             require(
                 format != "i420",
@@ -92,6 +94,8 @@ class Frame:
             )
             stacked = planes[0]._replace(rows=sum(plane.rows for plane in planes))
             return [_rows_of(array, stacked, self._strides)]
+        if self._strides and _has_rows(array, planes[0]) and len(array) == rows:
+            require(self._strides[0] == array[0].size, _WRONG_STRIDE.format(array[0].size))
         strides = self._strides or ([array[0].size] if _has_rows(array, planes[0]) else [])
         if not self._strides:
             _require_channels(array, planes[0])
@@ -204,5 +208,5 @@ def _rows_of(array: np.ndarray, plane: Plane, strides: list[int]) -> np.ndarray:
         )
     _require_channels(array, plane)
     if not set(strides) <= {array.strides[0], array[0].size}:
-        raise InvalidArgumentError(f"the array's rows are {array.strides[0]} bytes apart, so leave the stride out")
+        raise InvalidArgumentError(_WRONG_STRIDE.format(array.strides[0]))
     return array[: plane.rows, : plane.columns if array.ndim == 3 else plane.row_bytes]

@@ -11,7 +11,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any, TypeVar
 
-from ..core.errors import GCError, printable
+from ..core.errors import FALLBACK, GCError, printable
 from . import settings
 from .startup._gcrt_finder import find_real
 
@@ -38,7 +38,8 @@ def hand_over(
         raise error from also
     if real is None:
         raise error
-    reason = printable(" ".join(str(error).removeprefix(f"{model}: ").split()))
+    cause = str(error).removeprefix(f"{model}: ").replace(FALLBACK, "")  # that advice has been taken
+    reason = printable(" ".join(cause.split()).rstrip(";"))
     warnings.warn(f"gcrt leaves {printable(model)} to the real runtime: {reason}", RuntimeWarning, stacklevel=3)
     return result
 

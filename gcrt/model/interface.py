@@ -1,6 +1,7 @@
 """What a model takes and gives, once some of its outputs feed some of its inputs."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any, cast
 
 import numpy as np
@@ -123,6 +124,10 @@ class Interface:
                     f"{error}. It takes codes: quantize real numbers with the input's .quantization, "
                     "as gcrt.quantize_qasymm8 does"
                 ) from None
+            if isinstance(value, bytes):
+                raise InvalidArgumentError(f"{error}, or describe a camera's bytes with gcrt.Frame") from None
+            if isinstance(value, str | PathLike):
+                raise InvalidArgumentError(f"{error}. gcrt.read_photo(path) reads a picture's file") from None
             raise
 
     def _regions(self, region: Any) -> list[np.ndarray | None]:

@@ -183,7 +183,7 @@ class GCTensor:
         layout = self._info.layout()
         require(
             TensorShape.of(array.shape or (1,)) == self._info.tensor_shape(),
-            f"the array has shape {array.shape}, but the tensor has {self.shape}; reshape it",
+            f"the array has shape {array.shape}, but the tensor has {self.shape} in NumPy's order, with the width last",
         )
         with self.scheduler.context:
             self.allocate_if_new()

@@ -144,6 +144,8 @@ def _on_driver(scheduler: GCScheduler, kernel: GCKernel, arrays: Arrays, print_f
     blocks = [block for slot in program.bindings for block in program.blocks_at(slot)]
     slots = {key: _binding(key, blocks, source) for key in arrays}
     require(len(set(slots.values())) == len(slots), f"`buffers` has two arrays for one binding: {slots}")
+    missing = [block.name for block in blocks if block.binding not in slots.values()]
+    require(not missing, f"the shader uses {', '.join(missing)}, but no array is bound there; add one to `buffers`")
     packed = {
         slot: pack(arrays[key], program.blocks_at(slot), f"buffer {key}", casts_bits(source))
         for key, slot in slots.items()

@@ -110,7 +110,7 @@ def _check(
 def _explanations(module: Module, launch: Launch) -> dict[int, str]:
     """Returns a phrase for each doubtful flag of a basis: what was invented, and the option that settles it."""
     texts = {
-        INVENTED: "invented data (give the real data with --buffer and --uniform)",
+        INVENTED: "invented data (give the real data with --buffer BLOCK=FILE.npy and --uniform)",
         LENGTH: "an invented length (give the real one with --buffer or --image)",
         TIED: "a length that is tied to invented values (give the real ones with --uniform)",
     }

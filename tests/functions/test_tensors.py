@@ -76,7 +76,7 @@ def test_odd_arrays_are_taken(array):
         (lambda: GCTensor.from_numpy(np.zeros((1,) * 7)), "at most 6"),
         (lambda: empty((1,), DataType.U8).write([256]), "256"),
         (lambda: empty((1,), DataType.S16).write([0.5]), "0.5"),
-        (lambda: empty((2, 3)).write(noise(3, 2)), "reshape"),
+        (lambda: empty((2, 3)).write(noise(3, 2)), "NumPy.s order"),
         (lambda: empty((2,)).numpy(), "no values"),
         (lambda: empty((2,)).unmap(), "not mapped"),
         (lambda: GCTensor().allocator().allocate(), "no shape"),

@@ -98,6 +98,17 @@ def test_every_kind_of_buffer(format):
         model.run(frames[2])
 
 
+def test_a_stride_that_contradicts_the_arrays_rows_is_refused():
+    with pytest.raises(InvalidArgumentError, match="rows are 16 bytes apart"):
+        load("nv12").run(Frame(np.zeros((12, 16), np.uint8), 10, 8, stride=10))
+
+
+@pytest.mark.parametrize(("given", "advice"), [(bytes(120), "gcrt.Frame"), ("cat.jpg", "gcrt.read_photo")])
+def test_bytes_and_paths_get_advice(given, advice):
+    with pytest.raises(InvalidArgumentError, match=advice):
+        load("nv12").run(given)
+
+
 def test_padded_i420_is_as_opencv_converts_it():
     picture = Picture("i420")
     rows = np.frombuffer(picture.bytes, np.uint8).reshape(-1, picture.strides[0])

@@ -24,14 +24,14 @@ from .values import WeightReader, text
 from .wire import split
 
 NEWEST_OPSET = 29  # the translators follow every change up to here
-_NO_MODEL = "this is not an ONNX or TFLite model, or it is cut short; download or export it again"
+_NO_MODEL = "this is not an ONNX or TFLite model, or it is cut short; name a model's file, or download it again"
 
 
 def parse_model(data: bytes | memoryview) -> onnx.ModelProto:
     try:
         return onnx.ModelProto.FromString(data)
     except DecodeError:
-        raise InvalidArgumentError(f"{_NO_MODEL} (branches may nest at most {MAX_DEPTH} deep)") from None
+        raise InvalidArgumentError(f"{_NO_MODEL}. A model's branches may also nest only {MAX_DEPTH} deep") from None
 
 
 class OnnxImporter(Importer):
