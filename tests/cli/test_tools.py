@@ -116,5 +116,5 @@ def test_the_list_of_operators_is_current():
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "operator_table.py"))
     pages = [tool["PAGE"].read_text(encoding="utf-8"), tool["page"]()]
     if onnx.defs.onnx_opset_version() < tool["NEWEST_OPSET"]:  # this onnx cannot name all that is missing
-        pages = [re.sub("Still missing, up to opset.*", "", page) for page in pages]
+        pages = [re.sub("gcrt lacks these standard operators.*", "", page) for page in pages]
     assert pages[0] == pages[1], "run python tools/operator_table.py"
