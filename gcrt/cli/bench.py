@@ -27,7 +27,7 @@ from .peer import Peer, agreement
 from .progress import load_showing_progress, warm_up
 
 _MAX_TIMING_ROUNDS = 25
-_SHADER_SECONDS = 0.5  # of each variant
+_SHADER_SECONDS = 1.0  # of each variant
 _COMMON_PARAMETERS = ("model_path", "seconds", "device", "context", "limits")
 _SHADER_PARAMETERS = (
     *("define", "include", "preamble", "each", "local_size", "groups"),
@@ -39,7 +39,7 @@ _TURNS = 4  # few, as a runtime's threads keep spinning for a while after its tu
 @click.command("bench", short_help="Time a model, or the variants of a shader.")
 @click.argument("model_path", metavar="MODEL|SHADER")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
-@seconds_option(2, "How long to warm up, and then how long to measure. A shader's variants take 0.5 each by default.")
+@seconds_option(2, "How long to warm up, and then how long to measure. A shader's variants take 1 each by default.")
 @click.option(
     "--against-cpu",
     is_flag=True,

@@ -134,7 +134,7 @@ class GCScheduler:
             self._watch.steps.append(step)
 
     @leaves_contexts
-    def time(self, work: GCKernel | Windowed | Runnable | Callable[[], object], seconds: float = 0.5) -> float:
+    def time(self, work: GCKernel | Windowed | Runnable | Callable[[], object], seconds: float = 1.0) -> float:
         """Return the median seconds of one run of `work`.
 
         `work` is a kernel with its bindings and groups, a configured function, or a call with no arguments that runs

@@ -20,7 +20,7 @@ from ..runtime.tensor import GCTensor
 from ..runtime.timing import median_seconds
 
 _LONG_ENOUGH = 0.01  # seconds of one dispatch, at which a probe stops growing
-_TIMED_SECONDS = 0.2
+_TIMED_SECONDS = 1.0  # a GPU that idled while its driver compiled takes a third of that to raise its clock
 _GROUP = 128
 _MOST_GROUPS = 1 << 14  # several times what the largest GPUs hold at once
 _CHAINS, _STEPS = 12, 64  # of one pass in peak_arithmetic.comp
